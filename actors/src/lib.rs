@@ -1,0 +1,1 @@
+//! Kubernetes controllers as supervised actors.

@@ -1,0 +1,1 @@
+//! Typed settings from flags, the environment and a file.

@@ -1,0 +1,1 @@
+//! Troupe's kinds, controllers and commands.

@@ -1,0 +1,1 @@
+//! The harness for black-box tests and benchmarks.
