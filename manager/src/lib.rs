@@ -1,1 +1,3 @@
 //! Troupe's kinds, controllers and commands.
+
+pub mod api;

@@ -1,0 +1,26 @@
+//! The labels and annotations of OpenYurt's API.
+
+/// Node label: the pool that the node belongs to. Pods are pinned to a pool by it.
+pub const NODE_POOL: &str = "apps.openyurt.io/nodepool";
+/// Node label: the pool that a node without one asks to join.
+pub const DESIRED_NODE_POOL: &str = "apps.openyurt.io/desired-nodepool";
+/// Node label: `"true"` on the members of a pool with `hostNetwork`.
+pub const HOST_NETWORK: &str = "nodepool.openyurt.io/hostnetwork";
+/// Node annotation: the labels, annotations and taints that its pool put on the node, as JSON.
+pub const PREVIOUS_ATTRIBUTES: &str = "nodepool.openyurt.io/previous-attributes";
+/// NodePool label: the pool's type in lower case.
+pub const POOL_TYPE: &str = "nodepool.openyurt.io/type";
+
+/// Workload and pod label: the pool that the workload runs in.
+pub const POOL_NAME: &str = "apps.openyurt.io/pool-name";
+/// Workload and pod label: the name of the revision that the pods were made from.
+pub const REVISION: &str = "apps.openyurt.io/controller-revision-hash";
+/// Workload annotation: ties a workload to its pool.
+pub const REF_NODE_POOL: &str = "apps.openyurt.io/ref-nodepool";
+/// ControllerRevision label: the hash of its data.
+pub const REVISION_HASH: &str = "controller.kubernetes.io/hash";
+/// YurtAppDaemon annotation: how many pools may restart their pods at a time, as a number or a percentage.
+pub const MAX_UNAVAILABLE_POOLS: &str = "troupe.dev/max-unavailable-pools";
+
+/// The node labels that decide membership, which a pool's `spec.labels` therefore cannot set.
+pub(crate) const RESERVED_LABELS: [&str; 2] = [NODE_POOL, DESIRED_NODE_POOL];

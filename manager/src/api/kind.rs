@@ -1,0 +1,136 @@
+//! What makes a struct a Kubernetes kind.
+//!
+//! `kube::CustomResource` would do this too, but its types refuse to decode an object that has no `spec`.
+
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::Resource;
+use schemars::JsonSchema;
+use serde_json::{Value, json};
+
+/// Implements kube's traits for a struct with `metadata`. It serializes with `apiVersion` and `kind`, and `fields`.
+macro_rules! kind {
+    ($kind:ident {
+        version: $version:literal,
+        plural: $plural:literal,
+        short_name: $short_name:literal,
+        scope: $scope:ident,
+        fields: [$($field:ident),*],
+        $(optional: $status:ident,)?
+        columns: $columns:expr,
+    }) => {
+        impl k8s_openapi::Resource for $kind {
+            const API_VERSION: &str = concat!("apps.openyurt.io/", $version);
+            const GROUP: &str = $crate::api::GROUP;
+            const KIND: &str = stringify!($kind);
+            const VERSION: &str = $version;
+            const URL_PATH_SEGMENT: &str = $plural;
+            type Scope = k8s_openapi::$scope;
+        }
+
+        impl k8s_openapi::Metadata for $kind {
+            type Ty = kube::api::ObjectMeta;
+
+            fn metadata(&self) -> &Self::Ty {
+                &self.metadata
+            }
+
+            fn metadata_mut(&mut self) -> &mut Self::Ty {
+                &mut self.metadata
+            }
+        }
+
+        impl serde::Serialize for $kind {
+            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                use serde::ser::SerializeMap;
+                let mut map = serializer.serialize_map(None)?;
+                map.serialize_entry("apiVersion", <Self as k8s_openapi::Resource>::API_VERSION)?;
+                map.serialize_entry("kind", stringify!($kind))?;
+                map.serialize_entry("metadata", &self.metadata)?;
+                $(map.serialize_entry(stringify!($field), &self.$field)?;)*
+                $(if let Some(status) = &self.$status {
+                    map.serialize_entry(stringify!($status), status)?;
+                })?
+                map.end()
+            }
+        }
+
+        impl kube::CustomResourceExt for $kind {
+            fn crd() -> $crate::api::kind::Definition {
+                let namespaced = stringify!($scope) == "NamespaceResourceScope";
+                $crate::api::kind::definition::<Self>(namespaced, $columns)
+            }
+
+            fn crd_name() -> &'static str {
+                concat!($plural, ".apps.openyurt.io")
+            }
+
+            fn api_resource() -> kube::api::ApiResource {
+                kube::api::ApiResource::erase::<Self>(&())
+            }
+
+            fn shortnames() -> &'static [&'static str] {
+                &[$short_name]
+            }
+        }
+    };
+}
+pub(super) use kind;
+
+pub(super) type Definition = CustomResourceDefinition;
+
+/// A column of `kubectl get`: its name, type and JSONPath.
+pub(super) enum Column {
+    Always(&'static str, &'static str, &'static str),
+    Wide(&'static str, &'static str, &'static str),
+}
+
+pub(super) const READY: &str = r#".status.conditions[?(@.type=="Ready")].status"#;
+pub(super) const READY_REASON: &str = r#".status.conditions[?(@.type=="Ready")].reason"#;
+pub(super) const READY_MESSAGE: &str = r#".status.conditions[?(@.type=="Ready")].message"#;
+const AGE: Column = Column::Always("Age", "date", ".metadata.creationTimestamp");
+
+impl Column {
+    fn to_json(&self) -> Value {
+        match self {
+            Self::Always(name, kind, path) => json!({"name": name, "type": kind, "jsonPath": path}),
+            Self::Wide(name, kind, path) => {
+                json!({"name": name, "type": kind, "jsonPath": path, "priority": 1})
+            }
+        }
+    }
+}
+
+pub(super) fn definition<K>(namespaced: bool, columns: &[Column]) -> Definition
+where
+    K: Resource<DynamicType = ()> + kube::CustomResourceExt + JsonSchema,
+{
+    let schema = super::schema::structural::<K>();
+    let has_status = schema["properties"].get("status").is_some();
+    let columns: Vec<_> = columns.iter().chain([&AGE]).map(Column::to_json).collect();
+    let kind = K::kind(&());
+    let definition = json!({
+        "metadata": {"name": K::crd_name()},
+        "spec": {
+            "group": K::group(&()),
+            "scope": if namespaced { "Namespaced" } else { "Cluster" },
+            "names": {
+                "kind": kind,
+                "listKind": format!("{kind}List"),
+                "plural": K::plural(&()),
+                "singular": kind.to_lowercase(),
+                "shortNames": K::shortnames(),
+                // As in OpenYurt, `kubectl get all` shows the kinds that have a state.
+                "categories": has_status.then_some(["all"]),
+            },
+            "versions": [{
+                "name": K::version(&()),
+                "served": true,
+                "storage": true,
+                "schema": {"openAPIV3Schema": schema},
+                "subresources": has_status.then(|| json!({"status": {}})),
+                "additionalPrinterColumns": columns,
+            }],
+        },
+    });
+    serde_json::from_value(definition).expect("the definition depends on no input, and is tested")
+}

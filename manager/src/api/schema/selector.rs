@@ -1,0 +1,84 @@
+//! Label selectors.
+
+use schemars::{Schema, SchemaGenerator, json_schema};
+use serde_json::{Value, json};
+
+use super::{RULES, attributes, rule};
+
+const MAX_EXPRESSIONS: usize = 64;
+/// Enough to name every pool of a large fleet.
+const MAX_VALUES: usize = 5000;
+
+/// A well-formed selector, which may be empty.
+pub(in crate::api) fn any(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({
+        "type": "object",
+        "x-kubernetes-map-type": "atomic",
+        "properties": {
+            "matchLabels": attributes::labels(),
+            "matchExpressions": {"type": "array", "maxItems": MAX_EXPRESSIONS, "items": expression()},
+        },
+    })
+}
+
+fn expression() -> Value {
+    json!({
+        "type": "object",
+        "required": ["key", "operator"],
+        "properties": {
+            "key": attributes::key(),
+            "operator": {"type": "string", "maxLength": 12, "enum": ["In", "NotIn", "Exists", "DoesNotExist"]},
+            "values": {"type": "array", "maxItems": MAX_VALUES, "items": attributes::value()},
+        },
+        RULES: [rule(
+            "(self.operator == 'In' || self.operator == 'NotIn') == (has(self.values) && size(self.values) > 0)",
+            "In and NotIn need values, and Exists and DoesNotExist take none",
+        )],
+    })
+}
+
+/// A daemon's own selector.
+pub(in crate::api) fn of_workloads(generator: &mut SchemaGenerator) -> Schema {
+    let mut schema = any(generator);
+    let rules = json!([
+        rule(
+            "has(self.matchLabels) && size(self.matchLabels) > 0 \
+             || has(self.matchExpressions) && size(self.matchExpressions) > 0",
+            "selector cannot be empty",
+        ),
+        rule("self == oldSelf", "selector cannot be changed"),
+    ]);
+    schema.insert(RULES.into(), rules);
+    schema
+}
+
+/// The rules, on a daemon's spec, that its selector matches the labels of its workloads and of their pods.
+pub(in crate::api) fn matches_templates() -> Vec<Value> {
+    ["deploymentTemplate", "statefulSetTemplate"]
+        .into_iter()
+        .flat_map(|name| {
+            ["metadata", "spec.template.metadata"].map(|metadata| {
+                let template = format!("self.workloadTemplate.{name}");
+                let matched = matches(&format!("{template}.{metadata}"));
+                rule(
+                    &format!("!has({template}) || {matched}"),
+                    &format!("selector does not match workloadTemplate.{name}.{metadata}.labels"),
+                )
+            })
+        })
+        .collect()
+}
+
+/// CEL that holds if `self.selector` matches the labels in `metadata`, either of which may be absent.
+fn matches(metadata: &str) -> String {
+    let labels = format!("{metadata}.labels");
+    let has = |key| format!("(has({metadata}) && has({labels}) && {key} in {labels})");
+    let (has_k, has_key) = (has("k"), has("e.key"));
+    format!(
+        "(!has(self.selector.matchLabels) || self.selector.matchLabels.all(k, \
+            {has_k} && {labels}[k] == self.selector.matchLabels[k])) \
+         && (!has(self.selector.matchExpressions) || self.selector.matchExpressions.all(e, \
+            ({has_key} && (!has(e.values) || size(e.values) == 0 || {labels}[e.key] in e.values)) \
+            == (e.operator == 'In' || e.operator == 'Exists')))"
+    )
+}
