@@ -1,1 +1,5 @@
 //! Kubernetes controllers as supervised actors.
+
+mod crd;
+
+pub use crd::{Crd, CrdBuilder};

@@ -1,0 +1,47 @@
+//! Why a CRD is not usable.
+
+use std::error::Error;
+
+/// A failed installation. All causes can pass, so each is worth another try.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot install the CRD {name}: {cause}")]
+pub(crate) struct InstallError {
+    pub(super) name: String,
+    pub(super) cause: Cause,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub(super) enum Cause {
+    #[error("{verb} failed: {why}")]
+    Request { verb: &'static str, why: String },
+    #[error("another writer keeps changing it")]
+    Contended,
+    #[error("it is being deleted")]
+    Deleted,
+    #[error("its names conflict with another CRD's: {0}")]
+    NameConflict(String),
+    #[error("the one in the cluster serves none of the versions {0}")]
+    NotServed(String),
+    #[error("it is not established ({0})")]
+    NotEstablished(String),
+    #[error("it is established, but discovery does not list it at {0}")]
+    NotDiscovered(String),
+    #[error("the API server did not answer in time")]
+    Silence,
+}
+
+impl Cause {
+    pub(super) fn request(verb: &'static str, error: &kube::Error) -> Self {
+        let why = match error {
+            kube::Error::Api(status) => status.message.clone(),
+            // The outer layers say only "service error".
+            other => std::iter::successors(Some(other as &dyn Error), |error| (*error).source())
+                .last()
+                .map_or_else(String::new, ToString::to_string),
+        };
+        Self::Request {
+            verb,
+            why: why.replace(char::is_control, " "),
+        }
+    }
+}
