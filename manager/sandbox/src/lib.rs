@@ -1,1 +1,44 @@
-//! A real Kubernetes control plane on loopback.
+//! A real Kubernetes control plane on loopback, for demos and tests.
+//!
+//! ```no_run
+//! # async fn example() -> Result<(), troupe_sandbox::Error> {
+//! let sandbox = troupe_sandbox::Sandbox::builder()
+//!     .controllers(["garbagecollector"])
+//!     .start()
+//!     .await?;
+//! println!("kubectl --kubeconfig {} get namespaces", sandbox.kubeconfig().display());
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! The programs come from the folder that `KUBEBUILDER_ASSETS` names, else from `PATH`, else from
+//! pinned conda-forge packages, which are fetched once into the user's cache folder (Linux on
+//! x86-64 only). They listen on `127.0.0.1` alone, behind TLS and RBAC, and end when the
+//! [`Sandbox`] is dropped or this process dies, even by `SIGKILL`.
+//!
+//! Nothing here is tied to the Tokio runtime that started it, so tests with a runtime each can
+//! share one sandbox.
+
+mod api_server;
+mod builder;
+mod controller_manager;
+mod error;
+mod etcd;
+mod folder;
+mod https;
+mod kubeconfig;
+mod packages;
+mod pki;
+mod process;
+mod programs;
+mod sandbox;
+mod server;
+
+pub use api_server::ApiServer;
+pub use builder::Builder;
+pub use error::Error;
+pub use etcd::Snapshot;
+pub use kubeconfig::{Credentials, Kubeconfig};
+pub use pki::Identity;
+pub use process::{Process, Signal};
+pub use sandbox::Sandbox;

@@ -1,0 +1,235 @@
+//! Fetches pinned conda-forge packages into the user's cache folder.
+
+use std::error::Error;
+use std::fs::{self, File};
+use std::io::{IsTerminal, Write};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use etcetera::BaseStrategy;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use rattler_conda_types::{Channel, ChannelConfig, Subdir};
+use reqwest::Url;
+use sha2::{Digest, Sha256};
+use tokio::task::spawn_blocking;
+
+use crate::error::root_cause;
+use crate::https;
+use crate::programs::Program;
+
+type Failure = Box<dyn Error + Send + Sync>;
+
+struct Package {
+    platform: Subdir,
+    programs: &'static [Program],
+    name: &'static str,
+    extension: &'static str,
+    size: u64,
+    sha256: &'static str,
+}
+
+static PINNED: &[Package] = &[
+    Package {
+        platform: Subdir::Linux64,
+        programs: &[Program::Etcd],
+        name: "etcd-3.4.16-ha8f183a_0",
+        extension: "tar.bz2",
+        size: 23_939_076,
+        sha256: "0ecaf7feef2caa0eb0d9f7fb5054c40a54d269167020ec870f8697617361e8a4",
+    },
+    Package {
+        platform: Subdir::Linux64,
+        programs: &[Program::ApiServer, Program::ControllerManager],
+        name: "kubernetes-server-1.34.3-h6950dcc_0",
+        extension: "conda",
+        size: 62_080_794,
+        sha256: "631a0431adb3dde7c9599b4dc0f8b8b2c53d2c7bb3b1dc558f66adef0024c907",
+    },
+];
+
+/// The folder of the unpacked package that holds `program`, or why there is none.
+pub(crate) async fn fetch(program: Program) -> Result<PathBuf, String> {
+    let package = PINNED
+        .iter()
+        .find(|package| {
+            Some(package.platform) == Subdir::current() && package.programs.contains(&program)
+        })
+        .ok_or_else(|| {
+            let (system, processor) = (std::env::consts::OS, std::env::consts::ARCH);
+            format!("no package of it is pinned for {system} on {processor}")
+        })?;
+    let cache = etcetera::choose_base_strategy()
+        .map_err(|error| format!("there is no cache folder to fetch it into: {error}"))?
+        .cache_dir()
+        .join("troupe/packages")
+        .join(package.platform.as_str());
+    let channel = Channel::from_name(
+        "conda-forge",
+        &ChannelConfig::default_with_root_dir(cache.clone()),
+    );
+    package
+        .install(&channel.platform_url(package.platform), &cache)
+        .await
+        .map_err(|error| {
+            let (name, cache, cause) = (package.name, cache.display(), root_cause(&*error));
+            format!("fetching {name} from conda-forge into {cache} failed: {cause}")
+        })
+}
+
+impl Package {
+    /// A package's folder appears by one rename, so a folder that exists is complete and verified.
+    async fn install(&self, channel: &Url, cache: &Path) -> Result<PathBuf, Failure> {
+        let installed = cache.join(self.name);
+        if installed.is_dir() {
+            return Ok(installed);
+        }
+        fs::create_dir_all(cache)?;
+        let lock = File::create(cache.join(format!("{}.lock", self.name)))?;
+        let lock = spawn_blocking(move || lock.lock().map(|()| lock)).await??;
+        if installed.is_dir() {
+            return Ok(installed);
+        }
+
+        // The name is fixed, so that each attempt clears away what an interrupted one left.
+        let partial = cache.join(format!("{}.partial", self.name));
+        if partial.exists() {
+            fs::remove_dir_all(&partial)?;
+        }
+        fs::create_dir(&partial)?;
+        let file = format!("{}.{}", self.name, self.extension);
+        let archive = partial.join(&file);
+        let progress = self.progress_bar()?;
+        self.download(channel.join(&file)?, &archive, &progress)
+            .await?;
+
+        progress.set_prefix("Unpacking");
+        spawn_blocking(move || {
+            let _lock = lock;
+            let unpacked = partial.join("unpacked");
+            rattler_package_streaming::fs::extract(&archive, &unpacked)?;
+            fs::rename(unpacked, &installed)?;
+            fs::remove_dir_all(partial)?;
+            drop(progress);
+            Ok(installed)
+        })
+        .await?
+    }
+
+    /// Verifies the archive before anything unpacks it.
+    async fn download(
+        &self,
+        url: Url,
+        archive: &Path,
+        progress: &ProgressBar,
+    ) -> Result<(), Failure> {
+        let client = https::builder()
+            .connect_timeout(Duration::from_secs(20))
+            .read_timeout(Duration::from_secs(60))
+            .build()?;
+        let mut response = client.get(url).send().await?.error_for_status()?;
+        let mut file = File::create(archive)?;
+        let mut digest = Sha256::new();
+        while let Some(chunk) = response.chunk().await? {
+            progress.inc(chunk.len() as u64);
+            if progress.position() > self.size {
+                return Err(format!("it is larger than the expected {} bytes", self.size).into());
+            }
+            digest.update(&chunk);
+            file.write_all(&chunk)?;
+        }
+        let actual: String = digest
+            .finalize()
+            .iter()
+            .map(|byte| format!("{byte:02x}"))
+            .collect();
+        if actual != self.sha256 {
+            return Err(format!("its SHA-256 is {actual}, not {}", self.sha256).into());
+        }
+        Ok(())
+    }
+
+    fn progress_bar(&self) -> Result<ProgressBar, Failure> {
+        if !std::io::stderr().is_terminal() {
+            eprintln!("Fetching {} ({} MiB), once", self.name, self.size >> 20);
+        }
+        let style =
+            ProgressStyle::with_template("{prefix} {msg} {wide_bar} {bytes}/{total_bytes}")?;
+        Ok(ProgressBar::new(self.size)
+            .with_style(style)
+            .with_prefix("Fetching")
+            .with_message(self.name)
+            .with_finish(ProgressFinish::AndClear))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::{BufRead, BufReader};
+    use std::net::TcpListener;
+
+    use super::*;
+
+    /// A tar.bz2 archive whose `bin/etcd` holds "hello".
+    const ARCHIVE: &[u8] = include_bytes!("../fixtures/tiny.tar.bz2");
+
+    const TINY: Package = Package {
+        platform: Subdir::Linux64,
+        programs: &[],
+        name: "tiny",
+        extension: "tar.bz2",
+        size: ARCHIVE.len() as u64,
+        sha256: "bbe191d0477c13e696e34a8678cd231f26cb0e781b9c180c4f0b048f69229d2b",
+    };
+
+    /// A channel that answers one request and then is gone.
+    fn serve_once(body: Vec<u8>) -> Url {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let url = format!("http://{}/", listener.local_addr().unwrap());
+        std::thread::spawn(move || {
+            let (mut stream, _) = listener.accept().unwrap();
+            BufReader::new(&stream)
+                .lines()
+                .find(|line| line.as_ref().unwrap().is_empty());
+            write!(
+                stream,
+                "HTTP/1.1 200 OK\r\nContent-Length: {}\r\n\r\n",
+                body.len()
+            )
+            .unwrap();
+            stream.write_all(&body).unwrap();
+        });
+        url.parse().unwrap()
+    }
+
+    #[tokio::test]
+    async fn two_installers_share_one_download() {
+        let cache = tempfile::tempdir().unwrap();
+        let channel = serve_once(ARCHIVE.to_vec());
+        let install = || TINY.install(&channel, cache.path());
+        let (first, second) = tokio::join!(install(), install());
+        for folder in [first, second] {
+            assert_eq!(
+                fs::read_to_string(folder.unwrap().join("bin/etcd")).unwrap(),
+                "hello"
+            );
+        }
+    }
+
+    #[tokio::test]
+    async fn an_altered_archive_is_refused_and_the_next_attempt_starts_clean() {
+        let cache = tempfile::tempdir().unwrap();
+        let flipped = ARCHIVE.iter().map(|byte| !byte).collect();
+        for (body, complaint) in [(flipped, "SHA-256"), (ARCHIVE.repeat(2), "larger")] {
+            let error = TINY
+                .install(&serve_once(body), cache.path())
+                .await
+                .unwrap_err();
+            assert!(error.to_string().contains(complaint), "{error}");
+            assert!(!cache.path().join("tiny").exists());
+        }
+        TINY.install(&serve_once(ARCHIVE.to_vec()), cache.path())
+            .await
+            .unwrap();
+        assert!(!cache.path().join("tiny.partial").exists());
+    }
+}

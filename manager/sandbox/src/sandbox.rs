@@ -1,0 +1,222 @@
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use serde_json::json;
+
+use crate::api_server::{self, ApiServer};
+use crate::builder::{Builder, strings};
+use crate::controller_manager;
+use crate::error::{Error, Result};
+use crate::etcd::{Etcd, Snapshot};
+use crate::folder::Folder;
+use crate::https::Https;
+use crate::kubeconfig::{Credentials, Kubeconfig};
+use crate::pki::{Authority, Identity};
+use crate::process::Process;
+use crate::server::Flags;
+
+const ADMIN: &str = "admin";
+const ADMINS: &str = "system:masters";
+
+/// A running control plane. Dropping it stops everything.
+pub struct Sandbox {
+    // Fields drop in this order: clients before their servers, and the folder last.
+    controller_manager: Option<Process>,
+    api_server: ApiServer,
+    etcd: Etcd,
+    api_server_flags: Flags,
+    audit_log: Option<PathBuf>,
+    authority: Authority,
+    client: Https,
+    folder: Folder,
+}
+
+impl Sandbox {
+    /// Starts etcd and kube-apiserver in a temporary folder.
+    pub async fn start() -> Result<Self> {
+        Self::builder().start().await
+    }
+
+    /// For a sandbox with more programs, other flags or lasting state.
+    pub fn builder() -> Builder {
+        Builder::default()
+    }
+
+    pub(crate) async fn launch(options: Builder) -> Result<Self> {
+        let folder = options
+            .dir
+            .as_deref()
+            .map_or_else(Folder::temporary, Folder::lasting)?;
+        let authority = Authority::open(&folder.keys(), "ca")?;
+        authority.server(&[])?.write(&folder.keys(), "serving")?;
+        let client = Https::new(
+            &authority.certificate,
+            &authority.client("sandbox", Some(ADMINS))?,
+        )?;
+        let etcd = Etcd::start(&folder).await?;
+
+        let mut flags = api_server::flags(&folder, &etcd.url())?;
+        let audit_log = options.audit.then(|| folder.logs().join("audit.log"));
+        if let Some(log) = &audit_log {
+            flags = api_server::audited(flags, log)?;
+        }
+        let api_server_flags = flags.overridden_by(&options.api_server_flags);
+        let api_server = ApiServer::launch(
+            &folder,
+            api_server_flags.clone(),
+            client.clone(),
+            folder.last_port(),
+        )
+        .await?;
+        folder.remember_port(api_server.port())?;
+
+        let mut sandbox = Self {
+            controller_manager: None,
+            api_server,
+            etcd,
+            api_server_flags,
+            audit_log,
+            authority,
+            client,
+            folder,
+        };
+        sandbox.admin(ADMIN)?.write(sandbox.kubeconfig())?;
+        sandbox
+            .admin(controller_manager::USER)?
+            .write(sandbox.folder.keys().join(controller_manager::KUBECONFIG))?;
+        if !options.controllers.is_empty() {
+            let flag = format!("--controllers={}", options.controllers.join(","));
+            sandbox.controller_manager = Some(sandbox.add_controller_manager([flag]).await?);
+        }
+        Ok(sandbox)
+    }
+
+    /// The folder with the sandbox's state. The programs' logs are in `logs`.
+    pub fn dir(&self) -> &Path {
+        self.folder.path()
+    }
+
+    /// The kubeconfig file of the user `admin`, who may do everything.
+    pub fn kubeconfig(&self) -> PathBuf {
+        self.folder.kubeconfig()
+    }
+
+    /// With [`Builder::audit`], the file of audit events, one JSON object a line. They include the
+    /// bodies of requests, but not those of Secrets.
+    pub fn audit_log(&self) -> Option<&Path> {
+        self.audit_log.as_deref()
+    }
+
+    /// A user who may do everything.
+    pub fn admin(&self, name: &str) -> Result<Kubeconfig> {
+        Ok(self.access(
+            name,
+            Credentials::Certificate(self.authority.client(name, Some(ADMINS))?),
+        ))
+    }
+
+    /// A user with no rights until a role is bound to the name.
+    pub fn user(&self, name: &str) -> Result<Kubeconfig> {
+        Ok(self.access(
+            name,
+            Credentials::Certificate(self.authority.client(name, None)?),
+        ))
+    }
+
+    /// A new token, good for a day, of a service account, which is created if need be.
+    pub async fn service_account(&self, namespace: &str, name: &str) -> Result<Kubeconfig> {
+        let url = format!(
+            "{}/api/v1/namespaces/{namespace}/serviceaccounts/{name}",
+            self.api_server.url()
+        );
+        let account =
+            json!({ "apiVersion": "v1", "kind": "ServiceAccount", "metadata": { "name": name } });
+        self.client.apply(&url, account).await?;
+        let request = json!({ "spec": { "expirationSeconds": 24 * 60 * 60 } });
+        let answer = self.client.post(&format!("{url}/token"), request).await?;
+        let Some(token) = answer["status"]["token"].as_str() else {
+            return Err(Error::Request {
+                url,
+                reason: "the answer holds no token".into(),
+            });
+        };
+        Ok(self.access(
+            &format!("system:serviceaccount:{namespace}:{name}"),
+            Credentials::Token(token.into()),
+        ))
+    }
+
+    fn access(&self, user: &str, credentials: Credentials) -> Kubeconfig {
+        let authority = self.authority.certificate.clone();
+        Kubeconfig {
+            server: self.api_server.url(),
+            authority,
+            user: user.into(),
+            credentials,
+        }
+    }
+
+    /// A certificate for a webhook or proxy on loopback, signed by [`Kubeconfig::authority`].
+    pub fn serving_identity(&self) -> Result<Identity> {
+        self.authority.server(&[])
+    }
+
+    /// The API server that kubeconfigs point to.
+    pub fn api_server(&self) -> &ApiServer {
+        &self.api_server
+    }
+
+    /// Starts one more API server on the same etcd and audit log, with the first one's flags and
+    /// these. It runs until it is dropped.
+    pub async fn add_api_server(
+        &self,
+        flags: impl IntoIterator<Item = impl Into<String>>,
+    ) -> Result<ApiServer> {
+        let flags = self.api_server_flags.clone().overridden_by(&strings(flags));
+        ApiServer::launch(&self.folder, flags, self.client.clone(), None).await
+    }
+
+    /// Starts a kube-controller-manager, which runs until it is dropped. Unless the flags say
+    /// otherwise, it collects garbage and takes part in no election.
+    pub async fn add_controller_manager(
+        &self,
+        flags: impl IntoIterator<Item = impl Into<String>>,
+    ) -> Result<Process> {
+        let flags = strings(flags);
+        controller_manager::start(&self.folder, self.client.clone(), &flags).await
+    }
+
+    /// Where etcd listens, for an API server that is to reach it through a relay (`--etcd-servers`).
+    pub fn etcd_url(&self) -> String {
+        self.etcd.url()
+    }
+
+    /// Makes etcd forget every version but the latest. An API server's watch cache remembers more
+    /// until the server restarts.
+    pub async fn compact(&self) -> Result<()> {
+        self.etcd.compact().await
+    }
+
+    /// Copies what etcd holds now. Requests wait for the moment that this takes.
+    pub async fn snapshot(&self) -> Result<Snapshot> {
+        self.etcd.snapshot().await
+    }
+
+    /// Returns to a snapshot, so that resource versions run backwards, and restarts the API server.
+    /// Stop any added API servers first.
+    pub async fn restore(&self, snapshot: &Snapshot) -> Result<()> {
+        self.api_server.stop().await;
+        self.etcd.restore(snapshot).await?;
+        self.api_server.start().await
+    }
+}
+
+impl fmt::Debug for Sandbox {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter
+            .debug_struct("Sandbox")
+            .field("dir", &self.dir())
+            .field("url", &self.api_server.url())
+            .finish_non_exhaustive()
+    }
+}
