@@ -1,1 +1,42 @@
-//! The harness for black-box tests and benchmarks.
+//! The harness for black-box tests and benchmarks: a real cluster, real manager processes, the audit
+//! log as a witness, and a proxy that injects faults.
+//!
+//! ```no_run
+//! use serde_json::json;
+//! use troupe_tests::{Cluster, kinds::CONFIG_MAP};
+//!
+//! # async fn example() {
+//! let cluster = Cluster::shared().await;
+//! let manager = cluster.manager().controllers("yurtappdaemon").in_own_namespace().start();
+//! cluster.apply(CONFIG_MAP.object("greeting", json!({ "data": { "text": "hello" } }))).await;
+//! cluster.wait_for(CONFIG_MAP, "greeting", |map| map["data"]["text"] == "hello").await;
+//! assert!(cluster.audit().await.by(manager.user()).writes().is_empty());
+//! # }
+//! ```
+//!
+//! Helpers panic when they fail, so a test reads as its scenario; those named `try_` return the error.
+
+mod audit;
+mod binary;
+mod cluster;
+mod crash;
+pub mod kinds;
+mod manager;
+mod objects;
+mod proxy;
+mod replica;
+mod snapshot;
+mod tail;
+mod wait;
+
+pub use audit::{Audit, AuditEvent};
+pub use binary::{binary, shipped_binary};
+pub use cluster::Cluster;
+pub use crash::{Scenario, crash_at_every_write};
+pub use kinds::Kind;
+pub use manager::Manager;
+pub use objects::Manifest;
+pub use proxy::{Fault, Match, Proxy, Request, Rule};
+pub use replica::{Lease, Replica};
+pub use troupe_sandbox::{Credentials, Kubeconfig, Sandbox, Signal};
+pub use wait::{PATIENCE, eventually, eventually_within};

@@ -1,0 +1,225 @@
+//! The API server's own record of who did what.
+
+use std::fmt;
+use std::ops::Deref;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::ensure;
+use http::Method;
+use k8s_openapi::jiff::Timestamp;
+use serde_json::Value;
+
+use crate::cluster::Cluster;
+use crate::wait::eventually;
+
+/// One request, as the API server recorded it. Fields that do not apply are empty.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct AuditEvent {
+    /// Who sent it.
+    pub user: String,
+    /// Its `User-Agent`.
+    pub agent: String,
+    /// As RBAC has it: `get`, `list`, `watch`, `create`, `update`, `patch`, `delete`.
+    pub verb: String,
+    /// The plural, such as `deployments`.
+    pub resource: String,
+    /// Such as `status`.
+    pub subresource: String,
+    /// The object's namespace.
+    pub namespace: String,
+    /// The object's name.
+    pub name: String,
+    /// The path and query.
+    pub uri: String,
+    /// What was sent.
+    pub body: Value,
+    /// The status of the answer.
+    pub code: u16,
+    /// When it arrived.
+    pub received: Timestamp,
+    /// When it was answered.
+    pub answered: Timestamp,
+}
+
+impl AuditEvent {
+    pub(crate) fn parse(line: &str) -> Option<Arc<Self>> {
+        let mut event: Value = serde_json::from_str(line).ok()?;
+        let body = event["requestObject"].take();
+        let text = |pointer| {
+            event
+                .pointer(pointer)
+                .and_then(Value::as_str)
+                .unwrap_or_default()
+                .to_owned()
+        };
+        let code = event["responseStatus"]["code"].as_u64().unwrap_or_default();
+        // A watch is recorded when it opens, and again when it ends.
+        if event["verb"] == "watch" && event["stage"] != "ResponseStarted" {
+            return None;
+        }
+        Some(Arc::new(Self {
+            user: text("/user/username"),
+            agent: text("/userAgent"),
+            verb: text("/verb"),
+            resource: text("/objectRef/resource"),
+            subresource: text("/objectRef/subresource"),
+            namespace: text("/objectRef/namespace"),
+            name: text("/objectRef/name"),
+            uri: text("/requestURI"),
+            body,
+            code: code.try_into().ok()?,
+            received: text("/requestReceivedTimestamp").parse().ok()?,
+            answered: text("/stageTimestamp").parse().ok()?,
+        }))
+    }
+
+    /// Whether it asked for a change, granted or not.
+    pub fn is_write(&self) -> bool {
+        is_write(&self.verb)
+    }
+
+    /// Whether the answer was 2xx.
+    pub fn succeeded(&self) -> bool {
+        (200..300).contains(&self.code)
+    }
+
+    /// Whether it concerns a Lease, or is an Event about one.
+    pub fn is_election(&self) -> bool {
+        self.resource == "leases"
+            || (self.resource == "events"
+                && ["involvedObject", "regarding"]
+                    .iter()
+                    .any(|key| self.body[key]["kind"] == "Lease"))
+    }
+}
+
+pub(crate) fn is_write(verb: &str) -> bool {
+    matches!(
+        verb,
+        "create" | "update" | "patch" | "delete" | "deletecollection"
+    )
+}
+
+impl fmt::Debug for AuditEvent {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self {
+            received,
+            user,
+            verb,
+            uri,
+            name,
+            code,
+            ..
+        } = self;
+        write!(
+            formatter,
+            "{received:.3} {user} {verb} {uri} ({name}) {code}"
+        )
+    }
+}
+
+/// Requests in the order of their arrival: a slice, with filters.
+#[derive(Clone)]
+#[must_use]
+pub struct Audit(Vec<Arc<AuditEvent>>);
+
+impl Audit {
+    /// Those that pass a test.
+    pub fn filter(&self, test: impl Fn(&AuditEvent) -> bool) -> Self {
+        Self(self.0.iter().filter(|event| test(event)).cloned().collect())
+    }
+
+    /// Those of one user.
+    pub fn by(&self, user: &str) -> Self {
+        self.filter(|event| event.user == user)
+    }
+
+    /// Those with one verb.
+    pub fn verb(&self, verb: &str) -> Self {
+        self.filter(|event| event.verb == verb)
+    }
+
+    /// Those on one resource, its subresources included.
+    pub fn resource(&self, resource: &str) -> Self {
+        self.filter(|event| event.resource == resource)
+    }
+
+    /// The writes, refused ones included, but for those of an election.
+    pub fn writes(&self) -> Self {
+        self.filter(|event| event.is_write() && !event.is_election())
+    }
+
+    /// Those answered 2xx.
+    pub fn succeeded(&self) -> Self {
+        self.filter(AuditEvent::succeeded)
+    }
+
+    /// Those that arrived after [`Audit::now`] gave this time.
+    pub fn since(&self, time: Timestamp) -> Self {
+        self.filter(|event| event.received >= time)
+    }
+
+    /// The time on the API server's clock, for [`since`](Self::since).
+    pub fn now() -> Timestamp {
+        Timestamp::now()
+    }
+}
+
+impl Deref for Audit {
+    type Target = [Arc<AuditEvent>];
+
+    fn deref(&self) -> &Self::Target {
+        &self.0
+    }
+}
+
+impl fmt::Debug for Audit {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0
+            .iter()
+            .try_for_each(|event| write!(formatter, "\n  {event:?}"))
+    }
+}
+
+impl Cluster {
+    /// Every request that was answered before this call, and every watch that was opened.
+    pub async fn audit(&self) -> Audit {
+        // An answer can reach its client just before its record reaches the file.
+        let sentinel = format!("/version?sentinel={}", self.unique("audit"));
+        eventually("the API server", async || {
+            Ok(self.try_request(Method::GET, &sentinel, None).await?)
+        })
+        .await;
+        let mut events = eventually("the audit log to catch up", async || {
+            let mut log = self.plane.audit.lock();
+            let events = log.read();
+            ensure!(
+                events.iter().rev().any(|event| event.uri == sentinel),
+                "no {sentinel}"
+            );
+            Ok(events.to_vec())
+        })
+        .await;
+        events.sort_by_key(|event| event.received);
+        Audit(events)
+    }
+
+    /// Lets `window` pass, and returns the [writes](Audit::writes) that a user began in it.
+    pub async fn writes_within(&self, user: &str, window: Duration) -> Audit {
+        let start = Audit::now();
+        tokio::time::sleep(window).await;
+        self.audit().await.since(start).by(user).writes()
+    }
+
+    /// Waits until a user has gone `window` without a [write](Audit::writes).
+    pub async fn wait_until_quiet(&self, user: &str, window: Duration) {
+        eventually(&format!("{user} to stop writing"), async || {
+            let writes = self.writes_within(user, window).await;
+            ensure!(writes.is_empty(), "{writes:?}");
+            Ok(())
+        })
+        .await;
+    }
+}

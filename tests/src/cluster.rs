@@ -1,0 +1,179 @@
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use tokio::sync::OnceCell;
+use troupe_sandbox::{Builder, Kubeconfig, Sandbox};
+
+use crate::audit::AuditEvent;
+use crate::kinds::{CLUSTER_ROLE, CLUSTER_ROLE_BINDING, NAMESPACE};
+use crate::tail::Tail;
+
+/// The user that a test's own requests come from.
+const TESTER: &str = "tester";
+
+/// A control plane as one test sees it: an admin's client, and a namespace of its own in which
+/// namespaced objects are looked for and put.
+#[derive(Clone)]
+pub struct Cluster {
+    pub(crate) plane: Arc<Plane>,
+    client: kube::Client,
+    namespace: String,
+}
+
+/// The part that tests can share, since it belongs to none of their runtimes.
+pub(crate) struct Plane {
+    sandbox: Sandbox,
+    pub(crate) audit: Mutex<Tail<Arc<AuditEvent>>>,
+    /// The users whom a proxy can speak for.
+    pub(crate) users: Arc<Mutex<Vec<Kubeconfig>>>,
+    /// The plural and whether it is namespaced, by API version and kind.
+    pub(crate) discovered: Mutex<BTreeMap<(String, String), (String, bool)>>,
+    names: AtomicUsize,
+}
+
+impl Plane {
+    async fn start(builder: Builder) -> Arc<Self> {
+        let sandbox = builder
+            .audit()
+            .start()
+            .await
+            .unwrap_or_else(|error| panic!("{error}"));
+        let audit = Mutex::new(Tail::open(
+            sandbox.audit_log().expect("auditing is on"),
+            AuditEvent::parse,
+        ));
+        Arc::new(Self {
+            sandbox,
+            audit,
+            users: Arc::default(),
+            discovered: Mutex::default(),
+            names: AtomicUsize::new(1),
+        })
+    }
+}
+
+impl Cluster {
+    /// A control plane for this test alone.
+    pub async fn start() -> Self {
+        Self::start_with(Sandbox::builder()).await
+    }
+
+    /// A control plane for this test alone, with controllers or flags.
+    pub async fn start_with(builder: Builder) -> Self {
+        Self::enter(Plane::start(builder).await).await
+    }
+
+    /// The control plane for every test that keeps to its namespace and disturbs no server.
+    pub async fn shared() -> Self {
+        Self::shared_as("shared", Sandbox::builder()).await
+    }
+
+    /// The control plane of the tests that give this name. The first one's builder starts it.
+    pub async fn shared_as(name: &'static str, builder: Builder) -> Self {
+        static PLANES: Mutex<BTreeMap<&str, Arc<OnceCell<Arc<Plane>>>>> =
+            Mutex::new(BTreeMap::new());
+        let cell = PLANES.lock().entry(name).or_default().clone();
+        Self::enter(cell.get_or_init(|| Plane::start(builder)).await.clone()).await
+    }
+
+    async fn enter(plane: Arc<Plane>) -> Self {
+        let client = connect(&plane.sandbox.admin(TESTER).expect("a certificate")).await;
+        Self {
+            plane,
+            client,
+            namespace: String::new(),
+        }
+        .in_new_namespace()
+        .await
+    }
+
+    /// The same cluster, in a namespace that this creates.
+    pub async fn in_new_namespace(&self) -> Self {
+        let namespace = self.unique("test");
+        self.create(NAMESPACE.object(&namespace, json!({}))).await;
+        self.in_namespace(&namespace)
+    }
+
+    /// The same cluster, in another namespace.
+    pub fn in_namespace(&self, namespace: &str) -> Self {
+        Self {
+            namespace: namespace.to_owned(),
+            ..self.clone()
+        }
+    }
+
+    /// This handle's namespace. No other has the same name, so it also makes a good prefix for
+    /// cluster-scoped objects.
+    pub fn namespace(&self) -> &str {
+        &self.namespace
+    }
+
+    /// A name that is new to this control plane. All with one prefix have one length.
+    pub fn unique(&self, prefix: &str) -> String {
+        format!(
+            "{prefix}-{:04}",
+            self.plane.names.fetch_add(1, Ordering::Relaxed)
+        )
+    }
+
+    /// An admin's client.
+    pub fn client(&self) -> kube::Client {
+        self.client.clone()
+    }
+
+    /// A client for another user or server.
+    pub async fn client_for(&self, kubeconfig: &Kubeconfig) -> kube::Client {
+        connect(kubeconfig).await
+    }
+
+    /// The programs: to stop, add, compact or restore them.
+    pub fn sandbox(&self) -> &Sandbox {
+        &self.plane.sandbox
+    }
+
+    /// A new user who may do everything.
+    pub fn new_admin(&self) -> Kubeconfig {
+        self.enrol(self.sandbox().admin(&self.unique("admin")))
+    }
+
+    /// A new user who may do nothing until [`grant`](Self::grant) says so.
+    pub fn new_user(&self) -> Kubeconfig {
+        self.enrol(self.sandbox().user(&self.unique("user")))
+    }
+
+    fn enrol(&self, user: Result<Kubeconfig, troupe_sandbox::Error>) -> Kubeconfig {
+        let user = user.expect("a certificate");
+        self.plane.users.lock().push(user.clone());
+        user
+    }
+
+    /// Makes this list of RBAC rules the user's rights in the whole cluster, replacing earlier ones.
+    /// The API server takes a moment to enforce them.
+    pub async fn grant(&self, user: &str, rules: Value) {
+        self.apply(CLUSTER_ROLE.object(user, json!({ "rules": rules })))
+            .await;
+        let binding = json!({
+            "roleRef": { "apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": user },
+            "subjects": [{ "kind": "User", "name": user }],
+        });
+        self.apply(CLUSTER_ROLE_BINDING.object(user, binding)).await;
+    }
+
+    /// A path where nothing is yet, and that goes with the control plane.
+    pub fn scratch(&self, name: &str) -> PathBuf {
+        self.sandbox().dir().join(self.unique(name))
+    }
+}
+
+async fn connect(kubeconfig: &Kubeconfig) -> kube::Client {
+    let file = kube::config::Kubeconfig::from_yaml(&kubeconfig.text()).expect("a valid kubeconfig");
+    let mut config = kube::Config::from_custom_kubeconfig(file, &Default::default())
+        .await
+        .expect("a usable kubeconfig");
+    config.proxy_url = None;
+    kube::Client::try_from(config).expect("a client")
+}

@@ -1,0 +1,137 @@
+//! Carries one request to the server and its reply back, with whatever fault is due.
+
+use std::sync::Arc;
+
+use anyhow::bail;
+use bytes::Bytes;
+use http::{Response, StatusCode};
+use http_body_util::combinators::UnsyncBoxBody;
+use http_body_util::{BodyExt, Full, StreamBody};
+use hyper::body::Incoming;
+use hyper::service::service_fn;
+use hyper_util::rt::TokioIo;
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use tokio::net::TcpStream;
+
+use super::request::Request;
+use super::rules::{Fault, Rules};
+use super::tls::{Tls, Upstream};
+
+type Body = UnsyncBoxBody<Bytes, anyhow::Error>;
+
+pub(super) struct Relay {
+    pub(super) server: String,
+    pub(super) tls: Tls,
+    pub(super) rules: Rules,
+    pub(super) requests: Mutex<Vec<Request>>,
+}
+
+impl Relay {
+    pub(super) async fn serve(self: Arc<Self>, stream: TcpStream) -> anyhow::Result<()> {
+        stream.set_nodelay(true)?;
+        let stream = self.tls.acceptor.accept(stream).await?;
+        let upstream = self.tls.upstream(
+            stream
+                .get_ref()
+                .1
+                .peer_certificates()
+                .and_then(<[_]>::first),
+        )?;
+        let service = service_fn(|message| self.answer(&upstream, message));
+        Ok(hyper::server::conn::http1::Builder::new()
+            .serve_connection(TokioIo::new(stream), service)
+            .await?)
+    }
+
+    /// An error cuts the connection.
+    async fn answer(
+        &self,
+        upstream: &Upstream,
+        mut message: http::Request<Incoming>,
+    ) -> anyhow::Result<Response<Body>> {
+        let request = {
+            let mut requests = self.requests.lock();
+            let request =
+                Request::new(requests.len(), message.method(), &message.uri().to_string());
+            requests.push(request.clone());
+            request
+        };
+        *message.uri_mut() = format!("{}{}", self.server, request.uri).parse()?;
+        let rule = self.rules.claim(&request);
+        if let Some(rule) = rule.as_ref().filter(|rule| !rule.fault.strikes_the_reply()) {
+            rule.record(&request);
+            match rule.fault {
+                Fault::Delay(delay) => tokio::time::sleep(delay).await,
+                Fault::Hang => std::future::pending().await,
+                Fault::Cut => bail!("the connection is cut"),
+                Fault::Status(code) => return reply(code, &status(code)?),
+                Fault::Expire => {
+                    return reply(200, &json!({ "type": "ERROR", "object": status(410)? }));
+                }
+                _ => self.rules.until_lifted(rule).await,
+            }
+        }
+        let answer = upstream.request(message).await?;
+        if let Some(rule) = rule.as_ref().filter(|rule| rule.fault.strikes_the_reply()) {
+            rule.record(&request);
+            if rule.fault == Fault::LoseReply {
+                bail!("the reply is lost");
+            }
+            self.rules.until_lifted(rule).await;
+        }
+        Ok(self.stream(answer, request))
+    }
+
+    fn stream(&self, reply: Response<Incoming>, request: Request) -> Response<Body> {
+        let rules = self.rules.clone();
+        reply.map(|body| {
+            let frames = futures::stream::try_unfold(
+                (body, rules, request),
+                async |(mut body, rules, request)| {
+                    let next = async {
+                        let frame = body.frame().await;
+                        rules.until_flowing(&request).await;
+                        frame
+                    };
+                    let frame = tokio::select! {
+                        biased;
+                        () = rules.until_cut(&request) => bail!("the connection is cut"),
+                        frame = next => frame.transpose()?,
+                    };
+                    Ok(frame.map(|frame| (frame, (body, rules, request))))
+                },
+            );
+            StreamBody::new(frames).boxed_unsync()
+        })
+    }
+}
+
+fn status(code: u16) -> anyhow::Result<Value> {
+    let reason = match code {
+        410 => "Expired".to_owned(),
+        500 => "InternalError".to_owned(),
+        _ => StatusCode::from_u16(code)?
+            .canonical_reason()
+            .unwrap_or_default()
+            .replace(' ', ""),
+    };
+    Ok(json!({
+        "apiVersion": "v1", "kind": "Status", "metadata": {}, "status": "Failure",
+        "code": code, "reason": reason, "message": "injected by the fault proxy",
+    }))
+}
+
+fn reply(code: u16, body: &Value) -> anyhow::Result<Response<Body>> {
+    let mut reply = Response::builder()
+        .status(code)
+        .header("content-type", "application/json");
+    if code == 429 {
+        reply = reply.header("retry-after", "1");
+    }
+    Ok(reply.body(
+        Full::from(format!("{body}\n"))
+            .map_err(|never| match never {})
+            .boxed_unsync(),
+    )?)
+}

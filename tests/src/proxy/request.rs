@@ -1,0 +1,185 @@
+//! What a request asks for, and how a rule picks requests.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Instant;
+
+use http::Method;
+
+use crate::audit::is_write;
+
+/// A request that reached the proxy. Fields that do not apply are empty.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Request {
+    /// Its place in the order of arrival, from 0.
+    pub number: usize,
+    /// When it arrived.
+    pub arrived: Instant,
+    /// As RBAC has it: `get`, `list`, `watch`, `create`, `update`, `patch`, `delete`.
+    pub verb: &'static str,
+    /// The plural, such as `deployments`.
+    pub resource: String,
+    /// The name in the path, which a create does not have.
+    pub name: String,
+    /// Such as `status`.
+    pub subresource: String,
+    /// The path and query.
+    pub uri: String,
+}
+
+impl Request {
+    pub(super) fn new(number: usize, method: &Method, uri: &str) -> Self {
+        let (path, query) = uri.split_once('?').unwrap_or((uri, ""));
+        let segments: Vec<_> = path
+            .split('/')
+            .filter(|segment| !segment.is_empty())
+            .collect();
+        let target = match segments.as_slice() {
+            ["api", _, rest @ ..] | ["apis", _, _, rest @ ..] => match rest {
+                ["namespaces", _, "status" | "finalize"] => rest,
+                ["namespaces", _, inner @ ..] if !inner.is_empty() => inner,
+                _ => rest,
+            },
+            _ => &[],
+        };
+        let part = |index: usize| target.get(index).copied().unwrap_or_default().to_owned();
+        let verb = match *method {
+            Method::POST => "create",
+            Method::PUT => "update",
+            Method::PATCH => "patch",
+            Method::DELETE => "delete",
+            _ if query
+                .split('&')
+                .any(|pair| pair == "watch=true" || pair == "watch=1") =>
+            {
+                "watch"
+            }
+            _ if target.len() == 1 => "list",
+            _ => "get",
+        };
+        let (resource, name, subresource) = (part(0), part(1), part(2));
+        Self {
+            number,
+            arrived: Instant::now(),
+            verb,
+            resource,
+            name,
+            subresource,
+            uri: uri.to_owned(),
+        }
+    }
+}
+
+/// Picks requests: `Match::writes().resource("leases")`.
+#[derive(Clone)]
+#[must_use]
+pub struct Match {
+    test: Arc<dyn Fn(&Request) -> bool + Send + Sync>,
+    pub(super) skip: usize,
+    pub(super) times: usize,
+}
+
+impl Match {
+    /// Every request.
+    pub fn any() -> Self {
+        Self {
+            test: Arc::new(|_| true),
+            skip: 0,
+            times: usize::MAX,
+        }
+    }
+
+    /// Every request for a change.
+    pub fn writes() -> Self {
+        Self::any().and(|request| is_write(request.verb))
+    }
+
+    /// Every request with this verb.
+    pub fn verb(verb: &'static str) -> Self {
+        Self::any().and(move |request| request.verb == verb)
+    }
+
+    /// Only those on this resource.
+    pub fn resource(self, resource: &str) -> Self {
+        let resource = resource.to_owned();
+        self.and(move |request| request.resource == resource)
+    }
+
+    /// Only those that also pass a test.
+    pub fn and(self, test: impl Fn(&Request) -> bool + Send + Sync + 'static) -> Self {
+        let earlier = self.test;
+        Self {
+            test: Arc::new(move |request| earlier(request) && test(request)),
+            ..self
+        }
+    }
+
+    /// For a rule: lets the first `count` of them pass.
+    pub fn skip(self, count: usize) -> Self {
+        Self {
+            skip: count,
+            ..self
+        }
+    }
+
+    /// For a rule: strikes only `count` of them.
+    pub fn times(self, count: usize) -> Self {
+        Self {
+            times: count,
+            ..self
+        }
+    }
+
+    pub(super) fn covers(&self, request: &Request) -> bool {
+        (self.test)(request)
+    }
+}
+
+impl fmt::Display for Request {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{} {}", self.verb, self.uri)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn paths_are_read_as_the_api_server_reads_them() {
+        for (method, uri, expected) in [
+            (
+                Method::GET,
+                "/apis/apps/v1/deployments?&watch=true",
+                "watch deployments  ",
+            ),
+            (
+                Method::GET,
+                "/api/v1/namespaces/a/pods?limit=5",
+                "list pods  ",
+            ),
+            (Method::GET, "/api/v1/namespaces/a", "get namespaces a "),
+            (
+                Method::PUT,
+                "/api/v1/namespaces/a/finalize",
+                "update namespaces a finalize",
+            ),
+            (
+                Method::PATCH,
+                "/apis/g/v1/namespaces/a/things/b/status",
+                "patch things b status",
+            ),
+            (Method::GET, "/version", "get   "),
+        ] {
+            let Request {
+                verb,
+                resource,
+                name,
+                subresource,
+                ..
+            } = Request::new(0, &method, uri);
+            assert_eq!(format!("{verb} {resource} {name} {subresource}"), expected);
+        }
+    }
+}
