@@ -1,0 +1,269 @@
+//! Kubernetes' verbs for one kind, with bodies left as JSON text.
+
+use bytes::BytesMut;
+use http::{Request, Response};
+use http_body_util::BodyExt;
+use hyper::body::Incoming;
+use kube::{
+    api::{
+        DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams, Preconditions,
+        WatchParams,
+    },
+    core::{ListMeta, Status, request},
+};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde_json::{Value, value::RawValue};
+use tokio::time::timeout;
+use tower::BoxError;
+
+use super::{
+    RequestError, Transport,
+    error::Cause,
+    transport::{PATIENCE, silence},
+};
+use crate::{informer::Selector, key::Id, kind::Kind};
+
+/// Larger pages raise the memory that a list needs, and smaller ones the number of requests.
+const PAGE_SIZE: u32 = 250;
+
+type Built = Result<Request<Vec<u8>>, request::Error>;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Api<'a> {
+    pub(crate) transport: &'a Transport,
+    pub(crate) kind: &'a Kind,
+}
+
+/// One page of a list. Its items are decoded one by one, so that a bad one fails alone.
+#[derive(Deserialize)]
+pub(crate) struct Page<'a> {
+    metadata: ListMeta,
+    #[serde(borrow)]
+    items: Option<Vec<&'a RawValue>>,
+}
+
+impl<'a> Page<'a> {
+    pub(crate) fn items(&self) -> impl Iterator<Item = &'a str> {
+        self.items.iter().flatten().map(|item| item.get())
+    }
+}
+
+impl Api<'_> {
+    /// `None` only if the server says that this very object does not exist.
+    pub(crate) async fn get<T: DeserializeOwned>(self, id: &Id) -> Result<Option<T>, RequestError> {
+        let request = self
+            .collection(id.namespace())
+            .get(id.name(), &GetParams::default());
+        match self.fetch("get", id.as_str(), request).await {
+            Ok(json) => self.decode("get", id, &json).map(Some),
+            Err(error) if error.is_object_missing() => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Reads the latest state, page by page, and returns its resource version.
+    pub(crate) async fn list(
+        self,
+        namespace: Option<&str>,
+        selector: &Selector,
+        mut take: impl FnMut(&Page<'_>) -> serde_json::Result<()>,
+    ) -> Result<String, RequestError> {
+        let mut params = ListParams::default().limit(PAGE_SIZE);
+        params.label_selector.clone_from(&selector.labels);
+        params.field_selector.clone_from(&selector.fields);
+        let (collection, scope) = (self.collection(namespace), namespace.unwrap_or_default());
+        loop {
+            let request = if self.kind.metadata_only {
+                collection.list_metadata(&params)
+            } else {
+                collection.list(&params)
+            };
+            let json = self.fetch("list", scope, request).await?;
+            let page =
+                serde_json::from_str(&json).and_then(|page| take(&page).map(|()| page.metadata));
+            let page = page.map_err(|error| self.failure("list", scope, error))?;
+            params.continue_token = page.continue_.filter(|token| !token.is_empty());
+            if params.continue_token.is_none() {
+                return Ok(page.resource_version.unwrap_or_default());
+            }
+        }
+    }
+
+    pub(crate) async fn watch(
+        self,
+        namespace: Option<&str>,
+        selector: &Selector,
+        version: &str,
+        seconds: u32,
+    ) -> Result<Incoming, RequestError> {
+        let mut params = WatchParams::default().timeout(seconds);
+        params.label_selector.clone_from(&selector.labels);
+        params.field_selector.clone_from(&selector.fields);
+        let collection = self.collection(namespace);
+        let request = if self.kind.metadata_only {
+            collection.watch_metadata(&params, version)
+        } else {
+            collection.watch(&params, version)
+        };
+        let body = self.open(request).await;
+        body.map_err(|cause| {
+            RequestError::new(
+                "watch",
+                &self.kind.resource,
+                namespace.unwrap_or_default(),
+                cause,
+            )
+        })
+    }
+
+    pub(crate) async fn create(
+        self,
+        id: &Id,
+        object: &impl Serialize,
+    ) -> Result<String, RequestError> {
+        let request = encode(object).and_then(|body| {
+            self.collection(id.namespace())
+                .create(&PostParams::default(), body)
+        });
+        self.fetch("create", id.as_str(), request).await
+    }
+
+    pub(crate) async fn replace(
+        self,
+        id: &Id,
+        subresource: Option<&str>,
+        object: &impl Serialize,
+    ) -> Result<String, RequestError> {
+        let (collection, params) = (self.collection(id.namespace()), PostParams::default());
+        let request = encode(object).and_then(|body| match subresource {
+            Some(subresource) => {
+                collection.replace_subresource(subresource, id.name(), &params, body)
+            }
+            None => collection.replace(id.name(), &params, body),
+        });
+        self.fetch("update", id.as_str(), request).await
+    }
+
+    pub(crate) async fn patch(
+        self,
+        id: &Id,
+        subresource: Option<&str>,
+        patch: &Patch<Value>,
+    ) -> Result<String, RequestError> {
+        let (collection, params) = (self.collection(id.namespace()), PatchParams::default());
+        let request = match subresource {
+            Some(subresource) => {
+                collection.patch_subresource(subresource, id.name(), &params, patch)
+            }
+            None => collection.patch(id.name(), &params, patch),
+        };
+        self.fetch("patch", id.as_str(), request).await
+    }
+
+    pub(crate) async fn delete(
+        self,
+        id: &Id,
+        preconditions: Preconditions,
+    ) -> Result<String, RequestError> {
+        let params = DeleteParams::background().preconditions(preconditions);
+        self.fetch(
+            "delete",
+            id.as_str(),
+            self.collection(id.namespace()).delete(id.name(), &params),
+        )
+        .await
+    }
+
+    pub(crate) fn decode<T: DeserializeOwned>(
+        self,
+        verb: &'static str,
+        id: &Id,
+        json: &str,
+    ) -> Result<T, RequestError> {
+        let unreadable = |error| {
+            self.failure(
+                verb,
+                id.as_str(),
+                format!("the reply cannot be read: {error}"),
+            )
+        };
+        serde_json::from_str(json).map_err(unreadable)
+    }
+
+    /// A failure that is not the server's refusal.
+    pub(crate) fn failure(
+        self,
+        verb: &'static str,
+        object: &str,
+        error: impl Into<BoxError>,
+    ) -> RequestError {
+        RequestError::new(verb, &self.kind.resource, object, error.into().into())
+    }
+
+    /// A refusal that came inside a watch.
+    pub(crate) fn refusal(self, verb: &'static str, status: Status) -> RequestError {
+        RequestError::new(
+            verb,
+            &self.kind.resource,
+            "",
+            Cause::Refused(status.boxed()),
+        )
+    }
+
+    fn collection(self, namespace: Option<&str>) -> request::Request {
+        request::Request::new(self.kind.path(namespace))
+    }
+
+    async fn fetch(
+        self,
+        verb: &'static str,
+        object: &str,
+        request: Built,
+    ) -> Result<String, RequestError> {
+        let json = async { read(self.open(request).await?).await };
+        json.await
+            .map_err(|cause| RequestError::new(verb, &self.kind.resource, object, cause))
+    }
+
+    async fn open(self, request: Built) -> Result<Incoming, Cause> {
+        let response = self.transport.send(request?.map(Into::into)).await?;
+        if response.status().is_success() {
+            Ok(response.into_body())
+        } else {
+            Err(refusal(response).await)
+        }
+    }
+}
+
+fn encode(object: &impl Serialize) -> Result<Vec<u8>, request::Error> {
+    serde_json::to_vec(object).map_err(request::Error::SerializeBody)
+}
+
+/// A slow link may take as long as it needs, but may not fall silent.
+async fn read(mut body: Incoming) -> Result<String, Cause> {
+    let mut bytes = BytesMut::new();
+    while let Some(frame) = timeout(PATIENCE, body.frame())
+        .await
+        .map_err(|_| silence())?
+    {
+        bytes.extend_from_slice(frame?.data_ref().map_or(&[], |data| data));
+    }
+    Ok(String::from_utf8(bytes.into())?)
+}
+
+async fn refusal(response: Response<Incoming>) -> Cause {
+    let code = response.status();
+    let body = read(response.into_body()).await.unwrap_or_default();
+    // A proxy, or the server for a path that it does not know, answers in plain text.
+    let status = serde_json::from_str(&body)
+        .ok()
+        .filter(|status: &Status| !status.message.is_empty());
+    let status = status.unwrap_or_else(|| {
+        let body = body.trim();
+        Status::failure(
+            &format!("{code}: {}", &body[..body.floor_char_boundary(200)]),
+            "",
+        )
+    });
+    Cause::Refused(status.with_code(code.as_u16()).boxed())
+}

@@ -1,0 +1,197 @@
+//! Finding the cluster the way kubectl does, and then the way a Pod does.
+
+use std::{
+    env, fs,
+    path::{Path, PathBuf},
+};
+
+use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
+
+use super::{Endpoint, Term, Transport, endpoint::Credentials};
+use crate::text::explain;
+
+const LARGEST_KUBECONFIG: u64 = 16 << 20;
+
+/// The kubeconfig is missing, cannot be read, or does not lead to a cluster.
+#[derive(Debug, thiserror::Error)]
+#[error("{origin}: {problem}")]
+pub struct ConnectError {
+    origin: String,
+    problem: String,
+}
+
+impl ConnectError {
+    fn new(origin: &str, problem: impl Into<String>) -> Self {
+        Self {
+            origin: origin.to_owned(),
+            problem: problem.into(),
+        }
+    }
+}
+
+/// A client that finds its cluster as `run` does, for a program's other commands.
+///
+/// It is behind no fence. Call this within a Tokio runtime.
+pub fn connect(
+    program: &str,
+    kubeconfig: Option<&Path>,
+    context: Option<&str>,
+) -> Result<kube::Client, ConnectError> {
+    let Cluster { config, .. } = Cluster::find(kubeconfig, context)?;
+    Ok(Transport::new(Endpoint::new(config, program, None), Term::endless()).into_client())
+}
+
+pub(crate) struct Cluster {
+    pub(crate) context: String,
+    pub(crate) config: kube::Config,
+}
+
+impl Cluster {
+    pub(crate) fn find(
+        kubeconfig: Option<&Path>,
+        context: Option<&str>,
+    ) -> Result<Self, ConnectError> {
+        let files = kubeconfig.map_or_else(usual_files, |file| Ok(vec![file.to_owned()]))?;
+        let (origin, cluster) = if files.is_empty() {
+            (
+                "the Pod's service account".to_owned(),
+                Self::of_pod(context)?,
+            )
+        } else {
+            let origin = describe(&files);
+            let cluster = Self::of_kubeconfig(merge(&files)?, context);
+            let cluster = cluster.map_err(|problem| ConnectError::new(&origin, problem))?;
+            (origin, cluster)
+        };
+        // Bad keys or a failing exec plugin are reported now, and not by every actor for ever.
+        Credentials::load(&cluster.config)
+            .map_err(|error| ConnectError::new(&origin, explain(&error)))?;
+        Ok(cluster)
+    }
+
+    /// The server's URL, without any password that it holds.
+    pub(crate) fn server(&self) -> String {
+        let url = self.config.cluster_url.to_string();
+        let userinfo = self
+            .config
+            .cluster_url
+            .authority()
+            .and_then(|authority| authority.as_str().rsplit_once('@'));
+        userinfo.map_or(url.clone(), |(userinfo, _)| {
+            url.replacen(&format!("{userinfo}@"), "", 1)
+        })
+    }
+
+    fn of_pod(context: Option<&str>) -> Result<Self, ConnectError> {
+        if context.is_some() || env::var_os("KUBERNETES_SERVICE_HOST").is_none() {
+            return Err(ConnectError::new(
+                "no kubeconfig",
+                "give --kubeconfig, set KUBECONFIG, create ~/.kube/config, or run in a Pod without --context",
+            ));
+        }
+        let config = kube::Config::incluster();
+        let config = config
+            .map_err(|error| ConnectError::new("the Pod's service account", explain(&error)))?;
+        Ok(Self {
+            context: "in-cluster".into(),
+            config,
+        })
+    }
+
+    fn of_kubeconfig(kubeconfig: Kubeconfig, context: Option<&str>) -> Result<Self, String> {
+        let context = context.or(kubeconfig.current_context.as_deref());
+        let context = context
+            .ok_or("it has no current-context, and --context is not given")?
+            .to_owned();
+        let Some(entry) = kubeconfig
+            .contexts
+            .iter()
+            .find(|entry| entry.name == context)
+        else {
+            let names = kubeconfig.contexts.iter().map(|entry| entry.name.as_str());
+            let nearest = names.min_by_key(|name| strsim::levenshtein(name, &context));
+            let hint = nearest
+                .map(|name| format!("; the nearest is {name:?}"))
+                .unwrap_or_default();
+            return Err(format!("it has no context {context:?}{hint}"));
+        };
+        // kube would go on without credentials.
+        if let Some(user) = entry
+            .context
+            .as_ref()
+            .and_then(|context| context.user.as_deref())
+            && !user.is_empty()
+            && kubeconfig.auth_infos.iter().all(|entry| entry.name != user)
+        {
+            return Err(format!(
+                "it has no user {user:?}, whom context {context:?} names"
+            ));
+        }
+
+        let options = KubeConfigOptions {
+            context: Some(context.clone()),
+            ..KubeConfigOptions::default()
+        };
+        // This is async in name only.
+        let config =
+            futures::executor::block_on(kube::Config::from_custom_kubeconfig(kubeconfig, &options));
+        let config = config.map_err(|error| explain(&error))?;
+        if !matches!(config.cluster_url.scheme_str(), Some("https" | "http")) {
+            return Err(format!(
+                "the server of context {context:?} must begin with https://"
+            ));
+        }
+        Ok(Self { context, config })
+    }
+}
+
+/// The files of `KUBECONFIG` that exist, or else `~/.kube/config` if it does.
+fn usual_files() -> Result<Vec<PathBuf>, ConnectError> {
+    let Some(listed) = env::var_os("KUBECONFIG").filter(|listed| !listed.is_empty()) else {
+        let home = env::home_dir().map(|home| home.join(".kube").join("config"));
+        return Ok(home.into_iter().filter(|file| file.exists()).collect());
+    };
+    let files: Vec<_> = env::split_paths(&listed)
+        .filter(|file| file.exists())
+        .collect();
+    if files.is_empty() {
+        // Falling back could reach a cluster that the user did not mean.
+        return Err(ConnectError::new(
+            "KUBECONFIG",
+            format!("no file of {listed:?} exists"),
+        ));
+    }
+    Ok(files)
+}
+
+fn describe(files: &[PathBuf]) -> String {
+    let names: Vec<_> = files.iter().map(|file| format!("{file:?}")).collect();
+    format!("kubeconfig {}", names.join(", "))
+}
+
+fn merge(files: &[PathBuf]) -> Result<Kubeconfig, ConnectError> {
+    files
+        .iter()
+        .try_fold(Kubeconfig::default(), |merged, file| {
+            let merged =
+                read(file).and_then(|next| merged.merge(next).map_err(|error| explain(&error)));
+            merged.map_err(|problem| {
+                ConnectError::new(&describe(std::slice::from_ref(file)), problem)
+            })
+        })
+}
+
+fn read(file: &Path) -> Result<Kubeconfig, String> {
+    if fs::metadata(file).is_ok_and(|found| found.len() > LARGEST_KUBECONFIG) {
+        return Err("it is larger than the limit of 16 MiB".into());
+    }
+    let mut kubeconfig = Kubeconfig::read_from(file).map_err(|error| match error {
+        KubeconfigError::ReadConfig(error, _) => error.to_string(),
+        // The full message quotes the lines around the fault, and they may hold a key.
+        KubeconfigError::Parse(error) => explain(error.without_snippet()),
+        error => explain(&error),
+    })?;
+    // kubectl saves "no context" as an empty name, which must not hide a later file's.
+    kubeconfig.current_context.take_if(|name| name.is_empty());
+    Ok(kubeconfig)
+}

@@ -1,0 +1,21 @@
+//! The way to the API server. Every request passes the throttle, then the fence.
+
+mod api;
+mod connector;
+pub(crate) mod crypto;
+mod endpoint;
+mod error;
+mod fence;
+mod kubeconfig;
+mod throttle;
+mod transport;
+
+pub(crate) use self::{
+    api::Api, endpoint::Endpoint, fence::Term, kubeconfig::Cluster, throttle::Rate,
+    transport::Transport,
+};
+pub use self::{
+    error::RequestError,
+    fence::Fenced,
+    kubeconfig::{ConnectError, connect},
+};

@@ -1,0 +1,199 @@
+//! Sending a request within one term.
+
+use std::{sync::Arc, time::Duration};
+
+use futures::{FutureExt, future::BoxFuture};
+use http::{Request, Response, StatusCode, header::RETRY_AFTER};
+use hyper::body::Incoming;
+use hyper_rustls::HttpsConnector;
+use hyper_util::{
+    client::legacy::Client,
+    rt::{TokioExecutor, TokioTimer},
+};
+use kube::client::{Body, ConfigExt};
+use parking_lot::Mutex;
+use tokio::time::{sleep, timeout};
+use tower::{BoxError, ServiceBuilder, ServiceExt};
+
+use super::{Endpoint, Term, connector::Connector, endpoint::Credentials};
+
+/// How long the server may be silent before its connection counts as dead.
+pub(super) const PATIENCE: Duration = Duration::from_secs(40);
+const MOST_RETRIES: usize = 3;
+const LONGEST_RETRY_AFTER: u64 = 10;
+
+type Reply = Result<Response<Incoming>, BoxError>;
+
+/// Connections to an endpoint that are good for one term.
+///
+/// Use it on one thread only: a pooled connection is driven by the thread that opened it.
+#[derive(Clone)]
+pub(crate) struct Transport {
+    endpoint: Arc<Endpoint>,
+    term: Term,
+    pool: Arc<Mutex<Option<Pool>>>,
+}
+
+#[derive(Clone)]
+struct Pool {
+    credentials: Arc<Credentials>,
+    client: Client<HttpsConnector<Connector>, Body>,
+}
+
+impl Transport {
+    pub(crate) fn new(endpoint: Arc<Endpoint>, term: Term) -> Self {
+        Self {
+            endpoint,
+            term,
+            pool: Arc::default(),
+        }
+    }
+
+    pub(crate) fn endpoint(&self) -> &Endpoint {
+        &self.endpoint
+    }
+
+    pub(crate) fn term(&self) -> &Term {
+        &self.term
+    }
+
+    /// This transport as kube's client.
+    pub(crate) fn into_client(self) -> kube::Client {
+        let namespace = self.endpoint.config.default_namespace.clone();
+        let send = move |request| {
+            let transport = self.clone();
+            async move { transport.send(request).await }
+        };
+        kube::Client::new(tower::service_fn(send), namespace)
+    }
+
+    /// Gives up the idle connections. When one has gone silent, the others probably have too.
+    pub(crate) fn reconnect(&self) {
+        *self.pool.lock() = None;
+    }
+
+    /// Repeats a request only if the server certainly did nothing with it: after a 401 or a 429.
+    pub(super) async fn send(&self, mut request: Request<Body>) -> Reply {
+        for _ in 0..MOST_RETRIES {
+            let Some(again) = duplicate(&request) else {
+                break;
+            };
+            let pool = self.pool().await?;
+            let response = self.attempt(&pool, request).await?;
+            match response.status() {
+                StatusCode::UNAUTHORIZED if self.endpoint.discard(&pool.credentials).await => {
+                    self.reconnect()
+                }
+                StatusCode::TOO_MANY_REQUESTS => sleep(retry_after(&response)).await,
+                _ => return Ok(response),
+            }
+            request = again;
+        }
+        self.attempt(&self.pool().await?, request).await
+    }
+
+    async fn attempt(&self, pool: &Pool, request: Request<Body>) -> Reply {
+        let _slot = self.endpoint.throttle.admit().await;
+        self.term.check()?;
+        let on_the_wire = if request.method().is_safe() {
+            None
+        } else {
+            Some(self.term.admit_write()?)
+        };
+        let reply =
+            timeout(PATIENCE, pool.call(&self.endpoint.config, request)).map(move |reply| {
+                drop(on_the_wire);
+                reply.unwrap_or_else(|_| Err(silence()))
+            });
+        let reply = SeenThrough {
+            reply: Some(reply.boxed()),
+            term: &self.term,
+        }
+        .wait()
+        .await;
+        if reply.is_err() {
+            self.term.check()?;
+            self.reconnect();
+        }
+        reply
+    }
+
+    async fn pool(&self) -> Result<Pool, BoxError> {
+        if let Some(pool) = &*self.pool.lock() {
+            return Ok(pool.clone());
+        }
+        let credentials = self.endpoint.credentials().await?;
+        let connector = self.endpoint.connector(&credentials, self.term.clone())?;
+        let client = Client::builder(TokioExecutor::new())
+            .pool_timer(TokioTimer::new())
+            .build(connector);
+        Ok(self
+            .pool
+            .lock()
+            .get_or_insert(Pool {
+                credentials,
+                client,
+            })
+            .clone())
+    }
+}
+
+impl Pool {
+    fn call(&self, config: &kube::Config, request: Request<Body>) -> BoxFuture<'static, Reply> {
+        let service = ServiceBuilder::new()
+            .layer(config.base_uri_layer())
+            .option_layer(self.credentials.auth.as_ref())
+            .layer(&self.credentials.headers)
+            .map_err(BoxError::from)
+            .service(self.client.clone());
+        Box::pin(service.oneshot(request))
+    }
+}
+
+/// A reply that is still awaited if its reconcile is cancelled by the end of the term.
+///
+/// Hanging up would leave it unknown when a write lands, and the Lease should be released only after.
+struct SeenThrough<'a> {
+    reply: Option<BoxFuture<'static, Reply>>,
+    term: &'a Term,
+}
+
+impl SeenThrough<'_> {
+    async fn wait(mut self) -> Reply {
+        let reply = futures::future::OptionFuture::from(self.reply.as_mut()).await;
+        self.reply = None;
+        reply.unwrap_or_else(|| Err(silence()))
+    }
+}
+
+impl Drop for SeenThrough<'_> {
+    fn drop(&mut self) {
+        if let Some(reply) = self.reply.take()
+            && !self.term.is_open()
+            && let Ok(runtime) = tokio::runtime::Handle::try_current()
+        {
+            runtime.spawn(reply);
+        }
+    }
+}
+
+pub(super) fn silence() -> BoxError {
+    format!("no answer within {PATIENCE:?}").into()
+}
+
+/// `None` for a body that is a stream.
+fn duplicate(request: &Request<Body>) -> Option<Request<Body>> {
+    let mut copy = Request::new(request.body().try_clone()?);
+    copy.method_mut().clone_from(request.method());
+    copy.uri_mut().clone_from(request.uri());
+    copy.headers_mut().clone_from(request.headers());
+    Some(copy)
+}
+
+fn retry_after<B>(response: &Response<B>) -> Duration {
+    let seconds = response
+        .headers()
+        .get(RETRY_AFTER)
+        .and_then(|value| value.to_str().ok()?.parse().ok());
+    Duration::from_secs(seconds.unwrap_or(1).clamp(1, LONGEST_RETRY_AFTER))
+}

@@ -1,0 +1,16 @@
+//! The handles that `setup` gives out. Holding one proves that its rights were declared.
+
+mod index;
+mod raw;
+mod reader;
+mod recorder;
+mod writer;
+
+pub use self::{
+    index::Index,
+    raw::RawClient,
+    reader::Reader,
+    recorder::Recorder,
+    writer::{Editor, StatusWriter, Writer},
+};
+pub(super) use self::{index::Postings, writer::merge_patch};

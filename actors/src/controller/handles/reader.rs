@@ -1,0 +1,127 @@
+//! Reading a kind, from the cache or from the server.
+
+use std::{marker::PhantomData, rc::Rc};
+
+use serde::de::DeserializeOwned;
+
+use crate::{
+    Context,
+    client::RequestError,
+    controller::instance::Source,
+    informer::{Entry, Phase, Selector},
+    key::Key,
+    view::{self, Cached, Unreadable, View},
+};
+
+/// Reads objects of kind `K`. Lists are in the order of their keys.
+pub struct Reader<K> {
+    source: Rc<Source>,
+    view: PhantomData<fn() -> K>,
+}
+
+impl<K> Clone for Reader<K> {
+    fn clone(&self) -> Self {
+        Self {
+            source: self.source.clone(),
+            view: PhantomData,
+        }
+    }
+}
+
+impl<K: View> Reader<K> {
+    pub(crate) fn new(source: Rc<Source>) -> Self {
+        Self {
+            source,
+            view: PhantomData,
+        }
+    }
+
+    /// The cached object with this key.
+    pub fn get(&self, key: &Key<K>) -> Option<Cached<K>> {
+        self.source.cache.store().get(&key.id).map(Entry::typed)
+    }
+
+    /// Every cached object.
+    pub fn list(&self) -> Vec<Cached<K>> {
+        self.within(None)
+    }
+
+    /// The cached objects of one namespace.
+    pub fn list_in(&self, namespace: &str) -> Vec<Cached<K>> {
+        self.within(Some(namespace))
+    }
+
+    /// The cached objects whose controlling owner has this UID.
+    pub fn owned_by(&self, uid: &str) -> Vec<Cached<K>> {
+        let owned = self.source.cache.store().owned_by(uid);
+        owned.into_iter().map(Entry::typed).collect()
+    }
+
+    /// False while the CRD of an [optional](crate::Setup::optional) kind is absent.
+    pub fn is_served(&self) -> bool {
+        self.source.cache.phase() != Phase::Absent
+    }
+
+    /// The object as the API server has it now, decoded as `T`: the view, or a fuller type.
+    ///
+    /// `None` means that it certainly does not exist. The watch's selector plays no part.
+    pub async fn live<T: DeserializeOwned>(
+        &self,
+        cx: &Context,
+        key: &Key<K>,
+    ) -> Result<Option<T>, RequestError> {
+        cx.api(&self.source.cache.kind)
+            .get(&key.id)
+            .await
+            .or_else(|error| self.excuse(error))
+    }
+
+    /// The objects that the API server has now, in one namespace or in all that are watched.
+    ///
+    /// They match the watch's selector, and the label selector `labels` if it is given.
+    pub async fn live_list<T: DeserializeOwned>(
+        &self,
+        cx: &Context,
+        namespace: Option<&str>,
+        labels: Option<&str>,
+    ) -> Result<Vec<Result<T, Unreadable>>, RequestError> {
+        let cache = &self.source.cache;
+        let labels = labels
+            .filter(|labels| !labels.is_empty())
+            .map(Selector::labels);
+        let selector = cache.selector.clone().and(labels.unwrap_or_default());
+        let namespaces = namespace.map_or_else(
+            || cache.namespaces(),
+            |namespace| vec![Some(namespace.into())],
+        );
+        let mut objects = Vec::new();
+        for namespace in &namespaces {
+            let listed = cx
+                .api(&cache.kind)
+                .list(namespace.as_deref(), &selector, |page| {
+                    page.items()
+                        .try_for_each(|json| view::decode(json).map(|object| objects.push(object)))
+                });
+            listed.await.or_else(|error| self.excuse(error))?;
+        }
+        Ok(objects)
+    }
+
+    fn within(&self, namespace: Option<&str>) -> Vec<Cached<K>> {
+        self.source
+            .cache
+            .store()
+            .within(namespace)
+            .map(|(_, entry)| entry.clone().typed())
+            .collect()
+    }
+
+    /// An optional kind that is not served has nothing.
+    fn excuse<T: Default>(&self, error: RequestError) -> Result<T, RequestError> {
+        if error.is_not_found() && self.source.optional.get() {
+            Ok(T::default())
+        } else {
+            Err(error)
+        }
+    }
+}

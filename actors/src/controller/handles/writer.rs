@@ -1,0 +1,243 @@
+//! Writing a kind. Whatever changes or deletes an object is conditional on the state that was read.
+
+use std::{marker::PhantomData, ops::Deref, rc::Rc};
+
+use kube::{
+    api::{Patch, Preconditions},
+    core::ObjectMeta,
+};
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::{Value, json};
+
+use crate::{
+    Context,
+    client::RequestError,
+    key::Id,
+    kind::Kind,
+    view::{Header, View},
+};
+
+/// Changes objects of kind `K`. From [`Setup::edits`](crate::Setup::edits).
+///
+/// `of` is the metadata of the object as it was read. If the object has changed or been replaced
+/// since, nothing is written and the error [is a conflict](RequestError::is_conflict).
+pub struct Editor<K> {
+    kind: Rc<Kind>,
+    view: PhantomData<fn() -> K>,
+}
+
+impl<K: View> Editor<K> {
+    pub(crate) fn new() -> Self {
+        Self {
+            kind: Rc::new(Kind::of::<K>()),
+            view: PhantomData,
+        }
+    }
+
+    /// Applies a JSON merge patch, and returns the object as it was stored.
+    pub async fn patch(
+        &self,
+        cx: &Context,
+        of: &ObjectMeta,
+        patch: Value,
+    ) -> Result<K, RequestError> {
+        merge_patch(cx, &self.kind, of, None, patch, K::meta).await
+    }
+
+    /// Replaces the whole object, and returns it as it was stored. Build `object` from a
+    /// [live](crate::Reader::live) read: whatever it lacks, as a view may, is erased.
+    pub async fn replace(
+        &self,
+        cx: &Context,
+        of: &ObjectMeta,
+        object: Value,
+    ) -> Result<K, RequestError> {
+        let (api, id) = (cx.api(&self.kind), Id::of(of));
+        let object =
+            conditional(object, of).map_err(|why| api.failure("update", id.as_str(), why))?;
+        let reply = api
+            .replace(&id, None, &with_type(object, &self.kind))
+            .await?;
+        acknowledge(cx, &self.kind, "update", &id, &reply, K::meta)
+    }
+}
+
+/// Creates and deletes objects of kind `K`, and is their [`Editor`] too. From
+/// [`Setup::writes`](crate::Setup::writes).
+pub struct Writer<K>(Editor<K>);
+
+impl<K: View> Writer<K> {
+    pub(crate) fn new(editor: Editor<K>) -> Self {
+        Self(editor)
+    }
+
+    /// Creates an object in the namespace that it names, and returns it as it was stored.
+    ///
+    /// Derive its name from its purpose. A create may be repeated, and a generated name then makes a twin.
+    pub async fn create(&self, cx: &Context, object: &impl Serialize) -> Result<K, RequestError> {
+        let api = cx.api(&self.kind);
+        let object =
+            serde_json::to_value(object).map_err(|error| api.failure("create", "", error))?;
+        let metadata = &object["metadata"];
+        let id = Id::new(
+            metadata["namespace"].as_str(),
+            metadata["name"].as_str().unwrap_or_default(),
+        );
+        if self.kind.namespaced && id.namespace().is_none() {
+            return Err(api.failure("create", id.as_str(), "it has no metadata.namespace"));
+        }
+        let reply = api.create(&id, &with_type(object, &self.kind)).await?;
+        acknowledge(cx, &self.kind, "create", &id, &reply, K::meta)
+    }
+
+    /// Deletes the object if it is still as `of` has it, leaving its dependents to the garbage
+    /// collector. One that is gone already is no error.
+    pub async fn delete(&self, cx: &Context, of: &ObjectMeta) -> Result<(), RequestError> {
+        let (api, id) = (cx.api(&self.kind), Id::of(of));
+        let preconditions =
+            preconditions(of).map_err(|why| api.failure("delete", id.as_str(), why))?;
+        match api.delete(&id, preconditions).await {
+            // With a finalizer the reply is the object, and its echo an update.
+            Ok(reply) => _ = acknowledge(cx, &self.kind, "delete", &id, &reply, header),
+            Err(error) if error.is_object_missing() => {}
+            Err(error) => return Err(error),
+        }
+        cx.deleted(&self.kind, of);
+        Ok(())
+    }
+}
+
+impl<K> Deref for Writer<K> {
+    type Target = Editor<K>;
+
+    fn deref(&self) -> &Editor<K> {
+        &self.0
+    }
+}
+
+/// Writes the status of objects of kind `K`, on the same condition as an [`Editor`]. From
+/// [`Setup::status`](crate::Setup::status).
+pub struct StatusWriter<K>(Editor<K>);
+
+impl<K: View> StatusWriter<K> {
+    pub(crate) fn new() -> Self {
+        Self(Editor::new())
+    }
+
+    /// Merges `status` into the object's. A list is replaced whole, and `null` removes a field.
+    pub async fn patch(
+        &self,
+        cx: &Context,
+        of: &ObjectMeta,
+        status: Value,
+    ) -> Result<(), RequestError> {
+        merge_patch(
+            cx,
+            &self.0.kind,
+            of,
+            Some("status"),
+            json!({ "status": status }),
+            header,
+        )
+        .await
+        .map(drop)
+    }
+
+    /// Makes `status` the object's whole status.
+    pub async fn replace(
+        &self,
+        cx: &Context,
+        of: &ObjectMeta,
+        status: Value,
+    ) -> Result<(), RequestError> {
+        let kind = &self.0.kind;
+        let (api, id) = (cx.api(kind), Id::of(of));
+        let Preconditions {
+            uid,
+            resource_version,
+        } = preconditions(of).map_err(|why| api.failure("patch", id.as_str(), why))?;
+        // Not a PUT, which for some kinds would also overwrite the labels and annotations.
+        let operations = json!([
+            { "op": "replace", "path": "/metadata/uid", "value": uid },
+            { "op": "replace", "path": "/metadata/resourceVersion", "value": resource_version },
+            { "op": "add", "path": "/status", "value": status },
+        ]);
+        let operations = serde_json::from_value(operations)
+            .map_err(|error| api.failure("patch", id.as_str(), error))?;
+        let reply = api
+            .patch(&id, Some("status"), &Patch::Json(operations))
+            .await?;
+        acknowledge(cx, kind, "patch", &id, &reply, header).map(drop)
+    }
+}
+
+pub(crate) async fn merge_patch<T: DeserializeOwned>(
+    cx: &Context,
+    kind: &Kind,
+    of: &ObjectMeta,
+    subresource: Option<&str>,
+    patch: Value,
+    meta: fn(&T) -> &ObjectMeta,
+) -> Result<T, RequestError> {
+    let (api, id) = (cx.api(kind), Id::of(of));
+    let patch = conditional(patch, of).map_err(|why| api.failure("patch", id.as_str(), why))?;
+    let reply = api.patch(&id, subresource, &Patch::Merge(patch)).await?;
+    acknowledge(cx, kind, "patch", &id, &reply, meta)
+}
+
+/// Decodes a write's reply, and tells the context which echo to expect.
+fn acknowledge<T: DeserializeOwned>(
+    cx: &Context,
+    kind: &Kind,
+    verb: &'static str,
+    id: &Id,
+    reply: &str,
+    meta: fn(&T) -> &ObjectMeta,
+) -> Result<T, RequestError> {
+    cx.api(kind)
+        .decode(verb, id, reply)
+        .inspect(|stored| cx.stored(kind, meta(stored)))
+}
+
+fn header(header: &Header) -> &ObjectMeta {
+    &header.metadata
+}
+
+fn preconditions(of: &ObjectMeta) -> Result<Preconditions, &'static str> {
+    if of.uid.is_none() || of.resource_version.is_none() {
+        return Err("the metadata has no uid or resourceVersion to make the write conditional on");
+    }
+    Ok(Preconditions {
+        uid: of.uid.clone(),
+        resource_version: of.resource_version.clone(),
+    })
+}
+
+/// Makes an object or a merge patch apply only to the state that `of` describes.
+fn conditional(mut body: Value, of: &ObjectMeta) -> Result<Value, &'static str> {
+    let Preconditions {
+        uid,
+        resource_version,
+    } = preconditions(of)?;
+    let metadata = body
+        .as_object_mut()
+        .and_then(|body| body.entry("metadata").or_insert(json!({})).as_object_mut());
+    let metadata = metadata.ok_or("the body and its metadata must be JSON objects")?;
+    metadata.insert("name".into(), of.name.clone().into());
+    metadata.insert("uid".into(), uid.into());
+    metadata.insert("resourceVersion".into(), resource_version.into());
+    Ok(body)
+}
+
+/// Items of a list, and most views, lack the two fields that the server requires of a custom resource.
+fn with_type(mut object: Value, kind: &Kind) -> Value {
+    if let Some(fields) = object.as_object_mut() {
+        fields
+            .entry("apiVersion")
+            .or_insert_with(|| kind.api_version.clone().into());
+        fields
+            .entry("kind")
+            .or_insert_with(|| kind.name.clone().into());
+    }
+    object
+}

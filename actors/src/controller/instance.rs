@@ -1,0 +1,181 @@
+//! What running `setup` yields, with the controller's type erased.
+
+use std::{
+    any::{Any, TypeId},
+    cell::{Cell, RefCell},
+    collections::HashMap,
+    rc::Rc,
+    sync::Arc,
+    time::Duration,
+};
+
+use futures::{future::LocalBoxFuture, stream::LocalBoxStream};
+use troupe_config::{AnySetting, Config, Options};
+
+use super::{Context, Controller, Error, Next, Setup};
+use crate::{
+    crd::{Crd, Owner},
+    informer::{Cache, Caches, Change, Entry, Phase},
+    key::{Id, Key},
+    monitor::Monitor,
+    rbac::Rule,
+};
+
+/// What every `setup` of a program draws on.
+pub(crate) struct Inputs {
+    pub(crate) owner: Owner,
+    pub(crate) config: Config,
+    pub(crate) options: Options,
+    pub(crate) caches: Caches,
+    pub(crate) monitor: Monitor,
+}
+
+impl Inputs {
+    pub(crate) fn new(owner: Owner, config: Config, options: Options) -> Arc<Self> {
+        let monitor = Monitor::default();
+        let caches = Caches::new(options.namespaces.clone(), monitor.clone());
+        Arc::new(Self {
+            owner,
+            config,
+            options,
+            caches,
+            monitor,
+        })
+    }
+}
+
+/// A controller as an entry in a program's list.
+#[derive(Clone, Copy)]
+pub(crate) struct Role {
+    pub(crate) name: &'static str,
+    pub(crate) settings: &'static [&'static dyn AnySetting],
+    pub(super) set_up: fn(Arc<Inputs>, Rc<Kept>) -> Result<Instance, String>,
+}
+
+impl Role {
+    pub(crate) fn of<C: Controller>() -> Self {
+        Self {
+            name: C::NAME,
+            settings: C::SETTINGS,
+            set_up: Setup::<C>::run,
+        }
+    }
+
+    /// Runs `setup` only to learn what it declares.
+    pub(crate) fn declarations(&self, inputs: &Arc<Inputs>) -> Result<Declarations, String> {
+        let instance = crate::panics::catch(|| (self.set_up)(inputs.clone(), Rc::default()));
+        match instance
+            .map_err(|panic| format!("setup panicked: {panic}"))
+            .flatten()
+        {
+            Ok(instance) => Ok(instance.declared),
+            Err(mistake) => Err(format!("controller {}: {mistake}", self.name)),
+        }
+    }
+}
+
+/// One cache as one controller uses it.
+pub(crate) struct Source {
+    pub(crate) cache: Arc<Cache>,
+    pub(crate) optional: Cell<bool>,
+    /// Whether its changes lead to keys.
+    pub(crate) wakes: Cell<bool>,
+}
+
+impl Source {
+    pub(super) fn is_ready(&self) -> bool {
+        match self.cache.phase() {
+            Phase::Synced => true,
+            Phase::Absent => self.optional.get(),
+            Phase::Unsynced => false,
+        }
+    }
+}
+
+pub(crate) struct Declarations {
+    pub(crate) sources: Vec<Rc<Source>>,
+    pub(crate) rules: Vec<Rule>,
+    /// Built on demand, because schemas are large and rarely needed.
+    pub(crate) crds: Vec<Rc<dyn Fn() -> Crd>>,
+    pub(super) workers: usize,
+    pub(super) time_limit: Duration,
+    pub(super) finalizer: Option<Rc<str>>,
+}
+
+/// Turns a change of one view into keys. `None` means that any key may be concerned.
+pub(super) type Route = (TypeId, Box<dyn Fn(&Change) -> Option<Vec<Id>>>);
+
+pub(super) type OutsideKeys = Box<dyn FnOnce() -> LocalBoxStream<'static, Id>>;
+
+pub(super) struct Instance {
+    pub(super) logic: Rc<dyn Logic>,
+    pub(super) objects: Arc<Cache>,
+    pub(super) declared: Declarations,
+    pub(super) routes: Vec<Route>,
+    pub(super) outside_keys: Vec<OutsideKeys>,
+}
+
+/// What outlives a controller when it is rebuilt: shared state and indexes.
+#[derive(Default)]
+pub(super) struct Kept(RefCell<HashMap<(TypeId, usize), Rc<dyn Any>>>);
+
+impl Kept {
+    /// The `ordinal`-th value of this type.
+    pub(super) fn get_or<T: 'static>(&self, ordinal: usize, make: impl FnOnce() -> T) -> Rc<T> {
+        let slot = (TypeId::of::<T>(), ordinal);
+        let kept = self
+            .0
+            .borrow()
+            .get(&slot)
+            .and_then(|kept| kept.clone().downcast().ok());
+        kept.unwrap_or_else(|| {
+            let made = Rc::new(make());
+            self.0.borrow_mut().insert(slot, made.clone());
+            made
+        })
+    }
+}
+
+/// [`Controller`]'s hooks, callable without knowing its type.
+pub(super) trait Logic {
+    fn reconcile<'a>(
+        &'a self,
+        entry: Entry,
+        cx: &'a Context,
+    ) -> LocalBoxFuture<'a, Result<Next, Error>>;
+    fn cleanup<'a>(
+        &'a self,
+        entry: Entry,
+        cx: &'a Context,
+    ) -> LocalBoxFuture<'a, Result<Next, Error>>;
+    fn gone<'a>(&'a self, id: Id, cx: &'a Context) -> LocalBoxFuture<'a, Result<(), Error>>;
+}
+
+impl<C: Controller> Logic for C {
+    fn reconcile<'a>(
+        &'a self,
+        entry: Entry,
+        cx: &'a Context,
+    ) -> LocalBoxFuture<'a, Result<Next, Error>> {
+        match entry.typed() {
+            Ok(object) => Box::pin(Controller::reconcile(self, object, cx)),
+            Err(unreadable) => Box::pin(self.unreadable(unreadable, cx)),
+        }
+    }
+
+    fn cleanup<'a>(
+        &'a self,
+        entry: Entry,
+        cx: &'a Context,
+    ) -> LocalBoxFuture<'a, Result<Next, Error>> {
+        match entry.typed() {
+            Ok(object) => Box::pin(Controller::cleanup(self, object, cx)),
+            // Nothing has been cleaned up, so the finalizer must stay.
+            Err(unreadable) => Box::pin(async { Err(Error::terminal(unreadable)) }),
+        }
+    }
+
+    fn gone<'a>(&'a self, id: Id, cx: &'a Context) -> LocalBoxFuture<'a, Result<(), Error>> {
+        Box::pin(async move { Controller::gone(self, &Key::from_id(id), cx).await })
+    }
+}

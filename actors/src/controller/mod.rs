@@ -1,0 +1,96 @@
+//! Controllers: what an author writes, and the actor that runs it.
+
+mod actor;
+mod context;
+mod handles;
+mod installer;
+mod instance;
+mod job;
+mod outcome;
+mod post;
+mod setup;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+
+use kube::core::ObjectMeta;
+use troupe_config::AnySetting;
+
+pub use self::{
+    context::Context,
+    handles::{Editor, Index, RawClient, Reader, Recorder, StatusWriter, Writer},
+    outcome::{Error, Next},
+    setup::Setup,
+};
+pub(crate) use self::{
+    instance::{Declarations, Inputs, Role},
+    post::Post,
+};
+use crate::{
+    key::Key,
+    view::{Unreadable, View},
+};
+
+/// An object with this annotation set to `"true"` is not reconciled, nor cleaned up.
+pub const PAUSED_ANNOTATION: &str = "troupe.dev/paused";
+
+/// Whether an object is paused by [`PAUSED_ANNOTATION`].
+pub fn is_paused(meta: &ObjectMeta) -> bool {
+    meta.annotations
+        .as_ref()
+        .and_then(|all| all.get(PAUSED_ANNOTATION))
+        .is_some_and(|value| value == "true")
+}
+
+/// Brings the objects of one kind to the state that they ask for.
+///
+/// A controller has a thread to itself, so neither it nor its futures need be `Send`. Its reconciles
+/// take turns on that thread at each `await`, and no two have the same key. They run only while this
+/// replica leads and the controller's caches are synced, and may be cancelled at any `await`.
+///
+/// Caches can be stale. Before a step that destroys or restarts something, confirm its inputs with
+/// [`Reader::live`].
+#[allow(
+    async_fn_in_trait,
+    reason = "the futures stay on one thread, so no `Send` bound is wanted"
+)]
+pub trait Controller: Sized + 'static {
+    /// The kind that is reconciled, as the view to read it by.
+    type Object: View;
+
+    /// The name in `--controllers` and in logs: lower-case letters, digits and dashes.
+    const NAME: &'static str;
+
+    /// The controller's own flags. Read them with [`Setup::setting`].
+    const SETTINGS: &'static [&'static dyn AnySetting] = &[];
+
+    /// Declares all that the controller reads and writes, and builds it from the handles that this gives.
+    ///
+    /// It does no I/O, and must declare the same each time: it also runs to derive RBAC rules and
+    /// CRDs, and again after every panic.
+    fn setup(s: &mut Setup<Self>) -> Self;
+
+    /// Moves the world towards what `object` asks for. A panic here fails this key alone.
+    async fn reconcile(&self, object: Arc<Self::Object>, cx: &Context) -> Result<Next, Error>;
+
+    /// Takes the place of `reconcile` for an object that does not decode.
+    async fn unreadable(&self, object: Arc<Unreadable>, _cx: &Context) -> Result<Next, Error> {
+        Err(Error::terminal(object))
+    }
+
+    /// Takes the place of `reconcile` for an object that is being deleted, if [`Setup::finalizer`] was
+    /// declared. The finalizer is removed when this returns [`Next::Done`].
+    async fn cleanup(&self, _object: Arc<Self::Object>, _cx: &Context) -> Result<Next, Error> {
+        Ok(Next::Done)
+    }
+
+    /// Called when an object has gone, before any namesake is reconciled, and whenever a key without
+    /// an object is woken. So it may be called more than once. An error is retried as in `reconcile`.
+    ///
+    /// A deletion while this process did not lead may go unreported. What must not be missed belongs
+    /// in [`cleanup`](Self::cleanup).
+    async fn gone(&self, _key: &Key<Self::Object>, _cx: &Context) -> Result<(), Error> {
+        Ok(())
+    }
+}

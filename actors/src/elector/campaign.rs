@@ -1,0 +1,303 @@
+//! Reading, taking, renewing and releasing the Lease.
+
+use std::{sync::Arc, time::Duration};
+
+use futures::future::OptionFuture;
+use k8s_openapi::{api::coordination::v1::Lease, jiff::Timestamp};
+use kube::Resource;
+use tokio::time::{Instant, sleep, sleep_until, timeout};
+
+use super::{Seat, candidate::Candidate};
+use crate::{
+    client::{Api, RequestError, Term, Transport},
+    controller::Recorder,
+    informer::Cache,
+    kind::Kind,
+    monitor::Happening,
+};
+
+/// Short, so that work resumes soon after the API server does.
+const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(400);
+const PAUSE_AFTER_CONFLICT: Duration = Duration::from_millis(20);
+/// How long writes that are on the wire may delay the release.
+const DRAIN: Duration = Duration::from_secs(1);
+/// How long the Event of a resignation may delay it.
+const FAREWELL: Duration = Duration::from_millis(100);
+const RELEASE_ATTEMPTS: usize = 3;
+
+pub(super) struct Campaign {
+    seat: Arc<Seat>,
+    candidate: Candidate,
+    transport: Transport,
+    kind: Kind,
+    /// The watch on the Lease. It can stall, so it only ever says when to read.
+    watched: Arc<Cache>,
+    term: Option<Term>,
+    renew_at: Instant,
+}
+
+impl Campaign {
+    pub(super) fn new(seat: Arc<Seat>, watched: Arc<Cache>) -> Self {
+        Self {
+            candidate: Candidate::new(
+                seat.identity.clone(),
+                seat.lease.clone(),
+                seat.election.lease_duration,
+            ),
+            transport: Transport::new(seat.endpoint.clone(), Term::endless()),
+            kind: Kind::of::<Lease>(),
+            watched,
+            term: None,
+            renew_at: Instant::now(),
+            seat,
+        }
+    }
+
+    /// Runs for the Lease, and keeps it, until this future is dropped.
+    pub(super) async fn run(&mut self) {
+        loop {
+            let term = self.term.clone();
+            if term.is_none() {
+                let Seat {
+                    identity,
+                    lease,
+                    monitor,
+                    ..
+                } = &*self.seat;
+                monitor.record(Happening::StandingBy { identity, lease });
+            }
+            // The deadline does not wait for a request that hangs.
+            tokio::select! {
+                biased;
+                Some(()) = OptionFuture::from(term.as_ref().map(Term::expired)) => {
+                    self.step_down("the Lease was not renewed in time");
+                }
+                () = self.until_the_term_changes() => {}
+            }
+        }
+    }
+
+    async fn until_the_term_changes(&mut self) {
+        let (term, mut in_doubt) = (self.term.clone(), false);
+        loop {
+            let watched = self.watched_version();
+            // A leader renews from the record that it wrote last, and saves the read.
+            let next = self.round(in_doubt || term.is_none()).await;
+            if self.term != term {
+                return;
+            }
+            in_doubt = match next {
+                Ok(next) => self.wait(next, watched).await,
+                Err(error) if error.is_conflict() || error.is_already_exists() => {
+                    sleep(PAUSE_AFTER_CONFLICT).await;
+                    true
+                }
+                Err(error) => {
+                    self.seat.monitor.record(Happening::LeaseFailed(&error));
+                    sleep(PAUSE_AFTER_FAILURE.min(self.seat.election.retry_period)).await;
+                    true
+                }
+            };
+        }
+    }
+
+    /// Bids if that is allowed and due, and says when to look again.
+    async fn round(&mut self, read_first: bool) -> Result<Instant, RequestError> {
+        let period = self.seat.election.retry_period;
+        if read_first {
+            self.read().await?;
+        }
+        let now = Instant::now();
+        if self.term.is_some() && !self.candidate.holds() {
+            self.step_down(if self.candidate.lease().is_some() {
+                "the Lease was taken"
+            } else {
+                "the Lease was deleted"
+            });
+            return Ok(now);
+        }
+        if let Some(expiry) = self.candidate.must_wait_until(now) {
+            return Ok(expiry.min(now + period.mul_f64(1.2 + fastrand::f64())));
+        }
+        if self.term.is_none() || now >= self.renew_at {
+            let bid = self.candidate.bid(Timestamp::now());
+            self.write(&bid).await?;
+            // Counted from before the sending: nobody can have seen the record any earlier.
+            self.lead_until(now + self.seat.election.renew_deadline);
+            self.renew_at = now + period;
+        }
+        Ok(self.renew_at)
+    }
+
+    /// Sleeps until `next`, or returns true as soon as the watch shows a record that we have not read.
+    async fn wait(&self, next: Instant, watched_before: Option<String>) -> bool {
+        let known = self
+            .candidate
+            .lease()
+            .and_then(|lease| lease.metadata.resource_version.clone());
+        let news = self.watched.until(|_| {
+            let watched = self.watched_version();
+            watched != watched_before && watched != known
+        });
+        tokio::select! {
+            () = news => true,
+            () = sleep_until(next) => false,
+        }
+    }
+
+    fn watched_version(&self) -> Option<String> {
+        self.watched
+            .store()
+            .get(&self.seat.lease)?
+            .meta()
+            .resource_version
+            .clone()
+    }
+
+    fn lead_until(&mut self, deadline: Instant) {
+        match &self.term {
+            _ if !self.candidate.holds() => {}
+            // If it has just run out, `run` is about to notice.
+            Some(term) => _ = term.extend(deadline),
+            None if Instant::now() < deadline => {
+                let term = self.term.insert(Term::until(deadline)).clone();
+                self.seat.monitor.record(Happening::Leading {
+                    identity: &self.seat.identity,
+                });
+                self.seat.announcer.send_replace(Some(term.clone()));
+                self.watched.hurry();
+                actix::spawn(self.event(
+                    "became leader",
+                    Transport::new(self.seat.endpoint.clone(), term),
+                ));
+            }
+            None => {}
+        }
+    }
+
+    /// Shuts the fence, and has the controllers cancel their work.
+    fn step_down(&mut self, reason: &str) -> Option<Term> {
+        let term = self.term.take()?;
+        term.shut();
+        self.seat.announcer.send_replace(None);
+        self.seat
+            .monitor
+            .record(Happening::StoppedLeading { reason });
+        Some(term)
+    }
+
+    /// Ends the term and frees the Lease, so that a standby need not wait for it to expire.
+    pub(super) async fn resign(&mut self) {
+        let was_leading = self.is_leading();
+        if let Some(term) = self.step_down("shutting down") {
+            // A replica that may have lost the Lease writes nothing, not even this.
+            let farewell = was_leading.then(|| {
+                timeout(
+                    FAREWELL,
+                    self.event("stopped leading", self.transport.clone()),
+                )
+            });
+            _ = tokio::join!(timeout(DRAIN, term.drained()), OptionFuture::from(farewell));
+        }
+        for _ in 0..RELEASE_ATTEMPTS {
+            match self.release().await {
+                Ok(()) => return,
+                // A renewal that was in flight has landed.
+                Err(error) if error.is_conflict() => {}
+                Err(error) => self.seat.monitor.record(Happening::LeaseFailed(&error)),
+            }
+        }
+    }
+
+    async fn release(&mut self) -> Result<(), RequestError> {
+        if self.candidate.has_claim() {
+            self.read().await?;
+        }
+        if let Some(release) = self.candidate.release(Timestamp::now()) {
+            self.write(&release).await?;
+            self.seat.monitor.record(Happening::LeaseReleased);
+        }
+        Ok(())
+    }
+
+    async fn read(&mut self) -> Result<(), RequestError> {
+        let lease = self
+            .bounded("get", self.api().get(&self.seat.lease))
+            .await?;
+        let before = self.candidate.holder().map(str::to_owned);
+        self.observe(lease);
+        if let Some(holder) = self.candidate.holder()
+            && Some(holder) != before.as_deref()
+            && holder != self.seat.identity
+        {
+            self.seat.monitor.record(Happening::NewHolder { holder });
+        }
+        Ok(())
+    }
+
+    /// An update carries the UID and version that were read, so it fails if anybody came between.
+    async fn write(&mut self, lease: &Lease) -> Result<(), RequestError> {
+        let (api, id) = (self.api(), &self.seat.lease);
+        let reply = match lease.metadata.resource_version {
+            Some(_) => self.bounded("update", api.replace(id, None, lease)).await?,
+            None => self.bounded("create", api.create(id, lease)).await?,
+        };
+        let stored = api.decode("update", id, &reply)?;
+        self.observe(Some(stored));
+        Ok(())
+    }
+
+    fn observe(&mut self, lease: Option<Lease>) {
+        self.candidate
+            .observe(lease, self.is_leading(), Instant::now());
+    }
+
+    /// Gives up on a request early enough to try again before the renew deadline.
+    async fn bounded<T>(
+        &self,
+        verb: &'static str,
+        request: impl Future<Output = Result<T, RequestError>>,
+    ) -> Result<T, RequestError> {
+        let limit = (self.seat.election.renew_deadline / 2).max(Duration::from_secs(1));
+        timeout(limit, request).await.unwrap_or_else(|_| {
+            self.transport.reconnect();
+            Err(self.api().failure(
+                verb,
+                self.seat.lease.as_str(),
+                format!("no answer within {limit:?}"),
+            ))
+        })
+    }
+
+    fn event(&self, what: &str, transport: Transport) -> impl Future<Output = ()> + use<> {
+        let recorder = Recorder::new(&self.seat.program, self.seat.monitor.clone());
+        let about = self
+            .candidate
+            .lease()
+            .map(|lease| lease.object_ref(&()))
+            .unwrap_or_default();
+        let message = format!("{} {what}", self.seat.identity);
+        async move {
+            recorder
+                .record(&transport, &about, "Normal", "LeaderElection", &message)
+                .await
+        }
+    }
+
+    fn is_leading(&self) -> bool {
+        self.term.as_ref().is_some_and(Term::is_open)
+    }
+
+    fn api(&self) -> Api<'_> {
+        Api {
+            transport: &self.transport,
+            kind: &self.kind,
+        }
+    }
+}
+
+impl Drop for Campaign {
+    fn drop(&mut self) {
+        self.step_down("the elector stopped");
+    }
+}

@@ -1,0 +1,126 @@
+//! The elector: the actor that competes for the Lease, and opens and shuts the fence.
+//!
+//! **Guaranteed.** A term ends at the renew deadline after the last successful renewal was *sent*. No
+//! other candidate that follows the rules takes the Lease before then, unless its clock runs faster
+//! than ours by more than the ratio of the lease duration to the renew deadline.
+//!
+//! **Not guaranteed.** Anything about a request that is already on the wire, or that the holder notices
+//! at once when somebody rewrites the Lease against the rules.
+
+mod campaign;
+mod candidate;
+mod leadership;
+#[cfg(test)]
+mod tests;
+
+use std::{sync::Arc, time::Duration};
+
+use actix::{Actor, ActorContext, ActorFutureExt, AsyncContext, Context, Handler, WrapFuture};
+use k8s_openapi::api::coordination::v1::Lease;
+use tokio_util::sync::CancellationToken;
+use troupe_config::Election;
+
+use self::campaign::Campaign;
+pub(crate) use self::leadership::{Announcer, Leadership};
+use crate::{
+    client::{Endpoint, Term, Transport},
+    controller::Recorder,
+    informer::{Cache, Feed, Selector},
+    key::Id,
+    kind::Kind,
+    monitor::Monitor,
+    rbac::Rule,
+    supervisor::Stop,
+};
+
+/// What a process competes for, and as whom.
+pub(crate) struct Seat {
+    pub(crate) program: String,
+    pub(crate) identity: String,
+    pub(crate) lease: Id,
+    pub(crate) election: Election,
+    pub(crate) endpoint: Arc<Endpoint>,
+    pub(crate) announcer: Announcer,
+    pub(crate) monitor: Monitor,
+}
+
+impl Seat {
+    /// `hostname_uuid`, as client-go's users have it. Two processes with one identity would both lead.
+    pub(crate) fn new_identity() -> String {
+        format!(
+            "{}_{}",
+            gethostname::gethostname().to_string_lossy(),
+            uuid::Uuid::new_v4()
+        )
+    }
+
+    /// The rights that an election takes in the Lease's namespace.
+    pub(crate) fn rules() -> [Rule; 2] {
+        [
+            Rule::on(
+                &Kind::of::<Lease>(),
+                &["get", "list", "watch", "create", "update"],
+            ),
+            Recorder::rule(),
+        ]
+    }
+}
+
+pub(crate) struct Elector {
+    seat: Arc<Seat>,
+    resign: CancellationToken,
+}
+
+impl Elector {
+    /// How long a resignation may take. After that the Lease is left to expire.
+    pub(crate) const ALLOWANCE: Duration = Duration::from_secs(10);
+
+    pub(crate) fn new(seat: Arc<Seat>) -> Self {
+        Self {
+            seat,
+            resign: CancellationToken::new(),
+        }
+    }
+}
+
+impl Actor for Elector {
+    type Context = Context<Self>;
+
+    fn started(&mut self, ctx: &mut Context<Self>) {
+        let Seat {
+            lease,
+            endpoint,
+            monitor,
+            ..
+        } = &*self.seat;
+        let namespace = lease.namespace().map(str::to_owned);
+        let by_name = Selector::fields(format!("metadata.name={}", lease.name()));
+        let cache = Cache::new::<Lease>(by_name, namespace.as_slice(), monitor.clone());
+        let transport = Transport::new(endpoint.clone(), Term::endless());
+        ctx.spawn(
+            Feed {
+                cache: cache.clone(),
+                namespace,
+                transport,
+                monitor: monitor.clone(),
+            }
+            .run()
+            .into_actor(self),
+        );
+
+        let (mut campaign, resign) = (Campaign::new(self.seat.clone(), cache), self.resign.clone());
+        let career = async move {
+            resign.run_until_cancelled(campaign.run()).await;
+            campaign.resign().await;
+        };
+        ctx.spawn(career.into_actor(self).map(|(), _, ctx| ctx.stop()));
+    }
+}
+
+impl Handler<Stop> for Elector {
+    type Result = ();
+
+    fn handle(&mut self, Stop: Stop, _: &mut Context<Self>) {
+        self.resign.cancel();
+    }
+}

@@ -1,0 +1,63 @@
+//! What an informer broadcasts.
+
+use std::{any::TypeId, sync::Arc};
+
+use super::{Entry, Stamp};
+use crate::{key::Id, view::View};
+
+/// A change of one object. An object that replaces a namesake is a `Deleted` and then an `Added`.
+#[derive(Debug)]
+pub enum Event<K> {
+    /// The object was created, or came into the watch's selector.
+    Added(Arc<K>),
+    /// The object's view changed.
+    Updated {
+        /// As it was.
+        old: Arc<K>,
+        /// As it is.
+        new: Arc<K>,
+    },
+    /// The object was deleted, or left the watch's selector. This is the last state that was cached.
+    Deleted(Arc<K>),
+}
+
+impl<K> Event<K> {
+    /// The states that the event carries, the older first. Most mappings need to look at each.
+    pub fn objects(&self) -> impl Iterator<Item = &Arc<K>> {
+        let (first, second) = match self {
+            Self::Added(only) | Self::Deleted(only) => (only, None),
+            Self::Updated { old, new } => (old, Some(new)),
+        };
+        std::iter::once(first).chain(second)
+    }
+}
+
+/// An [`Event`] on its way through an inbox, where every view travels alike.
+#[derive(Clone)]
+pub(crate) struct Change {
+    pub(crate) view: TypeId,
+    pub(crate) id: Id,
+    pub(crate) old: Option<Entry>,
+    pub(crate) new: Option<Entry>,
+}
+
+impl Change {
+    pub(crate) fn entries(&self) -> impl Iterator<Item = &Entry> {
+        self.old.iter().chain(&self.new)
+    }
+
+    pub(crate) fn stamp(&self) -> Option<Stamp> {
+        let stored = self.new.as_ref().map(|new| Stamp::stored(new.meta()));
+        stored.or_else(|| Some(Stamp::deleted(self.old.as_ref()?.meta())))
+    }
+
+    /// `None` if either state is unreadable.
+    pub(crate) fn typed<K: View>(&self) -> Option<Event<K>> {
+        let typed = |entry: &Option<Entry>| entry.clone().map(Entry::typed).transpose().ok();
+        match (typed(&self.old)?, typed(&self.new)?) {
+            (Some(old), Some(new)) => Some(Event::Updated { old, new }),
+            (None, new) => new.map(Event::Added),
+            (old, None) => old.map(Event::Deleted),
+        }
+    }
+}

@@ -1,0 +1,79 @@
+//! A controller's mailbox: a bounded inbox of changes and a queue of keys. Both outlive the actor.
+//!
+//! **Guaranteed.** A waiting key is held once. A key is with one worker at most, and runs once more if
+//! it changed meanwhile. A failing key backs off alone, and is never given up. Fresh changes go ahead
+//! of a backlog, which still gets every eighth turn. Memory follows objects, not events.
+//!
+//! **Not guaranteed.** That every change reaches a mapping: when the inbox overflows, every key is
+//! queued instead.
+
+mod inbox;
+#[cfg(test)]
+mod model;
+mod queue;
+#[cfg(test)]
+mod tests;
+
+use std::collections::HashMap;
+
+use tokio::time::Instant;
+
+#[cfg(test)]
+pub(crate) use self::inbox::CAPACITY;
+pub(crate) use self::{
+    inbox::Inbox,
+    queue::{Cause, Outcome, Queue},
+};
+use crate::{
+    informer::{Cache, Change, Entry, Uid},
+    key::Id,
+};
+
+/// The half of the mailbox that only the controller's thread touches.
+#[derive(Default)]
+pub(crate) struct Mailbox {
+    pub(crate) queue: Queue,
+    /// The objects that the controller has not yet been told are gone.
+    known: HashMap<Id, Uid>,
+}
+
+impl Mailbox {
+    /// Takes note of a change to one of the controller's own objects.
+    pub(crate) fn notice(&mut self, change: &Change) {
+        if let Some(entry) = change.entries().next() {
+            self.remember(&change.id, entry);
+        }
+        if change.new.is_none() {
+            self.queue.pardon(&change.id);
+        }
+    }
+
+    /// Queues every key that is cached or not yet seen to be gone, and returns how many there are.
+    pub(crate) fn recover(&mut self, objects: &Cache, now: Instant) -> usize {
+        for change in objects.replay() {
+            self.notice(&change);
+        }
+        let mut ids: Vec<_> = self.known.keys().cloned().collect();
+        ids.sort_unstable();
+        for id in ids {
+            self.queue.add(id, Cause::Recovery, now);
+        }
+        self.known.len()
+    }
+
+    /// Whether the controller knew another object under the key of this one.
+    pub(crate) fn knew_namesake(&self, id: &Id, current: &Entry) -> bool {
+        self.known
+            .get(id)
+            .is_some_and(|known| *known != current.uid())
+    }
+
+    pub(crate) fn forget(&mut self, id: &Id) {
+        self.known.remove(id);
+    }
+
+    /// A namesake does not displace an object whose loss is still to be reported.
+    pub(crate) fn remember(&mut self, id: &Id, entry: &Entry) {
+        self.known.entry(id.clone()).or_insert_with(|| entry.uid());
+    }
+}

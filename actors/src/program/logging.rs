@@ -1,0 +1,83 @@
+//! Logs, on standard error.
+
+use std::{
+    backtrace::{Backtrace, BacktraceStatus},
+    env,
+    io::{self, IsTerminal},
+};
+
+use tracing_subscriber::{EnvFilter, Layer, fmt, layer::SubscriberExt, util::SubscriberInitExt};
+use troupe_config::{LogFormat, Options};
+
+use super::{Failure, traces::Traces};
+
+/// At `debug` these would drown the rest, and kube would print whole replies, Secrets among them.
+const CHATTY: [&str; 4] = ["hyper_util", "kube_client", "rustls", "tower"];
+
+pub(super) fn start(options: &Options, traces: Option<&Traces>) -> Result<(), Failure> {
+    let terminal = io::stderr().is_terminal();
+    let format = options.log_format.unwrap_or(if terminal {
+        LogFormat::Text
+    } else {
+        LogFormat::Json
+    });
+    // By default a failed write is reported to the same stream, by a macro that panics if that fails too.
+    let logs = fmt::layer()
+        .with_writer(io::stderr)
+        .with_target(false)
+        .log_internal_errors(false);
+    let logs = match format {
+        LogFormat::Json => logs
+            .json()
+            .flatten_event(true)
+            .with_span_list(false)
+            .boxed(),
+        _ => logs
+            .with_ansi(terminal && env::var_os("NO_COLOR").is_none())
+            .boxed(),
+    };
+    let subscriber = tracing_subscriber::registry()
+        .with(logs.with_filter(filter(options)?))
+        .with(traces.map(Traces::layer));
+    // A program that has set up a subscriber of its own keeps it.
+    _ = subscriber.try_init();
+
+    std::panic::set_hook(Box::new(|panic| {
+        let location = panic.location().map(ToString::to_string);
+        let backtrace =
+            Some(Backtrace::capture()).filter(|trace| trace.status() == BacktraceStatus::Captured);
+        let backtrace = backtrace.map(|trace| trace.to_string());
+        tracing::error!(
+            panic = panic.payload_as_str(),
+            location,
+            backtrace,
+            "panicked"
+        );
+    }));
+    for warning in &options.warnings {
+        tracing::warn!(warning, "the configuration may not be what was meant");
+    }
+    Ok(())
+}
+
+fn filter(options: &Options) -> Result<EnvFilter, Failure> {
+    let from_env = || {
+        env::var("RUST_LOG")
+            .ok()
+            .filter(|level| !level.trim().is_empty())
+    };
+    let level = options
+        .log_level
+        .clone()
+        .or_else(from_env)
+        .unwrap_or_else(|| "info".into());
+    let quiet = CHATTY
+        .iter()
+        .filter(|target| !level.contains(**target))
+        .map(|target| format!(",{target}=error"));
+    EnvFilter::try_new(level.clone() + &quiet.collect::<String>()).map_err(|error| {
+        Failure::Usage(format!(
+            "variable RUST_LOG: {level:?} is no log filter: {error}"
+        ))
+    })
+}

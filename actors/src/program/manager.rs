@@ -1,0 +1,225 @@
+//! The `run` command: laying out the actors, and stopping them on a signal.
+
+use std::{fs, io, sync::Arc, time::Duration};
+
+use actix::System;
+use troupe_config::{Election, settings};
+
+use super::{Cast, Failure, logging, probes::Probes, traces::Traces};
+use crate::{
+    client::{Cluster, Endpoint, Rate, Term, Transport},
+    controller::{Inputs, Post},
+    elector::{Elector, Leadership, Seat},
+    informer::{Feed, Informer},
+    key::Id,
+    monitor::Happening,
+    supervisor::{Child, Stop, Supervisor, Threads},
+};
+
+const POD_NAMESPACE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";
+/// For actors with nothing to finish.
+const MOMENT: Duration = Duration::from_secs(1);
+
+pub(super) fn run(cast: Cast) -> Result<(), Failure> {
+    let inputs = cast.inputs.clone();
+    let Inputs {
+        options,
+        config,
+        monitor,
+        ..
+    } = &*inputs;
+    let cluster = Cluster::find(options.kubeconfig.as_deref(), options.context.as_deref())?;
+    let lease = options
+        .election
+        .as_ref()
+        .map(|election| lease(election, &inputs))
+        .transpose()?;
+    let listener = options.health_probe.listen().map_err(|error| {
+        config.invalid(
+            &settings::HEALTH_PROBE_BIND_ADDRESS,
+            format!("cannot listen on {}: {error}", options.health_probe),
+        )
+    })?;
+
+    System::new().block_on(async {
+        let stop_signal = stop_signal().map_err(Failure::other)?;
+        let traces = Traces::from_env(&inputs.owner.program)?;
+        logging::start(options, traces.as_ref())?;
+        monitor.record(Happening::Connecting {
+            context: &cluster.context,
+            server: &cluster.server(),
+        });
+
+        let mut layout = Layout {
+            inputs: inputs.clone(),
+            cluster,
+            threads: Threads::default(),
+        };
+        let stages = layout
+            .stages(cast, lease)
+            .map_err(|error| Failure::other(format!("cannot start a thread: {error}")))?;
+        let supervisor = Supervisor::start(stages, monitor.clone());
+        if let Some(listener) = listener {
+            let listener = listener
+                .set_nonblocking(true)
+                .and_then(|()| tokio::net::TcpListener::from_std(listener));
+            let listener = listener.map_err(Failure::other)?;
+            let address = listener.local_addr().map_err(Failure::other)?.to_string();
+            let probes = Probes {
+                threads: layout.threads,
+                caches: inputs.caches.all(),
+                supervisor: supervisor.clone(),
+            };
+            actix::spawn(probes.serve(listener));
+            monitor.record(Happening::ServingProbes { address: &address });
+        }
+
+        monitor.record(Happening::ShuttingDown {
+            signal: stop_signal.await,
+        });
+        supervisor.send(Stop).await.map_err(Failure::other)?;
+        if let Some(traces) = traces {
+            traces.flush().await;
+        }
+        Ok(())
+    })
+}
+
+fn lease(election: &Election, inputs: &Inputs) -> Result<(Id, Election), Failure> {
+    let of_pod = || {
+        fs::read_to_string(POD_NAMESPACE)
+            .ok()
+            .map(|name| name.trim().to_owned())
+    };
+    let namespace = election.namespace.clone().or_else(of_pod).filter(|name| !name.is_empty()).ok_or_else(|| {
+        let why = "it must be given outside a Pod, since a guess could make a second leader; or use --leader-elect=false";
+        inputs.config.invalid(&settings::LEADER_ELECT_RESOURCE_NAMESPACE, why)
+    })?;
+    Ok((Id::new(Some(&namespace), &election.name), election.clone()))
+}
+
+/// Informers share a thread and a client. Each controller has its own, and so has the elector.
+struct Layout {
+    inputs: Arc<Inputs>,
+    cluster: Cluster,
+    threads: Threads,
+}
+
+impl Layout {
+    /// In the order of starting. The elector stops first, so the fence is shut before anything else ends.
+    fn stages(&mut self, cast: Cast, lease: Option<(Id, Election)>) -> io::Result<Vec<Vec<Child>>> {
+        let (elector, leadership, allowance) = match lease {
+            Some((lease, election)) => {
+                let (elector, leadership) = self.elector(lease, election)?;
+                (vec![elector], leadership, MOMENT)
+            }
+            None => (
+                Vec::new(),
+                Leadership::uncontested(),
+                self.inputs.options.graceful_shutdown_timeout,
+            ),
+        };
+        let mut controllers = Vec::new();
+        for (role, declared) in cast.members {
+            let endpoint = self.endpoint(role.name, self.rate());
+            let post = Post::new(
+                role,
+                &declared,
+                self.inputs.clone(),
+                endpoint,
+                leadership.clone(),
+            );
+            controllers.push(Child::new(
+                role.name.into(),
+                self.threads.spawn(role.name)?,
+                allowance,
+                || post.into_factory(),
+            ));
+        }
+        Ok(vec![self.informers()?, controllers, elector])
+    }
+
+    fn informers(&mut self) -> io::Result<Vec<Child>> {
+        let thread = self.threads.spawn("informers")?;
+        let transport = Transport::new(self.endpoint("informers", self.rate()), Term::endless());
+        let mut informers = Vec::new();
+        for cache in self.inputs.caches.all() {
+            for namespace in cache.namespaces() {
+                let scope = namespace
+                    .as_ref()
+                    .map(|namespace| format!(" in {namespace}"))
+                    .unwrap_or_default();
+                let name = format!("informer of {}{scope}", cache.kind.resource);
+                let monitor = self.inputs.monitor.clone();
+                let feed = Feed {
+                    cache: cache.clone(),
+                    namespace,
+                    transport: transport.clone(),
+                    monitor,
+                };
+                informers.push(Child::new(name, thread.clone(), MOMENT, || {
+                    move || Informer::new(feed.clone())
+                }));
+            }
+        }
+        Ok(informers)
+    }
+
+    fn elector(&mut self, lease: Id, election: Election) -> io::Result<(Child, Leadership)> {
+        let (announcer, leadership) = Leadership::elected();
+        let seat = Arc::new(Seat {
+            program: self.inputs.owner.program.clone(),
+            identity: Seat::new_identity(),
+            lease,
+            election,
+            endpoint: self.endpoint("elector", None),
+            announcer,
+            monitor: self.inputs.monitor.clone(),
+        });
+        let thread = self.threads.spawn("elector")?;
+        Ok((
+            Child::new("elector".into(), thread, Elector::ALLOWANCE, || {
+                move || Elector::new(seat.clone())
+            }),
+            leadership,
+        ))
+    }
+
+    fn endpoint(&self, actor: &str, rate: Option<Rate>) -> Arc<Endpoint> {
+        // The server takes the part before the slash as the field manager.
+        let user_agent = format!(
+            "{}/{} ({actor})",
+            self.inputs.owner.program, self.inputs.owner.version
+        );
+        Endpoint::new(self.cluster.config.clone(), &user_agent, rate)
+    }
+
+    fn rate(&self) -> Option<Rate> {
+        Rate::new(self.inputs.options.qps, self.inputs.options.burst)
+    }
+}
+
+/// Starts listening at once. The future gives the name of the signal that came.
+#[cfg(unix)]
+fn stop_signal() -> io::Result<impl Future<Output = &'static str>> {
+    use tokio::signal::unix::{SignalKind, signal};
+    let (mut terminate, mut interrupt) = (
+        signal(SignalKind::terminate())?,
+        signal(SignalKind::interrupt())?,
+    );
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => "SIGTERM",
+            _ = interrupt.recv() => "SIGINT",
+        }
+    })
+}
+
+#[cfg(not(unix))]
+fn stop_signal() -> io::Result<impl Future<Output = &'static str>> {
+    Ok(async {
+        tokio::signal::ctrl_c()
+            .await
+            .map_or("an error", |()| "Ctrl-C")
+    })
+}

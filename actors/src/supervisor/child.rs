@@ -1,0 +1,76 @@
+//! A supervised actor: its description, and one run of it.
+
+use std::{pin::pin, time::Duration};
+
+use actix::{Actor, ArbiterHandle, Context, Handler, Message};
+use futures::future::LocalBoxFuture;
+use tokio_util::sync::CancellationToken;
+
+use crate::panics;
+
+/// Asks an actor to wind up and stop.
+pub(crate) struct Stop;
+
+impl Message for Stop {
+    type Result = ();
+}
+
+/// Builds the actor afresh and runs it until it stops or panics. The token asks it to stop.
+pub(super) type Life =
+    Box<dyn FnMut(CancellationToken) -> LocalBoxFuture<'static, Result<(), String>>>;
+
+pub(crate) struct Child {
+    pub(super) name: String,
+    pub(super) thread: ArbiterHandle,
+    /// How long it may take to stop.
+    pub(super) allowance: Duration,
+    pub(super) prepare: Box<dyn FnOnce() -> Life + Send>,
+}
+
+impl Child {
+    /// `prepare` runs once, on `thread`, and returns the function that builds the actor. What that
+    /// function holds outlives every crash, and need not be `Send`.
+    pub(crate) fn new<A, Build>(
+        name: String,
+        thread: ArbiterHandle,
+        allowance: Duration,
+        prepare: impl FnOnce() -> Build + Send + 'static,
+    ) -> Self
+    where
+        A: Actor<Context = Context<A>> + Handler<Stop>,
+        Build: FnMut() -> A + 'static,
+    {
+        let prepare = Box::new(|| -> Life {
+            let mut build = prepare();
+            Box::new(move |stop| Box::pin(live(panics::catch(&mut build), stop)))
+        });
+        Self {
+            name,
+            thread,
+            allowance,
+            prepare,
+        }
+    }
+}
+
+/// `actix::Supervisor` is no use here: it does not survive a panic, and keeps the actor's state.
+async fn live<A>(actor: Result<A, String>, stop: CancellationToken) -> Result<(), String>
+where
+    A: Actor<Context = Context<A>> + Handler<Stop>,
+{
+    let mut running = Context::new().into_future(actor?);
+    let address = running.address();
+    let ended = {
+        // Borrowed, so that it is not dropped while a panic unwinds: dropping polls the actor once
+        // more, and a second panic then would abort the process.
+        let mut ending = pin!(panics::catch_async(&mut running));
+        match stop.run_until_cancelled(&mut ending).await {
+            Some(ended) => ended,
+            None => {
+                address.do_send(Stop);
+                ending.await
+            }
+        }
+    };
+    ended.and(panics::catch(|| drop(running)))
+}

@@ -1,0 +1,44 @@
+//! One child's recent crashes, and what follows from them.
+
+use std::{collections::VecDeque, time::Duration};
+
+use tokio::time::Instant;
+
+use crate::retry::Backoff;
+
+pub(super) const FIRST_DELAY: Duration = Duration::from_millis(100);
+pub(super) const LONGEST_DELAY: Duration = Duration::from_secs(30);
+/// A child that has run this long without a crash has a clean record.
+pub(super) const WINDOW: Duration = Duration::from_secs(60);
+const TOLERATED: usize = 5;
+
+pub(super) struct Crashes {
+    recent: VecDeque<Instant>,
+    backoff: Backoff,
+    degraded: bool,
+}
+
+impl Default for Crashes {
+    fn default() -> Self {
+        Self {
+            recent: VecDeque::new(),
+            backoff: Backoff::new(FIRST_DELAY, LONGEST_DELAY),
+            degraded: false,
+        }
+    }
+}
+
+impl Crashes {
+    /// Records a crash, and says how long to wait before the restart.
+    pub(super) fn record(&mut self, now: Instant) -> Duration {
+        self.recent.retain(|&crash| now - crash < WINDOW);
+        self.recent.push_back(now);
+        // It stays set: the growing delay alone would bring the rate under the limit.
+        self.degraded |= self.recent.len() > TOLERATED;
+        self.backoff.next()
+    }
+
+    pub(super) fn is_degraded(&self) -> bool {
+        self.degraded
+    }
+}

@@ -1,0 +1,145 @@
+//! Views: the Rust types through which a controller reads a kind.
+
+use std::{any::TypeId, borrow::Cow, fmt, marker::PhantomData, sync::Arc};
+
+use kube::{
+    Resource,
+    core::{NamespaceResourceScope, ObjectMeta},
+};
+use serde::{Deserialize, de::DeserializeOwned};
+
+use crate::panics;
+
+/// A type that an object can be read as.
+///
+/// A cache keeps only the fields that its view has, less `managedFields`, and an update that leaves
+/// the view equal (its `resourceVersion` aside) wakes nobody. Every type of `k8s-openapi` is a view.
+/// A slimmer one takes three lines:
+///
+/// ```
+/// use k8s_openapi::api::core::v1::{Node, NodeSpec};
+/// use kube::core::ObjectMeta;
+///
+/// /// A node without its status, so that a heartbeat is no event.
+/// #[derive(kube::Resource, serde::Deserialize, PartialEq)]
+/// #[resource(inherit = Node)]
+/// struct QuietNode {
+///     metadata: ObjectMeta,
+///     spec: NodeSpec,
+/// }
+/// ```
+pub trait View:
+    Resource<DynamicType = (), Scope: 'static> + DeserializeOwned + PartialEq + Send + Sync + 'static
+{
+}
+
+impl<K> View for K where
+    K: Resource<DynamicType = (), Scope: 'static>
+        + DeserializeOwned
+        + PartialEq
+        + Send
+        + Sync
+        + 'static
+{
+}
+
+pub(crate) fn is_namespaced<K: View>() -> bool {
+    TypeId::of::<K::Scope>() == TypeId::of::<NamespaceResourceScope>()
+}
+
+/// What a cache holds under one key.
+pub type Cached<K> = Result<Arc<K>, Arc<Unreadable>>;
+
+/// An object that exists but does not decode as its view. It must not be taken for gone.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("the object cannot be read: {reason}")]
+#[non_exhaustive]
+pub struct Unreadable {
+    /// The object's metadata.
+    pub metadata: ObjectMeta,
+    /// What the decoder said.
+    pub reason: String,
+}
+
+impl Unreadable {
+    /// An object with this metadata that could not be read for this reason.
+    pub fn new(metadata: ObjectMeta, reason: impl Into<String>) -> Self {
+        Self {
+            metadata,
+            reason: reason.into(),
+        }
+    }
+}
+
+/// Any object's metadata, and nothing else.
+#[derive(Deserialize)]
+pub(crate) struct Header {
+    pub(crate) metadata: ObjectMeta,
+}
+
+/// Decodes one object. The outer error means that not even its metadata could be read.
+pub(crate) fn decode<T: DeserializeOwned>(json: &str) -> serde_json::Result<Result<T, Unreadable>> {
+    let reason = match panics::catch(|| serde_json::from_str(json)) {
+        Ok(Ok(object)) => return Ok(Ok(object)),
+        Ok(Err(error)) => error.to_string(),
+        Err(panic) => format!("decoding panicked: {panic}"),
+    };
+    let Header { mut metadata } = serde_json::from_str(json)?;
+    metadata.managed_fields = None;
+    Ok(Err(Unreadable { metadata, reason }))
+}
+
+/// The view of kind `K` that has metadata alone. The API server sends nothing else for it.
+#[derive(Deserialize)]
+#[serde(bound = "")]
+pub struct Metadata<K> {
+    /// The object's metadata.
+    pub metadata: ObjectMeta,
+    #[serde(skip)]
+    kind: PhantomData<fn() -> K>,
+}
+
+impl<K> PartialEq for Metadata<K> {
+    fn eq(&self, other: &Self) -> bool {
+        self.metadata == other.metadata
+    }
+}
+
+impl<K> fmt::Debug for Metadata<K> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.metadata.fmt(f)
+    }
+}
+
+impl<K: Resource<DynamicType = ()>> Resource for Metadata<K> {
+    type DynamicType = ();
+    type Scope = K::Scope;
+
+    fn kind(dynamic: &()) -> Cow<'_, str> {
+        K::kind(dynamic)
+    }
+
+    fn group(dynamic: &()) -> Cow<'_, str> {
+        K::group(dynamic)
+    }
+
+    fn version(dynamic: &()) -> Cow<'_, str> {
+        K::version(dynamic)
+    }
+
+    fn plural(dynamic: &()) -> Cow<'_, str> {
+        K::plural(dynamic)
+    }
+
+    fn metadata_api() -> bool {
+        true
+    }
+
+    fn meta(&self) -> &ObjectMeta {
+        &self.metadata
+    }
+
+    fn meta_mut(&mut self) -> &mut ObjectMeta {
+        &mut self.metadata
+    }
+}
