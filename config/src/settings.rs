@@ -33,7 +33,7 @@ settings! {
     INSTALL_CRDS: bool = "install-crds", "true",
         "Create the controllers' CRDs, and upgrade those that this program installed";
     KUBE_API_QPS: f64 = "kube-api-qps", "0",
-        "The limit on requests a second to the API server; 0 is none";
+        "The limit on requests a second, for each controller and for the informers, never for the Lease; 0 is none";
     KUBE_API_BURST: u32 = "kube-api-burst", "30",
         "How many requests may go at once before that limit applies";
     LEADER_ELECT: bool = "leader-elect", "true",

@@ -1,6 +1,6 @@
 //! Why a CRD is not usable.
 
-use std::error::Error;
+use crate::text::explain;
 
 /// A failed installation. All causes can pass, so each is worth another try.
 #[derive(Debug, thiserror::Error)]
@@ -32,16 +32,9 @@ pub(super) enum Cause {
 
 impl Cause {
     pub(super) fn request(verb: &'static str, error: &kube::Error) -> Self {
-        let why = match error {
-            kube::Error::Api(status) => status.message.clone(),
-            // The outer layers say only "service error".
-            other => std::iter::successors(Some(other as &dyn Error), |error| (*error).source())
-                .last()
-                .map_or_else(String::new, ToString::to_string),
-        };
         Self::Request {
             verb,
-            why: why.replace(char::is_control, " "),
+            why: explain(error),
         }
     }
 }

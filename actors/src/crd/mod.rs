@@ -109,6 +109,12 @@ impl From<CustomResourceDefinition> for Crd {
     }
 }
 
+impl From<Crd> for CustomResourceDefinition {
+    fn from(crd: Crd) -> Self {
+        crd.0
+    }
+}
+
 fn annotation<'a>(metadata: &'a ObjectMeta, key: &str) -> Option<&'a str> {
     metadata.annotations.as_ref()?.get(key).map(String::as_str)
 }

@@ -1,0 +1,3 @@
+//! The controllers, a folder each. None imports another.
+
+pub(crate) mod establishing;
