@@ -3,13 +3,15 @@
 use std::{
     env, fs,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 
-use super::{Endpoint, Term, Transport, endpoint::Credentials};
+use super::{Endpoint, Keyring, Term, Transport, keyring::Credentials};
 use crate::text::explain;
 
+const POD: &str = "the Pod's service account";
 const LARGEST_KUBECONFIG: u64 = 16 << 20;
 
 /// The kubeconfig is missing, cannot be read, or does not lead to a cluster.
@@ -37,13 +39,18 @@ pub fn connect(
     kubeconfig: Option<&Path>,
     context: Option<&str>,
 ) -> Result<kube::Client, ConnectError> {
-    let Cluster { config, .. } = Cluster::find(kubeconfig, context)?;
-    Ok(Transport::new(Endpoint::new(config, program, None), Term::endless()).into_client())
+    let endpoint = Endpoint::new(
+        Cluster::find(kubeconfig, context)?.into_keyring(),
+        program,
+        None,
+    );
+    Ok(Transport::new(endpoint, Term::endless()).into_client())
 }
 
 pub(crate) struct Cluster {
     pub(crate) context: String,
-    pub(crate) config: kube::Config,
+    config: kube::Config,
+    credentials: Option<Credentials>,
 }
 
 impl Cluster {
@@ -53,10 +60,7 @@ impl Cluster {
     ) -> Result<Self, ConnectError> {
         let files = kubeconfig.map_or_else(usual_files, |file| Ok(vec![file.to_owned()]))?;
         let (origin, cluster) = if files.is_empty() {
-            (
-                "the Pod's service account".to_owned(),
-                Self::of_pod(context)?,
-            )
+            (POD.to_owned(), Self::of_pod(context)?)
         } else {
             let origin = describe(&files);
             let cluster = Self::of_kubeconfig(merge(&files)?, context);
@@ -64,9 +68,25 @@ impl Cluster {
             (origin, cluster)
         };
         // Bad keys or a failing exec plugin are reported now, and not by every actor for ever.
-        Credentials::load(&cluster.config)
+        let credentials = Credentials::load(&cluster.config)
             .map_err(|error| ConnectError::new(&origin, explain(&error)))?;
-        Ok(cluster)
+        Ok(Self {
+            credentials: Some(credentials),
+            ..cluster
+        })
+    }
+
+    pub(crate) fn new(context: String, config: kube::Config) -> Self {
+        Self {
+            context,
+            config,
+            credentials: None,
+        }
+    }
+
+    /// Call this on a runtime that no controller can block.
+    pub(crate) fn into_keyring(self) -> Arc<Keyring> {
+        Keyring::new(self.config, self.credentials)
     }
 
     /// The server's URL, without any password that it holds.
@@ -90,12 +110,8 @@ impl Cluster {
             ));
         }
         let config = kube::Config::incluster();
-        let config = config
-            .map_err(|error| ConnectError::new("the Pod's service account", explain(&error)))?;
-        Ok(Self {
-            context: "in-cluster".into(),
-            config,
-        })
+        let config = config.map_err(|error| ConnectError::new(POD, explain(&error)))?;
+        Ok(Self::new("in-cluster".into(), config))
     }
 
     fn of_kubeconfig(kubeconfig: Kubeconfig, context: Option<&str>) -> Result<Self, String> {
@@ -141,7 +157,7 @@ impl Cluster {
                 "the server of context {context:?} must begin with https://"
             ));
         }
-        Ok(Self { context, config })
+        Ok(Self::new(context, config))
     }
 }
 

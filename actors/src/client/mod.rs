@@ -6,13 +6,14 @@ pub(crate) mod crypto;
 mod endpoint;
 mod error;
 mod fence;
+mod keyring;
 mod kubeconfig;
 mod throttle;
 mod transport;
 
 pub(crate) use self::{
-    api::Api, endpoint::Endpoint, fence::Term, kubeconfig::Cluster, throttle::Rate,
-    transport::Transport,
+    api::Api, endpoint::Endpoint, fence::Term, keyring::Keyring, kubeconfig::Cluster,
+    throttle::Rate, transport::Transport,
 };
 pub use self::{
     error::RequestError,

@@ -3,19 +3,25 @@
 use std::{sync::Arc, time::Duration};
 
 use futures::{FutureExt, future::BoxFuture};
-use http::{Request, Response, StatusCode, header::RETRY_AFTER};
+use http::{
+    Request, Response, StatusCode,
+    header::{RETRY_AFTER, USER_AGENT},
+};
 use hyper::body::Incoming;
 use hyper_rustls::HttpsConnector;
 use hyper_util::{
-    client::legacy::Client,
+    client::legacy::{Client, ResponseFuture},
     rt::{TokioExecutor, TokioTimer},
 };
-use kube::client::{Body, ConfigExt};
+use kube::client::{
+    Body,
+    middleware::{BaseUri, BaseUriLayer},
+};
 use parking_lot::Mutex;
 use tokio::time::{sleep, timeout};
-use tower::{BoxError, ServiceBuilder, ServiceExt};
+use tower::{BoxError, Layer, Service};
 
-use super::{Endpoint, Term, connector::Connector, endpoint::Credentials};
+use super::{Endpoint, Term, connector::Connector, keyring::Pass};
 
 /// How long the server may be silent before its connection counts as dead.
 pub(super) const PATIENCE: Duration = Duration::from_secs(40);
@@ -34,10 +40,9 @@ pub(crate) struct Transport {
     pool: Arc<Mutex<Option<Pool>>>,
 }
 
-#[derive(Clone)]
 struct Pool {
-    credentials: Arc<Credentials>,
-    client: Client<HttpsConnector<Connector>, Body>,
+    tls: Arc<rustls::ClientConfig>,
+    client: BaseUri<Client<HttpsConnector<Connector>, Body>>,
 }
 
 impl Transport {
@@ -59,7 +64,7 @@ impl Transport {
 
     /// This transport as kube's client.
     pub(crate) fn into_client(self) -> kube::Client {
-        let namespace = self.endpoint.config.default_namespace.clone();
+        let namespace = self.endpoint.keyring.config.default_namespace.clone();
         let send = move |request| {
             let transport = self.clone();
             async move { transport.send(request).await }
@@ -74,37 +79,36 @@ impl Transport {
 
     /// Repeats a request only if the server certainly did nothing with it: after a 401 or a 429.
     pub(super) async fn send(&self, mut request: Request<Body>) -> Reply {
-        for _ in 0..MOST_RETRIES {
-            let Some(again) = duplicate(&request) else {
-                break;
+        let mut retries = 0;
+        loop {
+            let again = duplicate(&request).filter(|_| retries < MOST_RETRIES);
+            let slot = self.endpoint.throttle.admit().await;
+            let pass = self.endpoint.keyring.pass().await?;
+            let response = self.attempt(&pass, request).await?;
+            drop(slot);
+            let Some(again) = again else {
+                return Ok(response);
             };
-            let pool = self.pool().await?;
-            let response = self.attempt(&pool, request).await?;
             match response.status() {
-                StatusCode::UNAUTHORIZED if self.endpoint.discard(&pool.credentials).await => {
-                    self.reconnect()
-                }
+                StatusCode::UNAUTHORIZED if self.endpoint.keyring.refused(&pass) => {}
                 StatusCode::TOO_MANY_REQUESTS => sleep(retry_after(&response)).await,
                 _ => return Ok(response),
             }
-            request = again;
+            (request, retries) = (again, retries + 1);
         }
-        self.attempt(&self.pool().await?, request).await
     }
 
-    async fn attempt(&self, pool: &Pool, request: Request<Body>) -> Reply {
-        let _slot = self.endpoint.throttle.admit().await;
+    async fn attempt(&self, pass: &Pass, request: Request<Body>) -> Reply {
         self.term.check()?;
         let on_the_wire = if request.method().is_safe() {
             None
         } else {
             Some(self.term.admit_write()?)
         };
-        let reply =
-            timeout(PATIENCE, pool.call(&self.endpoint.config, request)).map(move |reply| {
-                drop(on_the_wire);
-                reply.unwrap_or_else(|_| Err(silence()))
-            });
+        let reply = timeout(PATIENCE, self.call(pass, request)?).map(move |reply| {
+            drop(on_the_wire);
+            reply.map_err(|_| silence())?.map_err(BoxError::from)
+        });
         let reply = SeenThrough {
             reply: Some(reply.boxed()),
             term: &self.term,
@@ -118,35 +122,27 @@ impl Transport {
         reply
     }
 
-    async fn pool(&self) -> Result<Pool, BoxError> {
-        if let Some(pool) = &*self.pool.lock() {
-            return Ok(pool.clone());
-        }
-        let credentials = self.endpoint.credentials().await?;
-        let connector = self.endpoint.connector(&credentials, self.term.clone())?;
-        let client = Client::builder(TokioExecutor::new())
-            .pool_timer(TokioTimer::new())
-            .build(connector);
-        Ok(self
-            .pool
-            .lock()
-            .get_or_insert(Pool {
-                credentials,
-                client,
-            })
-            .clone())
-    }
-}
+    fn call(&self, pass: &Pass, mut request: Request<Body>) -> Result<ResponseFuture, BoxError> {
+        let headers = request.headers_mut();
+        headers.insert(USER_AGENT, self.endpoint.user_agent.clone());
+        headers.extend(pass.headers.clone());
 
-impl Pool {
-    fn call(&self, config: &kube::Config, request: Request<Body>) -> BoxFuture<'static, Reply> {
-        let service = ServiceBuilder::new()
-            .layer(config.base_uri_layer())
-            .option_layer(self.credentials.auth.as_ref())
-            .layer(&self.credentials.headers)
-            .map_err(BoxError::from)
-            .service(self.client.clone());
-        Box::pin(service.oneshot(request))
+        let mut slot = self.pool.lock();
+        let pool = match slot.take().filter(|pool| Arc::ptr_eq(&pool.tls, &pass.tls)) {
+            Some(pool) => pool,
+            None => {
+                let connector = self.endpoint.connector(&pass.tls, self.term.clone())?;
+                let client = Client::builder(TokioExecutor::new())
+                    .pool_timer(TokioTimer::new())
+                    .build(connector);
+                Pool {
+                    tls: pass.tls.clone(),
+                    client: BaseUriLayer::new(self.endpoint.url.clone()).layer(client),
+                }
+            }
+        };
+        // hyper's client is always ready.
+        Ok(slot.insert(pool).client.call(request))
     }
 }
 

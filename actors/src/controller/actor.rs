@@ -340,7 +340,6 @@ impl Actor for ControllerActor {
         // If an actor crashed before this one, its workers and the changes that it was reading went with it.
         self.mailbox.borrow_mut().queue.reclaim();
         self.post.inbox.interrupt();
-        tokio::spawn(self.post.endpoint.clone().warm_up());
         self.listen(self.post.inbox.clone().rings(), ctx, |_, ()| {});
         self.listen(self.post.leadership.changes(), ctx, |_, ()| {});
         self.open_outside_keys(ctx);

@@ -7,7 +7,7 @@ use troupe_config::{Election, settings};
 
 use super::{Cast, Failure, logging, probes::Probes, traces::Traces};
 use crate::{
-    client::{Cluster, Endpoint, Rate, Term, Transport},
+    client::{Cluster, Endpoint, Keyring, Rate, Term, Transport},
     controller::{Inputs, Post},
     elector::{Elector, Leadership, Seat},
     informer::{Feed, Informer},
@@ -52,7 +52,7 @@ pub(super) fn run(cast: Cast) -> Result<(), Failure> {
 
         let mut layout = Layout {
             inputs: inputs.clone(),
-            cluster,
+            keyring: cluster.into_keyring(),
             threads: Threads::default(),
         };
         let stages = layout
@@ -98,10 +98,10 @@ fn lease(election: &Election, inputs: &Inputs) -> Result<(Id, Election), Failure
     Ok((Id::new(Some(&namespace), &election.name), election.clone()))
 }
 
-/// Informers share a thread and a client. Each controller has its own, and so has the elector.
+/// Informers share a thread and connections. Each controller has its own, and so has the elector.
 struct Layout {
     inputs: Arc<Inputs>,
-    cluster: Cluster,
+    keyring: Arc<Keyring>,
     threads: Threads,
 }
 
@@ -191,7 +191,7 @@ impl Layout {
             "{}/{} ({actor})",
             self.inputs.owner.program, self.inputs.owner.version
         );
-        Endpoint::new(self.cluster.config.clone(), &user_agent, rate)
+        Endpoint::new(self.keyring.clone(), &user_agent, rate)
     }
 
     fn rate(&self) -> Option<Rate> {

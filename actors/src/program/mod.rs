@@ -76,6 +76,20 @@ impl Program {
         self
     }
 
+    /// The names of its controllers, in the order in which they were added.
+    pub fn controller_names(&self) -> Vec<&'static str> {
+        self.roles.iter().map(|role| role.name).collect()
+    }
+
+    /// All settings of `run`, for a command that reads the same flags, variables and file.
+    pub fn schema(&self) -> Result<Schema, troupe_config::Error> {
+        let own = self.roles.iter().flat_map(|role| role.settings);
+        Schema::new(
+            self.name,
+            settings::ALL.iter().chain(own).copied().collect(),
+        )
+    }
+
     /// Does what the command line says. Return the result from `main`.
     ///
     /// The status is 0 after a clean stop, 2 for bad usage or configuration, and 1 otherwise.
@@ -92,12 +106,7 @@ impl Program {
 
     fn execute(mut self, args: Vec<OsString>) -> Result<ExitCode, Failure> {
         self.check_names()?;
-        let own = self.roles.iter().flat_map(|role| role.settings);
-        let schema = Schema::new(
-            self.name,
-            settings::ALL.iter().chain(own).copied().collect(),
-        );
-        let schema = schema.map_err(Failure::other)?;
+        let schema = self.schema().map_err(Failure::other)?;
         let mut cli = self.cli(&schema);
         let matches = cli.try_get_matches_from_mut(args)?;
         let Some((command, args)) = matches.subcommand() else {
@@ -128,7 +137,7 @@ impl Program {
             .value_name("SHELL")
             .required(true)
             .value_parser(value_parser!(Shell));
-        let controllers = format!("Controllers: {}", self.names().join(", "));
+        let controllers = format!("Controllers: {}", self.controller_names().join(", "));
         Command::new(self.name)
             .version(self.version)
             .about(self.about)
@@ -153,12 +162,8 @@ impl Program {
             )
     }
 
-    fn names(&self) -> Vec<&'static str> {
-        self.roles.iter().map(|role| role.name).collect()
-    }
-
     fn check_names(&self) -> Result<(), Failure> {
-        let names = self.names();
+        let names = self.controller_names();
         for (index, name) in names.iter().enumerate() {
             let allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
             if !name.starts_with(|c: char| c.is_ascii_lowercase()) || !name.chars().all(allowed) {
@@ -177,7 +182,7 @@ impl Program {
 
     fn cast(&self, schema: &Schema, args: &ArgMatches) -> Result<Cast, Failure> {
         let config = schema.load(args, env::vars_os())?;
-        let options = Options::new(&config, &self.names())?;
+        let options = Options::new(&config, &self.controller_names())?;
         let inputs = Inputs::new(
             Owner {
                 program: self.name.into(),

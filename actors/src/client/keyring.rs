@@ -1,0 +1,145 @@
+//! The credentials for one cluster, which all actors share.
+//!
+//! With a copy for each, an exec plugin would run once for each, and the first OIDC refresh would void
+//! the others' refresh tokens. Refreshing runs on a thread without controllers, so that a blocked one
+//! never holds the credentials' lock.
+
+use std::{sync::Arc, time::Duration};
+
+use futures::future::{BoxFuture, ready};
+use http::{HeaderMap, Request, Response};
+use kube::client::{Body, ConfigExt, middleware::AuthLayer};
+use parking_lot::Mutex;
+use tokio::{runtime::Handle, time::Instant};
+use tower::{BoxError, ServiceBuilder, ServiceExt};
+
+/// How long a pass is used before kube is asked again. It renews tokens well before they expire.
+const PASS_LIFE: Duration = Duration::from_secs(1);
+/// Credentials that the server refuses are loaded afresh, but no more often than this.
+const RELOAD_PAUSE: Duration = Duration::from_secs(1);
+
+pub(crate) struct Keyring {
+    pub(super) config: kube::Config,
+    runtime: Handle,
+    credentials: tokio::sync::Mutex<Option<Credentials>>,
+    latest: Mutex<Latest>,
+}
+
+#[derive(Default)]
+struct Latest {
+    pass: Option<Arc<Pass>>,
+    refused: bool,
+}
+
+/// What a request shows to the server.
+pub(super) struct Pass {
+    pub(super) headers: HeaderMap,
+    /// It is another one after each reload, which tells pools to reconnect.
+    pub(super) tls: Arc<rustls::ClientConfig>,
+    issued: Instant,
+    loaded: Instant,
+}
+
+impl Keyring {
+    /// Refreshing will run on the current runtime. Without `credentials`, the first request loads them.
+    pub(super) fn new(config: kube::Config, credentials: Option<Credentials>) -> Arc<Self> {
+        Arc::new(Self {
+            config,
+            runtime: Handle::current(),
+            credentials: credentials.into(),
+            latest: Mutex::default(),
+        })
+    }
+
+    pub(super) async fn pass(self: &Arc<Self>) -> Result<Arc<Pass>, BoxError> {
+        match self.valid_pass() {
+            Some(pass) => Ok(pass),
+            None => self.runtime.spawn(self.clone().issue()).await?,
+        }
+    }
+
+    /// Takes note of a 401, which is how a rotated file or an exec plugin's expired certificate shows.
+    /// Says whether it is worth trying again with the next pass.
+    pub(super) fn refused(&self, pass: &Pass) -> bool {
+        // Reloading an auth provider would go back to the kubeconfig's refresh token, which may be spent.
+        if pass.loaded.elapsed() < RELOAD_PAUSE || self.config.auth_info.auth_provider.is_some() {
+            return false;
+        }
+        let mut latest = self.latest.lock();
+        latest.refused |= latest
+            .pass
+            .take_if(|latest| Arc::ptr_eq(&latest.tls, &pass.tls))
+            .is_some();
+        true
+    }
+
+    fn valid_pass(&self) -> Option<Arc<Pass>> {
+        self.latest
+            .lock()
+            .pass
+            .clone()
+            .filter(|pass| pass.issued.elapsed() < PASS_LIFE)
+    }
+
+    async fn issue(self: Arc<Self>) -> Result<Arc<Pass>, BoxError> {
+        let mut slot = self.credentials.lock().await;
+        if let Some(pass) = self.valid_pass() {
+            return Ok(pass);
+        }
+        let refused = std::mem::take(&mut self.latest.lock().refused);
+        let credentials = match slot.take().filter(|_| !refused) {
+            Some(credentials) => slot.insert(credentials),
+            None => {
+                let config = self.config.clone();
+                slot.insert(tokio::task::spawn_blocking(move || Credentials::load(&config)).await??)
+            }
+        };
+        let headers = credentials
+            .headers(&self.config)?
+            .await?
+            .into_parts()
+            .0
+            .headers;
+        let pass = Pass {
+            headers,
+            tls: credentials.tls.clone(),
+            issued: Instant::now(),
+            loaded: credentials.loaded,
+        };
+        Ok(self.latest.lock().pass.insert(Arc::new(pass)).clone())
+    }
+}
+
+pub(super) struct Credentials {
+    auth: Option<AuthLayer>,
+    tls: Arc<rustls::ClientConfig>,
+    loaded: Instant,
+}
+
+impl Credentials {
+    /// Reads files, and may run an exec plugin.
+    pub(super) fn load(config: &kube::Config) -> kube::Result<Self> {
+        super::crypto::provider();
+        Ok(Self {
+            auth: config.auth_layer()?,
+            tls: config.rustls_client_config()?.into(),
+            loaded: Instant::now(),
+        })
+    }
+
+    /// kube offers its headers only as layers, so an empty request is sent through them to a mirror.
+    fn headers(
+        &self,
+        config: &kube::Config,
+    ) -> kube::Result<BoxFuture<'static, Result<Response<()>, BoxError>>> {
+        let mirror = ServiceBuilder::new()
+            .option_layer(self.auth.as_ref())
+            .layer(config.extra_headers_layer()?)
+            .service_fn(|request: Request<Body>| {
+                let mut response = Response::new(());
+                *response.headers_mut() = request.into_parts().0.headers;
+                ready(Ok::<_, BoxError>(response))
+            });
+        Ok(Box::pin(mirror.oneshot(Request::new(Body::empty()))))
+    }
+}
