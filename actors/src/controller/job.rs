@@ -34,7 +34,7 @@ impl Job {
             "reconcile",
             controller,
             namespace = id.namespace(),
-            name = id.name()
+            object = id.name()
         );
         let began = Instant::now();
         let work = timeout(self.time_limit, self.call_hooks(cx)).instrument(span);

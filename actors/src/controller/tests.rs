@@ -1,1 +1,344 @@
+//! The controller actor, with caches that the test fills itself and no request ever sent.
 
+use std::{
+    cell::RefCell,
+    collections::BTreeMap,
+    rc::Rc,
+    sync::{Arc, mpsc},
+    time::Duration,
+};
+
+use actix::{Actor, System};
+use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+use kube::{ResourceExt, core::ObjectMeta};
+use parking_lot::Mutex;
+use serde_json::json;
+use tokio::time::{Instant, sleep};
+use troupe_config::{Options, Schema, settings};
+
+use super::{Context, Controller, Error, Index, Inputs, Next, Post, Role, Setup, context::Clients};
+use crate::{
+    client::{Cluster, Endpoint, Term, Transport},
+    crd::Owner,
+    elector::Leadership,
+    informer::{Cache, Phase, Selector, Stamp},
+    key::{Id, Key},
+    mailbox::{CAPACITY, Inbox},
+    supervisor::Threads,
+};
+
+const SECOND: Duration = Duration::from_secs(1);
+
+fn inputs() -> Arc<Inputs> {
+    let schema = Schema::new("test", settings::ALL.to_vec()).unwrap();
+    let config = schema
+        .load(
+            &clap::Command::new("test")
+                .args(schema.args())
+                .get_matches_from(["test"]),
+            [],
+        )
+        .unwrap();
+    let options = Options::new(&config, &["test"]).unwrap();
+    Inputs::new(
+        Owner {
+            program: "test".into(),
+            version: "1.0.0".into(),
+        },
+        config,
+        options,
+    )
+}
+
+fn nowhere() -> Arc<Endpoint> {
+    let cluster = Cluster::new(
+        String::new(),
+        kube::Config::new("http://127.0.0.1:1".parse().unwrap()),
+    );
+    Endpoint::new(cluster.into_keyring(), "test", None)
+}
+
+/// The post of `C`, and its own cache, which is synced.
+fn post<C: Controller>(leadership: Leadership) -> (Post, Arc<Cache>) {
+    let (inputs, role) = (inputs(), Role::of::<C>());
+    let cache = inputs.caches.of::<C::Object>(Selector::default());
+    cache.set_phase(None, Phase::Synced);
+    (
+        Post::new(
+            role,
+            &role.declarations(&inputs).unwrap(),
+            inputs,
+            nowhere(),
+            leadership,
+        ),
+        cache,
+    )
+}
+
+fn put(cache: &Cache, name: &str, value: &str) {
+    let object = json!({ "metadata": { "namespace": "a", "name": name, "uid": name }, "data": { "value": value } });
+    cache.put(&object.to_string()).unwrap();
+}
+
+fn value(map: &ConfigMap) -> String {
+    map.data.as_ref().unwrap()["value"].clone()
+}
+
+/// Mirrors its objects into `MIRROR`, and blocks its thread while `GATE` is locked.
+struct Mirror;
+
+static GATE: Mutex<()> = Mutex::new(());
+static MIRROR: Mutex<BTreeMap<String, String>> = Mutex::new(BTreeMap::new());
+static PROGRESS: Mutex<Option<mpsc::Sender<()>>> = Mutex::new(None);
+
+impl Mirror {
+    fn report() {
+        _ = PROGRESS.lock().as_ref().unwrap().send(());
+    }
+}
+
+impl Controller for Mirror {
+    type Object = ConfigMap;
+    const NAME: &str = "test";
+
+    fn setup(_: &mut Setup<Self>) -> Self {
+        Self
+    }
+
+    async fn reconcile(&self, map: Arc<ConfigMap>, _: &Context) -> Result<Next, Error> {
+        MIRROR.lock().insert(map.name_any(), value(&map));
+        Self::report();
+        drop(GATE.lock());
+        Ok(Next::Done)
+    }
+
+    async fn gone(&self, key: &Key<ConfigMap>, _: &Context) -> Result<(), Error> {
+        MIRROR.lock().remove(key.name());
+        Self::report();
+        Ok(())
+    }
+}
+
+#[test]
+fn a_hundred_thousand_events_at_a_stalled_controller_stay_within_bounds_and_end_right() {
+    System::new().block_on(async {
+        let (progress, progressed) = mpsc::channel();
+        *PROGRESS.lock() = Some(progress);
+        let (post, cache) = post::<Mirror>(Leadership::uncontested());
+        let inbox: Arc<Inbox> = post.inbox.clone();
+        let thread = Threads::default().spawn("mirror").unwrap();
+        let gate = GATE.lock();
+        put(&cache, "doomed", "");
+        thread.spawn_fn(|| _ = post.into_factory()().start());
+        progressed.recv().unwrap();
+
+        let mut fullest = 0;
+        for event in 0..100_000 {
+            put(&cache, &(event % 100).to_string(), &event.to_string());
+            fullest = fullest.max(inbox.len());
+        }
+        cache.remove(&Id::new(Some("a"), "doomed"));
+        assert_eq!(fullest, CAPACITY);
+        drop(gate);
+
+        let expected: BTreeMap<_, _> = (99_900..100_000)
+            .map(|event| ((event % 100).to_string(), event.to_string()))
+            .collect();
+        let mut runs = 0;
+        while *MIRROR.lock() != expected {
+            progressed.recv_timeout(SECOND * 60).unwrap();
+            runs += 1;
+        }
+        assert!(runs <= 101, "{runs} runs for 101 keys");
+        thread.stop();
+    });
+}
+
+thread_local! {
+    static NOTES: RefCell<Vec<String>> = RefCell::default();
+}
+
+fn note(line: impl Into<String>) {
+    NOTES.with_borrow_mut(|notes| notes.push(line.into()));
+}
+
+/// What has been noted since the last call, once the actor has had time for it.
+async fn notes() -> Vec<String> {
+    sleep(SECOND).await;
+    NOTES.take()
+}
+
+/// Does what its object's value says, and notes what it sees.
+struct Scribe {
+    by_value: Index<ConfigMap>,
+    runs: Rc<RefCell<usize>>,
+}
+
+impl Controller for Scribe {
+    type Object = ConfigMap;
+    const NAME: &str = "test";
+
+    fn setup(s: &mut Setup<Self>) -> Self {
+        note("built");
+        s.keys_from(|| {
+            futures::stream::once(async {
+                sleep(SECOND * 100).await;
+                Key::new(Some("a"), "alarm")
+            })
+        });
+        let by_value = s.index(|map: &ConfigMap| {
+            assert_ne!(value(map), "poison");
+            vec![value(map)]
+        });
+        Self {
+            by_value,
+            runs: s.shared(),
+        }
+    }
+
+    async fn reconcile(&self, map: Arc<ConfigMap>, _: &Context) -> Result<Next, Error> {
+        *self.runs.borrow_mut() += 1;
+        match value(&map).as_str() {
+            "panic" => assert!(*self.runs.borrow() > 2),
+            "slow" => sleep(SECOND * 10).await,
+            "again" if *self.runs.borrow() == 1 => return Ok(Next::After(SECOND * 10)),
+            _ => {}
+        }
+        let alike: Vec<_> = self
+            .by_value
+            .get(&value(&map))
+            .iter()
+            .map(|map| map.name_any())
+            .collect();
+        note(format!("{} among {}", map.name_any(), alike.join(",")));
+        Ok(Next::Done)
+    }
+}
+
+fn with_scribe(leadership: Leadership, test: impl AsyncFnOnce(&Cache)) {
+    System::new().block_on(async {
+        tokio::time::pause();
+        let (post, cache) = post::<Scribe>(leadership);
+        let _actor = post.into_factory()().start();
+        notes().await;
+        test(&cache).await;
+    });
+}
+
+#[test]
+fn a_panic_rebuilds_the_controller_while_shared_state_and_running_reconciles_live_on() {
+    with_scribe(Leadership::uncontested(), async |cache| {
+        put(cache, "a", "slow");
+        put(cache, "b", "panic");
+        assert_eq!(notes().await, ["built", "b among b"]);
+        sleep(SECOND * 10).await;
+        assert_eq!(notes().await, ["a among a"]);
+    });
+}
+
+#[test]
+fn an_index_follows_its_cache_and_leaves_out_what_makes_it_panic() {
+    with_scribe(Leadership::uncontested(), async |cache| {
+        [("a", "x"), ("b", "x"), ("c", "poison")]
+            .iter()
+            .for_each(|(name, value)| put(cache, name, value));
+        assert_eq!(notes().await, ["a among a,b", "b among a,b", "c among "]);
+        cache.remove(&Id::new(Some("a"), "a"));
+        put(cache, "b", "y");
+        put(cache, "c", "x");
+        assert_eq!(notes().await, ["b among b", "c among c"]);
+    });
+}
+
+#[test]
+fn a_delay_and_a_key_from_outside_each_bring_a_run() {
+    with_scribe(Leadership::uncontested(), async |cache| {
+        put(cache, "alarm", "again");
+        for (wait, runs) in [(5, 0), (10, 1), (100, 1), (1000, 0)] {
+            sleep(SECOND * wait).await;
+            assert_eq!(notes().await.len(), runs, "after {wait} s more");
+        }
+    });
+}
+
+#[test]
+fn nothing_is_reconciled_while_a_cache_is_not_synced() {
+    with_scribe(Leadership::uncontested(), async |cache| {
+        cache.set_phase(None, Phase::Unsynced);
+        put(cache, "a", "x");
+        assert_eq!(notes().await, [""; 0]);
+        cache.set_phase(None, Phase::Synced);
+        assert_eq!(notes().await, ["a among a"]);
+    });
+}
+
+#[test]
+fn the_end_of_a_term_cancels_reconciles_and_the_next_term_begins_with_every_key() {
+    let (announcer, leadership) = Leadership::elected();
+    with_scribe(leadership, async |cache| {
+        put(cache, "a", "x");
+        put(cache, "b", "slow");
+        assert_eq!(notes().await, [""; 0]);
+        announcer.send_replace(Some(Term::endless()));
+        assert_eq!(notes().await, ["a among a"]);
+
+        announcer.send_replace(None);
+        sleep(SECOND * 20).await;
+        assert_eq!(notes().await, [""; 0]);
+        announcer.send_replace(Some(Term::endless()));
+        sleep(SECOND * 20).await;
+        assert_eq!(notes().await, ["a among a", "b among b"]);
+    });
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_key_waits_until_the_cache_shows_its_write_and_a_second_at_most() {
+    let cache = inputs().caches.of::<ConfigMap>(Selector::default());
+    let clients = Rc::new(Clients::new(
+        Transport::new(nowhere(), Term::endless()),
+        vec![cache.clone()],
+    ));
+    let written = ObjectMeta {
+        resource_version: Some("10".into()),
+        ..ObjectMeta::default()
+    };
+    for (reached, waited) in [("9", SECOND), ("10", SECOND / 4)] {
+        cache.advance(None, "8");
+        let (cx, began) = (Context::new(clients.clone()), Instant::now());
+        cx.stored(&cache.kind, &written);
+        let (own, ()) = tokio::join!(cx.settle(), async {
+            sleep(SECOND / 4).await;
+            cache.advance(None, reached);
+        });
+        assert_eq!(
+            (own, began.elapsed()),
+            ([Stamp::stored(&written)].into(), waited)
+        );
+    }
+}
+
+#[test]
+fn a_wiring_mistake_is_reported_by_name_at_start_up() {
+    struct Muddled;
+
+    impl Controller for Muddled {
+        type Object = ConfigMap;
+        const NAME: &str = "muddled";
+
+        fn setup(s: &mut Setup<Self>) -> Self {
+            s.owns::<Secret>();
+            s.select::<Secret>(Selector::labels("a=b"));
+            Self
+        }
+
+        async fn reconcile(&self, _: Arc<ConfigMap>, _: &Context) -> Result<Next, Error> {
+            Ok(Next::Done)
+        }
+    }
+
+    let mistake = Role::of::<Muddled>().declarations(&inputs()).err().unwrap();
+    assert_eq!(
+        mistake,
+        "controller muddled: `select` must come once, and before any other use of Secret"
+    );
+}

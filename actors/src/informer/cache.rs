@@ -253,7 +253,7 @@ impl Cache {
         }
     }
 
-    pub(super) fn advance(&self, namespace: Option<&str>, version: &str) {
+    pub(crate) fn advance(&self, namespace: Option<&str>, version: &str) {
         if let Some(shard) = self.state.lock().shard(namespace) {
             shard.version = version.parse().ok();
         }

@@ -190,7 +190,7 @@ impl Queue {
         let running = self
             .slots
             .extract_if(|_, slot| matches!(slot.place, Place::Running { .. }));
-        for (id, slot) in running.collect::<Vec<_>>() {
+        for (id, slot) in running.collect::<BTreeMap<_, _>>() {
             self.put(id, slot.lane, None, slot.backoff);
         }
     }
@@ -201,7 +201,15 @@ impl Queue {
     }
 
     #[cfg(test)]
-    pub(crate) fn len(&self) -> usize {
+    pub(super) fn due(&self, id: &Id) -> Option<Instant> {
+        let Place::Delayed(due, _) = self.slots.get(id)?.place else {
+            return None;
+        };
+        Some(due)
+    }
+
+    #[cfg(test)]
+    pub(super) fn len(&self) -> usize {
         let running = self
             .slots
             .values()

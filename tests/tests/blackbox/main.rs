@@ -7,4 +7,5 @@
 )]
 
 mod proxy;
+mod runtime;
 mod sandbox;
