@@ -3,6 +3,7 @@
 //! Serde would give neither: it turns `context: 1.10` into a number before a setting sees it.
 
 use std::collections::HashMap;
+use std::ops::RangeInclusive;
 use std::rc::Rc;
 
 use serde_saphyr::granit_parser::{Event, Options, Parser, ScalarStyle, ScanError, StrInput};
@@ -82,7 +83,7 @@ impl Reader<'_> {
     fn nodes(&mut self, depth: usize) -> Result<Vec<Rc<Node>>, Fault> {
         let mut nodes = Vec::new();
         while let Some(event) = self.events.next() {
-            let (event, span) = event.map_err(|error| self.explain(&error))?;
+            let (event, span) = event.map_err(|error| explain(self.text, &error))?;
             let (line, anchor) = (span.start.line(), event.anchor_id());
             if let Some(tag) = event.tag().filter(|tag| !tag.is_yaml_core_schema()) {
                 let why = format!("the YAML tag {} is not supported", quoted(&tag.original()));
@@ -126,25 +127,42 @@ impl Reader<'_> {
         }
         Ok(node.clone())
     }
+}
 
-    /// Says how to mend the usual mistakes: a tab, and `*` or `[::1]:80` without quotes.
-    fn explain(&self, error: &ScanError) -> Fault {
-        let (line, why) = (error.marker().line(), error.info());
-        let mut lines = self.text.lines().skip(line.saturating_sub(1));
-        let needs_quotes = |text: &str| text.contains('*') || text.contains("]:");
-        let has_tab = |text: &str| text.trim_start_matches(' ').starts_with('\t');
-        // The parser points at the value before the tab.
-        if why.contains("tab")
-            && let Some(later) = lines.clone().position(has_tab)
-        {
-            Fault::new(line + later, "invalid YAML: indent with spaces, not tabs")
-        } else if lines.next().is_some_and(needs_quotes) {
-            let hint = "a value that starts with * or [ needs quotes";
-            Fault::new(line, format!("invalid YAML: {why}; {hint}"))
+/// Says how to mend the usual mistakes. The parser often points a line away from them.
+fn explain(text: &str, error: &ScanError) -> Fault {
+    let (line, why) = (error.marker().line(), error.info());
+    let find = |lines: RangeInclusive<usize>, test: fn(&str) -> bool| {
+        let mut numbered = (1..).zip(text.lines());
+        Some(
+            numbered
+                .find(|(at, text)| lines.contains(at) && test(text))?
+                .0,
+        )
+    };
+    let has_tab = |text: &str| text.trim_start_matches(' ').starts_with('\t');
+    let has_bare = |text: &str| {
+        [" *", "[*", ",*", "]:"]
+            .iter()
+            .any(|bare| text.contains(bare))
+    };
+    let (line, why) =
+        if let Some(at) = find(line..=usize::MAX, has_tab).filter(|_| why.contains("tab")) {
+            (at, "indent with spaces, not tabs".to_owned())
+        } else if let Some(at) = find(1..=line, |text| text.contains(":\u{a0}")) {
+            (
+                at,
+                "the space after the colon is a no-break space".to_owned(),
+            )
+        } else if find(line..=line, has_bare).is_some() {
+            (
+                line,
+                format!("{why}; a value that starts with * or [ needs quotes"),
+            )
         } else {
-            Fault::new(line, format!("invalid YAML: {why}"))
-        }
-    }
+            (line, why)
+        };
+    Fault::new(line, format!("invalid YAML: {why}"))
 }
 
 impl Content {

@@ -28,7 +28,12 @@ pub(super) fn run(cast: Cast) -> Result<(), Failure> {
         monitor,
         ..
     } = &*inputs;
-    let cluster = Cluster::find(options.kubeconfig.as_deref(), options.context.as_deref())?;
+    let cluster = match Cluster::find(options.kubeconfig.as_deref(), options.context.as_deref()) {
+        Err(error) if options.kubeconfig.is_some() => {
+            Err(config.invalid(&settings::KUBECONFIG, error))?
+        }
+        found => found?,
+    };
     let lease = options
         .election
         .as_ref()

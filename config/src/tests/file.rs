@@ -77,6 +77,7 @@ fn a_mistake_is_refused_with_its_line() {
         ("kubeconfig: !env HOME", "tag \"!env\""),
         ("namespaces: &a [*a]", "alias"),
         ("--- {log-level: info}", "a second YAML document"),
+        ("log-level:\u{a0}info\nlog-format: json", "no-break space"),
         ("[a]: b", "a key must be"),
         ("\0log-level: info", "not UTF-8"),
     ] {

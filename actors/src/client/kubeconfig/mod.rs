@@ -1,18 +1,21 @@
 //! Finding the cluster the way kubectl does, and then the way a Pod does.
 
+mod context;
+mod file;
+mod proxy;
+
 use std::{
-    env, fs,
+    env,
     path::{Path, PathBuf},
     sync::Arc,
 };
 
-use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
+use kube::config::Kubeconfig;
 
 use super::{Endpoint, Keyring, Term, Transport, keyring::Credentials};
 use crate::text::explain;
 
 const POD: &str = "the Pod's service account";
-const LARGEST_KUBECONFIG: u64 = 16 << 20;
 
 /// The kubeconfig is missing, cannot be read, or does not lead to a cluster.
 #[derive(Debug, thiserror::Error)]
@@ -63,13 +66,21 @@ impl Cluster {
             (POD.to_owned(), Self::of_pod(context)?)
         } else {
             let origin = describe(&files);
-            let cluster = Self::of_kubeconfig(merge(&files)?, context);
+            let cluster = Self::of_kubeconfig(&merge(&files)?, context);
             let cluster = cluster.map_err(|problem| ConnectError::new(&origin, problem))?;
             (origin, cluster)
         };
         // Bad keys or a failing exec plugin are reported now, and not by every actor for ever.
-        let credentials = Credentials::load(&cluster.config)
-            .map_err(|error| ConnectError::new(&origin, explain(&error)))?;
+        let credentials = Credentials::load(&cluster.config).map_err(|error| {
+            let exec = cluster.config.auth_info.exec.as_ref();
+            let problem = match (&error, exec.and_then(|exec| exec.command.as_ref())) {
+                (kube::Error::Auth(error), Some(plugin)) => {
+                    format!("plugin {plugin:?}: {}", explain(error))
+                }
+                _ => explain(&error),
+            };
+            ConnectError::new(&origin, problem)
+        })?;
         Ok(Self {
             credentials: Some(credentials),
             ..cluster
@@ -114,50 +125,13 @@ impl Cluster {
         Ok(Self::new("in-cluster".into(), config))
     }
 
-    fn of_kubeconfig(kubeconfig: Kubeconfig, context: Option<&str>) -> Result<Self, String> {
+    fn of_kubeconfig(kubeconfig: &Kubeconfig, context: Option<&str>) -> Result<Self, String> {
         let context = context.or(kubeconfig.current_context.as_deref());
-        let context = context
-            .ok_or("it has no current-context, and --context is not given")?
-            .to_owned();
-        let Some(entry) = kubeconfig
-            .contexts
-            .iter()
-            .find(|entry| entry.name == context)
-        else {
-            let names = kubeconfig.contexts.iter().map(|entry| entry.name.as_str());
-            let nearest = names.min_by_key(|name| strsim::levenshtein(name, &context));
-            let hint = nearest
-                .map(|name| format!("; the nearest is {name:?}"))
-                .unwrap_or_default();
-            return Err(format!("it has no context {context:?}{hint}"));
-        };
-        // kube would go on without credentials.
-        if let Some(user) = entry
-            .context
-            .as_ref()
-            .and_then(|context| context.user.as_deref())
-            && !user.is_empty()
-            && kubeconfig.auth_infos.iter().all(|entry| entry.name != user)
-        {
-            return Err(format!(
-                "it has no user {user:?}, whom context {context:?} names"
-            ));
-        }
-
-        let options = KubeConfigOptions {
-            context: Some(context.clone()),
-            ..KubeConfigOptions::default()
-        };
-        // This is async in name only.
-        let config =
-            futures::executor::block_on(kube::Config::from_custom_kubeconfig(kubeconfig, &options));
-        let config = config.map_err(|error| explain(&error))?;
-        if !matches!(config.cluster_url.scheme_str(), Some("https" | "http")) {
-            return Err(format!(
-                "the server of context {context:?} must begin with https://"
-            ));
-        }
-        Ok(Self::new(context, config))
+        let context = context.ok_or("it has no current-context, and --context is not given")?;
+        Ok(Self::new(
+            context.to_owned(),
+            context::config(kubeconfig, context)?,
+        ))
     }
 }
 
@@ -189,25 +163,10 @@ fn merge(files: &[PathBuf]) -> Result<Kubeconfig, ConnectError> {
     files
         .iter()
         .try_fold(Kubeconfig::default(), |merged, file| {
-            let merged =
-                read(file).and_then(|next| merged.merge(next).map_err(|error| explain(&error)));
+            let merged = file::read(file)
+                .and_then(|next| merged.merge(next).map_err(|error| explain(&error)));
             merged.map_err(|problem| {
                 ConnectError::new(&describe(std::slice::from_ref(file)), problem)
             })
         })
-}
-
-fn read(file: &Path) -> Result<Kubeconfig, String> {
-    if fs::metadata(file).is_ok_and(|found| found.len() > LARGEST_KUBECONFIG) {
-        return Err("it is larger than the limit of 16 MiB".into());
-    }
-    let mut kubeconfig = Kubeconfig::read_from(file).map_err(|error| match error {
-        KubeconfigError::ReadConfig(error, _) => error.to_string(),
-        // The full message quotes the lines around the fault, and they may hold a key.
-        KubeconfigError::Parse(error) => explain(error.without_snippet()),
-        error => explain(&error),
-    })?;
-    // kubectl saves "no context" as an empty name, which must not hide a later file's.
-    kubeconfig.current_context.take_if(|name| name.is_empty());
-    Ok(kubeconfig)
 }
