@@ -2,8 +2,14 @@
 
 use std::error::Error;
 
+use kube::client::AuthError;
+
 /// An error and its causes on one line, leaving out any cause that the line already quotes.
 pub(crate) fn explain(error: &(dyn Error + 'static)) -> String {
+    let mut causes = std::iter::successors(Some(error), |error| (*error).source());
+    if let Some(line) = causes.find_map(|cause| plugin_failure(cause.downcast_ref()?)) {
+        return line;
+    }
     let mut line = String::new();
     let mut next = Some(error);
     while let Some(error) = next {
@@ -27,6 +33,21 @@ pub(crate) fn explain(error: &(dyn Error + 'static)) -> String {
         }
     }
     line
+}
+
+/// kube would quote the plugin's output, which may hold a token.
+fn plugin_failure(error: &AuthError) -> Option<String> {
+    let problem = match error {
+        AuthError::AuthExecRun { out, .. } => format!(
+            "failed ({}) {}",
+            out.status,
+            String::from_utf8_lossy(&out.stderr)
+        ),
+        AuthError::AuthExecParse(_) => "printed no valid ExecCredential".into(),
+        _ => return None,
+    };
+    let problem = problem.split_whitespace().collect::<Vec<_>>().join(" ");
+    Some(format!("the exec plugin {problem}"))
 }
 
 #[cfg(test)]

@@ -7,11 +7,13 @@
 use std::{sync::Arc, time::Duration};
 
 use futures::future::{BoxFuture, ready};
-use http::{HeaderMap, Request, Response};
+use http::{HeaderMap, Request, Response, header::AUTHORIZATION};
 use kube::client::{Body, ConfigExt, middleware::AuthLayer};
 use parking_lot::Mutex;
 use tokio::{runtime::Handle, time::Instant};
 use tower::{BoxError, ServiceBuilder, ServiceExt};
+
+use super::token_file::TokenFile;
 
 /// How long a pass is used before kube is asked again. It renews tokens well before they expire.
 const PASS_LIFE: Duration = Duration::from_secs(1);
@@ -94,12 +96,15 @@ impl Keyring {
                 slot.insert(tokio::task::spawn_blocking(move || Credentials::load(&config)).await??)
             }
         };
-        let headers = credentials
+        let mut headers = credentials
             .headers(&self.config)?
             .await?
             .into_parts()
             .0
             .headers;
+        if let Some(file) = &mut credentials.token_file {
+            headers.insert(AUTHORIZATION, file.latest());
+        }
         let pass = Pass {
             headers,
             tls: credentials.tls.clone(),
@@ -112,6 +117,7 @@ impl Keyring {
 
 pub(super) struct Credentials {
     auth: Option<AuthLayer>,
+    token_file: Option<TokenFile>,
     tls: Arc<rustls::ClientConfig>,
     loaded: Instant,
 }
@@ -120,8 +126,14 @@ impl Credentials {
     /// Reads files, and may run an exec plugin.
     pub(super) fn load(config: &kube::Config) -> kube::Result<Self> {
         super::crypto::provider();
+        let token_file = TokenFile::of(&config.auth_info).map_err(kube::Error::Auth)?;
         Ok(Self {
-            auth: config.auth_layer()?,
+            auth: if token_file.is_some() {
+                None
+            } else {
+                config.auth_layer()?
+            },
+            token_file,
             tls: config.rustls_client_config()?.into(),
             loaded: Instant::now(),
         })

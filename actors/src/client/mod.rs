@@ -9,6 +9,7 @@ mod fence;
 mod keyring;
 mod kubeconfig;
 mod throttle;
+mod token_file;
 mod transport;
 
 pub(crate) use self::{

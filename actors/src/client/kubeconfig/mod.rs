@@ -75,7 +75,7 @@ impl Cluster {
             let exec = cluster.config.auth_info.exec.as_ref();
             let problem = match (&error, exec.and_then(|exec| exec.command.as_ref())) {
                 (kube::Error::Auth(error), Some(plugin)) => {
-                    format!("plugin {plugin:?}: {}", explain(error))
+                    format!("{plugin:?}: {}", explain(error))
                 }
                 _ => explain(&error),
             };
