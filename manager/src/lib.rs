@@ -8,4 +8,5 @@ pub fn program() -> troupe_actors::Program {
     troupe_actors::Program::new("troupe", env!("CARGO_PKG_VERSION"))
         .about("Runs Kubernetes controllers as supervised actors")
         .controller::<controllers::establishing::Establishing>()
+        .controller::<controllers::nodepool::Pools>()
 }

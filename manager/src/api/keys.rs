@@ -1,4 +1,4 @@
-//! The labels and annotations of OpenYurt's API.
+//! The labels and annotations of OpenYurt's API, and Troupe's additions to them.
 
 /// Node label: the pool that the node belongs to. Pods are pinned to a pool by it.
 pub const NODE_POOL: &str = "apps.openyurt.io/nodepool";
@@ -8,6 +8,8 @@ pub const DESIRED_NODE_POOL: &str = "apps.openyurt.io/desired-nodepool";
 pub const HOST_NETWORK: &str = "nodepool.openyurt.io/hostnetwork";
 /// Node annotation: the labels, annotations and taints that its pool put on the node, as JSON.
 pub const PREVIOUS_ATTRIBUTES: &str = "nodepool.openyurt.io/previous-attributes";
+/// Node annotation: what the node had of its own where its pool put something, as JSON.
+pub const OWN_ATTRIBUTES: &str = "troupe.dev/own-attributes";
 /// NodePool label: the pool's type in lower case.
 pub const POOL_TYPE: &str = "nodepool.openyurt.io/type";
 
@@ -24,3 +26,5 @@ pub const MAX_UNAVAILABLE_POOLS: &str = "troupe.dev/max-unavailable-pools";
 
 /// The node labels that decide membership, which a pool's `spec.labels` therefore cannot set.
 pub(crate) const RESERVED_LABELS: [&str; 2] = [NODE_POOL, DESIRED_NODE_POOL];
+/// The node annotations that record what a pool did, which its `spec.annotations` therefore cannot set.
+pub(crate) const RESERVED_ANNOTATIONS: [&str; 2] = [PREVIOUS_ATTRIBUTES, OWN_ATTRIBUTES];

@@ -1,3 +1,4 @@
 //! The controllers, a folder each. None imports another.
 
 pub(crate) mod establishing;
+pub(crate) mod nodepool;

@@ -56,7 +56,7 @@ pub(in crate::api) fn node_labels(_: &mut SchemaGenerator) -> Schema {
 }
 
 pub(in crate::api) fn node_annotations(_: &mut SchemaGenerator) -> Schema {
-    without(annotations(), &[keys::PREVIOUS_ATTRIBUTES])
+    without(annotations(), &keys::RESERVED_ANNOTATIONS)
 }
 
 pub(in crate::api) fn taints(_: &mut SchemaGenerator) -> Schema {

@@ -1,0 +1,74 @@
+//! Labels, annotations and taints: of a node, or as a pool gives them.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::core::v1::Taint;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+
+pub(super) type Pairs = BTreeMap<String, String>;
+
+/// Its JSON is that of OpenYurt's `previous-attributes` annotation.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Attributes {
+    #[serde(skip_serializing_if = "Pairs::is_empty")]
+    pub labels: Pairs,
+    #[serde(skip_serializing_if = "Pairs::is_empty")]
+    pub annotations: Pairs,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub taints: Vec<Taint>,
+}
+
+impl Attributes {
+    pub(super) fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+
+    /// The taint in the place of `like`: a node has at most one for each key and effect.
+    pub(super) fn taint(&self, like: &Taint) -> Option<&Taint> {
+        let same = |taint: &&Taint| taint.key == like.key && taint.effect == like.effect;
+        self.taints.iter().find(same)
+    }
+
+    /// Adds what `other` has in places that are still free.
+    pub(super) fn fill_from(&mut self, other: &Self) {
+        for (mine, theirs) in [
+            (&mut self.labels, &other.labels),
+            (&mut self.annotations, &other.annotations),
+        ] {
+            for (key, value) in theirs {
+                mine.entry(key.clone()).or_insert_with(|| value.clone());
+            }
+        }
+        for taint in &other.taints {
+            if self.taint(taint).is_none() {
+                self.taints.push(taint.clone());
+            }
+        }
+    }
+
+    /// The merge patch that turns a node with these attributes into one with `after`.
+    pub(super) fn patch_to(&self, after: &Self) -> Value {
+        let mut patch = json!({"metadata": {
+            "labels": changes(&self.labels, &after.labels),
+            "annotations": changes(&self.annotations, &after.annotations),
+        }});
+        if self.taints != after.taints {
+            patch["spec"] = json!({"taints": after.taints});
+        }
+        patch
+    }
+}
+
+fn changes(before: &Pairs, after: &Pairs) -> Map<String, Value> {
+    let keys = before.keys().chain(after.keys());
+    keys.filter(|&key| before.get(key) != after.get(key))
+        .map(|key| (key.clone(), json!(after.get(key))))
+        .collect()
+}
+
+/// A taint's value. Kubernetes makes no difference between an empty one and none.
+pub(super) fn value_of(taint: &Taint) -> &str {
+    taint.value.as_deref().unwrap_or_default()
+}

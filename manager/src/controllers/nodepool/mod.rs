@@ -1,0 +1,134 @@
+//! Puts nodes in their pools, keeps a pool's labels, annotations and taints on its nodes, and counts them.
+//!
+//! A key is a pool's name, and every node has one key as its home, so no two workers write to one node. The pool
+//! need not exist: `gone` then takes off its nodes what it gave them.
+
+mod apply;
+mod attributes;
+mod node;
+mod plan;
+mod propagate;
+mod record;
+mod share;
+mod status;
+#[cfg(test)]
+mod tests;
+
+use std::cell::RefCell;
+use std::collections::{BTreeSet, HashMap};
+use std::rc::Rc;
+use std::sync::Arc;
+
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::CustomResourceExt;
+use troupe_actors::{
+    Context, Controller, Crd, Editor, Error, Index, Key, Metadata, Next, Reader, Recorder,
+    Selector, Setup, StatusWriter,
+};
+
+pub(crate) use self::attributes::Attributes;
+use self::node::NO_POOL;
+pub(crate) use self::node::NodeView;
+pub(crate) use self::plan::{Definition, plan};
+use self::status::Trouble;
+use crate::api::NodePool;
+
+pub(crate) const STANDING_DOWN: &str = "nodepool stands down: Troupe did not install the NodePool CRD, so OpenYurt \
+    may still manage pools. Name nodepool in --controllers to take them over";
+
+type CrdView = Metadata<CustomResourceDefinition>;
+
+pub(crate) struct Pools {
+    pools: Reader<NodePool>,
+    crds: Reader<CrdView>,
+    nodes_by_home: Index<NodeView>,
+    node_editor: Editor<NodeView>,
+    pool_editor: Editor<NodePool>,
+    status: StatusWriter<NodePool>,
+    events: Recorder,
+    program: String,
+    is_named: bool,
+    said: Rc<RefCell<Said>>,
+}
+
+/// What has been reported already, so that each wake-up does not repeat it.
+#[derive(Default)]
+struct Said {
+    standing_down: bool,
+    trouble: HashMap<String, Trouble>,
+}
+
+impl Controller for Pools {
+    type Object = NodePool;
+    const NAME: &str = "nodepool";
+
+    fn setup(s: &mut Setup<Self>) -> Self {
+        s.installs(Crd::of::<NodePool>);
+        let nodes =
+            s.watches::<NodeView>(|event, _| keys(event.objects().filter_map(|node| node.home())));
+        s.select::<CrdView>(Selector::fields(format!(
+            "metadata.name={}",
+            NodePool::crd_name()
+        )));
+        let crds = s.watches::<CrdView>(move |_, pools| {
+            let (nodes, pools) = (nodes.list(), pools.list());
+            let homes = nodes.iter().flatten().filter_map(|node| node.home());
+            let names = pools
+                .iter()
+                .flatten()
+                .filter_map(|pool| pool.metadata.name.as_deref());
+            // With `NO_POOL`, standing down is announced even in a cluster without pools.
+            keys(homes.chain(names).chain([NO_POOL]))
+        });
+        Self {
+            pools: s.objects(),
+            crds,
+            nodes_by_home: s
+                .index::<NodeView>(|node| node.home().into_iter().map(Into::into).collect()),
+            node_editor: s.edits(),
+            pool_editor: s.edits(),
+            status: s.status(),
+            events: s.events("nodepool-controller"),
+            program: s.program().into(),
+            is_named: s.is_named(),
+            said: s.shared(),
+        }
+    }
+
+    async fn reconcile(&self, pool: Arc<NodePool>, cx: &Context) -> Result<Next, Error> {
+        if let Some(definition) = self.mandate() {
+            self.tend(&pool, definition, cx).await?;
+        }
+        Ok(Next::Done)
+    }
+
+    async fn gone(&self, key: &Key<NodePool>, cx: &Context) -> Result<(), Error> {
+        self.said.borrow_mut().trouble.remove(key.name());
+        match self.mandate() {
+            // A namesake takes over the nodes as they are, without a moment in which they lack its taints.
+            Some(definition) if self.pools.get(key).is_none() => {
+                self.release(key, definition, cx).await
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Pools {
+    /// Whose CRD the pools are under, or `None` if they are not ours to touch.
+    fn mandate(&self) -> Option<Definition> {
+        let crd = self.crds.list().pop()?.ok()?;
+        let definition = Definition::of(&crd.metadata, &self.program);
+        let stands_down = definition == Definition::Foreign && !self.is_named;
+        let stood_down = std::mem::replace(&mut self.said.borrow_mut().standing_down, stands_down);
+        if stands_down && !stood_down {
+            tracing::warn!("{STANDING_DOWN}");
+        }
+        (!stands_down).then_some(definition)
+    }
+}
+
+fn keys<'a>(names: impl Iterator<Item = &'a str>) -> Vec<Key<NodePool>> {
+    let names: BTreeSet<_> = names.collect();
+    names.into_iter().map(|name| Key::new(None, name)).collect()
+}

@@ -1,0 +1,101 @@
+//! Decides what to write for one pool. No I/O.
+
+use kube::ResourceExt;
+use kube::api::ObjectMeta;
+use troupe_actors::Crd;
+
+use super::attributes::Attributes;
+use super::node::NodeView;
+use super::propagate::propagate;
+use super::share::Share;
+use crate::api::{NodePool, NodePoolSpec, keys};
+
+/// Who installed the NodePool CRD.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Definition {
+    Ours,
+    /// It checks nothing, and prunes the status fields that OpenYurt does not have.
+    Foreign,
+}
+
+impl Definition {
+    pub fn of(crd: &ObjectMeta, program: &str) -> Self {
+        if Crd::installed_by(crd) == Some(program) {
+            Self::Ours
+        } else {
+            Self::Foreign
+        }
+    }
+}
+
+#[derive(Debug, Default, PartialEq)]
+pub(crate) struct Plan<'a> {
+    /// The type label to put on the pool.
+    pub type_label: Option<String>,
+    /// The nodes to write, by name.
+    pub changes: Vec<Change<'a>>,
+    /// What is wrong with the pool.
+    pub errors: Vec<String>,
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) struct Change<'a> {
+    pub node: &'a NodeView,
+    pub after: Attributes,
+}
+
+impl Change<'_> {
+    /// Whether the node gets a `NoExecute` taint that its pods may not tolerate.
+    pub fn evicts_pods(&self) -> bool {
+        let mut taints = self.after.taints.iter();
+        taints.any(|taint| taint.effect == "NoExecute" && !self.node.taints.contains(taint))
+    }
+}
+
+/// Plans for the `nodes` whose home is `pool`. With no pool, they lose what it gave them and keep their membership.
+pub(crate) fn plan<'a>(
+    pool: Option<&NodePool>,
+    nodes: &[&'a NodeView],
+    definition: Definition,
+) -> Plan<'a> {
+    let share = pool.map(|pool| Share::of(&pool.spec)).unwrap_or_default();
+    let change = |&node: &&'a NodeView| {
+        let before = node.attributes();
+        let mut after = propagate(&before, &share);
+        if let Some(pool) = pool {
+            after.labels.insert(keys::NODE_POOL.into(), pool.name_any());
+        }
+        (after != before && !troupe_actors::is_paused(&node.metadata))
+            .then_some(Change { node, after })
+    };
+    let mut plan = Plan {
+        changes: nodes.iter().filter_map(change).collect(),
+        errors: share.errors,
+        type_label: None,
+    };
+    plan.changes
+        .sort_by_key(|change| &change.node.metadata.name);
+    if let Some(pool) = pool {
+        plan.label_type(pool, definition);
+    }
+    plan
+}
+
+impl Plan<'_> {
+    fn label_type(&mut self, pool: &NodePool, definition: Definition) {
+        let kind = pool.spec.type_or_default();
+        if ![NodePoolSpec::EDGE, NodePoolSpec::CLOUD].contains(&kind) {
+            return;
+        }
+        let wanted = kind.to_lowercase();
+        match pool.labels().get(keys::POOL_TYPE) {
+            Some(label) if *label == wanted => {}
+            // Only our CRD holds the type still. Following a changed one would move the daemons that select on it.
+            Some(label) if definition == Definition::Foreign => self.errors.push(format!(
+                "type cannot be changed: spec.type is {kind}, but the label {} is {label:?}",
+                keys::POOL_TYPE
+            )),
+            _ => self.type_label = Some(wanted),
+        }
+    }
+}

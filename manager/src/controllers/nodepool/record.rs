@@ -1,0 +1,73 @@
+//! The two annotations by which a node remembers what came from its pool.
+//!
+//! OpenYurt's says what the pool gave, and keeps its exact meaning so that either controller can follow the other.
+//! Ours says what the node had before. They are written in the same request as the attributes, so no crash can
+//! separate them.
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::attributes::{Attributes, Pairs};
+use crate::api::keys::{
+    OWN_ATTRIBUTES, PREVIOUS_ATTRIBUTES, RESERVED_ANNOTATIONS, RESERVED_LABELS,
+};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Own {
+    /// What the node had in the places that its pool also fills.
+    #[serde(flatten)]
+    pub attributes: Attributes,
+    /// Whether the pool gave the host-network label, which OpenYurt's record leaves out.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub host_network: bool,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Record {
+    pub given: Attributes,
+    /// `None` until Troupe first writes to the node: OpenYurt did not note what it overwrote.
+    pub own: Option<Own>,
+}
+
+pub(super) fn is_on(annotations: &Pairs) -> bool {
+    RESERVED_ANNOTATIONS
+        .iter()
+        .any(|&key| annotations.contains_key(key))
+}
+
+impl Record {
+    /// A record that does not parse counts as absent, so nothing is removed on its word.
+    pub fn read(annotations: &Pairs) -> Self {
+        let mut given: Attributes = parse(annotations, PREVIOUS_ATTRIBUTES).unwrap_or_default();
+        given
+            .labels
+            .retain(|key, _| !RESERVED_LABELS.contains(&&**key));
+        given
+            .annotations
+            .retain(|key, _| !RESERVED_ANNOTATIONS.contains(&&**key));
+        let own = parse(annotations, OWN_ATTRIBUTES);
+        Self { given, own }
+    }
+
+    /// Leaves an annotation that already means the same as it is spelled.
+    pub fn write(&self, annotations: &mut Pairs) {
+        if parse(annotations, PREVIOUS_ATTRIBUTES).as_ref() != Some(&self.given) {
+            let given = (!self.given.is_empty()).then_some(&self.given);
+            put(annotations, PREVIOUS_ATTRIBUTES, given);
+        }
+        put(annotations, OWN_ATTRIBUTES, self.own.as_ref());
+    }
+}
+
+fn parse<T: DeserializeOwned>(annotations: &Pairs, key: &str) -> Option<T> {
+    serde_json::from_str(annotations.get(key)?).ok()
+}
+
+fn put(annotations: &mut Pairs, key: &str, value: Option<&impl Serialize>) {
+    match value {
+        Some(value) => annotations.insert(key.into(), json!(value).to_string()),
+        None => annotations.remove(key),
+    };
+}

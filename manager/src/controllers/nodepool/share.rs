@@ -1,0 +1,94 @@
+//! What a pool gives to each of its nodes: the valid part of its spec.
+
+use k8s_openapi::api::core::v1::Taint;
+
+use super::attributes::{Attributes, Pairs, value_of};
+use crate::api::keys::{RESERVED_ANNOTATIONS, RESERVED_LABELS};
+use crate::api::{NodePoolSpec, syntax};
+
+const EFFECTS: [&str; 3] = ["NoSchedule", "PreferNoSchedule", "NoExecute"];
+
+#[derive(Debug, Default)]
+pub(super) struct Share {
+    pub attributes: Attributes,
+    pub host_network: bool,
+    /// What was left out. Our CRD refuses all of it, but OpenYurt's lets it through.
+    pub errors: Vec<String>,
+}
+
+impl Share {
+    pub fn of(spec: &NodePoolSpec) -> Self {
+        let mut share = Self::default();
+        match spec.type_or_default() {
+            NodePoolSpec::EDGE => share.host_network = spec.host_network,
+            NodePoolSpec::CLOUD if !spec.host_network => {}
+            NodePoolSpec::CLOUD => share
+                .errors
+                .push("a Cloud pool cannot have hostNetwork".into()),
+            other => share
+                .errors
+                .push(format!("spec.type: {other:?} must be Edge or Cloud")),
+        }
+        share.attributes.labels = share.valid("spec.labels", &spec.labels, |key, value| {
+            unreserved(key, &RESERVED_LABELS)?;
+            check(key, value)
+        });
+        share.attributes.annotations =
+            share.valid("spec.annotations", &spec.annotations, |key, _| {
+                unreserved(key, &RESERVED_ANNOTATIONS)?;
+                syntax::check_annotation_key(key).map_err(|why| format!("key {key:?} {why}"))
+            });
+        for taint in &spec.taints {
+            match share.check_taint(taint) {
+                Ok(()) => share.attributes.taints.push(Taint {
+                    value: taint.value.clone().filter(|value| !value.is_empty()),
+                    ..taint.clone()
+                }),
+                Err(why) => share.errors.push(format!("spec.taints: {why}")),
+            }
+        }
+        share
+    }
+
+    fn valid(
+        &mut self,
+        field: &str,
+        pairs: &Pairs,
+        check: fn(&str, &str) -> Result<(), String>,
+    ) -> Pairs {
+        let mut valid = pairs.clone();
+        valid.retain(|key, value| {
+            check(key, value)
+                .map_err(|why| self.errors.push(format!("{field}: {why}")))
+                .is_ok()
+        });
+        valid
+    }
+
+    fn check_taint(&self, taint: &Taint) -> Result<(), String> {
+        let Taint { key, effect, .. } = taint;
+        check(key, value_of(taint))?;
+        if !EFFECTS.contains(&effect.as_str()) {
+            return Err(format!(
+                "effect {effect:?} must be one of {}",
+                EFFECTS.join(", ")
+            ));
+        }
+        match self.attributes.taint(taint) {
+            Some(_) => Err(format!("{key:?} with effect {effect} is there twice")),
+            None => Ok(()),
+        }
+    }
+}
+
+fn check(key: &str, value: &str) -> Result<(), String> {
+    syntax::check_key(key).map_err(|why| format!("key {key:?} {why}"))?;
+    syntax::check_value(value).map_err(|why| format!("the value of {key:?} {why}"))
+}
+
+fn unreserved(key: &str, reserved: &[&str]) -> Result<(), String> {
+    if reserved.contains(&key) {
+        return Err(format!("a pool cannot set {key}"));
+    }
+    Ok(())
+}
