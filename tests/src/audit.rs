@@ -161,6 +161,27 @@ impl Audit {
         self.filter(|event| event.received >= time)
     }
 
+    /// Of these users' [writes](Self::writes), those that arrived while the writer was not the last of
+    /// them to have claimed a Lease, or after it had released it.
+    pub fn out_of_turn(&self, users: &[&str]) -> Self {
+        let mut holder = None;
+        let mut strays = Vec::new();
+        for event in self
+            .iter()
+            .filter(|event| event.is_write() && users.contains(&event.user.as_str()))
+        {
+            if event.resource == "leases" && event.succeeded() {
+                let is_claim = event.body["spec"]["holderIdentity"]
+                    .as_str()
+                    .is_some_and(|name| !name.is_empty());
+                holder = is_claim.then_some(&event.user);
+            } else if !event.is_election() && holder != Some(&event.user) {
+                strays.push(event.clone());
+            }
+        }
+        Self(strays)
+    }
+
     /// The time on the API server's clock, for [`since`](Self::since).
     pub fn now() -> Timestamp {
         Timestamp::now()

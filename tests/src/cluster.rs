@@ -1,12 +1,12 @@
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
-use troupe_sandbox::{Builder, Kubeconfig, Sandbox};
+use troupe_sandbox::{Builder, Credentials, Kubeconfig, Sandbox};
 
 use crate::audit::AuditEvent;
 use crate::kinds::{CLUSTER_ROLE, CLUSTER_ROLE_BINDING, NAMESPACE};
@@ -161,6 +161,33 @@ impl Cluster {
             "subjects": [{ "kind": "User", "name": user }],
         });
         self.apply(CLUSTER_ROLE_BINDING.object(user, binding)).await;
+    }
+
+    /// [Grants](Self::grant) a user every right.
+    pub async fn grant_everything(&self, user: &str) {
+        self.grant(
+            user,
+            json!([{ "apiGroups": ["*"], "resources": ["*"], "verbs": ["*"] }]),
+        )
+        .await;
+    }
+
+    /// Replaces `file` with a new token of a service account, as a kubelet does, and returns a user who reads it.
+    pub async fn token_file_user(&self, account: &str, file: &Path) -> Kubeconfig {
+        let mut user = self
+            .sandbox()
+            .service_account(self.namespace(), account)
+            .await
+            .expect("a token");
+        let Credentials::Token(token) = &user.credentials else {
+            unreachable!("accounts have tokens")
+        };
+        let draft = file.with_extension("new");
+        std::fs::write(&draft, token)
+            .and_then(|()| std::fs::rename(draft, file))
+            .expect("a token file");
+        user.credentials = Credentials::TokenFile(file.to_owned());
+        user
     }
 
     /// A path where nothing is yet, and that goes with the control plane.

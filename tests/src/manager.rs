@@ -100,6 +100,19 @@ impl Manager {
         .await
     }
 
+    /// Waits until it has logged this message `count` times.
+    pub async fn wait_for_log_count(&self, message: &str, count: usize) {
+        eventually(
+            &format!("{} to log {message:?} {count} times", self.user),
+            async || {
+                let seen = self.logged(message).len();
+                ensure!(seen >= count, "{seen} times");
+                Ok(())
+            },
+        )
+        .await;
+    }
+
     /// The status and body of a probe, such as `/readyz?verbose`.
     pub async fn probe(&self, path: &str) -> (u16, String) {
         let serving = self.wait_for_log("serving probes").await;

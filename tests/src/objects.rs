@@ -219,6 +219,13 @@ impl Cluster {
         .await
     }
 
+    /// Deletes all objects of a kind.
+    pub async fn delete_all(&self, kind: Kind<'_>) {
+        self.try_request(Method::DELETE, &self.path(kind).await, None)
+            .await
+            .expect("the objects are deleted");
+    }
+
     /// An object, if it exists.
     pub async fn get(&self, kind: Kind<'_>, name: &str) -> Option<Value> {
         self.try_get(kind, name)

@@ -50,6 +50,7 @@ impl Cluster {
             server: server.url(),
             tls,
             rules: Rules::default(),
+            handshakes: Rules::default(),
             requests: Mutex::default(),
         });
         let listener = std::net::TcpListener::bind("127.0.0.1:0").expect("a free port");
@@ -88,6 +89,11 @@ impl Proxy {
     /// Lets nothing through in either direction, and tells nobody.
     pub fn partition(&self) -> Rule {
         self.inject(Match::any(), Fault::Partition)
+    }
+
+    /// Makes new connections wait for their TLS handshake. Open ones work on.
+    pub fn hold_handshakes(&self) -> Rule {
+        self.relay.handshakes.add(Match::any(), Fault::Hold)
     }
 
     /// Cuts the matching replies that are under way, such as open watches.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::bail;
 use bytes::Bytes;
-use http::{Response, StatusCode};
+use http::{Method, Response, StatusCode};
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Full, StreamBody};
 use hyper::body::Incoming;
@@ -24,12 +24,18 @@ pub(super) struct Relay {
     pub(super) server: String,
     pub(super) tls: Tls,
     pub(super) rules: Rules,
+    pub(super) handshakes: Rules,
     pub(super) requests: Mutex<Vec<Request>>,
 }
 
 impl Relay {
     pub(super) async fn serve(self: Arc<Self>, stream: TcpStream) -> anyhow::Result<()> {
         stream.set_nodelay(true)?;
+        let connection = Request::new(0, &Method::CONNECT, "");
+        if let Some(rule) = self.handshakes.claim(&connection) {
+            rule.record(&connection);
+            self.handshakes.until_lifted(&rule).await;
+        }
         let stream = self.tls.acceptor.accept(stream).await?;
         let upstream = self.tls.upstream(
             stream
@@ -68,6 +74,10 @@ impl Relay {
                 Fault::Status(code) => return reply(code, &status(code)?),
                 Fault::Expire => {
                     return reply(200, &json!({ "type": "ERROR", "object": status(410)? }));
+                }
+                Fault::Partition => {
+                    self.rules.until_lifted(rule).await;
+                    bail!("the request was lost");
                 }
                 _ => self.rules.until_lifted(rule).await,
             }

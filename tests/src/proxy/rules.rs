@@ -32,7 +32,8 @@ pub enum Fault {
     /// The reply's body stops, with the connection open, until the rule is lifted. This also
     /// strikes watches that are already open, and ignores `skip` and `times`.
     Stall,
-    /// [`Hold`](Self::Hold) and [`Stall`](Self::Stall) together: nothing moves in either direction.
+    /// Nothing moves in either direction: replies [stall](Self::Stall), and new requests hang, to be
+    /// cut when the rule is lifted.
     Partition,
 }
 
