@@ -24,9 +24,10 @@ pub struct YurtAppDaemon {
 }
 
 kind!(YurtAppDaemon {
+    group: "apps.openyurt.io",
     version: "v1alpha1",
     plural: "yurtappdaemons",
-    short_name: "yad",
+    short_names: ["yad"],
     scope: NamespaceResourceScope,
     fields: [spec],
     optional: status,

@@ -10,17 +10,18 @@ use serde_json::{Value, json};
 /// Implements kube's traits for a struct with `metadata`. It serializes with `apiVersion` and `kind`, and `fields`.
 macro_rules! kind {
     ($kind:ident {
+        group: $group:literal,
         version: $version:literal,
         plural: $plural:literal,
-        short_name: $short_name:literal,
+        short_names: $short_names:expr,
         scope: $scope:ident,
         fields: [$($field:ident),*],
         $(optional: $status:ident,)?
         columns: $columns:expr,
     }) => {
         impl k8s_openapi::Resource for $kind {
-            const API_VERSION: &str = concat!("apps.openyurt.io/", $version);
-            const GROUP: &str = $crate::api::GROUP;
+            const API_VERSION: &str = concat!($group, "/", $version);
+            const GROUP: &str = $group;
             const KIND: &str = stringify!($kind);
             const VERSION: &str = $version;
             const URL_PATH_SEGMENT: &str = $plural;
@@ -61,7 +62,7 @@ macro_rules! kind {
             }
 
             fn crd_name() -> &'static str {
-                concat!($plural, ".apps.openyurt.io")
+                concat!($plural, ".", $group)
             }
 
             fn api_resource() -> kube::api::ApiResource {
@@ -69,12 +70,30 @@ macro_rules! kind {
             }
 
             fn shortnames() -> &'static [&'static str] {
-                &[$short_name]
+                &$short_names
             }
         }
     };
 }
 pub(super) use kind;
+
+/// Declares an enum that is one of a few words in JSON. The first is the default.
+///
+/// Its variants have no doc comments, which would turn the schema's `enum` into a `oneOf` that a CRD cannot have.
+macro_rules! words {
+    ($(#[$attribute:meta])* $name:ident { $first:ident, $($other:ident),* }) => {
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+        #[derive(serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+        #[allow(missing_docs)]
+        $(#[$attribute])*
+        pub enum $name {
+            #[default]
+            $first,
+            $($other),*
+        }
+    };
+}
+pub(super) use words;
 
 pub(super) type Definition = CustomResourceDefinition;
 
@@ -120,7 +139,7 @@ where
                 "singular": kind.to_lowercase(),
                 "shortNames": K::shortnames(),
                 // As in OpenYurt, `kubectl get all` shows the kinds that have a state.
-                "categories": has_status.then_some(["all"]),
+                "categories": (has_status && K::group(&()) == super::GROUP).then_some(["all"]),
             },
             "versions": [{
                 "name": K::version(&()),

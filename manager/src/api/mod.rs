@@ -10,6 +10,9 @@ mod kind;
 mod overrider;
 mod pool;
 mod schema;
+mod seed;
+mod shoot;
+mod shoot_status;
 pub mod syntax;
 
 pub use condition::Condition;
@@ -18,6 +21,18 @@ pub use daemon::{
 };
 pub use overrider::{Entry, ImageItem, Item, Patch, Subject, YurtAppOverrider};
 pub use pool::{NodePool, NodePoolSpec, NodePoolStatus};
+pub use seed::{
+    Exposure, ExposureType, LoadBalancerServices, Reference, Scheduling, Seed, SeedNetworks,
+    SeedProvider, SeedSettings, SeedSpec, SeedStatus, SeedTaint, SeedVolume, ShootCount,
+};
+pub use shoot::{
+    Hibernation, HibernationSchedule, KubeApiServer, Kubernetes, Networking, Purpose, SeedSelector,
+    Shoot, ShootProvider, ShootSpec,
+};
+pub use shoot_status::{
+    AdvertisedAddress, HibernationStatus, LastError, LastOperation, OperationState, OperationType,
+    ShootStatus, Turn, TurnState,
+};
 
 /// The API group of OpenYurt's kinds.
 pub const GROUP: &str = "apps.openyurt.io";

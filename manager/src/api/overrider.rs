@@ -21,9 +21,10 @@ pub struct YurtAppOverrider {
 }
 
 kind!(YurtAppOverrider {
+    group: "apps.openyurt.io",
     version: "v1alpha1",
     plural: "yurtappoverriders",
-    short_name: "yao",
+    short_names: ["yao"],
     scope: NamespaceResourceScope,
     fields: [subject, entries],
     columns: &[

@@ -25,9 +25,10 @@ pub struct NodePool {
 }
 
 kind!(NodePool {
+    group: "apps.openyurt.io",
     version: "v1beta1",
     plural: "nodepools",
-    short_name: "np",
+    short_names: ["np"],
     scope: ClusterResourceScope,
     fields: [spec],
     optional: status,

@@ -5,8 +5,10 @@ use serde_json::{from_value, json, to_value};
 use super::syntax::{check_annotation_key, check_key, check_value};
 use super::*;
 
-fn crds() -> [CustomResourceDefinition; 3] {
+fn crds() -> [CustomResourceDefinition; 5] {
     [
+        Seed::crd(),
+        Shoot::crd(),
         YurtAppDaemon::crd(),
         NodePool::crd(),
         YurtAppOverrider::crd(),

@@ -4,6 +4,7 @@
 //! walks has a limit. The rules use nothing that Kubernetes 1.29 lacks.
 
 pub(super) mod attributes;
+pub(super) mod garden;
 pub(super) mod selector;
 mod shapes;
 pub(super) mod template;

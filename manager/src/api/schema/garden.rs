@@ -1,0 +1,242 @@
+//! The fields of Seeds and Shoots. Whatever reaches a command line or an image name has a pattern.
+
+use schemars::{Schema, SchemaGenerator, json_schema};
+use serde_json::{Value, json};
+
+use super::{PRESERVE, RULES, attributes, rule, selector};
+use crate::api::Kubernetes;
+
+const LABEL: &str = "[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?";
+const OCTET: &str = "(25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])";
+const NO_WORKERS: &str = "Troupe runs control planes and creates no machines: remove provider.workers, and join \
+                          nodes to the Shoot with a bootstrap token (kubeadm token create --print-join-command)";
+
+fn text(max_length: usize, pattern: &str) -> Schema {
+    json_schema!({"type": "string", "maxLength": max_length, "pattern": format!("^({pattern})$")})
+}
+
+fn with(mut schema: Schema, key: &str, value: impl Into<Value>) -> Schema {
+    schema.insert(key.into(), value.into());
+    schema
+}
+
+fn list(max_items: usize, items: Schema) -> Schema {
+    json_schema!({"type": "array", "maxItems": max_items, "items": items})
+}
+
+pub(in crate::api) fn name_is_a_label() -> Value {
+    rule(
+        "size(self.metadata.name) <= 63 && !self.metadata.name.contains('.')",
+        "the name must have at most 63 characters, and no dot",
+    )
+}
+
+pub(in crate::api) fn word(_: &mut SchemaGenerator) -> Schema {
+    text(63, "[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?")
+}
+
+pub(in crate::api) fn dns_label(_: &mut SchemaGenerator) -> Schema {
+    text(63, LABEL)
+}
+
+pub(in crate::api) fn dns_name(_: &mut SchemaGenerator) -> Schema {
+    let part = "[a-z0-9]([-a-z0-9]*[a-z0-9])?";
+    text(253, &format!("{part}([.]{part})*"))
+}
+
+pub(in crate::api) fn qualified_name(_: &mut SchemaGenerator) -> Schema {
+    Schema::try_from(attributes::key()).unwrap_or_default()
+}
+
+pub(in crate::api) fn annotations(_: &mut SchemaGenerator) -> Schema {
+    attributes::annotations()
+}
+
+/// A host name after `prefix`, or an IP address. The pattern of a name covers IPv4.
+fn name_or_address(prefix: &str) -> Schema {
+    json_schema!({
+        "type": "string",
+        "maxLength": 253,
+        "anyOf": [{"pattern": format!("^{prefix}{LABEL}([.]{LABEL})*$")}, {"format": "ipv6"}],
+    })
+}
+
+pub(in crate::api) fn host(_: &mut SchemaGenerator) -> Schema {
+    name_or_address("")
+}
+
+pub(in crate::api) fn certificate_names(_: &mut SchemaGenerator) -> Schema {
+    list(32, name_or_address("([*][.])?"))
+}
+
+pub(in crate::api) fn cidrs(_: &mut SchemaGenerator) -> Schema {
+    list(64, with(text(49, "[0-9a-f.:]+/[0-9]+"), "format", "cidr"))
+}
+
+pub(in crate::api) fn image_repository(_: &mut SchemaGenerator) -> Schema {
+    let pattern = format!("{LABEL}([.]{LABEL})*(:[0-9]{{1,5}})?(/[a-z0-9]+([-_.]+[a-z0-9]+)*)*");
+    with(text(200, &pattern), "default", "registry.k8s.io")
+}
+
+pub(in crate::api) fn volume_size(_: &mut SchemaGenerator) -> Schema {
+    with(text(10, "[1-9][0-9]{0,5}[MGT]i?"), "default", "10Gi")
+}
+
+pub(in crate::api) fn cron(_: &mut SchemaGenerator) -> Schema {
+    text(128, "[-0-9A-Za-z*,/?]+( +[-0-9A-Za-z*,/?]+){4}")
+}
+
+pub(in crate::api) fn taints(_: &mut SchemaGenerator) -> Schema {
+    let taint = json_schema!({
+        "type": "object",
+        "required": ["key"],
+        "properties": {"key": attributes::key(), "value": attributes::value()},
+    });
+    let unique = rule(
+        "self.all(a, self.exists_one(b, a == b))",
+        "the same key and value cannot be given twice",
+    );
+    with(list(32, taint), RULES, [unique])
+}
+
+pub(in crate::api) fn seed_selector(generator: &mut SchemaGenerator) -> Schema {
+    let mut schema = selector::any(generator);
+    if let Some(properties) = schema.get_mut("properties") {
+        properties["providerTypes"] = list(32, text(63, "[*]|[-A-Za-z0-9_.]+")).into();
+    }
+    schema
+}
+
+pub(in crate::api) fn feature_gates(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({
+        "type": "object",
+        "maxProperties": 64,
+        "additionalProperties": {"type": "boolean"},
+        RULES: [rule(
+            "self.all(name, name.matches('^[A-Z][A-Za-z0-9]{0,79}$'))",
+            "the name of a feature gate is letters and digits, and begins with a capital",
+        )],
+    })
+}
+
+pub(in crate::api) fn version(_: &mut SchemaGenerator) -> Schema {
+    let [.., (newest_minor, newest_patch)] = Kubernetes::RELEASES;
+    let names = Kubernetes::RELEASES.map(|(minor, _)| format!("1.{minor}"));
+    let patches = Kubernetes::RELEASES.map(|(minor, patch)| format!("'1.{minor}': {patch}"));
+    let patches = format!("{{{}}}", patches.join(", "));
+    let minor = |of| format!("int({of}.split('.')[1])");
+    let patch =
+        |of| format!("({of} in {patches} ? {patches}[{of}] : int(({of} + '.0').split('.')[2]))");
+    let (new, old) = (minor("self"), minor("oldSelf"));
+    let (new_patch, old_patch) = (patch("self"), patch("oldSelf"));
+    json_schema!({
+        "type": "string",
+        "maxLength": 10,
+        "pattern": "^1[.][1-9][0-9]?([.](0|[1-9][0-9]?))?$",
+        "default": format!("1.{newest_minor}.{newest_patch}"),
+        RULES: [
+            rule(
+                &format!("'1.' + self.split('.')[1] in {patches}"),
+                &format!("the supported versions are {}", names.join(" and ")),
+            ),
+            rule(
+                &format!("{new} > {old} || {new} == {old} && {new_patch} >= {old_patch}"),
+                "the version cannot go down",
+            ),
+            rule(&format!("{new} <= {old} + 1"), "an upgrade cannot skip a minor version"),
+        ],
+    })
+}
+
+pub(in crate::api) fn networking(_: &mut SchemaGenerator) -> Schema {
+    let range = |name: &str, default: &str, shortest: u8, longest: u8| {
+        json!({
+            "description": format!("The range of {name}: an IPv4 CIDR from /{shortest} to /{longest}."),
+            "type": "string",
+            "maxLength": 18,
+            "pattern": format!("^({OCTET}[.]){{3}}{OCTET}/[1-9][0-9]?$"),
+            "default": default,
+            RULES: [
+                rule(
+                    &format!("{0} >= {shortest} && {0} <= {longest}", prefix_length("self")),
+                    &format!("the range must be from /{shortest} to /{longest}"),
+                ),
+                rule("self == oldSelf", "the range cannot be changed"),
+            ],
+        })
+    };
+    json_schema!({
+        "type": "object",
+        "default": {},
+        "properties": {
+            "services": range("Services", "100.64.0.0/13", 12, 28),
+            "pods": range("Pods", "100.96.0.0/11", 8, 24),
+        },
+        RULES: [rule(&disjoint("self.services", "self.pods"), "services and pods cannot overlap")],
+    })
+}
+
+fn prefix_length(cidr: &str) -> String {
+    format!("int({cidr}.split('/')[1])")
+}
+
+/// CEL that holds if two ranges differ within both prefixes. Kubernetes 1.29 has no functions for CIDRs.
+fn disjoint(a: &str, b: &str) -> String {
+    let number = |cidr: &str| {
+        let octet = |at| format!("int({cidr}.replace('/', '.').split('.')[{at}])");
+        (1..4).fold(octet(0), |high, at| {
+            format!("({high} * 256 + {})", octet(at))
+        })
+    };
+    let sizes: Vec<u64> = (0..=32).map(|prefix| 1 << (32 - prefix)).collect();
+    let differ = |cidr| {
+        let size = format!("{sizes:?}[{}]", prefix_length(cidr));
+        format!("{} / {size} != {} / {size}", number(a), number(b))
+    };
+    format!("{} && {}", differ(a), differ(b))
+}
+
+/// Declares what a Shoot written for Gardener may hold. The API server would otherwise drop those fields, and a
+/// Shoot with workers would quietly become one without.
+pub(in crate::api) fn with_gardeners_other_fields(spec: &mut Schema) {
+    let Some(fields) = spec.get_mut("properties") else {
+        return;
+    };
+    let object = json!({"type": "object", PRESERVE: true});
+    let string = json!({"type": "string"});
+    fields["cloudProfile"] = json!({
+        "description": "Accepted for Gardener's sake. It has no effect.",
+        "type": "object",
+        "properties": {"kind": string, "name": string},
+    });
+    fields["provider"]["properties"]["workers"] = json!({
+        "description": "Must be empty: nodes join by bootstrap token.",
+        "type": "array",
+        "items": object,
+        RULES: [rule("size(self) == 0", NO_WORKERS)],
+    });
+    for (path, shape) in [
+        ("credentialsBindingName", &string),
+        ("secretBindingName", &string),
+        ("networking.type", &string),
+        ("networking.nodes", &string),
+        ("networking.providerConfig", &object),
+        ("provider.infrastructureConfig", &object),
+        ("provider.controlPlaneConfig", &object),
+        ("provider.workersSettings", &object),
+        ("kubernetes.kubelet", &object),
+        ("kubernetes.kubeProxy", &object),
+        ("kubernetes.verticalPodAutoscaler", &object),
+    ] {
+        let field = match path.split_once('.') {
+            Some((parent, name)) => &mut fields[parent]["properties"][name],
+            None => &mut fields[path],
+        };
+        *field = shape.clone();
+        field["description"] = "Refused: it is about Gardener's workers.".into();
+        field[RULES] = json!([rule(
+            "false",
+            "remove this field: it is about Gardener's workers"
+        )]);
+    }
+}

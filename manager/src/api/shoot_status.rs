@@ -1,0 +1,135 @@
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{MicroTime, Time};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::Condition;
+use super::kind::words;
+
+/// A [`Shoot`](super::Shoot) as it is.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ShootStatus {
+    /// The namespace of the control plane on the Seed.
+    #[serde(rename = "technicalID", skip_serializing_if = "Option::is_none")]
+    pub technical_id: Option<String>,
+    /// The Seed that the Shoot is placed on, and whose capacity it uses.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub seed_name: Option<String>,
+    /// The generation that `lastOperation` is about.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub observed_generation: Option<i64>,
+    /// The operation that is under way, or else the last one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_operation: Option<LastOperation>,
+    /// What went wrong since the last operation that succeeded.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub last_errors: Vec<LastError>,
+    /// The Shoot's latest turn at the gate. Nothing is changed on the Seed unless it is `Held`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub turn: Option<Turn>,
+    /// Whether the last operation that finished left the Shoot asleep.
+    pub hibernated: bool,
+    /// What the controller has seen of `spec.hibernation`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hibernation: Option<HibernationStatus>,
+    /// The version that the control plane runs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kubernetes_version: Option<String>,
+    /// The UID of the Shoot's `kube-system` namespace. Another one means that its data was lost.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cluster_identity: Option<String>,
+    /// Where the API server is reached.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub advertised_addresses: Vec<AdvertisedAddress>,
+    /// `Ready`, and the health of the control plane.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub conditions: Vec<Condition>,
+}
+
+impl ShootStatus {
+    /// Says how the latest turn ended. The gate lets others in once this is written.
+    pub fn end_turn(&mut self, state: TurnState) {
+        if let Some(turn) = &mut self.turn {
+            turn.state = state;
+        }
+    }
+}
+
+/// An operation on a Shoot.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+#[schemars(!default, extend("required" = []))]
+pub struct LastOperation {
+    /// It stays `Create` until one has succeeded.
+    #[serde(rename = "type")]
+    pub type_: OperationType,
+    /// An `Error` is retried. `Failed` waits for a change.
+    pub state: OperationState,
+    /// From 0 to 100.
+    pub progress: i32,
+    /// What is being done or waited for.
+    pub description: String,
+    /// When any of the above last changed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_update_time: Option<Time>,
+}
+
+words! {
+    /// What an operation does.
+    OperationType { Create, Reconcile, Delete }
+}
+
+words! {
+    /// How far an operation is.
+    OperationState { Pending, Processing, Succeeded, Error, Failed }
+}
+
+/// Something that went wrong in an operation.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+#[schemars(!default, extend("required" = []))]
+pub struct LastError {
+    /// What went wrong, for a person.
+    pub description: String,
+    /// The step that failed.
+    #[serde(rename = "taskID", skip_serializing_if = "Option::is_none")]
+    pub task_id: Option<String>,
+    /// What went wrong, for a program.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub codes: Vec<String>,
+    /// When it was first seen.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_update_time: Option<Time>,
+}
+
+/// A Shoot's leave to be changed while the Shoots that host it, and those that it hosts, are not.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Turn {
+    /// Whether it is still held, or how it ended.
+    pub state: TurnState,
+    /// When it was granted.
+    pub since: MicroTime,
+}
+
+words! {
+    /// Whether a turn is still held, or how it ended.
+    TurnState { Held, Succeeded, Failed }
+}
+
+/// Tells whether the flag or a schedule spoke last.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct HibernationStatus {
+    /// The settings as they were last seen.
+    pub observed: String,
+    /// When they were first seen.
+    pub since: Time,
+}
+
+/// An address of a Shoot's API server.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct AdvertisedAddress {
+    /// Which address it is, such as `external`.
+    pub name: String,
+    /// An HTTPS URL.
+    pub url: String,
+}
