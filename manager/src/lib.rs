@@ -9,4 +9,5 @@ pub fn program() -> troupe_actors::Program {
         .about("Runs Kubernetes controllers as supervised actors")
         .controller::<controllers::establishing::Establishing>()
         .controller::<controllers::nodepool::Pools>()
+        .controller::<controllers::yurtappdaemon::Daemons>()
 }

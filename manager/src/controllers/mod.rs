@@ -2,3 +2,4 @@
 
 pub(crate) mod establishing;
 pub(crate) mod nodepool;
+pub(crate) mod yurtappdaemon;

@@ -1,0 +1,65 @@
+//! The names of what a daemon owns. They depend on nothing but its inputs, so a repeated create makes no twin.
+
+use serde_json::Value;
+
+use super::digest::Digest;
+
+const MAX_LABEL: usize = 63;
+/// Kubernetes adds 11 characters to a StatefulSet's name and uses the result as a label.
+const MAX_WORKLOAD: usize = 52;
+const MAX_REVISION_STEM: usize = 223;
+
+/// `<daemon>-<pool>-<hash>`. The hash keeps `a-b` on `c` apart from `a` on `b-c`, and cut names from each other.
+pub fn workload(daemon: &str, pool: &str) -> String {
+    let hash = Digest::of(&(daemon, pool)).to_string();
+    let room = MAX_WORKLOAD - "--12345".len();
+    let short_pool = cut(pool, room - daemon.len().min(room / 2));
+    let short_daemon = cut(daemon, room - short_pool.len());
+    // A StatefulSet's name becomes a host name, which has no dots.
+    format!("{short_daemon}-{short_pool}-{}", &hash[11..]).replace('.', "-")
+}
+
+/// What the names of a daemon's revisions have before their hash.
+pub fn revision_stem(daemon: &str) -> &str {
+    cut(daemon, MAX_REVISION_STEM)
+}
+
+/// The hash that OpenYurt gives a revision with this `data`.
+pub fn revision_hash(data: &Value, collisions: i32) -> String {
+    let mut go = String::new();
+    for c in data.to_string().chars() {
+        match c {
+            '<' | '>' | '&' | '\u{2028}' | '\u{2029}' => go += &format!("\\u{:04x}", c as u32),
+            _ => go.push(c),
+        }
+    }
+    go += &collisions.to_string();
+    let fnv1 = |hash: u32, byte| hash.wrapping_mul(0x100_0193) ^ u32::from(byte);
+    let decimal = go.bytes().fold(0x811c_9dc5, fnv1).to_string();
+    let letter = |digit: u8| char::from(b"456789bcdf"[usize::from(digit - b'0')]);
+    decimal.bytes().map(letter).collect()
+}
+
+/// A revision's name as a label value: whole if it fits, else cut before the hash.
+pub fn revision_label(revision: &str) -> String {
+    match revision.rsplit_once('-') {
+        Some((stem, hash)) if revision.len() > MAX_LABEL => {
+            let room = MAX_LABEL.saturating_sub(hash.len() + 1);
+            format!("{}-{hash}", cut(stem, room))
+        }
+        _ => revision.into(),
+    }
+}
+
+fn cut(name: &str, length: usize) -> &str {
+    name[..name.floor_char_boundary(length)].trim_end_matches('.')
+}
+
+/// The first few of many names, for a message.
+pub fn some_of(names: &[&str]) -> String {
+    const SHOWN: usize = 5;
+    match names.split_at_checked(SHOWN) {
+        Some((shown, rest @ [_, ..])) => format!("{} and {} more", shown.join(", "), rest.len()),
+        _ => names.join(", "),
+    }
+}

@@ -1,0 +1,182 @@
+//! The bodies of the requests that create and update workloads.
+
+use serde_json::{Value, json};
+
+use super::super::json::{self, LABELS, POD_LABELS, POD_SPEC};
+use super::super::names;
+use super::super::render::{self, Placement, Recipe};
+use super::super::stamp::{Keys, Stamp, State, Turn};
+use super::super::template::defaults;
+use super::super::view::Workload;
+use super::site::Record;
+use super::{Effect, Facts, Step, Stop};
+use crate::api::keys;
+
+pub fn create<'a>(facts: &Facts, recipe: &Recipe, turn: Option<Turn>) -> Result<Step<'a>, Stop> {
+    facts.observed.confirm()?;
+    let (mut body, stamp) = fresh(recipe, turn)?;
+    stamp.write(&mut body);
+    let (desired, kind) = (facts.desired, recipe.template.kind());
+    let identity = json!({
+        "apiVersion": "apps/v1",
+        "kind": kind.name(),
+        "metadata": {
+            "name": names::workload(desired.name(), recipe.pool),
+            "namespace": desired.daemon.metadata.namespace,
+            "ownerReferences": [desired.owner()],
+        },
+    });
+    json_patch::merge(&mut body, &identity);
+    Ok(Step::Create(kind, body))
+}
+
+/// A workload with new pods, and its stamp.
+fn fresh(recipe: &Recipe, turn: Option<Turn>) -> Result<(Value, Stamp), Stop> {
+    let mut rendered = recipe.render(Placement::Kept).map_err(Stop::Invalid)?;
+    let pods = render::pods_digest(&rendered);
+    let pod_revision = names::revision_label(recipe.revision);
+    label(&mut rendered, recipe, &pod_revision);
+    let keys = Keys::of(&rendered);
+    let stamp = Stamp {
+        state: State {
+            revision: recipe.revision.into(),
+            inputs: recipe.inputs(),
+            pods,
+            expect: keys.prints(&rendered),
+            taints: recipe.taints.into(),
+            turn,
+        },
+        keys,
+        pod_revision,
+        overrides: recipe.overrides.into(),
+        inherited: None,
+    };
+    Ok((rendered, stamp))
+}
+
+pub fn label(rendered: &mut Value, recipe: &Recipe, pod_revision: &str) {
+    json::set(
+        rendered,
+        LABELS,
+        keys::REVISION,
+        names::revision_label(recipe.revision),
+    );
+    json::set(rendered, POD_LABELS, keys::REVISION, pod_revision);
+}
+
+/// An update in the making. It starts from the live object, so what other tools put there survives.
+pub struct Edit<'a> {
+    workload: &'a Workload,
+    body: Value,
+    pub stamp: Stamp,
+    has_edited_pods: bool,
+}
+
+impl<'a> Edit<'a> {
+    pub fn open(facts: &Facts, workload: &'a Workload, record: &Record) -> Result<Self, Stop> {
+        let mut body = workload.json.as_ref().ok_or(Stop::Unconfirmed)?.parse();
+        json::remove(&mut body, &[], "status");
+        json::remove(&mut body, &["metadata"], "managedFields");
+        // The items of a list come without these.
+        json::set(&mut body, &[], "apiVersion", "apps/v1");
+        json::set(&mut body, &[], "kind", workload.kind.name());
+        if !facts.desired.owns(&workload.metadata) {
+            let owners = facts.desired.owners_of(&workload.metadata);
+            json::set(&mut body, &["metadata"], "ownerReferences", json!(owners));
+        }
+        Ok(Self {
+            workload,
+            stamp: record.stamp(&body),
+            body,
+            has_edited_pods: record.prints.pods != record.state.expect.pods,
+        })
+    }
+
+    pub fn record(self) -> Step<'a> {
+        self.finish(Effect::Record)
+    }
+
+    /// Moves to a recipe that gives other pods.
+    pub fn restart(mut self, recipe: &Recipe, turn: Option<Turn>) -> Result<Step<'a>, Stop> {
+        let (rendered, stamp) = fresh(recipe, turn)?;
+        let effect = self.merge(rendered, true);
+        self.stamp = stamp;
+        Ok(self.finish(effect))
+    }
+
+    /// Repairs the workload, or moves it to a recipe that gives the same pods. Its pod template is written only if
+    /// someone edited that.
+    pub fn update(mut self, recipe: &Recipe) -> Result<Step<'a>, Stop> {
+        let old = &self.stamp;
+        let placement = old
+            .inherited
+            .as_ref()
+            .map_or(Placement::Kept, |_| Placement::Dropped);
+        let mut rendered = recipe.render(placement).map_err(Stop::Invalid)?;
+        match old.inherited.as_deref() {
+            Some([]) => drop(json::remove(&mut rendered, POD_SPEC, "tolerations")),
+            Some(tolerations) => json::set(&mut rendered, POD_SPEC, "tolerations", tolerations),
+            None => {}
+        }
+        label(&mut rendered, recipe, &old.pod_revision);
+
+        let keys = Keys::of(&rendered);
+        let mut expect = keys.prints(&rendered);
+        if !self.has_edited_pods {
+            expect.pods = old.state.expect.pods;
+        }
+        let effect = self.merge(rendered, self.has_edited_pods);
+        self.stamp.keys = keys;
+        self.stamp.overrides = recipe.overrides.into();
+        self.stamp.state.revision = recipe.revision.into();
+        self.stamp.state.inputs = recipe.inputs();
+        self.stamp.state.expect = expect;
+        Ok(self.finish(effect))
+    }
+
+    fn merge(&mut self, mut rendered: Value, with_pods: bool) -> Effect {
+        for (path, own) in self.stamp.keys.by_path() {
+            let is_foreign = |(key, _): &(&String, &Value)| !own.contains(key);
+            for (key, value) in json::fields(json::at(&self.body, path)).filter(is_foreign) {
+                json::object(&mut rendered, path)
+                    .entry(key)
+                    .or_insert_with(|| value.clone());
+            }
+        }
+        for name in ["labels", "annotations"] {
+            let merged = json::remove(&mut rendered, &["metadata"], name);
+            json::set(&mut self.body, &["metadata"], name, merged);
+        }
+
+        let mut live = json::remove(&mut self.body, &[], "spec").unwrap_or_default();
+        let mut spec = json::remove(&mut rendered, &[], "spec").unwrap_or_default();
+        let keep = [
+            ("selector", true),
+            ("replicas", spec["replicas"].is_null()),
+            ("template", !with_pods),
+        ];
+        for (name, _) in keep
+            .into_iter()
+            .filter(|(name, keep)| *keep && !live[name].is_null())
+        {
+            json::set(&mut spec, &[], name, live[name].clone());
+        }
+        defaults::of_spec(self.workload.kind, &mut live);
+        let restarts = with_pods && live["template"] != spec["template"];
+        json::set(&mut self.body, &[], "spec", spec);
+        if restarts {
+            Effect::RestartPods
+        } else {
+            Effect::KeepPods
+        }
+    }
+
+    fn finish(mut self, effect: Effect) -> Step<'a> {
+        self.stamp.write(&mut self.body);
+        Step::Update {
+            of: self.workload,
+            body: self.body,
+            effect,
+        }
+    }
+}

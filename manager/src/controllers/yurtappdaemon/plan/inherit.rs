@@ -1,0 +1,224 @@
+//! Works out how a workload without a stamp was made, which is the whole of taking over from OpenYurt.
+//!
+//! Its revision label proves nothing: a stock OpenYurt never moves it. So the pod template is compared with the
+//! render of each revision. If none fits, the pods are still taken for those of the last revision that OpenYurt made,
+//! since admission, a hand edit or one of its faults explains the difference, and none is a reason to restart a site.
+
+use std::borrow::Cow;
+
+use json_patch::{AddOperation, PatchOperation, ReplaceOperation};
+use serde_json::Value;
+
+use super::super::desired::Pool;
+use super::super::json::{self, POD_ANNOTATIONS, POD_LABELS, POD_SPEC};
+use super::super::names;
+use super::super::render::{self, Placement, Recipe};
+use super::super::stamp::{Keys, Prints, Stamp, State};
+use super::super::template::{Template, defaults};
+use super::super::view::Workload;
+use super::site::{Need, Site};
+use super::{Facts, Stop, Warning, body};
+use crate::api::keys;
+
+pub struct Inherited {
+    pub stamp: Stamp,
+    pub prints: Prints,
+    /// Whether the pod template is not what its revision gives.
+    pub is_unexplained: bool,
+}
+
+pub fn read(facts: &Facts, pool: &Pool, workload: &Workload) -> Result<Inherited, Stop> {
+    let live = normal(workload).ok_or(Stop::Unconfirmed)?;
+    let mut taints = pool.taints.clone();
+    taints.retain(|taint| taint.is_tolerated_by(&live));
+    let newest = Recipe {
+        taints: &taints,
+        ..facts.recipe(pool)
+    };
+
+    let revisions = || facts.history.revisions.iter().rev();
+    let openyurts = revisions()
+        .find(|revision| !revision.is_issued)
+        .map(|r| r.name());
+    let names = openyurts.into_iter().chain([newest.revision]);
+    let names = names.chain(revisions().map(|revision| revision.name()));
+    let template_of = |name: &str| -> Option<Cow<Template>> {
+        let template = match name == newest.revision {
+            true => Cow::Borrowed(newest.template),
+            false => Cow::Owned(facts.history.find(name)?.read_template()?),
+        };
+        (template.kind() == workload.kind).then_some(template)
+    };
+
+    let explained = names.into_iter().find_map(|revision| {
+        let template = &template_of(revision)?;
+        let recipe = Recipe {
+            revision,
+            template,
+            ..newest
+        };
+        stamp(&live, &recipe, placement(&live, &recipe)?)
+    });
+    let is_unexplained = explained.is_none();
+    let stamp = explained.or_else(|| {
+        let (revision, template) = (openyurts?, &template_of(openyurts?)?);
+        let recipe = Recipe {
+            revision,
+            template,
+            ..newest
+        };
+        let overrides = if lacks_overrides(&live, &recipe) {
+            &[]
+        } else {
+            recipe.overrides
+        };
+        stamp(
+            &live,
+            &Recipe {
+                overrides,
+                ..recipe
+            },
+            Placement::Dropped,
+        )
+    });
+    // Of unknown make, and so out of date.
+    let stamp = stamp.unwrap_or_else(|| {
+        let mut stamp = Stamp::default();
+        stamp.state.expect = stamp.keys.prints(&live);
+        stamp
+    });
+    Ok(Inherited {
+        prints: stamp.keys.prints(&live),
+        stamp,
+        is_unexplained,
+    })
+}
+
+/// Whether the workload's pods are those of the recipe.
+pub fn shows(workload: &Workload, recipe: &Recipe) -> bool {
+    normal(workload).is_some_and(|live| placement(&live, recipe).is_some())
+}
+
+pub fn warning(sites: &[Site]) -> Option<Warning> {
+    let is_kept = |site: &&Site| {
+        let inherited = site
+            .record
+            .as_ref()
+            .and_then(|record| record.inherited.as_ref());
+        matches!(site.need, Need::Nothing | Need::Update)
+            && inherited.is_some_and(|i| i.is_unexplained)
+    };
+    let pools: Vec<_> = sites
+        .iter()
+        .filter(is_kept)
+        .map(|site| site.pool.name)
+        .collect();
+    (!pools.is_empty()).then(|| Warning {
+        reason: "InheritedDifference",
+        message: format!(
+            "the pods in {} differ from the template, and stay so until they restart for another reason",
+            names::some_of(&pools)
+        ),
+    })
+}
+
+fn normal(workload: &Workload) -> Option<Value> {
+    let mut live = workload.json.as_ref()?.parse();
+    defaults::of_spec(workload.kind, live.get_mut("spec")?);
+    Some(live)
+}
+
+/// The placement under which the recipe gives the live pod template.
+fn placement(live: &Value, recipe: &Recipe) -> Option<Placement> {
+    let fits = |placement: &Placement| {
+        recipe
+            .render(*placement)
+            .is_ok_and(|ours| same_pods(live, ours))
+    };
+    [Placement::Kept, Placement::Dropped].into_iter().find(fits)
+}
+
+/// Allows for the revision label, other tools' labels and annotations, and tolerations of taints that are gone.
+fn same_pods(live: &Value, mut rendered: Value) -> bool {
+    let has_our_keys = [POD_LABELS, POD_ANNOTATIONS].into_iter().all(|path| {
+        let mut ours = json::fields(json::at(&rendered, path));
+        ours.all(|(key, value)| key == keys::REVISION || json::at(live, path)[key] == *value)
+    });
+    let mut pod = json::at(live, POD_SPEC).clone();
+    let theirs = json::remove(&mut pod, &[], "tolerations").unwrap_or_default();
+    let ours = json::remove(&mut rendered, POD_SPEC, "tolerations").unwrap_or_default();
+    let (theirs, ours) = (json::items(&theirs), json::items(&ours));
+    let is_for_a_taint =
+        |t: &Value| t["operator"] == "Exists" && t["key"].is_string() && t["effect"].is_string();
+    has_our_keys
+        && pod == *json::at(&rendered, POD_SPEC)
+        && ours
+            .iter()
+            .all(|t| theirs.contains(t) || is_for_a_taint(t) && is_implied(t, live))
+        && theirs.iter().all(|t| ours.contains(t) || is_for_a_taint(t))
+}
+
+/// OpenYurt added no toleration for a new taint that the pods tolerated already.
+fn is_implied(toleration: &Value, live: &Value) -> bool {
+    let taint = render::Taint {
+        key: json::text(&toleration["key"]).into(),
+        effect: json::text(&toleration["effect"]).into(),
+    };
+    taint.is_tolerated_by(live)
+}
+
+/// Whether the overrider sets something that the pods do not have, and so was changed after OpenYurt stopped.
+/// What it removes does not count, because OpenYurt often failed to.
+fn lacks_overrides(live: &Value, recipe: &Recipe) -> bool {
+    let bare = Recipe {
+        overrides: &[],
+        ..*recipe
+    };
+    let (Ok(bare), Ok(overridden)) = (
+        bare.render(Placement::Dropped),
+        recipe.render(Placement::Dropped),
+    ) else {
+        return false;
+    };
+    json_patch::diff(&bare, &overridden)
+        .iter()
+        .any(|change| match change {
+            PatchOperation::Add(AddOperation { path, value })
+            | PatchOperation::Replace(ReplaceOperation { path, value }) => {
+                path.as_str().starts_with("/spec/template/")
+                    && live.pointer(path.as_str()) != Some(value)
+            }
+            _ => false,
+        })
+}
+
+/// The stamp of a workload whose pods, whatever they are, stand for those of the recipe.
+fn stamp(live: &Value, recipe: &Recipe, placement: Placement) -> Option<Stamp> {
+    let mut rendered = recipe.render(Placement::Kept).ok()?;
+    let pods = render::pods_digest(&rendered);
+    let pod_revision = json::at(live, POD_LABELS)[keys::REVISION].as_str();
+    let pod_revision =
+        pod_revision.map_or_else(|| names::revision_label(recipe.revision), String::from);
+    body::label(&mut rendered, recipe, &pod_revision);
+    let keys = Keys::of(&rendered);
+    let tolerations = &json::at(live, POD_SPEC)["tolerations"];
+    let is_as_we_would = placement == Placement::Kept
+        && *tolerations == json::at(&rendered, POD_SPEC)["tolerations"];
+    Some(Stamp {
+        state: State {
+            revision: recipe.revision.into(),
+            inputs: recipe.inputs(),
+            pods,
+            expect: Prints {
+                pods: keys.prints(live).pods,
+                rest: keys.prints(&rendered).rest,
+            },
+            taints: recipe.taints.into(),
+            turn: None,
+        },
+        keys,
+        pod_revision,
+        overrides: recipe.overrides.into(),
+        inherited: (!is_as_we_would).then(|| json::items(tolerations).into()),
+    })
+}

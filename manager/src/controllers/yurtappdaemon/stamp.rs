@@ -1,0 +1,140 @@
+//! The annotation in which a workload remembers how it was made.
+//!
+//! It is written in the same request as the spec that it describes, so no crash can separate the two. With it, a
+//! workload is known to be up to date and unedited from digests alone, without rendering it.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::digest::Digest;
+use super::json::{self, ANNOTATIONS, LABELS, POD_ANNOTATIONS, POD_LABELS};
+use super::overrides::Override;
+use super::render::Taint;
+
+pub const ANNOTATION: &str = "troupe.dev/rendered";
+
+/// `kubectl rollout restart` may change it even where the template sets it.
+const RESTARTED_AT: &str = "kubectl.kubernetes.io/restartedAt";
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Stamp {
+    pub state: State,
+    pub keys: Keys,
+    /// The pods' revision label. It moves only when they restart anyway, so it may name an earlier revision.
+    pub pod_revision: String,
+    /// No revision holds these, and a pool that waits for its turn is repaired with them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub overrides: Vec<Override>,
+    /// The tolerations of pods that are still as OpenYurt made them, leftovers included.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub inherited: Option<Vec<Value>>,
+}
+
+/// The part of a stamp that is cached.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct State {
+    pub revision: String,
+    /// [`Recipe::inputs`](super::render::Recipe::inputs).
+    pub inputs: Digest,
+    /// The pod template that the recipe gives. When a new recipe gives another, the pods must restart.
+    pub pods: Digest,
+    /// What the workload looks like while nobody has edited it.
+    pub expect: Prints,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub taints: Vec<Taint>,
+    /// Set when the pods last restarted under a limit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub turn: Option<Turn>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Turn {
+    /// The staged rollout with this number waits for the pool.
+    Rollout(u32),
+    /// The pool was down, and nothing waits for it.
+    Excused,
+}
+
+/// What the daemon set, and so compares, repairs and takes away again. The rest belongs to other tools.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Keys {
+    labels: Vec<String>,
+    annotations: Vec<String>,
+    pod_labels: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pod_annotations: Vec<String>,
+    pub replicas: bool,
+}
+
+/// Digests of what a daemon controls in a workload.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Prints {
+    /// The pod template.
+    pub pods: Digest,
+    /// What can be repaired without a restart.
+    pub rest: Digest,
+}
+
+impl Stamp {
+    /// A stamp that does not parse counts as none, and the workload is then judged by its content.
+    pub fn read(workload: &Value) -> Option<Self> {
+        serde_json::from_str(json::at(workload, ANNOTATIONS)[ANNOTATION].as_str()?).ok()
+    }
+
+    pub fn write(&self, workload: &mut Value) {
+        let text = serde_json::to_string(self).expect("plain data always serializes");
+        json::set(workload, ANNOTATIONS, ANNOTATION, text);
+    }
+}
+
+impl Keys {
+    pub fn of(rendered: &Value) -> Self {
+        let keys = |path| json::fields(json::at(rendered, path)).map(|(key, _)| key.clone());
+        Self {
+            labels: keys(LABELS).collect(),
+            annotations: keys(ANNOTATIONS).collect(),
+            pod_labels: keys(POD_LABELS).collect(),
+            pod_annotations: keys(POD_ANNOTATIONS).collect(),
+            replicas: !rendered["spec"]["replicas"].is_null(),
+        }
+    }
+
+    /// Each map's path, and the daemon's keys in it.
+    pub fn by_path(&self) -> [(&'static [&'static str], &[String]); 4] {
+        [
+            (LABELS, &self.labels),
+            (ANNOTATIONS, &self.annotations),
+            (POD_LABELS, &self.pod_labels),
+            (POD_ANNOTATIONS, &self.pod_annotations),
+        ]
+    }
+
+    /// The prints of a workload in normal form.
+    pub fn prints(&self, workload: &Value) -> Prints {
+        let [labels, annotations, pod_labels, pod_annotations] =
+            self.by_path().map(|(path, keys)| {
+                let (map, keys) = (json::at(workload, path), keys.iter());
+                let compared = keys.filter(|key| *key != RESTARTED_AT);
+                compared.map(|key| &map[key]).collect::<Vec<_>>()
+            });
+        let is_compared = |(name, _): &(&String, &Value)| match name.as_str() {
+            "template" | "selector" => false,
+            "replicas" => self.replicas,
+            _ => true,
+        };
+        let rest: Vec<_> = json::fields(&workload["spec"])
+            .filter(is_compared)
+            .collect();
+        Prints {
+            pods: Digest::of(&(
+                pod_labels,
+                pod_annotations,
+                json::at(workload, json::POD_SPEC),
+            )),
+            rest: Digest::of(&(labels, annotations, rest)),
+        }
+    }
+}

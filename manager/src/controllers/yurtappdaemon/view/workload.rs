@@ -1,0 +1,213 @@
+use k8s_openapi::api::apps::v1::{Deployment, StatefulSet};
+use kube::api::ObjectMeta;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use serde_json::{Map, Value};
+
+use super::super::stamp::{Prints, Stamp, State};
+use super::super::template::{Kind, defaults};
+use super::super::{json, openyurt};
+use super::{Json, Metadata, view_of};
+use crate::api::{YurtAppDaemon, keys};
+
+/// A Deployment or StatefulSet. Of one that has nothing to do with daemons, only the metadata is filled in.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Workload {
+    pub metadata: ObjectMeta,
+    pub kind: Kind,
+    pub pool: Option<String>,
+    /// `None` until Troupe has written the workload.
+    pub stamped: Option<Stamped>,
+    pub health: Health,
+    /// Whether its pods are OpenYurt's own controller for daemons.
+    pub runs_openyurt: bool,
+    pub json: Option<Json>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Stamped {
+    pub state: State,
+    pub is_overridden: bool,
+    /// What the workload looks like now.
+    pub prints: Prints,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Health {
+    /// Whether the counts describe the present spec.
+    pub observed: bool,
+    pub wanted: i32,
+    pub replicas: i32,
+    pub updated: i32,
+    pub ready: i32,
+    pub available: i32,
+    pub available_condition: Option<bool>,
+}
+
+impl Health {
+    /// Whether there are only new pods, and enough of them.
+    pub fn is_updated(&self) -> bool {
+        self.observed && self.updated >= self.wanted && self.replicas <= self.updated
+    }
+
+    /// `Available` would not do: it stays true on the old pods.
+    pub fn is_done(&self) -> bool {
+        self.is_updated() && self.available >= self.wanted
+    }
+
+    pub fn is_down(&self) -> bool {
+        self.wanted > 0 && self.available == 0
+    }
+}
+
+#[derive(Deserialize)]
+struct Decoded {
+    metadata: Metadata,
+    spec: Option<Box<RawValue>>,
+    status: Option<Status>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Status {
+    observed_generation: Option<i64>,
+    replicas: i32,
+    updated_replicas: i32,
+    ready_replicas: i32,
+    available_replicas: i32,
+    conditions: Vec<Condition>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Condition {
+    r#type: String,
+    status: String,
+}
+
+impl Status {
+    fn health(&self, kind: Kind, generation: Option<i64>, spec: &Value) -> Health {
+        let wanted = i32::deserialize(&spec["replicas"]).unwrap_or(1);
+        let condition = self.conditions.iter().find(|c| c.r#type == "Available");
+        Health {
+            observed: self.observed_generation >= generation,
+            wanted,
+            replicas: self.replicas,
+            updated: self.updated_replicas,
+            ready: self.ready_replicas,
+            available: self.available_replicas,
+            available_condition: match kind {
+                Kind::Deployment => condition.map(|condition| condition.status == "True"),
+                // A StatefulSet has no conditions.
+                Kind::StatefulSet => Some(self.available_replicas >= wanted),
+            },
+        }
+    }
+}
+
+impl Workload {
+    /// The view of a whole object, which keeps the object.
+    pub fn whole(kind: Kind, json: Box<RawValue>) -> serde_json::Result<Self> {
+        let view = Self::new(kind, serde_json::from_str(json.get())?);
+        let json = Some(Json(json));
+        Ok(Self { json, ..view })
+    }
+
+    pub fn name(&self) -> &str {
+        self.metadata.name.as_deref().unwrap_or_default()
+    }
+
+    pub fn uid(&self) -> &str {
+        self.metadata.uid.as_deref().unwrap_or_default()
+    }
+
+    fn new(kind: Kind, decoded: Decoded) -> Self {
+        let mut metadata = decoded.metadata;
+        let spec = || {
+            decoded
+                .spec
+                .as_deref()
+                .map(super::parse)
+                .unwrap_or_default()
+        };
+        let status = decoded.status.unwrap_or_default();
+        let is_named_for_openyurt = metadata.name.as_deref().is_some_and(openyurt::is_its_name);
+        let mut view = Self {
+            metadata: ObjectMeta::default(),
+            kind,
+            pool: metadata.annotations[keys::REF_NODE_POOL]
+                .as_str()
+                .map(String::from),
+            stamped: None,
+            health: Health::default(),
+            runs_openyurt: is_named_for_openyurt
+                && openyurt::runs_daemons(&spec(), status.replicas),
+            json: None,
+        };
+        let mut owners = metadata.owner_references.iter().flatten();
+        let is_owned =
+            owners.any(|owner| owner.kind == <YurtAppDaemon as k8s_openapi::Resource>::KIND);
+        if is_owned || view.pool.is_some() {
+            let mut spec = spec();
+            defaults::of_spec(kind, &mut spec);
+            view.health = status.health(kind, metadata.generation, &spec);
+            let pinned = spec["selector"]["matchLabels"][keys::POOL_NAME]
+                .as_str()
+                .map(String::from);
+
+            let mut workload = Value::Object(Map::from_iter([("spec".into(), spec)]));
+            json::set(
+                &mut workload,
+                &["metadata"],
+                "labels",
+                metadata.labels.clone(),
+            );
+            json::set(
+                &mut workload,
+                &["metadata"],
+                "annotations",
+                metadata.annotations.take(),
+            );
+            view.stamped = Stamp::read(&workload).map(|stamp| Stamped {
+                prints: stamp.keys.prints(&workload),
+                is_overridden: !stamp.overrides.is_empty(),
+                state: stamp.state,
+            });
+            // Anyone can edit the annotation, but not the selector.
+            view.pool = match view.stamped {
+                Some(_) => pinned.or(view.pool),
+                None => view.pool.or(pinned),
+            };
+        }
+        view.metadata = metadata.slim(view.pool.is_some());
+        view
+    }
+}
+
+/// Each kind needs a type of its own to be watched.
+macro_rules! workloads {
+    ($view:ident, $kind:ident) => {
+        #[derive(Debug, PartialEq, Deserialize)]
+        #[serde(from = "Decoded")]
+        pub struct $view {
+            workload: Workload,
+        }
+
+        view_of!($view, $kind, workload.metadata);
+
+        impl From<Decoded> for $view {
+            fn from(decoded: Decoded) -> Self {
+                let workload = Workload::new(Kind::$kind, decoded);
+                Self { workload }
+            }
+        }
+
+        impl AsRef<Workload> for $view {
+            fn as_ref(&self) -> &Workload {
+                &self.workload
+            }
+        }
+    };
+}
+workloads!(Deployments, Deployment);
+workloads!(StatefulSets, StatefulSet);
