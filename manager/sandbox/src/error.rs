@@ -17,6 +17,11 @@ pub enum Error {
         /// Why it could not be fetched.
         reason: String,
     },
+    /// Jaeger is not installed and could not be fetched, for this reason.
+    #[error(
+        "cannot find jaeger-all-in-one, and {0}. Install Jaeger 1.x in a folder that is on PATH"
+    )]
+    NoJaeger(String),
     /// The given folder cannot hold this sandbox.
     #[error("cannot use {} for the sandbox: {reason}", .path.display())]
     Folder {

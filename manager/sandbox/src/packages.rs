@@ -31,6 +31,14 @@ struct Package {
 static PINNED: &[Package] = &[
     Package {
         platform: Subdir::Linux64,
+        programs: &[Program::Jaeger],
+        name: "jaeger-all-in-one-1.31.0-ha770c72_0",
+        extension: "tar.bz2",
+        size: 24_573_822,
+        sha256: "2023dd489e901052100a6ca47fd29d7f569db9493332460eb2e0ea6cd9ca95ac",
+    },
+    Package {
+        platform: Subdir::Linux64,
         programs: &[Program::Etcd],
         name: "etcd-3.4.16-ha8f183a_0",
         extension: "tar.bz2",

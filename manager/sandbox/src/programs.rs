@@ -12,6 +12,7 @@ pub(crate) enum Program {
     Etcd,
     ApiServer,
     ControllerManager,
+    Jaeger,
 }
 
 impl Program {
@@ -20,6 +21,7 @@ impl Program {
             Self::Etcd => "etcd",
             Self::ApiServer => "kube-apiserver",
             Self::ControllerManager => "kube-controller-manager",
+            Self::Jaeger => "jaeger-all-in-one",
         }
     }
 

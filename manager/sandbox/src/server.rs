@@ -11,8 +11,8 @@ use crate::https::Https;
 use crate::process::Process;
 use crate::programs::Program;
 
-const START_LIMIT: Duration = Duration::from_secs(180);
-const PORT_ATTEMPTS: usize = 5;
+pub(crate) const START_LIMIT: Duration = Duration::from_secs(180);
+pub(crate) const PORT_ATTEMPTS: usize = 5;
 
 /// A command line in which later flags replace earlier ones of the same name.
 #[derive(Clone, Debug, Default)]
@@ -124,7 +124,7 @@ pub(crate) fn url(port: u16) -> String {
 
 /// Chooses below the range that outgoing connections draw from, so that the port of a stopped
 /// server is still free when it starts again. If none is free, the server will say why.
-fn free_port() -> u16 {
+pub(crate) fn free_port() -> u16 {
     let random = || fastrand::u16(12_000..30_000);
     std::iter::repeat_with(random)
         .take(100)
@@ -136,7 +136,7 @@ fn is_free(port: u16) -> bool {
     TcpListener::bind((Ipv4Addr::LOCALHOST, port)).is_ok()
 }
 
-fn last_lines(log: &Path) -> String {
+pub(crate) fn last_lines(log: &Path) -> String {
     let bytes = fs::read(log).unwrap_or_default();
     let text = String::from_utf8_lossy(&bytes);
     let lines: Vec<_> = text.lines().collect();
