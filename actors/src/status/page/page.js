@@ -1,0 +1,91 @@
+// Asks the manager for a snapshot every second, and draws it.
+
+/** @import { Snapshot } from "./snapshot.d.ts" */
+import { byId, render } from "./dom.js";
+import { drawSummary } from "./summary.js";
+import { drawActors, drawKeys } from "./tables.js";
+import { drawTree } from "./tree.js";
+import { duration, listed } from "./words.js";
+
+const POLL_MS = 1000;
+const PATIENCE_MS = 4000;
+const TYPING_MS = 150;
+
+const search = /** @type {HTMLInputElement} */ (byId("search"));
+let timer = 0;
+/** Counts requests, so that the answer to an earlier search is never drawn over a later one. */
+let asked = 0;
+/** @type {Date | undefined} */
+let lastAnswer;
+
+/** @param {number} delay */
+function refreshIn(delay) {
+  clearTimeout(timer);
+  asked += 1;
+  if (!document.hidden) timer = setTimeout(refresh, delay, asked);
+}
+
+/** @param {number} request */
+async function refresh(request) {
+  const answer = await ask().catch(explain);
+  if (request !== asked) return;
+  refreshIn(POLL_MS);
+  if (typeof answer === "string") showOutage(answer);
+  else show(answer);
+}
+
+const query = () => (search.value ? `?${new URLSearchParams({ search: search.value })}` : "");
+
+/** @returns {Promise<Snapshot | string>} The snapshot, or why there is none. */
+async function ask() {
+  const signal = AbortSignal.timeout(PATIENCE_MS);
+  const response = await fetch(`status.json${query()}`, { cache: "no-store", signal });
+  return response.ok ? response.json() : `HTTP status ${response.status}`;
+}
+
+/** @param {unknown} error */
+function explain(error) {
+  if (error instanceof SyntaxError) return "the reply is not JSON";
+  const timedOut = error instanceof DOMException && error.name === "TimeoutError";
+  return timedOut ? `no reply in ${duration(PATIENCE_MS)}` : "the connection failed";
+}
+
+/** @param {Snapshot} snapshot */
+function show(snapshot) {
+  const { program, version, now, started, keysTotal } = snapshot;
+  lastAnswer = new Date();
+  document.title = `${keysTotal > 0 ? `(${keysTotal}) ` : ""}${program} status`;
+  render(byId("program"), program);
+  render(byId("about"), listed(version, `up ${duration(now - started)}`));
+  setLive(true);
+  byId("main").hidden = false;
+  for (const draw of [drawSummary, drawTree, drawKeys, drawActors]) draw(snapshot);
+}
+
+/** @param {string} cause */
+function showOutage(cause) {
+  const age = lastAnswer ? ` This is its state at ${lastAnswer.toLocaleTimeString()}.` : "";
+  document.title = "Not answering";
+  render(byId("outage"), `The manager is not answering: ${cause}.${age} Still trying.`);
+  setLive(false);
+}
+
+/** @param {boolean} live */
+function setLive(live) {
+  render(byId("connection"), live ? "Live" : "Not answering");
+  byId("connection").className = `badge ${live ? "good" : "bad"}`;
+  byId("outage").hidden = live;
+  byId("main").classList.toggle("stale", !live);
+}
+
+search.value = new URLSearchParams(location.search).get("search")?.slice(0, search.maxLength) ?? "";
+search.addEventListener("input", () => refreshIn(TYPING_MS));
+// The address keeps the search, so that it can be sent to a colleague.
+search.addEventListener("change", () => history.replaceState(null, "", query() || "."));
+document.addEventListener("keydown", (event) => {
+  if (event.key !== "/" || event.target === search || event.ctrlKey || event.metaKey) return;
+  event.preventDefault();
+  search.focus();
+});
+document.addEventListener("visibilitychange", () => refreshIn(0));
+void refresh(asked);

@@ -1,0 +1,140 @@
+// The table of keys, and the table of actors.
+
+/** @import { Child } from "./dom.js" */
+/** @import { Actor, Incident, KeyState, Snapshot } from "./snapshot.d.ts" */
+/** @import { State } from "./words.js" */
+import { byId, html, render } from "./dom.js";
+import {
+  badge,
+  controllerState,
+  counted,
+  duration,
+  electorState,
+  informerState,
+  number,
+} from "./words.js";
+
+/** @typedef {{ key: string, cells: Child[][] }} Row */
+/** @typedef {{ actor: Actor, role: string, state: State, lastError?: Incident | null }} Member */
+
+const TONES = /** @type {const} */ ({
+  failing: "bad",
+  terminal: "bad",
+  waiting: "warn",
+  paused: "idle",
+});
+
+/** @type {(headings: string[], rows: Row[]) => Element} */
+function table(headings, rows) {
+  const row = (/** @type {Row} */ { key, cells }) =>
+    html(
+      "tr",
+      { "data-key": key },
+      ...cells.map((cell, at) => html("td", { "data-label": headings[at] ?? "" }, ...cell)),
+    );
+  const head = html("tr", {}, ...headings.map((heading) => html("th", { scope: "col" }, heading)));
+  return html("table", {}, html("thead", {}, head), html("tbody", {}, ...rows.map(row)));
+}
+
+/** @param {string} text */
+const note = (text) => html("p", { class: "quiet" }, text);
+
+/** @param {Snapshot} snapshot */
+export function drawKeys({ keys, keysMatching, keysTotal, now, traceUrl }) {
+  const matching = keysMatching < keysTotal ? `${number(keysMatching)} of ` : "";
+  const cut = keys.length < keysMatching ? `; the first ${keys.length} are shown` : "";
+  render(byId("count"), keysTotal > 0 && `${matching}${counted(keysTotal, "key")}${cut}`);
+
+  const rows = keys.map((key) => ({
+    key: `${key.controller} ${key.key}`,
+    cells: [
+      [html("code", {}, key.key), note(key.controller)],
+      [
+        badge({ label: key.state, tone: TONES[key.state] }),
+        note(`for ${duration(now - key.since)}`),
+      ],
+      reasons(key),
+      [key.attempts > 0 && number(key.attempts)],
+      [nextRun(key, now)],
+      [trace(key, traceUrl)],
+    ],
+  }));
+  const nothing = keysTotal > 0 ? "No key matches the search." : "No key is failing or waiting.";
+  render(
+    byId("keys"),
+    rows.length > 0
+      ? table(["Key", "State", "Why", "Attempts", "Next run", "Trace"], rows)
+      : html("p", { class: "empty quiet" }, nothing),
+  );
+}
+
+/** @type {(key: KeyState) => Child[]} */
+const reasons = ({ state, error, waitingFor }) => [
+  error !== null && html("p", { class: "message" }, error),
+  waitingFor !== null &&
+    html("p", { class: "message" }, html("span", { class: "quiet" }, "Waits for "), waitingFor),
+  state === "paused" && note("Annotated troupe.dev/paused"),
+];
+
+/** @type {(key: KeyState, now: number) => string} */
+function nextRun({ nextRun: at }, now) {
+  if (at === null) return "on a change";
+  return at - now < 500 ? "now" : `in ${duration(at - now)}`;
+}
+
+/** @type {(key: KeyState, template: string | null) => Child} */
+function trace({ key, traceId }, template) {
+  if (traceId === null) return null;
+  if (!template || !/^https?:\/\//i.test(template)) return html("code", { class: "id" }, traceId);
+  const link = {
+    href: template.replaceAll("{id}", encodeURIComponent(traceId)),
+    target: "_blank",
+    rel: "noreferrer",
+    "aria-label": `Trace ${traceId.slice(0, 7)} of ${key}`,
+  };
+  return html("a", link, html("code", {}, traceId.slice(0, 7)));
+}
+
+/** @type {(snapshot: Snapshot) => Member[]} */
+export const members = ({ election, controllers, informers }) => [
+  ...(election ? [{ actor: election.actor, role: "elector", state: electorState(election) }] : []),
+  ...controllers.map((one) => ({
+    actor: one.actor,
+    role: "controller",
+    state: controllerState(one),
+  })),
+  ...informers.flatMap((one) =>
+    one.actors.map((actor) => ({
+      actor,
+      role: "informer",
+      state: informerState(one, [actor]),
+      lastError: one.lastError,
+    })),
+  ),
+];
+
+/** @param {Snapshot} snapshot */
+export function drawActors(snapshot) {
+  /** @type {(what: string, incident: Incident | null | undefined) => Child[]} */
+  const told = (what, incident) =>
+    incident
+      ? [
+          html("p", { class: "message" }, incident.message),
+          note(`${what} ${duration(snapshot.now - incident.at)} ago`),
+        ]
+      : [];
+  const rows = members(snapshot).map(({ actor, role, state, lastError }) => ({
+    key: `${role} ${actor.name}`,
+    cells: [
+      [html("code", {}, actor.name)],
+      [role],
+      [badge(state)],
+      [number(actor.restarts)],
+      [...told("panicked", actor.lastPanic), ...told("failed to read", lastError)],
+    ],
+  }));
+  render(
+    byId("actors"),
+    table(["Actor", "Role", "State", "Restarts", "Last panic or error"], rows),
+  );
+}
