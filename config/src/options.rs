@@ -31,6 +31,12 @@ pub struct Options {
     pub election: Option<Election>,
     /// Where to serve the probes.
     pub health_probe: Address,
+    /// `--metrics-bind-address`.
+    pub metrics: Address,
+    /// `--status-bind-address`.
+    pub status: Address,
+    /// `--status-trace-url`: an HTTP URL that has `{id}` in it.
+    pub trace_url: Option<String>,
     /// How long running reconciles may take to finish at shutdown.
     pub graceful_shutdown_timeout: Duration,
     /// The form of log lines, or `None` to choose by the terminal.
@@ -70,6 +76,11 @@ impl Options {
             burst: refine(config, &settings::KUBE_API_BURST, burst)?,
             election: elects.then(|| Election::new(config)).transpose()?,
             health_probe: config.get(&settings::HEALTH_PROBE_BIND_ADDRESS),
+            metrics: config.get(&settings::METRICS_BIND_ADDRESS),
+            status: config.get(&settings::STATUS_BIND_ADDRESS),
+            trace_url: refine(config, &settings::STATUS_TRACE_URL, |url| {
+                url.map(trace_url).transpose()
+            })?,
             graceful_shutdown_timeout: config.get(&settings::GRACEFUL_SHUTDOWN_TIMEOUT),
             log_format: config.get(&settings::LOG_FORMAT),
             log_level: refine(config, &settings::LOG_LEVEL, |level| {
@@ -87,6 +98,15 @@ fn refine<T: Value, U>(
     check: impl FnOnce(T) -> Result<U, String>,
 ) -> Result<U, Error> {
     check(config.get(setting)).map_err(|why| config.invalid(setting, why))
+}
+
+fn trace_url(url: String) -> Result<String, String> {
+    let is_http = url.starts_with("http://") || url.starts_with("https://");
+    if is_http && url.contains("{id}") {
+        Ok(url)
+    } else {
+        Err("it must begin with http:// or https://, and have {id} in it".into())
+    }
 }
 
 fn namespaces(mut namespaces: Vec<String>) -> Result<Vec<String>, String> {

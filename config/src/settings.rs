@@ -50,6 +50,12 @@ settings! {
         "The namespace of the Lease. Without it: the Pod's; outside a Pod it must be given";
     HEALTH_PROBE_BIND_ADDRESS: Address = "health-probe-bind-address", ":8081",
         "Where to serve /healthz and /readyz; 0 is off";
+    METRICS_BIND_ADDRESS: Address = "metrics-bind-address", ":8080",
+        "Where to serve /metrics; 0 is off";
+    STATUS_BIND_ADDRESS: Address = "status-bind-address", "127.0.0.1:8082",
+        "Where to serve the status page, which shows object names to anyone who can reach it; 0 is off";
+    STATUS_TRACE_URL: Option<String> = "status-trace-url", "",
+        "Where the status page links a trace to, with `{id}` for its id, such as http://jaeger:16686/trace/{id}";
     GRACEFUL_SHUTDOWN_TIMEOUT: Duration = "graceful-shutdown-timeout", "25s",
         "How long running reconciles may take to finish after SIGTERM";
     LOG_FORMAT: Option<LogFormat> = "log-format", "",

@@ -82,6 +82,8 @@ impl Cluster {
             "--leader-elect=false",
             "--log-format=json",
             "--health-probe-bind-address=127.0.0.1:0",
+            "--metrics-bind-address=127.0.0.1:0",
+            "--status-bind-address=127.0.0.1:0",
         ];
         let flags = flags.map(String::from).to_vec();
         Replica {

@@ -11,6 +11,7 @@ use kube::{
     },
     core::{ListMeta, Status, request},
 };
+use opentelemetry::trace::SpanContext;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, value::RawValue};
 use tokio::time::timeout;
@@ -34,6 +35,14 @@ pub(crate) struct Api<'a> {
     pub(crate) kind: &'a Kind,
 }
 
+/// The answer to a request that succeeded.
+#[derive(Default)]
+pub(crate) struct Reply {
+    json: String,
+    /// The request's span, if it was sampled.
+    pub(crate) span: Option<SpanContext>,
+}
+
 /// One page of a list. Its items are decoded one by one, so that a bad one fails alone.
 #[derive(Deserialize)]
 pub(crate) struct Page<'a> {
@@ -55,7 +64,7 @@ impl Api<'_> {
             .collection(id.namespace())
             .get(id.name(), &GetParams::default());
         match self.fetch("get", id.as_str(), request).await {
-            Ok(json) => self.decode("get", id, &json).map(Some),
+            Ok(reply) => self.decode("get", id, &reply).map(Some),
             Err(error) if error.is_object_missing() => Ok(None),
             Err(error) => Err(error),
         }
@@ -78,7 +87,7 @@ impl Api<'_> {
             } else {
                 collection.list(&params)
             };
-            let json = self.fetch("list", scope, request).await?;
+            let Reply { json, .. } = self.fetch("list", scope, request).await?;
             let page =
                 serde_json::from_str(&json).and_then(|page| take(&page).map(|()| page.metadata));
             let page = page.map_err(|error| self.failure("list", scope, error))?;
@@ -105,7 +114,7 @@ impl Api<'_> {
         } else {
             collection.watch(&params, version)
         };
-        let body = self.open(request).await;
+        let body = self.open(request).await.map(Response::into_body);
         body.map_err(|cause| {
             RequestError::new(
                 "watch",
@@ -120,7 +129,7 @@ impl Api<'_> {
         self,
         id: &Id,
         object: &impl Serialize,
-    ) -> Result<String, RequestError> {
+    ) -> Result<Reply, RequestError> {
         let request = encode(object).and_then(|body| {
             self.collection(id.namespace())
                 .create(&PostParams::default(), body)
@@ -133,7 +142,7 @@ impl Api<'_> {
         id: &Id,
         subresource: Option<&str>,
         object: &impl Serialize,
-    ) -> Result<String, RequestError> {
+    ) -> Result<Reply, RequestError> {
         let (collection, params) = (self.collection(id.namespace()), PostParams::default());
         let request = encode(object).and_then(|body| match subresource {
             Some(subresource) => {
@@ -149,7 +158,7 @@ impl Api<'_> {
         id: &Id,
         subresource: Option<&str>,
         patch: &Patch<Value>,
-    ) -> Result<String, RequestError> {
+    ) -> Result<Reply, RequestError> {
         let (collection, params) = (self.collection(id.namespace()), PatchParams::default());
         let request = match subresource {
             Some(subresource) => {
@@ -164,7 +173,7 @@ impl Api<'_> {
         self,
         id: &Id,
         preconditions: Preconditions,
-    ) -> Result<String, RequestError> {
+    ) -> Result<Reply, RequestError> {
         let params = DeleteParams::background().preconditions(preconditions);
         self.fetch(
             "delete",
@@ -178,7 +187,7 @@ impl Api<'_> {
         self,
         verb: &'static str,
         id: &Id,
-        json: &str,
+        reply: &Reply,
     ) -> Result<T, RequestError> {
         let unreadable = |error| {
             self.failure(
@@ -187,7 +196,7 @@ impl Api<'_> {
                 format!("the reply cannot be read: {error}"),
             )
         };
-        serde_json::from_str(json).map_err(unreadable)
+        serde_json::from_str(&reply.json).map_err(unreadable)
     }
 
     /// A failure that is not the server's refusal.
@@ -219,16 +228,23 @@ impl Api<'_> {
         verb: &'static str,
         object: &str,
         request: Built,
-    ) -> Result<String, RequestError> {
-        let json = async { read(self.open(request).await?).await };
-        json.await
+    ) -> Result<Reply, RequestError> {
+        let reply = async {
+            let (mut head, body) = self.open(request).await?.into_parts();
+            Ok(Reply {
+                json: read(body).await?,
+                span: head.extensions.remove(),
+            })
+        };
+        reply
+            .await
             .map_err(|cause| RequestError::new(verb, &self.kind.resource, object, cause))
     }
 
-    async fn open(self, request: Built) -> Result<Incoming, Cause> {
+    async fn open(self, request: Built) -> Result<Response<Incoming>, Cause> {
         let response = self.transport.send(request?.map(Into::into)).await?;
         if response.status().is_success() {
-            Ok(response.into_body())
+            Ok(response)
         } else {
             Err(refusal(response).await)
         }
@@ -244,7 +260,7 @@ async fn read(mut body: Incoming) -> Result<String, Cause> {
     let mut bytes = BytesMut::new();
     while let Some(frame) = timeout(PATIENCE, body.frame())
         .await
-        .map_err(|_| silence())?
+        .map_err(|_| silence(PATIENCE))?
     {
         bytes.extend_from_slice(frame?.data_ref().map_or(&[], |data| data));
     }

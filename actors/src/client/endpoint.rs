@@ -1,6 +1,6 @@
 //! An API server as one actor addresses it.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use http::{HeaderValue, Uri};
 use hyper_rustls::{FixedServerNameResolver, HttpsConnector, HttpsConnectorBuilder};
@@ -12,42 +12,64 @@ use super::{
     keyring::Keyring,
     throttle::{Rate, Throttle},
 };
+use crate::monitor::Monitor;
+
+/// Other clusters are asked for little, and often enough are down.
+const FOREIGN_PATIENCE: Duration = Duration::from_secs(10);
 
 pub(crate) struct Endpoint {
     pub(super) url: Uri,
+    /// The `host` of its metrics. All other clusters share one, since there may be any number.
+    pub(super) host_label: String,
     pub(super) user_agent: HeaderValue,
     pub(super) keyring: Arc<Keyring>,
     pub(super) throttle: Throttle,
+    pub(super) monitor: Monitor,
 }
 
 impl Endpoint {
-    pub(crate) fn new(keyring: Arc<Keyring>, user_agent: &str, rate: Option<Rate>) -> Arc<Self> {
+    pub(crate) fn new(
+        keyring: Arc<Keyring>,
+        user_agent: &str,
+        rate: Option<Rate>,
+        monitor: Monitor,
+    ) -> Arc<Self> {
         Arc::new(Self {
             url: keyring.config.cluster_url.clone(),
+            host_label: host_and_port(&keyring.config.cluster_url),
             user_agent: user_agent
                 .parse()
                 .unwrap_or(HeaderValue::from_static(env!("CARGO_PKG_NAME"))),
             keyring,
             throttle: Throttle::new(rate),
+            monitor,
         })
     }
 
     /// Another server of the same cluster.
     pub(crate) fn sibling(&self, url: Uri) -> Arc<Self> {
-        self.elsewhere(url, self.keyring.clone())
+        self.elsewhere(host_and_port(&url), url, self.keyring.clone())
     }
 
     /// Another cluster.
-    pub(crate) fn foreign(&self, config: kube::Config) -> Arc<Self> {
-        self.elsewhere(config.cluster_url.clone(), Keyring::new(config, None))
+    pub(crate) fn foreign(&self, mut config: kube::Config) -> Arc<Self> {
+        config.read_timeout.get_or_insert(FOREIGN_PATIENCE);
+        self.elsewhere(
+            "other".into(),
+            config.cluster_url.clone(),
+            Keyring::new(config, None),
+        )
     }
 
-    fn elsewhere(&self, url: Uri, keyring: Arc<Keyring>) -> Arc<Self> {
+    fn elsewhere(&self, host_label: String, url: Uri, keyring: Arc<Keyring>) -> Arc<Self> {
+        let (user_agent, monitor) = (self.user_agent.clone(), self.monitor.clone());
         Arc::new(Self {
             url,
-            user_agent: self.user_agent.clone(),
+            host_label,
+            user_agent,
             keyring,
             throttle: Throttle::new(self.throttle.rate),
+            monitor,
         })
     }
 
@@ -73,4 +95,11 @@ impl Endpoint {
             term,
         }))
     }
+}
+
+fn host_and_port(url: &Uri) -> String {
+    url.authority()
+        .and_then(|authority| authority.as_str().rsplit('@').next())
+        .unwrap_or_default()
+        .to_owned()
 }

@@ -92,6 +92,10 @@ impl RequestError {
         self.verb
     }
 
+    pub(crate) fn object(&self) -> &str {
+        &self.object
+    }
+
     pub(crate) fn resource(&self) -> &str {
         &self.resource
     }

@@ -2,7 +2,7 @@
 
 use std::sync::{
     Arc,
-    atomic::{AtomicUsize, Ordering::SeqCst},
+    atomic::{AtomicU64, AtomicUsize, Ordering::SeqCst},
 };
 
 use parking_lot::Mutex;
@@ -25,6 +25,7 @@ pub struct Fenced;
 pub(crate) struct Term(Arc<Shared>);
 
 struct Shared {
+    number: u64,
     end: Mutex<End>,
     writes: AtomicUsize,
     drained: Notify,
@@ -58,11 +59,18 @@ impl Term {
     }
 
     fn ending(end: End) -> Self {
+        static TERMS: AtomicU64 = AtomicU64::new(0);
         Self(Arc::new(Shared {
+            number: TERMS.fetch_add(1, SeqCst),
             end: Mutex::new(end),
             writes: AtomicUsize::new(0),
             drained: Notify::new(),
         }))
+    }
+
+    /// No other term of this process has the same.
+    pub(crate) fn number(&self) -> u64 {
+        self.0.number
     }
 
     pub(crate) fn is_open(&self) -> bool {

@@ -13,8 +13,13 @@ mod token_file;
 mod transport;
 
 pub(crate) use self::{
-    api::Api, endpoint::Endpoint, fence::Term, keyring::Keyring, kubeconfig::Cluster,
-    throttle::Rate, transport::Transport,
+    api::{Api, Reply},
+    endpoint::Endpoint,
+    fence::Term,
+    keyring::Keyring,
+    kubeconfig::Cluster,
+    throttle::Rate,
+    transport::Transport,
 };
 pub use self::{
     error::RequestError,

@@ -18,17 +18,21 @@ use kube::client::{
     middleware::{BaseUri, BaseUriLayer},
 };
 use parking_lot::Mutex;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 use tower::{BoxError, Layer, Service};
 
-use super::{Endpoint, Term, connector::Connector, keyring::Pass};
+use super::{Endpoint, Fenced, Term, connector::Connector, keyring::Pass};
+use crate::{
+    monitor::{Monitor, spans},
+    text::explain,
+};
 
 /// How long the server may be silent before its connection counts as dead.
 pub(super) const PATIENCE: Duration = Duration::from_secs(40);
 const MOST_RETRIES: usize = 3;
 const LONGEST_RETRY_AFTER: u64 = 10;
 
-type Reply = Result<Response<Incoming>, BoxError>;
+type Answer = Result<Response<Incoming>, BoxError>;
 
 /// Connections to an endpoint that are good for one term.
 ///
@@ -58,6 +62,10 @@ impl Transport {
         &self.endpoint
     }
 
+    pub(crate) fn monitor(&self) -> &Monitor {
+        &self.endpoint.monitor
+    }
+
     pub(crate) fn term(&self) -> &Term {
         &self.term
     }
@@ -78,7 +86,7 @@ impl Transport {
     }
 
     /// Repeats a request only if the server certainly did nothing with it: after a 401 or a 429.
-    pub(super) async fn send(&self, mut request: Request<Body>) -> Reply {
+    pub(super) async fn send(&self, mut request: Request<Body>) -> Answer {
         let mut retries = 0;
         loop {
             let again = duplicate(&request).filter(|_| retries < MOST_RETRIES);
@@ -98,16 +106,60 @@ impl Transport {
         }
     }
 
-    async fn attempt(&self, pass: &Pass, request: Request<Body>) -> Reply {
+    async fn attempt(&self, pass: &Pass, mut request: Request<Body>) -> Answer {
+        let Endpoint {
+            monitor,
+            host_label,
+            url,
+            ..
+        } = &*self.endpoint;
+        let (method, began) = (request.method().clone(), Instant::now());
+        let span = monitor
+            .spans()
+            .and_then(|spans| spans.request(&mut request, url.host().unwrap_or_default()));
+        let mut answer = self.exchange(pass, request).await;
+        if !answer.as_ref().is_err_and(|error| error.is::<Fenced>()) {
+            monitor.requested(
+                host_label,
+                &method,
+                answer.as_ref().ok().map(Response::status),
+                began.elapsed(),
+            );
+        } else if !method.is_safe() {
+            monitor.fenced_write();
+        }
+        let outcome = || {
+            answer
+                .as_ref()
+                .map(Response::status)
+                .map_err(|error| explain(&**error))
+        };
+        if let Some(span) = span.and_then(|span| spans::end_request(span, outcome()))
+            && let Ok(response) = &mut answer
+        {
+            response.extensions_mut().insert(span);
+        }
+        answer
+    }
+
+    async fn exchange(&self, pass: &Pass, request: Request<Body>) -> Answer {
         self.term.check()?;
         let on_the_wire = if request.method().is_safe() {
             None
         } else {
             Some(self.term.admit_write()?)
         };
-        let reply = timeout(PATIENCE, self.call(pass, request)?).map(move |reply| {
+        let patience = self
+            .endpoint
+            .keyring
+            .config
+            .read_timeout
+            .unwrap_or(PATIENCE);
+        let reply = timeout(patience, self.call(pass, request)?).map(move |reply| {
             drop(on_the_wire);
-            reply.map_err(|_| silence())?.map_err(BoxError::from)
+            reply
+                .map_err(|_| silence(patience))?
+                .map_err(BoxError::from)
         });
         let reply = SeenThrough {
             reply: Some(reply.boxed()),
@@ -150,15 +202,15 @@ impl Transport {
 ///
 /// Hanging up would leave it unknown when a write lands, and the Lease should be released only after.
 struct SeenThrough<'a> {
-    reply: Option<BoxFuture<'static, Reply>>,
+    reply: Option<BoxFuture<'static, Answer>>,
     term: &'a Term,
 }
 
 impl SeenThrough<'_> {
-    async fn wait(mut self) -> Reply {
+    async fn wait(mut self) -> Answer {
         let reply = futures::future::OptionFuture::from(self.reply.as_mut()).await;
         self.reply = None;
-        reply.unwrap_or_else(|| Err(silence()))
+        reply.unwrap_or_else(|| Err(Fenced.into()))
     }
 }
 
@@ -173,8 +225,8 @@ impl Drop for SeenThrough<'_> {
     }
 }
 
-pub(super) fn silence() -> BoxError {
-    format!("no answer within {PATIENCE:?}").into()
+pub(super) fn silence(patience: Duration) -> BoxError {
+    format!("no answer within {patience:?}").into()
 }
 
 /// `None` for a body that is a stream.

@@ -1,27 +1,27 @@
-//! The actor that turns changes into keys, and hands keys to workers.
+//! The actor that reads a controller's mailbox, and hands keys to workers.
 
 use std::{cell::RefCell, collections::HashSet, rc::Rc};
 
 use actix::{
-    Actor, ActorContext, ActorStreamExt, AsyncContext, Handler, Message, SpawnHandle, WrapStream,
+    Actor, ActorContext, ActorStreamExt, Addr, AsyncContext, Handler, Message, SpawnHandle,
+    WrapStream,
 };
 use futures::{FutureExt, Stream, StreamExt};
 use tokio::{task::JoinSet, time::Instant};
 
 use super::{
     Context, Post,
-    context::Clients,
+    clients::Clients,
     installer::keep_installed,
-    instance::{Instance, Kept, Source},
+    instance::{Instance, Kept},
     job::Job,
 };
 use crate::{
     client::{Term, Transport},
-    informer::{Change, Stamp},
+    informer::Stamp,
     key::Id,
-    mailbox::{Cause, Mailbox, Outcome, Queue},
-    monitor::{Ending, Happening},
-    panics,
+    mailbox::{Cause, Mailbox, Outcome},
+    monitor::{Ending, Happening, Report},
     supervisor::Stop,
 };
 
@@ -32,9 +32,38 @@ struct Shift {
     clients: Rc<Clients>,
     tasks: JoinSet<()>,
     busy_workers: usize,
+    /// Keys that have been handed out. One may have given its worker back already.
+    busy_keys: usize,
 }
 
 impl Shift {
+    fn begin(post: &Post, instance: &Instance, term: Term) -> Self {
+        // Winning the Lease shows that the server answers.
+        post.caches.iter().for_each(|cache| cache.hurry());
+        let transport = Transport::new(post.endpoint.clone(), term);
+        let clients = Rc::new(Clients::new(
+            transport,
+            post.caches.clone(),
+            instance.declared.workers,
+        ));
+        let mut tasks = JoinSet::new();
+        if post.inputs.options.install_crds {
+            for crd in &instance.declared.crds {
+                tasks.spawn_local(keep_installed(
+                    crd.clone(),
+                    clients.raw(None),
+                    post.inputs.clone(),
+                ));
+            }
+        }
+        Self {
+            clients,
+            tasks,
+            busy_workers: 0,
+            busy_keys: 0,
+        }
+    }
+
     fn term(&self) -> &Term {
         self.clients.transport.term()
     }
@@ -44,7 +73,7 @@ pub(crate) struct ControllerActor {
     post: Rc<Post>,
     mailbox: Rc<RefCell<Mailbox>>,
     kept: Rc<Kept>,
-    instance: Instance,
+    instance: Rc<Instance>,
     shift: Option<Shift>,
     synced: bool,
     stopping: bool,
@@ -71,11 +100,7 @@ impl ControllerActor {
     fn advance(&mut self, ctx: &mut ActorCx) {
         self.follow_leadership();
         if self.stopping {
-            if self
-                .shift
-                .as_ref()
-                .is_none_or(|shift| shift.busy_workers == 0)
-            {
+            if self.shift.as_ref().is_none_or(|shift| shift.busy_keys == 0) {
                 ctx.stop();
             }
         } else if self.caches_are_synced() && self.shift.is_some() {
@@ -84,6 +109,9 @@ impl ControllerActor {
         } else {
             self.post.inbox.close();
         }
+        self.post
+            .ledger
+            .set_load(self.mailbox.borrow_mut().queue.load());
     }
 
     fn follow_leadership(&mut self) {
@@ -92,46 +120,12 @@ impl ControllerActor {
             return;
         }
         if self.shift.take().is_some() {
-            self.mailbox.borrow_mut().queue = Queue::default();
+            self.mailbox.borrow_mut().clear();
+            self.post.ledger.forget_keys();
         }
         self.post.inbox.close();
-        self.shift = term
-            .filter(|_| !self.stopping)
-            .map(|term| self.begin_shift(term));
-    }
-
-    fn begin_shift(&self, term: Term) -> Shift {
-        let Post {
-            inputs,
-            caches,
-            endpoint,
-            ..
-        } = &*self.post;
-        // Winning the Lease shows that the server answers.
-        caches.iter().for_each(|cache| cache.hurry());
-        let clients = Rc::new(Clients::new(
-            Transport::new(endpoint.clone(), term),
-            caches.clone(),
-        ));
-        let mut tasks = JoinSet::new();
-        for crd in self
-            .instance
-            .declared
-            .crds
-            .iter()
-            .filter(|_| inputs.options.install_crds)
-        {
-            tasks.spawn_local(keep_installed(
-                crd.clone(),
-                clients.raw(None),
-                inputs.clone(),
-            ));
-        }
-        Shift {
-            clients,
-            tasks,
-            busy_workers: 0,
-        }
+        let term = term.filter(|_| !self.stopping);
+        self.shift = term.map(|term| Shift::begin(&self.post, &self.instance, term));
     }
 
     fn caches_are_synced(&mut self) -> bool {
@@ -156,102 +150,37 @@ impl ControllerActor {
     }
 
     fn read_inbox(&self) {
-        let now = Instant::now();
+        let (mailbox, now) = (&mut *self.mailbox.borrow_mut(), Instant::now());
         let changes = self.post.inbox.take();
         let mut complete = changes.is_some();
         for change in changes.iter().flatten() {
-            complete &= self.route(change, now);
+            complete &= self.instance.route(change, mailbox, now);
         }
         if !complete {
-            self.recover(now);
+            let keys = self.instance.recover(mailbox, now);
+            self.post.inputs.monitor.record(Happening::Recovering {
+                controller: self.post.role.name,
+                keys,
+            });
         }
-    }
-
-    /// The one answer to missed changes, whether by an overflow, a crash, a stalled cache or standing by.
-    fn recover(&self, now: Instant) {
-        let Instance {
-            objects,
-            declared,
-            routes,
-            ..
-        } = &self.instance;
-        let keys = self.mailbox.borrow_mut().recover(objects, now);
-        self.post.inputs.monitor.record(Happening::Recovering {
-            controller: self.post.role.name,
-            keys,
-        });
-
-        // Other kinds may point at keys that have no object, and `gone` is owed those too.
-        for Source { cache, .. } in declared
-            .sources
-            .iter()
-            .map(Rc::as_ref)
-            .filter(|source| source.wakes.get())
-        {
-            for change in cache.replay() {
-                for (_, keys) in routes.iter().filter(|(view, _)| *view == change.view) {
-                    // Crashing here would repeat after each restart, for as long as the object exists.
-                    let keys = panics::catch(|| keys(&change)).unwrap_or_default();
-                    let queue = &mut self.mailbox.borrow_mut().queue;
-                    keys.into_iter()
-                        .flatten()
-                        .for_each(|id| queue.add(id, Cause::Recovery, now));
-                }
-            }
-        }
-    }
-
-    /// Queues the keys that a change concerns. Returns false if there is no telling which those are.
-    fn route(&self, change: &Change, now: Instant) -> bool {
-        if change.view == self.instance.objects.view {
-            self.mailbox.borrow_mut().notice(change);
-        }
-        let cause = change.stamp().map_or(Cause::Outside, Cause::Change);
-        let mut complete = true;
-        for (_, keys) in self
-            .instance
-            .routes
-            .iter()
-            .filter(|(view, _)| *view == change.view)
-        {
-            let keys = keys(change);
-            complete &= keys.is_some();
-            let queue = &mut self.mailbox.borrow_mut().queue;
-            keys.into_iter()
-                .flatten()
-                .for_each(|id| queue.add(id, cause, now));
-        }
-        complete
     }
 
     fn dispatch(&mut self, ctx: &mut ActorCx) {
         let Some(shift) = &mut self.shift else { return };
-        let (
-            Instance {
-                logic,
-                objects,
-                declared,
-                ..
-            },
-            now,
-        ) = (&self.instance, Instant::now());
         while shift.tasks.try_join_next().is_some() {}
-        while shift.busy_workers < declared.workers {
-            let next = self.mailbox.borrow_mut().queue.next(now);
-            let Some(id) = next else {
+        while shift.busy_workers < self.instance.declared.workers {
+            let next = self.mailbox.borrow_mut().next(Instant::now());
+            let Some(turn) = next else {
                 return self.set_alarm(ctx);
             };
             let job = Job {
-                controller: self.post.role.name,
-                id,
-                logic: logic.clone(),
-                objects: objects.clone(),
-                finalizer: declared.finalizer.clone(),
-                time_limit: declared.time_limit,
+                turn,
+                post: self.post.clone(),
+                instance: self.instance.clone(),
                 mailbox: self.mailbox.clone(),
-                monitor: self.post.inputs.monitor.clone(),
             };
             shift.busy_workers += 1;
+            shift.busy_keys += 1;
             shift
                 .tasks
                 .spawn_local(work(job, shift.clients.clone(), ctx.address()));
@@ -279,7 +208,7 @@ impl ControllerActor {
         for replaced in self.outside_keys.drain(..) {
             ctx.cancel_future(replaced);
         }
-        for open in std::mem::take(&mut self.instance.outside_keys) {
+        for open in self.instance.outside_keys.take() {
             let stream = self.listen(open(), ctx, |actor, id| {
                 if actor.synced && actor.shift.is_some() {
                     actor
@@ -310,25 +239,29 @@ impl ControllerActor {
     }
 
     /// The shift, unless the message that asks is left over from an earlier one.
-    fn shift_of(&mut self, term: &Term) -> Option<&mut Shift> {
-        self.shift.as_mut().filter(|shift| shift.term() == term)
+    fn shift_of(&mut self, term: u64) -> Option<&mut Shift> {
+        self.shift
+            .as_mut()
+            .filter(|shift| shift.term().number() == term)
     }
 }
 
-/// The worker is free as soon as the hooks return. The key is free once the caches show its writes.
-async fn work(job: Job, clients: Rc<Clients>, actor: actix::Addr<ControllerActor>) {
-    let term = clients.transport.term().clone();
-    let cx = Context::new(clients);
-    let ending = job.run(&cx).await;
-    actor.do_send(WorkerFreed {
-        term: term.clone(),
-        panicked: matches!(ending, Ending::Panicked(_)),
+/// The worker is free when the hooks return, at the latest. The key is free once the caches show its writes.
+async fn work(job: Job, clients: Rc<Clients>, actor: Addr<ControllerActor>) {
+    let (term, to_free) = (clients.transport.term().number(), actor.clone());
+    let cx = Context::new(clients, move || {
+        to_free.do_send(Progress::WorkerFreed { term })
     });
+    let report = job.run(&cx).await;
+    if matches!(report.ending, Ending::Panicked(_)) {
+        actor.do_send(Progress::Panicked);
+    }
+    cx.vacate();
     let own = cx.settle().await;
-    actor.do_send(KeyFreed {
+    actor.do_send(Progress::KeyFreed {
         term,
-        id: job.id,
-        outcome: Outcome::from(&ending),
+        id: job.turn.id,
+        report: Box::new(report),
         own,
     });
 }
@@ -338,7 +271,7 @@ impl Actor for ControllerActor {
 
     fn started(&mut self, ctx: &mut ActorCx) {
         // If an actor crashed before this one, its workers and the changes that it was reading went with it.
-        self.mailbox.borrow_mut().queue.reclaim();
+        self.mailbox.borrow_mut().queue.reclaim(Instant::now());
         self.post.inbox.interrupt();
         self.listen(self.post.inbox.clone().rings(), ctx, |_, ()| {});
         self.listen(self.post.leadership.changes(), ctx, |_, ()| {});
@@ -346,64 +279,62 @@ impl Actor for ControllerActor {
     }
 }
 
-struct WorkerFreed {
-    term: Term,
-    panicked: bool,
+/// What a worker tells the actor.
+enum Progress {
+    Panicked,
+    WorkerFreed {
+        term: u64,
+    },
+    KeyFreed {
+        term: u64,
+        id: Id,
+        report: Box<Report>,
+        own: HashSet<Stamp>,
+    },
 }
 
-impl Message for WorkerFreed {
+impl Message for Progress {
     type Result = ();
 }
 
-impl Handler<WorkerFreed> for ControllerActor {
+impl Handler<Progress> for ControllerActor {
     type Result = ();
 
-    fn handle(&mut self, WorkerFreed { term, panicked }: WorkerFreed, ctx: &mut ActorCx) {
-        if let Some(shift) = self.shift_of(&term) {
-            shift.busy_workers -= 1;
-        }
-        if panicked {
-            // Reconciles that are under way keep the old controller until they finish.
-            self.instance = self.post.set_up(&self.kept);
-            self.open_outside_keys(ctx);
+    fn handle(&mut self, progress: Progress, ctx: &mut ActorCx) {
+        match progress {
+            Progress::Panicked => {
+                // Reconciles that are under way keep the old controller until they finish.
+                self.instance = self.post.set_up(&self.kept);
+                self.open_outside_keys(ctx);
+            }
+            Progress::WorkerFreed { term } => {
+                if let Some(shift) = self.shift_of(term) {
+                    shift.busy_workers -= 1;
+                }
+            }
+            Progress::KeyFreed {
+                term,
+                id,
+                report,
+                own,
+            } => {
+                // Echoes must reach the key while it still counts as running, or they would pass for news.
+                self.advance(ctx);
+                let Some(shift) = self.shift_of(term) else {
+                    return;
+                };
+                shift.busy_keys -= 1;
+                let queue = &mut self.mailbox.borrow_mut().queue;
+                queue.finish(
+                    id.clone(),
+                    Outcome::from(&report.ending),
+                    &own,
+                    Instant::now(),
+                );
+                self.post.ledger.note(queue.due(&id), id, *report);
+            }
         }
         self.advance(ctx);
-    }
-}
-
-struct KeyFreed {
-    term: Term,
-    id: Id,
-    outcome: Outcome,
-    own: HashSet<Stamp>,
-}
-
-impl Message for KeyFreed {
-    type Result = ();
-}
-
-impl Handler<KeyFreed> for ControllerActor {
-    type Result = ();
-
-    fn handle(
-        &mut self,
-        KeyFreed {
-            term,
-            id,
-            outcome,
-            own,
-        }: KeyFreed,
-        ctx: &mut ActorCx,
-    ) {
-        // Echoes must reach the key while it still counts as running, or they would pass for news.
-        self.advance(ctx);
-        if self.shift_of(&term).is_some() {
-            self.mailbox
-                .borrow_mut()
-                .queue
-                .finish(id, outcome, &own, Instant::now());
-            self.advance(ctx);
-        }
     }
 }
 

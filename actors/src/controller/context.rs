@@ -1,19 +1,19 @@
 //! What a reconcile is given to act with.
 
 use std::{
-    cell::RefCell,
-    collections::{HashMap, HashSet},
+    cell::{Cell, RefCell},
+    collections::HashSet,
     rc::Rc,
     sync::Arc,
     time::Duration,
 };
 
-use http::Uri;
 use kube::core::ObjectMeta;
-use tokio::time::timeout;
+use tokio::{sync::OwnedSemaphorePermit, time::timeout};
 
+use super::clients::Clients;
 use crate::{
-    client::{Api, Fenced, Transport},
+    client::{Api, Fenced, Reply},
     informer::{Cache, Stamp, Uid},
     key::Id,
     kind::Kind,
@@ -22,41 +22,18 @@ use crate::{
 /// The longest that a key waits for the caches to show its writes.
 const SETTLE: Duration = Duration::from_secs(1);
 
-/// A controller's connections for one term.
-pub(super) struct Clients {
-    pub(super) transport: Transport,
-    caches: Vec<Arc<Cache>>,
-    /// kube's clients by server, where `None` is the usual one.
-    raw: RefCell<HashMap<Option<Uri>, kube::Client>>,
-}
-
-impl Clients {
-    pub(super) fn new(transport: Transport, caches: Vec<Arc<Cache>>) -> Self {
-        Self {
-            transport,
-            caches,
-            raw: RefCell::default(),
-        }
-    }
-
-    pub(super) fn raw(&self, server: Option<&Uri>) -> kube::Client {
-        let Self { transport, .. } = self;
-        let connect = || match server {
-            Some(url) => Transport::new(
-                transport.endpoint().sibling(url.clone()),
-                transport.term().clone(),
-            ),
-            None => transport.clone(),
-        };
-        self.raw
-            .borrow_mut()
-            .entry(server.cloned())
-            .or_insert_with(|| connect().into_client())
-            .clone()
-    }
+/// What lets a reconcile run. It holds one at a time, so that no two can wait for each other's.
+#[derive(Default)]
+enum Slot {
+    /// One of the controller's workers, with the means to hand it back.
+    Worker(Box<dyn FnOnce()>),
+    OtherCluster(OwnedSemaphorePermit),
+    #[default]
+    None,
 }
 
 /// A write that a cache has yet to show.
+#[derive(Clone, Copy)]
 enum Awaited {
     Stored { version: u64 },
     Deleted(Uid),
@@ -66,6 +43,8 @@ enum Awaited {
 /// working for good when this replica's term as leader ends.
 pub struct Context {
     pub(super) clients: Rc<Clients>,
+    pub(super) waiting_for: Cell<Option<String>>,
+    slot: RefCell<Slot>,
     own: RefCell<HashSet<Stamp>>,
     awaited: RefCell<Vec<(Arc<Cache>, Id, Awaited)>>,
 }
@@ -76,19 +55,60 @@ impl Context {
         self.clients.transport.term().check()
     }
 
-    /// A client for another cluster, behind the same fence and with request limits of its own.
-    ///
-    /// `config` is trusted: one that comes from a user may name files to read and programs to run.
-    pub fn client_for(&self, config: kube::Config) -> kube::Client {
-        let home = &self.clients.transport;
-        Transport::new(home.endpoint().foreign(config), home.term().clone()).into_client()
+    /// A number that is different in each of this process's terms as leader. What a controller has
+    /// remembered from another term may have been overtaken by another replica's work.
+    pub fn term(&self) -> u64 {
+        self.clients.transport.term().number()
     }
 
-    pub(super) fn new(clients: Rc<Clients>) -> Self {
+    /// Says what this key is waiting for. The status page shows it until the key's next run.
+    pub fn waiting_for(&self, what: impl Into<String>) {
+        self.waiting_for.set(Some(what.into()));
+    }
+
+    /// A client for another cluster, behind the same fence and with request limits of its own.
+    ///
+    /// It is kept under `name` for the term, and `configure` is called only when `revision` changes.
+    /// The result is trusted: a kubeconfig from a user may name files to read and programs to run.
+    /// A request may take 10 s, or the configuration's `read_timeout`.
+    ///
+    /// The reconcile hands its worker back, and waits for one of that cluster's own, of which there
+    /// are as many. So a cluster that hangs delays no other's keys.
+    pub async fn other_cluster<E>(
+        &self,
+        name: &str,
+        revision: &str,
+        configure: impl FnOnce() -> Result<kube::Config, E>,
+    ) -> Result<kube::Client, E> {
+        let other = self.clients.other(name, revision, configure)?;
+        let is_there = matches!(&*self.slot.borrow(), Slot::OtherCluster(slot) if Arc::ptr_eq(slot.semaphore(), &other.slots));
+        if !is_there {
+            self.vacate();
+            self.slot.replace(
+                other
+                    .slots
+                    .acquire_owned()
+                    .await
+                    .map_or(Slot::None, Slot::OtherCluster),
+            );
+        }
+        Ok(other.client)
+    }
+
+    pub(super) fn new(clients: Rc<Clients>, free_worker: impl FnOnce() + 'static) -> Self {
         Self {
             clients,
+            waiting_for: Cell::default(),
+            slot: RefCell::new(Slot::Worker(Box::new(free_worker))),
             own: RefCell::default(),
             awaited: RefCell::default(),
+        }
+    }
+
+    /// Lets another reconcile run in this one's place.
+    pub(super) fn vacate(&self) {
+        if let Slot::Worker(free) = self.slot.take() {
+            free();
         }
     }
 
@@ -99,24 +119,44 @@ impl Context {
         }
     }
 
-    /// Notes a write of ours from the metadata in the server's reply.
-    pub(super) fn stored(&self, kind: &Kind, meta: &ObjectMeta) {
-        self.own.borrow_mut().insert(Stamp::stored(meta));
-        if let Some(version) = meta
+    /// Notes a write of ours, with the metadata from its reply.
+    pub(super) fn stored(&self, kind: &Kind, meta: &ObjectMeta, reply: &Reply) {
+        let version = meta
             .resource_version
             .as_ref()
-            .and_then(|version| version.parse().ok())
+            .and_then(|version| version.parse().ok());
+        self.expect(
+            kind,
+            meta,
+            reply,
+            Stamp::stored(meta),
+            Awaited::Stored {
+                version: version.unwrap_or(0),
+            },
+        );
+    }
+
+    pub(super) fn deleted(&self, kind: &Kind, meta: &ObjectMeta, reply: &Reply) {
+        self.expect(
+            kind,
+            meta,
+            reply,
+            Stamp::deleted(meta),
+            Awaited::Deleted(Uid::of(meta)),
+        );
+    }
+
+    fn expect(&self, kind: &Kind, meta: &ObjectMeta, reply: &Reply, echo: Stamp, awaited: Awaited) {
+        self.own.borrow_mut().insert(echo);
+        if let Some((spans, request)) = self
+            .clients
+            .transport
+            .monitor()
+            .spans()
+            .zip(reply.span.as_ref())
         {
-            self.expect(kind, meta, || Awaited::Stored { version });
+            spans.expect_echo(echo, request);
         }
-    }
-
-    pub(super) fn deleted(&self, kind: &Kind, meta: &ObjectMeta) {
-        self.own.borrow_mut().insert(Stamp::deleted(meta));
-        self.expect(kind, meta, || Awaited::Deleted(Uid::of(meta)));
-    }
-
-    fn expect(&self, kind: &Kind, meta: &ObjectMeta, awaited: impl Fn() -> Awaited) {
         let caches = self
             .clients
             .caches
@@ -124,7 +164,7 @@ impl Context {
             .filter(|cache| cache.kind.resource == kind.resource);
         self.awaited
             .borrow_mut()
-            .extend(caches.map(|cache| (cache.clone(), Id::of(meta), awaited())));
+            .extend(caches.map(|cache| (cache.clone(), Id::of(meta), awaited)));
     }
 
     /// Gives the caches a moment to show this reconcile's writes, and returns their stamps.
@@ -145,8 +185,8 @@ impl Context {
 }
 
 impl Awaited {
-    fn is_shown(&self, cache: &Cache, id: &Id) -> bool {
-        match *self {
+    fn is_shown(self, cache: &Cache, id: &Id) -> bool {
+        match self {
             Self::Stored { version } => cache.has_reached(id.namespace(), version),
             Self::Deleted(uid) => {
                 let cached = cache.store().get(id);

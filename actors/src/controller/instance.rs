@@ -15,7 +15,7 @@ use troupe_config::{AnySetting, Config, Options};
 use super::{Context, Controller, Error, Next, Setup};
 use crate::{
     crd::{Crd, Owner},
-    informer::{Cache, Caches, Change, Entry, Phase},
+    informer::{Cache, Caches, Change, Entry},
     key::{Id, Key},
     monitor::Monitor,
     rbac::Rule,
@@ -84,19 +84,18 @@ pub(crate) struct Source {
 
 impl Source {
     pub(super) fn is_ready(&self) -> bool {
-        match self.cache.phase() {
-            Phase::Synced => true,
-            Phase::Absent => self.optional.get(),
-            Phase::Unsynced => false,
-        }
+        self.cache.phase().is_usable(self.optional.get())
     }
 }
 
 pub(crate) struct Declarations {
+    pub(super) kind: String,
     pub(crate) sources: Vec<Rc<Source>>,
     pub(crate) rules: Vec<Rule>,
     /// Built on demand, because schemas are large and rarely needed.
     pub(crate) crds: Vec<Rc<dyn Fn() -> Crd>>,
+    /// Why it cannot be confined by `--namespaces`.
+    pub(crate) needs_all_namespaces: Option<&'static str>,
     pub(super) workers: usize,
     pub(super) time_limit: Duration,
     pub(super) finalizer: Option<Rc<str>>,
@@ -112,7 +111,7 @@ pub(super) struct Instance {
     pub(super) objects: Arc<Cache>,
     pub(super) declared: Declarations,
     pub(super) routes: Vec<Route>,
-    pub(super) outside_keys: Vec<OutsideKeys>,
+    pub(super) outside_keys: Cell<Vec<OutsideKeys>>,
 }
 
 /// What outlives a controller when it is rebuilt: shared state and indexes.

@@ -1,6 +1,7 @@
 //! Controllers: what an author writes, and the actor that runs it.
 
 mod actor;
+mod clients;
 mod context;
 mod handles;
 mod installer;
@@ -8,6 +9,7 @@ mod instance;
 mod job;
 mod outcome;
 mod post;
+mod routing;
 mod setup;
 #[cfg(test)]
 mod tests;
@@ -19,7 +21,7 @@ use troupe_config::AnySetting;
 
 pub use self::{
     context::Context,
-    handles::{Editor, Index, RawClient, Reader, Recorder, StatusWriter, Writer},
+    handles::{Editor, Index, RawClient, Reader, Recorder, StatusWriter, Waker, Writer},
     outcome::{Error, Next},
     setup::Setup,
 };

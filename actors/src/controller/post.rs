@@ -1,6 +1,6 @@
 //! A controller's place in the manager: all that stays the same when its actor is restarted.
 
-use std::{rc::Rc, sync::Arc};
+use std::{collections::BTreeSet, rc::Rc, sync::Arc};
 
 use super::{
     Declarations, Inputs, Role,
@@ -12,6 +12,7 @@ use crate::{
     elector::Leadership,
     informer::{Cache, Subscription},
     mailbox::Inbox,
+    monitor::{Ledger, Wiring},
 };
 
 pub(crate) struct Post {
@@ -20,6 +21,7 @@ pub(crate) struct Post {
     /// What `setup` asked for at start-up, which is what the informers feed.
     pub(super) caches: Vec<Arc<Cache>>,
     pub(super) inbox: Arc<Inbox>,
+    pub(super) ledger: Arc<Ledger>,
     pub(super) endpoint: Arc<Endpoint>,
     pub(super) leadership: Leadership,
 }
@@ -33,7 +35,10 @@ impl Post {
         endpoint: Arc<Endpoint>,
         leadership: Leadership,
     ) -> Self {
-        let inbox = Arc::<Inbox>::default();
+        let ledger = inputs
+            .monitor
+            .open_ledger(role.name, declared.workers, wiring(declared));
+        let inbox = Arc::new(Inbox::counting(ledger.overflows()));
         for source in &declared.sources {
             let (wants_changes, optional) = (source.wakes.get(), source.optional.get());
             source.cache.subscribe(Subscription {
@@ -52,6 +57,7 @@ impl Post {
             inputs,
             caches,
             inbox,
+            ledger,
             endpoint,
             leadership,
         }
@@ -64,7 +70,7 @@ impl Post {
     }
 
     /// A panic here is the actor's crash, and the supervisor's to deal with.
-    pub(super) fn set_up(&self, kept: &Rc<Kept>) -> Instance {
+    pub(super) fn set_up(&self, kept: &Rc<Kept>) -> Rc<Instance> {
         let instance = (self.role.set_up)(self.inputs.clone(), kept.clone())
             .unwrap_or_else(|mistake| panic!("{mistake}"));
         let caches = instance
@@ -76,6 +82,29 @@ impl Post {
             caches.eq(self.caches.iter().map(Arc::as_ptr)),
             "setup must declare the same sources each time"
         );
-        instance
+        Rc::new(instance)
+    }
+}
+
+fn wiring(declared: &Declarations) -> Wiring {
+    let resources = |wakes| {
+        let sources = declared
+            .sources
+            .iter()
+            .filter(|source| source.wakes.get() == wakes);
+        let resources: BTreeSet<_> = sources
+            .map(|source| source.cache.kind.resource.clone())
+            .collect();
+        resources.into_iter().collect()
+    };
+    let caches = declared
+        .sources
+        .iter()
+        .map(|source| (Arc::downgrade(&source.cache), source.optional.get()));
+    Wiring {
+        kind: declared.kind.clone(),
+        woken_by: resources(true),
+        reads: resources(false),
+        caches: caches.collect(),
     }
 }

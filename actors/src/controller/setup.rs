@@ -3,10 +3,11 @@
 use std::{any::TypeId, cell::Cell, marker::PhantomData, rc::Rc, sync::Arc, time::Duration};
 
 use futures::{Stream, StreamExt};
+use kube::Resource;
 use troupe_config::{Setting, Value};
 
 use super::{
-    Controller, Editor, Index, RawClient, Reader, Recorder, StatusWriter, Writer,
+    Controller, Editor, Index, RawClient, Reader, Recorder, StatusWriter, Waker, Writer,
     handles::Postings,
     instance::{Declarations, Inputs, Instance, Kept, OutsideKeys, Route, Source},
 };
@@ -51,6 +52,11 @@ impl<C: Controller> Setup<C> {
             self.mistake("its time limit is zero");
         }
         self.declared.time_limit = limit;
+    }
+
+    /// Has the program refuse `--namespaces` while this controller is on, for the reason given.
+    pub fn needs_all_namespaces(&mut self, why: &'static str) {
+        self.declared.needs_all_namespaces = Some(why);
     }
 
     /// The value of one of [`Controller::SETTINGS`].
@@ -174,6 +180,14 @@ impl<C: Controller> Setup<C> {
         Index::new(postings, values)
     }
 
+    /// The means for one key's reconcile to wake another key. It outlives panics and restarts.
+    pub fn waker(&mut self) -> Waker<C::Object> {
+        let waker = Waker::clone(&self.kept.get_or(0, Waker::new));
+        let keys = waker.clone();
+        self.keys_from(|| keys.into_keys());
+        waker
+    }
+
     /// Reconciles each key that a stream yields: a timer, say, or another system's notifications.
     ///
     /// `open` is called on the controller's thread. When the controller is rebuilt, the new stream
@@ -230,6 +244,8 @@ impl<C: Controller> Setup<C> {
             inputs,
             kept,
             declared: Declarations {
+                kind: C::Object::kind(&()).into(),
+                needs_all_namespaces: None,
                 sources: Vec::new(),
                 rules: Vec::new(),
                 crds: Vec::new(),
@@ -264,7 +280,7 @@ impl<C: Controller> Setup<C> {
                 objects,
                 declared,
                 routes,
-                outside_keys,
+                outside_keys: outside_keys.into(),
             }),
             Err,
         )

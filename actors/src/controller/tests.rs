@@ -16,7 +16,9 @@ use serde_json::json;
 use tokio::time::{Instant, sleep};
 use troupe_config::{Options, Schema, settings};
 
-use super::{Context, Controller, Error, Index, Inputs, Next, Post, Role, Setup, context::Clients};
+use super::{
+    Context, Controller, Error, Index, Inputs, Next, Post, Role, Setup, Waker, clients::Clients,
+};
 use crate::{
     client::{Cluster, Endpoint, Term, Transport},
     crd::Owner,
@@ -55,7 +57,7 @@ fn nowhere() -> Arc<Endpoint> {
         String::new(),
         kube::Config::new("http://127.0.0.1:1".parse().unwrap()),
     );
-    Endpoint::new(cluster.into_keyring(), "test", None)
+    Endpoint::new(cluster.into_keyring(), "test", None, Default::default())
 }
 
 /// The post of `C`, and its own cache, which is synced.
@@ -172,6 +174,7 @@ async fn notes() -> Vec<String> {
 struct Scribe {
     by_value: Index<ConfigMap>,
     runs: Rc<RefCell<usize>>,
+    waker: Waker<ConfigMap>,
 }
 
 impl Controller for Scribe {
@@ -192,15 +195,23 @@ impl Controller for Scribe {
         });
         Self {
             by_value,
+            waker: s.waker(),
             runs: s.shared(),
         }
     }
 
-    async fn reconcile(&self, map: Arc<ConfigMap>, _: &Context) -> Result<Next, Error> {
+    async fn reconcile(&self, map: Arc<ConfigMap>, cx: &Context) -> Result<Next, Error> {
         *self.runs.borrow_mut() += 1;
         match value(&map).as_str() {
             "panic" => assert!(*self.runs.borrow() > 2),
             "slow" => sleep(SECOND * 10).await,
+            "abroad" => {
+                let config = || Ok::<_, Error>(kube::Config::new("http://127.0.0.1:1".parse()?));
+                cx.other_cluster("hanging", "1", config).await?;
+                note("abroad");
+                std::future::pending().await
+            }
+            "wake" => self.waker.wake(Key::new(Some("a"), "sleeper")),
             "again" if *self.runs.borrow() == 1 => return Ok(Next::After(SECOND * 10)),
             _ => {}
         }
@@ -262,6 +273,28 @@ fn a_delay_and_a_key_from_outside_each_bring_a_run() {
 }
 
 #[test]
+fn one_key_wakes_another_also_after_a_panic() {
+    with_scribe(Leadership::uncontested(), async |cache| {
+        put(cache, "sleeper", "panic");
+        notes().await;
+        put(cache, "a", "wake");
+        assert_eq!(notes().await, ["a among a", "sleeper among sleeper"]);
+    });
+}
+
+#[test]
+fn a_cluster_that_hangs_holds_only_its_own_workers() {
+    with_scribe(Leadership::uncontested(), async |cache| {
+        (0..10).for_each(|n| put(cache, &n.to_string(), "abroad"));
+        put(cache, "home", "x");
+        assert_eq!(
+            notes().await,
+            ["abroad", "abroad", "abroad", "abroad", "home among home"]
+        );
+    });
+}
+
+#[test]
 fn nothing_is_reconciled_while_a_cache_is_not_synced() {
     with_scribe(Leadership::uncontested(), async |cache| {
         cache.set_phase(None, Phase::Unsynced);
@@ -297,6 +330,7 @@ async fn a_key_waits_until_the_cache_shows_its_write_and_a_second_at_most() {
     let clients = Rc::new(Clients::new(
         Transport::new(nowhere(), Term::endless()),
         vec![cache.clone()],
+        1,
     ));
     let written = ObjectMeta {
         resource_version: Some("10".into()),
@@ -304,8 +338,8 @@ async fn a_key_waits_until_the_cache_shows_its_write_and_a_second_at_most() {
     };
     for (reached, waited) in [("9", SECOND), ("10", SECOND / 4)] {
         cache.advance(None, "8");
-        let (cx, began) = (Context::new(clients.clone()), Instant::now());
-        cx.stored(&cache.kind, &written);
+        let (cx, began) = (Context::new(clients.clone(), || {}), Instant::now());
+        cx.stored(&cache.kind, &written, &Default::default());
         let (own, ()) = tokio::join!(cx.settle(), async {
             sleep(SECOND / 4).await;
             cache.advance(None, reached);

@@ -105,6 +105,9 @@ impl Campaign {
     async fn round(&mut self, read_first: bool) -> Result<Instant, RequestError> {
         let period = self.seat.election.retry_period;
         if read_first {
+            if self.term.is_some() {
+                self.seat.monitor.record(Happening::RenewalInDoubt);
+            }
             self.read().await?;
         }
         let now = Instant::now();
@@ -226,10 +229,8 @@ impl Campaign {
             .await?;
         let before = self.candidate.holder().map(str::to_owned);
         self.observe(lease);
-        if let Some(holder) = self.candidate.holder()
-            && Some(holder) != before.as_deref()
-            && holder != self.seat.identity
-        {
+        let holder = self.candidate.holder();
+        if holder != before.as_deref() && holder != Some(&self.seat.identity) {
             self.seat.monitor.record(Happening::NewHolder { holder });
         }
         Ok(())

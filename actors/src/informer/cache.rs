@@ -10,7 +10,7 @@ use crate::{
     key::Id,
     kind::Kind,
     mailbox::Inbox,
-    monitor::{Happening, Monitor},
+    monitor::{CacheMeters, Happening, Monitor, spans::Origin},
     view::View,
 };
 
@@ -22,6 +22,13 @@ pub(crate) enum Phase {
     Absent,
     /// No list has succeeded yet, or the last one failed.
     Unsynced,
+}
+
+impl Phase {
+    /// Whether a controller can work from the cache, given whether it can do without the kind.
+    pub(crate) fn is_usable(self, optional: bool) -> bool {
+        self == Self::Synced || (self == Self::Absent && optional)
+    }
 }
 
 /// The part of a cache that one informer fills: a namespace, or everything.
@@ -47,6 +54,7 @@ pub(crate) struct Cache {
     pub(crate) selector: Selector,
     decode: fn(&str) -> serde_json::Result<Entry>,
     monitor: Monitor,
+    meters: CacheMeters,
     /// No code of an author's runs under this lock, so no controller can hold up an informer.
     state: Mutex<State>,
     changed: Notify,
@@ -98,6 +106,7 @@ impl Cache {
         };
         let shards = scopes.into_iter().map(shard).collect();
         Arc::new(Self {
+            meters: monitor.cache_meters(&kind.resource),
             kind,
             view: TypeId::of::<K>(),
             selector,
@@ -128,6 +137,7 @@ impl Cache {
             id: id.clone(),
             old: None,
             new: Some(entry.clone()),
+            origin: None,
         };
         self.store().within(None).map(added).collect()
     }
@@ -238,12 +248,18 @@ impl Cache {
     fn apply(&self, state: &mut State, id: &Id, old: Option<Entry>, new: Option<Entry>) {
         state.store.set(id, new.clone());
         state.store.mark_unindexed(id);
-        let change = Change {
+        self.meters.changed(old.as_ref(), new.as_ref());
+        let mut change = Change {
             view: self.view,
             id: id.clone(),
             old,
             new,
+            origin: None,
         };
+        change.origin = self
+            .monitor
+            .spans()
+            .map(|_| Arc::new(Origin::of(&self.kind, &change)));
         for subscription in state
             .subscriptions
             .iter()
@@ -283,6 +299,9 @@ impl Cache {
         let Some(shard) = state.shard(namespace) else {
             return false;
         };
+        if shard.answered_once && phase == Phase::Synced {
+            self.meters.relisted();
+        }
         shard.answered_once |= phase != Phase::Unsynced;
         let changed = std::mem::replace(&mut shard.phase, phase) != phase;
         if state.phase() != before {

@@ -3,7 +3,7 @@
 use std::{any::TypeId, sync::Arc};
 
 use super::{Entry, Stamp};
-use crate::{key::Id, view::View};
+use crate::{key::Id, monitor::spans::Origin, view::View};
 
 /// A change of one object. An object that replaces a namesake is a `Deleted` and then an `Added`.
 #[derive(Debug)]
@@ -39,6 +39,8 @@ pub(crate) struct Change {
     pub(crate) id: Id,
     pub(crate) old: Option<Entry>,
     pub(crate) new: Option<Entry>,
+    /// Present while tracing is on.
+    pub(crate) origin: Option<Arc<Origin>>,
 }
 
 impl Change {

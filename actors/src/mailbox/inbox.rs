@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use futures::Stream;
 use parking_lot::Mutex;
+use prometheus::IntCounter;
 use tokio::sync::Notify;
 
 use crate::informer::Change;
@@ -16,13 +17,24 @@ pub(crate) struct Inbox {
     /// Every change since the last `take`, or `None` once that can no longer be said.
     changes: Mutex<Option<Vec<Change>>>,
     bell: Notify,
+    overflows: Option<IntCounter>,
 }
 
 impl Inbox {
+    pub(crate) fn counting(overflows: IntCounter) -> Self {
+        Self {
+            overflows: Some(overflows),
+            ..Self::default()
+        }
+    }
+
     pub(crate) fn deliver(&self, change: Change) {
         let mut slot = self.changes.lock();
         match &mut *slot {
-            Some(changes) if changes.len() == CAPACITY => *slot = None,
+            Some(changes) if changes.len() == CAPACITY => {
+                *slot = None;
+                self.overflows.iter().for_each(IntCounter::inc);
+            }
             Some(changes) => {
                 // While changes are waiting the controller has been rung already, and waking a thread is dear.
                 if changes.is_empty() {

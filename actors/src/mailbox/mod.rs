@@ -14,7 +14,7 @@ mod queue;
 #[cfg(test)]
 mod tests;
 
-use std::collections::HashMap;
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use tokio::time::Instant;
 
@@ -22,12 +22,24 @@ use tokio::time::Instant;
 pub(crate) use self::inbox::CAPACITY;
 pub(crate) use self::{
     inbox::Inbox,
-    queue::{Cause, Outcome, Queue},
+    queue::{Cause, Load, Outcome, Queue},
 };
 use crate::{
     informer::{Cache, Change, Entry, Uid},
     key::Id,
+    monitor::spans::Origin,
 };
+
+/// How many of the events that were merged into one run show in its trace.
+const MOST_ORIGINS: usize = 8;
+
+/// A key as it is handed to a worker.
+pub(crate) struct Turn {
+    pub(crate) id: Id,
+    pub(crate) waited: Duration,
+    /// The first events that woke it, while tracing is on.
+    pub(crate) origins: Vec<Arc<Origin>>,
+}
 
 /// The half of the mailbox that only the controller's thread touches.
 #[derive(Default)]
@@ -35,9 +47,42 @@ pub(crate) struct Mailbox {
     pub(crate) queue: Queue,
     /// The objects that the controller has not yet been told are gone.
     known: HashMap<Id, Uid>,
+    origins: HashMap<Id, Vec<Arc<Origin>>>,
 }
 
 impl Mailbox {
+    /// Queues a key because of a change.
+    pub(crate) fn wake(&mut self, id: Id, change: &Change, now: Instant) {
+        if let Some(origin) = &change.origin {
+            let origins = self.origins.entry(id.clone()).or_default();
+            if origins.len() < MOST_ORIGINS
+                && origins.last().is_none_or(|last| !Arc::ptr_eq(last, origin))
+            {
+                origins.push(origin.clone());
+            }
+        }
+        self.queue.add(
+            id,
+            change.stamp().map_or(Cause::Outside, Cause::Change),
+            now,
+        );
+    }
+
+    pub(crate) fn next(&mut self, now: Instant) -> Option<Turn> {
+        let (id, waited) = self.queue.next(now)?;
+        Some(Turn {
+            origins: self.origins.remove(&id).unwrap_or_default(),
+            id,
+            waited,
+        })
+    }
+
+    /// Drops every key, at the end of a term.
+    pub(crate) fn clear(&mut self) {
+        self.queue.clear();
+        self.origins.clear();
+    }
+
     /// Takes note of a change to one of the controller's own objects.
     pub(crate) fn notice(&mut self, change: &Change) {
         if let Some(entry) = change.entries().next() {

@@ -200,7 +200,7 @@ proptest! {
                     queue.add(id(key), cause, now);
                     model.add(key, cause, now);
                 }
-                Step::Start => prop_assert_eq!(queue.next(now), model.start(now).map(id)),
+                Step::Start => prop_assert_eq!(queue.next(now).map(|(id, _)| id), model.start(now).map(id)),
                 Step::Finish(nth, outcome) if !running.is_empty() => {
                     let key = running[nth % running.len()];
                     queue.finish(id(key), outcome, &HashSet::from([OURS]), now);
@@ -209,7 +209,7 @@ proptest! {
                 Step::Finish(..) => {}
                 Step::Pass(time) => now += time,
                 Step::Crash => {
-                    queue.reclaim();
+                    queue.reclaim(now);
                     running.sort_by_key(|&key| id(key));
                     running.into_iter().for_each(|key| model.place(key, State::Ready, model.keys[key].lane));
                 }

@@ -59,7 +59,8 @@ pub(crate) enum Outcome {
 type Ticket = u64;
 
 enum Place {
-    Ready(Ticket),
+    /// Since when.
+    Ready(Instant, Ticket),
     Delayed(Instant, Ticket),
     Running {
         /// Changes that came meanwhile. Which were echoes is known only when the run ends.
@@ -76,6 +77,23 @@ struct Slot {
     backoff: Option<Box<Backoff>>,
 }
 
+/// How many keys are waiting, and how many ever have been.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Load {
+    pub(crate) fresh: usize,
+    pub(crate) backlog: usize,
+    pub(crate) delayed: usize,
+    pub(crate) adds: u64,
+    pub(crate) retries: u64,
+}
+
+/// Where to put a key.
+#[derive(Clone, Copy)]
+enum When {
+    ReadySince(Instant),
+    Due(Instant),
+}
+
 /// Holds a key in one place at most: ready in a lane, delayed, or running. An idle key is not held.
 #[derive(Default)]
 pub(crate) struct Queue {
@@ -84,41 +102,44 @@ pub(crate) struct Queue {
     delayed: BTreeMap<(Instant, Ticket), Id>,
     last_ticket: Ticket,
     fresh_in_a_row: usize,
+    adds: u64,
+    retries: u64,
 }
 
 impl Queue {
     pub(crate) fn add(&mut self, id: Id, cause: Cause, now: Instant) {
         let lane = cause.lane();
         let Some(slot) = self.slots.get_mut(&id) else {
-            return self.put(id, lane, None, None);
+            return self.enqueue(id, lane, now, None);
         };
-        let due = match (&mut slot.place, cause) {
+        let when = match (&mut slot.place, cause) {
             (Place::Running { stamps, .. }, Cause::Change(stamp)) if stamps.len() < MOST_STAMPS => {
                 return stamps.push(stamp);
             }
             (Place::Running { woken, .. }, _) => return *woken = Some(lane).max(*woken),
-            (Place::Ready(_), _) if slot.lane >= lane => return,
-            (Place::Delayed(due, _), _) if slot.backoff.is_some() => Some((*due).min(now + CURE)),
-            (Place::Delayed(..), _) => {
-                // The delay is void, and with it the urgency of whatever asked for it.
-                slot.lane = lane;
-                None
-            }
-            (Place::Ready(_), _) => None,
+            (Place::Ready(..), _) if slot.lane >= lane => return,
+            (Place::Ready(since, _), _) => Some(When::ReadySince(*since)),
+            (Place::Delayed(due, _), _) => slot
+                .backoff
+                .is_some()
+                .then(|| When::Due((*due).min(now + CURE))),
         };
-        if let Some(slot) = self.take(&id) {
-            self.put(id, lane.max(slot.lane), due, slot.backoff);
+        let Some(slot) = self.take(&id) else { return };
+        match when {
+            Some(when) => self.put(id, lane.max(slot.lane), when, slot.backoff),
+            // The delay is void, and with it the urgency of whatever asked for it.
+            None => self.enqueue(id, lane, now, None),
         }
     }
 
-    /// Hands out the next key, which runs until `finish`.
-    pub(crate) fn next(&mut self, now: Instant) -> Option<Id> {
+    /// Hands out the next key, which runs until `finish`, and says how long it was ready.
+    pub(crate) fn next(&mut self, now: Instant) -> Option<(Id, Duration)> {
         while let Some((&(due, _), id)) = self.delayed.first_key_value()
             && due <= now
         {
             let id = id.clone();
             let slot = self.take(&id)?;
-            self.put(id, slot.lane, None, slot.backoff);
+            self.enqueue(id, slot.lane, due, slot.backoff);
         }
 
         let [backlog, fresh] = &mut self.ready;
@@ -130,11 +151,14 @@ impl Queue {
             self.fresh_in_a_row + 1
         };
         let (_, id) = if backlogs_turn { backlog } else { fresh }.pop_first()?;
-        self.slots.get_mut(&id)?.place = Place::Running {
+        let running = Place::Running {
             stamps: Vec::new(),
             woken: None,
         };
-        Some(id)
+        match std::mem::replace(&mut self.slots.get_mut(&id)?.place, running) {
+            Place::Ready(since, _) => Some((id, now - since)),
+            _ => Some((id, Duration::ZERO)),
+        }
     }
 
     /// Ends a run that made the writes in `own`.
@@ -153,28 +177,30 @@ impl Queue {
             .iter()
             .any(|stamp| own.contains(stamp))
             .then_some(lane);
-        match (outcome, news.max(echo)) {
+        let again = if matches!(outcome, Outcome::Terminal) {
+            news
+        } else {
+            news.max(echo)
+        };
+        match (outcome, again) {
             (Outcome::Retry, _) => {
                 let mut backoff =
                     backoff.unwrap_or_else(|| Box::new(Backoff::new(FIRST_RETRY, LONGEST_RETRY)));
                 let wait = backoff
                     .next()
                     .min(if news.is_some() { CURE } else { LONGEST_RETRY });
-                self.put(
+                self.delay(
                     id,
-                    news.map_or(lane, |news| news.max(lane)),
-                    Some(now + wait),
+                    lane.max(news.unwrap_or(lane)),
+                    now + wait,
                     Some(backoff),
                 );
             }
-            (Outcome::Terminal, _) => news
-                .into_iter()
-                .for_each(|lane| self.put(id.clone(), lane, None, None)),
-            (Outcome::Done | Outcome::After(_), Some(lane)) => self.put(id, lane, None, None),
+            (_, Some(lane)) => self.enqueue(id, lane, now, None),
             (Outcome::After(delay), None) => {
-                self.put(id, lane, Some(now + delay.min(LONGEST_DELAY)), None)
+                self.delay(id, lane, now + delay.min(LONGEST_DELAY), None)
             }
-            (Outcome::Done, None) => {}
+            (Outcome::Done | Outcome::Terminal, None) => {}
         }
     }
 
@@ -186,12 +212,32 @@ impl Queue {
     }
 
     /// Takes back every running key, because their workers are gone.
-    pub(crate) fn reclaim(&mut self) {
+    pub(crate) fn reclaim(&mut self, now: Instant) {
         let running = self
             .slots
             .extract_if(|_, slot| matches!(slot.place, Place::Running { .. }));
         for (id, slot) in running.collect::<BTreeMap<_, _>>() {
-            self.put(id, slot.lane, None, slot.backoff);
+            self.enqueue(id, slot.lane, now, slot.backoff);
+        }
+    }
+
+    /// Drops every key.
+    pub(super) fn clear(&mut self) {
+        *self = Self {
+            adds: self.adds,
+            retries: self.retries,
+            ..Self::default()
+        };
+    }
+
+    pub(crate) fn load(&self) -> Load {
+        let [backlog, fresh] = self.ready.each_ref().map(BTreeMap::len);
+        Load {
+            fresh,
+            backlog,
+            delayed: self.delayed.len(),
+            adds: self.adds,
+            retries: self.retries,
         }
     }
 
@@ -200,8 +246,8 @@ impl Queue {
         self.delayed.first_key_value().map(|(&(due, _), _)| due)
     }
 
-    #[cfg(test)]
-    pub(super) fn due(&self, id: &Id) -> Option<Instant> {
+    /// When this key is due, if it is delayed.
+    pub(crate) fn due(&self, id: &Id) -> Option<Instant> {
         let Place::Delayed(due, _) = self.slots.get(id)?.place else {
             return None;
         };
@@ -220,17 +266,27 @@ impl Queue {
         placed
     }
 
-    fn put(&mut self, id: Id, lane: Lane, due: Option<Instant>, backoff: Option<Box<Backoff>>) {
+    fn enqueue(&mut self, id: Id, lane: Lane, since: Instant, backoff: Option<Box<Backoff>>) {
+        self.adds += 1;
+        self.put(id, lane, When::ReadySince(since), backoff);
+    }
+
+    fn delay(&mut self, id: Id, lane: Lane, due: Instant, backoff: Option<Box<Backoff>>) {
+        self.retries += 1;
+        self.put(id, lane, When::Due(due), backoff);
+    }
+
+    fn put(&mut self, id: Id, lane: Lane, when: When, backoff: Option<Box<Backoff>>) {
         self.last_ticket += 1;
         let ticket = self.last_ticket;
-        let place = match due {
-            Some(due) => {
+        let place = match when {
+            When::Due(due) => {
                 self.delayed.insert((due, ticket), id.clone());
                 Place::Delayed(due, ticket)
             }
-            None => {
+            When::ReadySince(since) => {
                 self.ready[lane as usize].insert(ticket, id.clone());
-                Place::Ready(ticket)
+                Place::Ready(since, ticket)
             }
         };
         self.slots.insert(
@@ -246,7 +302,7 @@ impl Queue {
     fn take(&mut self, id: &Id) -> Option<Slot> {
         let slot = self.slots.remove(id)?;
         match slot.place {
-            Place::Ready(ticket) => self.ready[slot.lane as usize].remove(&ticket),
+            Place::Ready(_, ticket) => self.ready[slot.lane as usize].remove(&ticket),
             Place::Delayed(due, ticket) => self.delayed.remove(&(due, ticket)),
             Place::Running { .. } => None,
         };

@@ -31,7 +31,9 @@ impl Rig {
     }
 
     fn start(&mut self) -> Option<String> {
-        self.queue.next(self.now).map(|id| id.name().to_owned())
+        self.queue
+            .next(self.now)
+            .map(|(id, _)| id.name().to_owned())
     }
 
     fn finish(&mut self, name: &str, outcome: Outcome) {
@@ -191,6 +193,6 @@ fn an_absurd_delay_does_not_overflow() {
 #[test]
 fn keys_whose_workers_died_run_again() {
     let mut rig = Rig::hopeless("a");
-    rig.queue.reclaim();
+    rig.queue.reclaim(rig.now);
     assert_eq!(rig.drain(), ["a"]);
 }

@@ -6,7 +6,18 @@ use std::{
     io::{self, IsTerminal},
 };
 
-use tracing_subscriber::{EnvFilter, Layer, fmt, layer::SubscriberExt, util::SubscriberInitExt};
+use opentelemetry::trace::TraceContextExt;
+use tracing::{Event, Subscriber};
+use tracing_subscriber::{
+    EnvFilter, Layer,
+    fmt::{
+        self, FmtContext, FormatEvent, FormatFields,
+        format::{JsonFields, Writer},
+    },
+    layer::SubscriberExt,
+    registry::LookupSpan,
+    util::SubscriberInitExt,
+};
 use troupe_config::{LogFormat, Options};
 
 use super::{Failure, traces::Traces};
@@ -24,17 +35,24 @@ pub(super) fn start(options: &Options, traces: Option<&Traces>) -> Result<(), Fa
     // By default a failed write is reported to the same stream, by a macro that panics if that fails too.
     let logs = fmt::layer()
         .with_writer(io::stderr)
-        .with_target(false)
         .log_internal_errors(false);
+    let line = fmt::format().with_target(false);
     let logs = match format {
-        LogFormat::Json => logs
-            .json()
-            .flatten_event(true)
-            .with_span_list(false)
-            .boxed(),
-        _ => logs
-            .with_ansi(terminal && env::var_os("NO_COLOR").is_none())
-            .boxed(),
+        LogFormat::Json => {
+            let line = line.json().flatten_event(true).with_span_list(false);
+            logs.fmt_fields(JsonFields::new())
+                .event_format(WithTraceId { line, json: true })
+                .boxed()
+        }
+        _ => {
+            let colour = terminal && env::var_os("NO_COLOR").is_none();
+            logs.with_ansi(colour)
+                .event_format(WithTraceId {
+                    line: line.with_ansi(colour),
+                    json: false,
+                })
+                .boxed()
+        }
     };
     let subscriber = tracing_subscriber::registry()
         .with(logs.with_filter(filter(options)?))
@@ -80,4 +98,35 @@ fn filter(options: &Options) -> Result<EnvFilter, Failure> {
             "variable RUST_LOG: {level:?} is no log filter: {error}"
         ))
     })
+}
+
+/// Ends each line that is logged within a sampled trace with that trace's id.
+struct WithTraceId<F> {
+    line: F,
+    json: bool,
+}
+
+impl<S, N, F> FormatEvent<S, N> for WithTraceId<F>
+where
+    S: Subscriber + for<'a> LookupSpan<'a>,
+    N: for<'a> FormatFields<'a> + 'static,
+    F: FormatEvent<S, N>,
+{
+    fn format_event(
+        &self,
+        cx: &FmtContext<'_, S, N>,
+        mut out: Writer<'_>,
+        event: &Event<'_>,
+    ) -> std::fmt::Result {
+        let span = opentelemetry::Context::map_current(|trace| trace.span().span_context().clone());
+        if !span.is_sampled() {
+            return self.line.format_event(cx, out, event);
+        }
+        let mut line = String::new();
+        self.line.format_event(cx, Writer::new(&mut line), event)?;
+        match line.trim_end().strip_suffix('}').filter(|_| self.json) {
+            Some(fields) => writeln!(out, r#"{fields},"trace_id":"{}"}}"#, span.trace_id()),
+            None => writeln!(out, "{} trace_id={}", line.trim_end(), span.trace_id()),
+        }
+    }
 }

@@ -3,16 +3,24 @@
 use std::{fs, io, sync::Arc, time::Duration};
 
 use actix::System;
+use http::StatusCode;
 use troupe_config::{Election, settings};
 
-use super::{Cast, Failure, logging, probes::Probes, traces::Traces};
+use super::{
+    Cast, Failure,
+    listener::{answer, bind, not_found, serve},
+    logging,
+    probes::Probes,
+    traces::Traces,
+};
 use crate::{
     client::{Cluster, Endpoint, Keyring, Rate, Term, Transport},
     controller::{Inputs, Post},
     elector::{Elector, Leadership, Seat},
     informer::{Feed, Informer},
     key::Id,
-    monitor::Happening,
+    monitor::{Happening, Listener, informer_name},
+    status::Status,
     supervisor::{Child, Stop, Supervisor, Threads},
 };
 
@@ -39,16 +47,13 @@ pub(super) fn run(cast: Cast) -> Result<(), Failure> {
         .as_ref()
         .map(|election| lease(election, &inputs))
         .transpose()?;
-    let listener = options.health_probe.listen().map_err(|error| {
-        config.invalid(
-            &settings::HEALTH_PROBE_BIND_ADDRESS,
-            format!("cannot listen on {}: {error}", options.health_probe),
-        )
-    })?;
+    let probes = bind(&settings::HEALTH_PROBE_BIND_ADDRESS, config)?;
+    let metrics = bind(&settings::METRICS_BIND_ADDRESS, config)?;
+    let status = bind(&settings::STATUS_BIND_ADDRESS, config)?;
 
     System::new().block_on(async {
         let stop_signal = stop_signal().map_err(Failure::other)?;
-        let traces = Traces::from_env(&inputs.owner.program)?;
+        let traces = Traces::from_env(&inputs.owner.program, monitor)?;
         logging::start(options, traces.as_ref())?;
         monitor.record(Happening::Connecting {
             context: &cluster.context,
@@ -64,19 +69,44 @@ pub(super) fn run(cast: Cast) -> Result<(), Failure> {
             .stages(cast, lease)
             .map_err(|error| Failure::other(format!("cannot start a thread: {error}")))?;
         let supervisor = Supervisor::start(stages, monitor.clone());
-        if let Some(listener) = listener {
-            let listener = listener
-                .set_nonblocking(true)
-                .and_then(|()| tokio::net::TcpListener::from_std(listener));
-            let listener = listener.map_err(Failure::other)?;
-            let address = listener.local_addr().map_err(Failure::other)?.to_string();
+        if let Some(socket) = metrics {
+            let shared = monitor.clone();
+            serve(
+                Listener::Metrics,
+                socket,
+                monitor,
+                async move |request| match request.uri.path() {
+                    "/metrics" => answer(
+                        StatusCode::OK,
+                        "text/plain; version=0.0.4; charset=utf-8",
+                        shared.metrics(),
+                    ),
+                    _ => not_found(),
+                },
+            )?;
+        }
+        if let Some(socket) = status {
+            let on_loopback = socket
+                .local_addr()
+                .is_ok_and(|address| address.ip().to_canonical().is_loopback());
+            let status = Status {
+                inputs: inputs.clone(),
+                on_loopback,
+            };
+            serve(Listener::Status, socket, monitor, async move |request| {
+                status.respond(&request)
+            })?;
+            actix::spawn(monitor.clone().sample());
+        }
+        if let Some(socket) = probes {
             let probes = Probes {
                 threads: layout.threads,
                 caches: inputs.caches.all(),
                 supervisor: supervisor.clone(),
             };
-            actix::spawn(probes.serve(listener));
-            monitor.record(Happening::ServingProbes { address: &address });
+            serve(Listener::Probes, socket, monitor, async move |request| {
+                probes.answer(&request.uri).await
+            })?;
         }
 
         monitor.record(Happening::ShuttingDown {
@@ -150,11 +180,7 @@ impl Layout {
         let mut informers = Vec::new();
         for cache in self.inputs.caches.all() {
             for namespace in cache.namespaces() {
-                let scope = namespace
-                    .as_ref()
-                    .map(|namespace| format!(" in {namespace}"))
-                    .unwrap_or_default();
-                let name = format!("informer of {}{scope}", cache.kind.resource);
+                let name = informer_name(&cache.kind.resource, namespace.as_deref());
                 let monitor = self.inputs.monitor.clone();
                 let feed = Feed {
                     cache: cache.clone(),
@@ -196,7 +222,12 @@ impl Layout {
             "{}/{} ({actor})",
             self.inputs.owner.program, self.inputs.owner.version
         );
-        Endpoint::new(self.keyring.clone(), &user_agent, rate)
+        Endpoint::new(
+            self.keyring.clone(),
+            &user_agent,
+            rate,
+            self.inputs.monitor.clone(),
+        )
     }
 
     fn rate(&self) -> Option<Rate> {

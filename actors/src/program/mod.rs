@@ -1,6 +1,8 @@
 //! The entry point: a name and some controllers make a whole program.
 
+mod export;
 mod failure;
+pub(crate) mod listener;
 mod logging;
 mod manager;
 mod print;
@@ -198,9 +200,16 @@ impl Program {
         let members = on
             .map(|role| Ok((*role, role.declarations(&inputs)?)))
             .collect::<Result<_, String>>();
-        Ok(Cast {
-            members: members.map_err(Failure::other)?,
-            inputs,
-        })
+        let members: Vec<(Role, Declarations)> = members.map_err(Failure::other)?;
+        let unconfinable = members
+            .iter()
+            .find_map(|(role, declared)| Some((role.name, declared.needs_all_namespaces?)));
+        if let Some((name, why)) = unconfinable.filter(|_| !inputs.options.namespaces.is_empty()) {
+            let why = format!(
+                "the {name} controller cannot be confined: {why}; leave it out with --controllers"
+            );
+            return Err(inputs.config.invalid(&settings::NAMESPACES, why).into());
+        }
+        Ok(Cast { inputs, members })
     }
 }

@@ -1,23 +1,15 @@
 //! `/healthz` and `/readyz`, in the format of Kubernetes' own components.
 
-use std::{
-    collections::VecDeque, convert::Infallible, fmt::Write, iter, rc::Rc, sync::Arc, time::Duration,
-};
+use std::{fmt::Write, iter, sync::Arc};
 
 use actix::Addr;
-use http::{Response, StatusCode, Uri, header};
-use hyper::{server::conn::http1, service::service_fn};
-use hyper_util::rt::TokioIo;
-use tokio::{net::TcpListener, task::JoinHandle, time::timeout};
+use http::{StatusCode, Uri};
 
+use super::listener::{Answer, not_found, text};
 use crate::{
     informer::Cache,
     supervisor::{ListDegraded, Supervisor, Threads},
 };
-
-const MOST_CONNECTIONS: usize = 128;
-const CONNECTION_LIMIT: Duration = Duration::from_secs(10);
-const LARGEST_REQUEST: usize = 16 << 10;
 
 pub(super) struct Probes {
     pub(super) threads: Threads,
@@ -40,40 +32,13 @@ impl Check {
 }
 
 impl Probes {
-    pub(super) async fn serve(self, listener: TcpListener) {
-        let (probes, mut open) = (Rc::new(self), VecDeque::<JoinHandle<_>>::new());
-        loop {
-            let Ok((stream, _)) = listener.accept().await else {
-                // Out of file descriptors, most likely.
-                tokio::time::sleep(Duration::from_millis(100)).await;
-                continue;
-            };
-            // The oldest makes way, so that idle connections cannot lock the kubelet out.
-            open.retain(|connection| !connection.is_finished());
-            if open.len() == MOST_CONNECTIONS {
-                open.pop_front().inspect(JoinHandle::abort);
-            }
-            let probes = probes.clone();
-            let service = service_fn(move |request: http::Request<_>| {
-                let probes = probes.clone();
-                async move { Ok::<_, Infallible>(probes.answer(request.uri()).await) }
-            });
-            let mut http = http1::Builder::new();
-            http.keep_alive(false).max_buf_size(LARGEST_REQUEST);
-            open.push_back(actix::spawn(timeout(
-                CONNECTION_LIMIT,
-                http.serve_connection(TokioIo::new(stream), service),
-            )));
-        }
-    }
-
-    async fn answer(&self, uri: &Uri) -> Response<String> {
+    pub(super) async fn answer(&self, uri: &Uri) -> Answer {
         let path = uri.path().trim_matches('/');
         let (probe, only) = path
             .split_once('/')
             .map_or((path, None), |(probe, check)| (probe, Some(check)));
         let ping = iter::once(Check::new("ping", true, ""));
-        let (status, body) = match probe {
+        match probe {
             "healthz" => {
                 // A restart of the process would not help these, so they are named and fail nothing.
                 let degraded = self.supervisor.send(ListDegraded).await.unwrap_or_default();
@@ -102,19 +67,7 @@ impl Probes {
                 )
             }
             _ => not_found(),
-        };
-        let mut response = Response::new(body);
-        *response.status_mut() = status;
-        let headers = response.headers_mut();
-        headers.insert(
-            header::CONTENT_TYPE,
-            header::HeaderValue::from_static("text/plain; charset=utf-8"),
-        );
-        headers.insert(
-            header::X_CONTENT_TYPE_OPTIONS,
-            header::HeaderValue::from_static("nosniff"),
-        );
-        response
+        }
     }
 }
 
@@ -124,7 +77,7 @@ fn report(
     only: Option<&str>,
     query: Option<&str>,
     degraded: &[String],
-) -> (StatusCode, String) {
+) -> Answer {
     checks.retain(|check| only.is_none_or(|name| name == check.name));
     if checks.is_empty() {
         return not_found();
@@ -152,15 +105,11 @@ fn report(
         _ = writeln!(lines, "warn: {actor} is degraded");
     }
     match (passed, parameters().any(|(key, _)| key == "verbose")) {
-        (true, false) => (StatusCode::OK, "ok".into()),
-        (true, true) => (StatusCode::OK, format!("{lines}{probe} check passed\n")),
-        (false, _) => (
+        (true, false) => text(StatusCode::OK, "ok"),
+        (true, true) => text(StatusCode::OK, format!("{lines}{probe} check passed\n")),
+        (false, _) => text(
             StatusCode::INTERNAL_SERVER_ERROR,
             format!("{lines}{probe} check failed\n"),
         ),
     }
-}
-
-fn not_found() -> (StatusCode, String) {
-    (StatusCode::NOT_FOUND, "404 page not found\n".into())
 }

@@ -13,14 +13,20 @@ use hyper_util::{
 use opentelemetry::trace::TracerProvider;
 use opentelemetry_http::{HttpClient, HttpError};
 use opentelemetry_otlp::{SpanExporter, WithHttpConfig};
-use opentelemetry_sdk::{Resource, trace::SdkTracerProvider};
+use opentelemetry_sdk::{
+    Resource,
+    trace::{SdkTracer, SdkTracerProvider},
+};
 use rustls::{ClientConfig, RootCertStore};
 use tokio::runtime::Handle;
 use tracing::{Subscriber, level_filters::LevelFilter};
-use tracing_subscriber::{Layer, registry::LookupSpan};
+use tracing_subscriber::{Layer, filter::Targets, registry::LookupSpan};
 
-use super::Failure;
-use crate::client::crypto;
+use super::{Failure, export::Batches};
+use crate::{
+    client::crypto,
+    monitor::{LOG_ONLY, Monitor},
+};
 
 const EXPORT_LIMIT: Duration = Duration::from_secs(10);
 const FLUSH_LIMIT: Duration = Duration::from_secs(1);
@@ -30,7 +36,7 @@ pub(super) struct Traces(SdkTracerProvider);
 
 impl Traces {
     /// Call this on the main thread's runtime, which carries the requests.
-    pub(super) fn from_env(program: &str) -> Result<Option<Self>, Failure> {
+    pub(super) fn from_env(program: &str, monitor: &Monitor) -> Result<Option<Self>, Failure> {
         let variable = |suffix| {
             let names = [
                 format!("OTEL_EXPORTER_OTLP_TRACES_{suffix}"),
@@ -43,7 +49,10 @@ impl Traces {
                 ))
             })
         };
-        let Some((endpoint, name)) = variable("ENDPOINT") else {
+        let is =
+            |name, value: &str| env::var(name).is_ok_and(|set| set.eq_ignore_ascii_case(value));
+        let switched_off = is("OTEL_SDK_DISABLED", "true") || is("OTEL_TRACES_EXPORTER", "none");
+        let Some((endpoint, name)) = variable("ENDPOINT").filter(|_| !switched_off) else {
             return Ok(None);
         };
         if !endpoint.starts_with("http://") && !endpoint.starts_with("https://") {
@@ -74,18 +83,32 @@ impl Traces {
         if !is_named {
             resource = resource.with_service_name(program.to_owned());
         }
-        Ok(Some(Self(
+        let batches = Batches::new(exporter, monitor.clone());
+        let traces = Self(
             SdkTracerProvider::builder()
                 .with_resource(resource.build())
-                .with_batch_exporter(exporter)
+                .with_span_processor(batches)
                 .build(),
-        )))
+        );
+        monitor.trace_with(traces.tracer());
+        Ok(Some(traces))
     }
 
+    /// Carries an author's own `tracing` spans into the trace.
     pub(super) fn layer<S: Subscriber + for<'a> LookupSpan<'a>>(&self) -> impl Layer<S> + use<S> {
-        tracing_opentelemetry::layer()
-            .with_tracer(self.0.tracer(env!("CARGO_PKG_NAME")))
-            .with_filter(LevelFilter::INFO)
+        let wanted = Targets::new()
+            .with_default(LevelFilter::INFO)
+            .with_target(LOG_ONLY, LevelFilter::OFF);
+        let layer = tracing_opentelemetry::layer().with_tracer(self.tracer());
+        layer
+            .with_location(false)
+            .with_threads(false)
+            .with_tracked_inactivity(false)
+            .with_filter(wanted)
+    }
+
+    fn tracer(&self) -> SdkTracer {
+        self.0.tracer(env!("CARGO_PKG_NAME"))
     }
 
     pub(super) async fn flush(self) {

@@ -50,6 +50,7 @@ impl Supervisor {
             let mut wards = Vec::new();
             for (stage, children) in stages.into_iter().enumerate() {
                 for child in children {
+                    monitor.record(Happening::Started { actor: &child.name });
                     wards.push(adopt(child, wards.len(), stage, ctx.address()));
                 }
             }

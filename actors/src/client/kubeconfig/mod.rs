@@ -46,6 +46,7 @@ pub fn connect(
         Cluster::find(kubeconfig, context)?.into_keyring(),
         program,
         None,
+        Default::default(),
     );
     Ok(Transport::new(endpoint, Term::endless()).into_client())
 }

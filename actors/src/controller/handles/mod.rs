@@ -4,6 +4,7 @@ mod index;
 mod raw;
 mod reader;
 mod recorder;
+mod waker;
 mod writer;
 
 pub use self::{
@@ -11,6 +12,7 @@ pub use self::{
     raw::RawClient,
     reader::Reader,
     recorder::Recorder,
+    waker::Waker,
     writer::{Editor, StatusWriter, Writer},
 };
 pub(super) use self::{index::Postings, writer::merge_patch};

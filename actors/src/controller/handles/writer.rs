@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use crate::{
     Context,
-    client::RequestError,
+    client::{Reply, RequestError},
     key::Id,
     kind::Kind,
     view::{Header, View},
@@ -97,12 +97,16 @@ impl<K: View> Writer<K> {
         let preconditions =
             preconditions(of).map_err(|why| api.failure("delete", id.as_str(), why))?;
         match api.delete(&id, preconditions).await {
-            // With a finalizer the reply is the object, and its echo an update.
-            Ok(reply) => _ = acknowledge(cx, &self.kind, "delete", &id, &reply, header),
-            Err(error) if error.is_object_missing() => {}
+            Ok(reply) => {
+                cx.deleted(&self.kind, of, &reply);
+                // With a finalizer the reply is the object, and its echo an update.
+                _ = acknowledge(cx, &self.kind, "delete", &id, &reply, header);
+            }
+            Err(error) if error.is_object_missing() => {
+                cx.deleted(&self.kind, of, &Reply::default())
+            }
             Err(error) => return Err(error),
         }
-        cx.deleted(&self.kind, of);
         Ok(())
     }
 }
@@ -191,12 +195,12 @@ fn acknowledge<T: DeserializeOwned>(
     kind: &Kind,
     verb: &'static str,
     id: &Id,
-    reply: &str,
+    reply: &Reply,
     meta: fn(&T) -> &ObjectMeta,
 ) -> Result<T, RequestError> {
     cx.api(kind)
         .decode(verb, id, reply)
-        .inspect(|stored| cx.stored(kind, meta(stored)))
+        .inspect(|stored| cx.stored(kind, meta(stored), reply))
 }
 
 fn header(header: &Header) -> &ObjectMeta {

@@ -57,7 +57,11 @@ impl Controller for Janitor {
 
 /// Leaves a task behind that writes to another cluster for ever, which only the fence can stop.
 async fn pester(kubeconfig: &str, cx: &Context) -> Result<Next, Error> {
-    let client = cx.client_for(Kubeconfig::from_yaml(kubeconfig)?.try_into()?);
+    let client = cx
+        .other_cluster("pestered", kubeconfig, || {
+            Kubeconfig::from_yaml(kubeconfig)?.try_into()
+        })
+        .await?;
     let maps = Api::<ConfigMap>::default_namespaced(client);
     let map = ConfigMap {
         metadata: ObjectMeta {

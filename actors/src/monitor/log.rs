@@ -1,140 +1,45 @@
-//! The one place where the runtime records what happens.
+//! Happenings as log lines. Messages are constant, and text from outside goes into string fields,
+//! which every format quotes.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{collections::HashMap, time::Duration};
 
 use parking_lot::Mutex;
 use tokio::time::Instant;
 use tracing::{debug, error, info, warn};
 
-use crate::{
-    client::RequestError,
-    controller::{Error, Next},
-    key::Id,
-};
+use super::{Ending, Happening, Listener};
 
 /// How long a lasting trouble goes unmentioned before it is logged again.
 const REMINDER: Duration = Duration::from_secs(60);
 
-/// How a reconcile ended.
-pub(crate) enum Ending {
-    Succeeded(Next),
-    Failed(Error),
-    TimedOut(Duration),
-    Panicked(String),
-}
-
-pub(crate) enum Happening<'a> {
-    Connecting {
-        context: &'a str,
-        server: &'a str,
-    },
-    ServingProbes {
-        address: &'a str,
-    },
-    ShuttingDown {
-        signal: &'a str,
-    },
-
-    Crashed {
-        actor: &'a str,
-        cause: &'a str,
-        restart_in: Duration,
-    },
-    Restarted {
-        actor: &'a str,
-    },
-    Degraded {
-        actor: &'a str,
-    },
-    Recovered {
-        actor: &'a str,
-    },
-    Abandoned {
-        actor: &'a str,
-    },
-
-    Listed {
-        resource: &'a str,
-        objects: usize,
-    },
-    Relisting {
-        resource: &'a str,
-        reason: &'a str,
-    },
-    KindAbsent {
-        resource: &'a str,
-    },
-    ReadFailed(&'a RequestError),
-    Unreadable {
-        resource: &'a str,
-        key: &'a Id,
-        reason: &'a str,
-    },
-
-    Synced {
-        controller: &'a str,
-    },
-    Stalled {
-        controller: &'a str,
-        resource: &'a str,
-    },
-    Recovering {
-        controller: &'a str,
-        keys: usize,
-    },
-    Paused {
-        controller: &'a str,
-        key: &'a Id,
-    },
-    Reconciled {
-        controller: &'a str,
-        key: &'a Id,
-        ending: &'a Ending,
-        took: Duration,
-    },
-    IndexPanicked {
-        resource: &'a str,
-        key: &'a Id,
-        panic: &'a str,
-    },
-    CrdFailed {
-        crd: &'a str,
-        error: &'a str,
-    },
-    EventLost(&'a RequestError),
-
-    StandingBy {
-        identity: &'a str,
-        lease: &'a Id,
-    },
-    NewHolder {
-        holder: &'a str,
-    },
-    Leading {
-        identity: &'a str,
-    },
-    StoppedLeading {
-        reason: &'a str,
-    },
-    LeaseFailed(&'a RequestError),
-    LeaseReleased,
-}
-
-#[derive(Clone, Default)]
-pub(crate) struct Monitor {
+#[derive(Default)]
+pub(super) struct Log {
     /// For each subject in trouble, what was last said of it and when.
-    troubles: Arc<Mutex<HashMap<String, (String, Instant)>>>,
+    troubles: Mutex<HashMap<String, (String, Instant)>>,
 }
 
-impl Monitor {
-    /// Text from outside goes into string fields, which every log format quotes.
-    pub(crate) fn record(&self, happening: Happening<'_>) {
+impl Log {
+    pub(super) fn write(&self, happening: Happening<'_>) {
         use Happening::*;
         match happening {
             Connecting { context, server } => info!(context, server, "connecting"),
-            ServingProbes { address } => info!(address, "serving probes"),
+            Serving {
+                what: Listener::Probes,
+                address,
+            } => info!(address, "serving probes"),
+            Serving {
+                what: Listener::Metrics,
+                address,
+            } => info!(address, "serving metrics"),
+            Serving {
+                what: Listener::Status,
+                address,
+            } => info!(address, "serving status"),
             ShuttingDown { signal } => info!(signal, "shutting down"),
+            ExportFailed { error } => warn!(error, "cannot export spans"),
+            ExportResumed => info!("exporting spans again"),
 
+            Started { actor } => debug!(actor, "actor started"),
             Crashed {
                 actor,
                 cause,
@@ -153,7 +58,7 @@ impl Monitor {
             ReadFailed(failure) => {
                 let (verb, resource, error) =
                     (failure.verb(), failure.resource(), failure.message());
-                if self.is_news(&format!("{verb} {resource}"), error) {
+                if self.is_news(&format!("{verb} {resource} {}", failure.object()), error) {
                     warn!(verb, resource, error, "cannot read from the API server");
                 }
             }
@@ -176,7 +81,6 @@ impl Monitor {
                 resource,
             } => info!(controller, resource, "waiting for a cache"),
             Recovering { controller, keys } => debug!(controller, keys, "queueing every key"),
-            Paused { controller, key } => info!(controller, key = key.as_str(), "object is paused"),
             Reconciled {
                 controller,
                 key,
@@ -195,29 +99,31 @@ impl Monitor {
                     "object is left out of an index"
                 );
             }
-            CrdFailed { crd, error } => {
-                if self.is_news(crd, error) {
-                    error!(crd, error, "cannot install a CRD");
-                }
+            CrdFailed { crd, error } if self.is_news(crd, error) => {
+                error!(crd, error, "cannot install a CRD")
             }
-            EventLost(failure) => {
-                if self.is_news("events", &format!("{:?}", failure.code())) {
-                    warn!(error = failure.to_string(), "cannot record an Event");
-                }
+            EventLost(failure) if self.is_news("events", &format!("{:?}", failure.code())) => {
+                warn!(error = failure.to_string(), "cannot record an Event");
             }
 
             StandingBy { identity, lease } => {
                 info!(identity, lease = lease.as_str(), "standing by")
             }
-            NewHolder { holder } => info!(holder, "another replica leads"),
+            NewHolder {
+                holder: Some(holder),
+            } => info!(holder, "another replica leads"),
             Leading { identity } => info!(identity, "became leader"),
             StoppedLeading { reason } => info!(reason, "stopped leading"),
-            LeaseFailed(failure) => {
-                if self.is_news("lease", failure.message()) {
-                    warn!(error = failure.to_string(), "cannot reach the Lease");
-                }
+            LeaseFailed(failure) if self.is_news("lease", failure.message()) => {
+                warn!(error = failure.to_string(), "cannot reach the Lease");
             }
             LeaseReleased => info!("released the Lease"),
+
+            CrdFailed { .. }
+            | EventLost(_)
+            | NewHolder { .. }
+            | RenewalInDoubt
+            | LeaseFailed(_) => {}
         }
     }
 
@@ -237,6 +143,7 @@ impl Monitor {
 fn reconciled(controller: &str, key: &str, ending: &Ending, took: Duration) {
     match ending {
         Ending::Succeeded(next) => debug!(controller, key, ?next, ?took, "reconciled"),
+        Ending::Paused => info!(controller, key, "object is paused"),
         // A cache that lags is routine, and the retry cures it.
         Ending::Failed(error) if error.is_conflict() => {
             debug!(
@@ -246,23 +153,12 @@ fn reconciled(controller: &str, key: &str, ending: &Ending, took: Duration) {
                 "reconcile met a conflict"
             );
         }
-        Ending::Failed(error) => {
-            let will_retry = !error.is_terminal();
+        Ending::Failed(_) | Ending::TimedOut(_) => {
             warn!(
                 controller,
                 key,
-                error = error.to_string(),
-                will_retry,
-                "reconcile failed"
-            );
-        }
-        Ending::TimedOut(limit) => {
-            let error = format!("timed out after {limit:?}");
-            warn!(
-                controller,
-                key,
-                error,
-                will_retry = true,
+                error = ending.error(),
+                will_retry = !ending.is_terminal(),
                 "reconcile failed"
             );
         }

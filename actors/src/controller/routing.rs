@@ -1,0 +1,55 @@
+//! From changes to keys.
+
+use tokio::time::Instant;
+
+use super::instance::Instance;
+use crate::{
+    informer::Change,
+    key::Id,
+    mailbox::{Cause, Mailbox},
+    panics,
+};
+
+impl Instance {
+    /// Queues the keys that a change concerns. Returns false if there is no telling which those are.
+    pub(super) fn route(&self, change: &Change, mailbox: &mut Mailbox, now: Instant) -> bool {
+        if change.view == self.objects.view {
+            mailbox.notice(change);
+        }
+        let mut complete = true;
+        for keys in self.keys(change) {
+            complete &= keys.is_some();
+            keys.into_iter()
+                .flatten()
+                .for_each(|id| mailbox.wake(id, change, now));
+        }
+        complete
+    }
+
+    /// The one answer to missed changes, whether by an overflow, a crash, a stalled cache or standing
+    /// by. Returns the number of the controller's own objects.
+    pub(super) fn recover(&self, mailbox: &mut Mailbox, now: Instant) -> usize {
+        let objects = mailbox.recover(&self.objects, now);
+        // Other kinds may point at keys that have no object, and `gone` is owed those too.
+        let waking = self
+            .declared
+            .sources
+            .iter()
+            .filter(|source| source.wakes.get());
+        for change in waking.flat_map(|source| source.cache.replay()) {
+            // Crashing here would repeat after each restart, for as long as the object exists.
+            let keys = panics::catch(|| self.keys(&change).flatten().flatten().collect::<Vec<_>>());
+            keys.into_iter()
+                .flatten()
+                .for_each(|id| mailbox.queue.add(id, Cause::Recovery, now));
+        }
+        objects
+    }
+
+    fn keys(&self, change: &Change) -> impl Iterator<Item = Option<Vec<Id>>> {
+        self.routes
+            .iter()
+            .filter(|(view, _)| *view == change.view)
+            .map(|(_, keys)| keys(change))
+    }
+}
