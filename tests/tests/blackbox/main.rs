@@ -6,7 +6,10 @@
     reason = "a test's helpers fail by panicking, as the test does"
 )]
 
+mod crds;
+mod demo;
 mod nodepool;
+mod plan;
 mod proxy;
 mod runtime;
 mod sandbox;

@@ -1,0 +1,139 @@
+//! One replica of the manager: a child process of this binary, and its JSON log.
+
+use std::fmt;
+use std::fs::{self, File};
+use std::path::PathBuf;
+use std::process::{ExitStatus, Stdio};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use serde_json::Value;
+use troupe_sandbox::{Process, Sandbox, Signal};
+
+use super::cluster::observe;
+
+pub(super) const LEASE: &str = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/troupe";
+
+const FLAGS: [&str; 4] = [
+    "--leader-elect-resource-namespace=kube-system",
+    "--health-probe-bind-address=127.0.0.1:0",
+    "--log-format=json",
+    // There is one API server, so none to wait for.
+    "--establishing-delay=0s",
+];
+
+pub(super) struct Replica {
+    recipe: Recipe,
+    process: Process,
+}
+
+struct Recipe {
+    number: usize,
+    command: &'static str,
+    kubeconfig: PathBuf,
+    log: PathBuf,
+}
+
+impl Recipe {
+    fn spawn(&self) -> Result<Process> {
+        let log = File::create(&self.log)
+            .with_context(|| format!("cannot create {}", self.log.display()))?;
+        let process = Process::spawn(std::env::current_exe()?, |command| {
+            command
+                .arg(self.command)
+                .args(FLAGS)
+                .arg("--kubeconfig")
+                .arg(&self.kubeconfig);
+            command.stdout(Stdio::null()).stderr(log);
+            // What the user set for a real cluster must not steer this one.
+            for (name, _) in std::env::vars_os() {
+                let upper = name.to_string_lossy().to_uppercase();
+                if upper.starts_with("TROUPE_") || upper.ends_with("_PROXY") || upper == "RUST_LOG"
+                {
+                    command.env_remove(name);
+                }
+            }
+        });
+        process.context("cannot start the manager")
+    }
+}
+
+impl Replica {
+    pub fn start(number: usize, command: &'static str, sandbox: &Sandbox) -> Result<Self> {
+        let log = sandbox.dir().join(format!("logs/troupe-{number}.log"));
+        let recipe = Recipe {
+            number,
+            command,
+            kubeconfig: sandbox.kubeconfig(),
+            log,
+        };
+        Ok(Self {
+            process: recipe.spawn()?,
+            recipe,
+        })
+    }
+
+    /// With a new log. The old one gets the ending `.old`.
+    pub fn restart(&mut self) -> Result<()> {
+        fs::rename(&self.recipe.log, self.recipe.log.with_extension("old"))?;
+        self.process = self.recipe.spawn()?;
+        Ok(())
+    }
+
+    pub fn id(&self) -> u32 {
+        self.process.id()
+    }
+
+    pub fn terminate(&mut self) -> Result<()> {
+        Ok(self.process.signal(Signal::Terminate)?)
+    }
+
+    pub fn exit_status(&mut self) -> Result<Option<ExitStatus>> {
+        Ok(self.process.try_wait()?)
+    }
+
+    pub async fn wait_for_exit(&mut self) -> Result<ExitStatus> {
+        Ok(observe("the replica to exit", async || self.exit_status())
+            .await?
+            .0)
+    }
+
+    pub fn ensure_running(&mut self) -> Result<()> {
+        match self.exit_status()? {
+            Some(status) => bail!("{self} ended with {status}"),
+            None => Ok(()),
+        }
+    }
+
+    pub fn log(&self) -> Result<String> {
+        Ok(String::from_utf8_lossy(&fs::read(&self.recipe.log)?).into())
+    }
+
+    pub fn logged(&self, message: &str) -> Result<Vec<Value>> {
+        let log = self.log()?;
+        let entries = log
+            .lines()
+            .filter_map(|line| serde_json::from_str::<Value>(line).ok());
+        Ok(entries
+            .filter(|entry| entry["message"] == message)
+            .collect())
+    }
+
+    pub fn leads(&self) -> Result<bool> {
+        Ok(self.logged("became leader")?.len() > self.logged("stopped leading")?.len())
+    }
+
+    pub async fn wait_for_log(&mut self, message: &str) -> Result<(Value, Duration)> {
+        observe(&format!("{self} to log {message:?}"), async || {
+            self.ensure_running()?;
+            Ok(self.logged(message)?.pop())
+        })
+        .await
+    }
+}
+
+impl fmt::Display for Replica {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "replica {}", self.recipe.number)
+    }
+}

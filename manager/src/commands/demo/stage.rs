@@ -1,0 +1,206 @@
+//! Everything that the demo runs, and what it tells the user about it.
+
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, anyhow, ensure};
+use kube::CustomResourceExt;
+use troupe_sandbox::{Process, Sandbox};
+
+use super::cluster::{Cluster, is_established, observe, text};
+use super::narrator::{heading, quoted, saw_after, say, suggest};
+use super::props::{self, CRDS, DAEMON};
+use super::replica::{LEASE, Replica};
+use super::{REPLICA_COMMAND, policy};
+use crate::api::{NodePool, YurtAppDaemon, YurtAppOverrider};
+
+const LOG_LINES_SHOWN: usize = 8;
+
+pub(super) struct Stage {
+    // Fields drop in this order: clients before their server.
+    pub replicas: Vec<Replica>,
+    pub cluster: Cluster,
+    controller_manager: Option<Process>,
+    sandbox: Sandbox,
+    has_tour: bool,
+}
+
+impl Stage {
+    pub async fn set(dir: Option<&PathBuf>, has_tour: bool) -> Result<Self> {
+        heading("Starting a Kubernetes control plane on loopback");
+        let started = Instant::now();
+        let builder = Sandbox::builder();
+        let sandbox = match dir {
+            Some(dir) => builder.dir(dir).start().await?,
+            None => builder.start().await?,
+        };
+        let cluster = Cluster::connect(&sandbox.kubeconfig()).await?;
+        let version = cluster.get("/version").await?;
+        let (version, url) = (text(&version["gitVersion"]), sandbox.api_server().url());
+        saw_after(
+            started.elapsed(),
+            &format!("etcd and kube-apiserver {version} are up at {url}"),
+        );
+
+        // An earlier run in this folder may have been killed. The folder's lock proves that its leader is gone.
+        cluster.delete(LEASE).await?;
+        policy::lift(&cluster).await?;
+        if has_tour {
+            props::clear(&cluster).await?;
+        }
+        let mut stage = Self {
+            replicas: Vec::new(),
+            cluster,
+            controller_manager: None,
+            sandbox,
+            has_tour,
+        };
+        stage
+            .start_replicas()
+            .await
+            .map_err(|error| stage.explain(&error))?;
+
+        // Last, because the garbage collector would take 30 s to notice CRDs that came after it.
+        let started = Instant::now();
+        let flags = ["--controllers=garbagecollector,namespace"];
+        stage.controller_manager = Some(stage.sandbox.add_controller_manager(flags).await?);
+        saw_after(
+            started.elapsed(),
+            "kube-controller-manager is up, to collect garbage",
+        );
+        Ok(stage)
+    }
+
+    async fn start_replicas(&mut self) -> Result<()> {
+        let started = Instant::now();
+        let command = if self.has_tour {
+            REPLICA_COMMAND
+        } else {
+            "run"
+        };
+        for number in 1..=2 {
+            self.replicas
+                .push(Replica::start(number, command, &self.sandbox)?);
+        }
+        let leader = self.leader().await?;
+        for name in [
+            NodePool::crd_name(),
+            YurtAppDaemon::crd_name(),
+            YurtAppOverrider::crd_name(),
+        ] {
+            self.cluster
+                .wait_for(
+                    &format!("the CRD {name}"),
+                    &format!("{CRDS}/{name}"),
+                    is_established,
+                )
+                .await?;
+        }
+        let fact = format!(
+            "two replicas of Troupe are up: {} leads, and the CRDs are installed",
+            self.replicas[leader]
+        );
+        saw_after(started.elapsed(), &fact);
+        Ok(())
+    }
+
+    /// The index of the replica that leads.
+    pub async fn leader(&mut self) -> Result<usize> {
+        let found = observe("a leader", async || {
+            for (index, replica) in self.replicas.iter_mut().enumerate() {
+                replica.ensure_running()?;
+                if replica.leads()? {
+                    return Ok(Some(index));
+                }
+            }
+            Ok(None)
+        });
+        Ok(found.await?.0)
+    }
+
+    /// Adds the end of each replica's log, which a temporary folder takes with it.
+    pub fn explain(&self, error: &anyhow::Error) -> anyhow::Error {
+        let tail = |replica: &Replica| {
+            let log = replica.log().unwrap_or_default();
+            let lines: Vec<_> = log.lines().collect();
+            format!(
+                "\nThe log of {replica} ends with:\n{}",
+                lines[lines.len().saturating_sub(LOG_LINES_SHOWN)..].join("\n")
+            )
+        };
+        anyhow!(
+            "{error:#}{}",
+            self.replicas.iter().map(tail).collect::<String>()
+        )
+    }
+
+    pub fn suggest_commands(&self) {
+        heading("The cluster is yours. In another terminal, try");
+        suggest(
+            &format!("export KUBECONFIG={}", quoted(&self.sandbox.kubeconfig())),
+            "",
+        );
+        suggest("kubectl get nodepools,yurtappdaemons,deployments", "");
+        if self.has_tour {
+            suggest(
+                &format!("kubectl describe yurtappdaemon {DAEMON}"),
+                "conditions and events",
+            );
+            suggest(
+                &format!("kubectl delete deployments -l app={DAEMON}"),
+                "they come back",
+            );
+            suggest("kubectl label node lisbon-1 region-", "so does the label");
+        } else {
+            suggest(
+                "kubectl apply -f deploy/samples",
+                "from Troupe's source folder",
+            );
+        }
+        suggest("kubectl -n kube-system get lease troupe", "who leads");
+        if let Some(leader) = self
+            .replicas
+            .iter()
+            .find(|replica| replica.leads().unwrap_or(false))
+        {
+            suggest(&format!("kill {}", leader.id()), "the standby takes over");
+        }
+        if let Ok(troupe) = std::env::current_exe() {
+            suggest(
+                &format!("{} plan", quoted(&troupe)),
+                "what Troupe would change",
+            );
+        }
+        say("\nThere is no kubelet, so no pod runs and no daemon becomes Ready.");
+        say(&format!(
+            "Logs are in {}. Press Ctrl-C to stop.",
+            quoted(&self.sandbox.dir().join("logs"))
+        ));
+    }
+
+    /// For `--once`, whose cluster is gone before a command could be tried.
+    pub fn suggest_staying(&self, dir: Option<&PathBuf>) {
+        heading("To keep the cluster up and try kubectl on it");
+        let troupe = std::env::current_exe().unwrap_or_else(|_| "troupe".into());
+        let dir = dir
+            .map(|_| format!(" --dir {}", quoted(self.sandbox.dir())))
+            .unwrap_or_default();
+        suggest(&format!("{} demo{dir}", quoted(&troupe)), "");
+    }
+
+    /// Tells of replicas that end, until none is left.
+    pub async fn watch_replicas(&mut self) -> Result<()> {
+        loop {
+            for index in (0..self.replicas.len()).rev() {
+                if let Some(status) = self.replicas[index].exit_status()? {
+                    say(&format!(
+                        "{} ended with {status}.",
+                        self.replicas.remove(index)
+                    ));
+                }
+            }
+            ensure!(!self.replicas.is_empty(), "no replica is left");
+            tokio::time::sleep(Duration::from_millis(250)).await;
+        }
+    }
+}
