@@ -14,9 +14,11 @@ use super::cluster::observe;
 
 pub(super) const LEASE: &str = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/troupe";
 
-const FLAGS: [&str; 4] = [
+const FLAGS: &[&str] = &[
     "--leader-elect-resource-namespace=kube-system",
     "--health-probe-bind-address=127.0.0.1:0",
+    "--metrics-bind-address=127.0.0.1:0",
+    "--status-bind-address=127.0.0.1:0",
     "--log-format=json",
     // There is one API server, so none to wait for.
     "--establishing-delay=0s",
