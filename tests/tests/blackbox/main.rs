@@ -6,7 +6,10 @@
     reason = "a test's helpers fail by panicking, as the test does"
 )]
 
+mod cli;
+mod clients;
 mod crds;
+mod definitions;
 mod demo;
 mod nodepool;
 mod plan;

@@ -92,16 +92,10 @@ impl Controller for Establishing {
         }
         // The server holds up creates while this stamp is recent by its own clock.
         let conditions = plan::established(&crd, server_time.unwrap_or_else(Timestamp::now));
-        match self
-            .status
-            .patch(cx, &crd.metadata, json!({ "conditions": conditions }))
-            .await
-        {
-            Ok(()) => info!(crd = crd.name_any(), "established a CRD"),
-            // The change that got there first brings the CRD here again.
-            Err(error) if error.is_conflict() || error.is_not_found() => {}
-            Err(error) => return Err(error.into()),
-        }
+        // A conflict must be retried: a change outside the view brings no event.
+        let status = json!({ "conditions": conditions });
+        self.status.patch(cx, &crd.metadata, status).await?;
+        info!(crd = crd.name_any(), "established a CRD");
         Ok(Next::Done)
     }
 
