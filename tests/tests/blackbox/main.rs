@@ -11,6 +11,8 @@ mod clients;
 mod crds;
 mod definitions;
 mod demo;
+mod election;
+mod faults;
 mod nodepool;
 mod plan;
 mod proxy;
