@@ -6,8 +6,8 @@ use kube::{
     api::{Patch, Preconditions},
     core::ObjectMeta,
 };
-use serde::{Serialize, de::DeserializeOwned};
-use serde_json::{Value, json};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde_json::{Value, json, value::to_raw_value};
 
 use crate::{
     Context,
@@ -76,17 +76,19 @@ impl<K: View> Writer<K> {
     /// Derive its name from its purpose. A create may be repeated, and a generated name then makes a twin.
     pub async fn create(&self, cx: &Context, object: &impl Serialize) -> Result<K, RequestError> {
         let api = cx.api(&self.kind);
-        let object =
-            serde_json::to_value(object).map_err(|error| api.failure("create", "", error))?;
-        let metadata = &object["metadata"];
-        let id = Id::new(
-            metadata["namespace"].as_str(),
-            metadata["name"].as_str().unwrap_or_default(),
-        );
+        let unusable = |error| api.failure("create", "", error);
+        let mut json = to_raw_value(object).map_err(unusable)?;
+        let head: Head = serde_json::from_str(json.get()).map_err(unusable)?;
+        let id = Id::of(&head.metadata);
         if self.kind.namespaced && id.namespace().is_none() {
             return Err(api.failure("create", id.as_str(), "it has no metadata.namespace"));
         }
-        let reply = api.create(&id, &with_type(object, &self.kind)).await?;
+        // A complete object is sent byte for byte, since the server keeps the bytes of some fields.
+        if head.api_version.is_none() || head.kind.is_none() {
+            let object = serde_json::from_str(json.get()).map_err(unusable)?;
+            json = to_raw_value(&with_type(object, &self.kind)).map_err(unusable)?;
+        }
+        let reply = api.create(&id, &json).await?;
         acknowledge(cx, &self.kind, "create", &id, &reply, K::meta)
     }
 
@@ -109,6 +111,15 @@ impl<K: View> Writer<K> {
         }
         Ok(())
     }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Head {
+    api_version: Option<String>,
+    kind: Option<String>,
+    #[serde(default)]
+    metadata: ObjectMeta,
 }
 
 impl<K> Deref for Writer<K> {
