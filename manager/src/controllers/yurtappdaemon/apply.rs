@@ -5,11 +5,11 @@ use std::borrow::Cow;
 use futures::{StreamExt, stream};
 use troupe_actors::{Context, RequestError, Setup, View, Writer};
 
-use super::Daemons;
 use super::memory::Memory;
 use super::plan::{Effect, PoolPlan, RevisionStep, Standing, Step};
 use super::template::Kind;
 use super::view::{Deployments, Revision, StatefulSets, Workload};
+use super::{Daemons, json};
 
 /// So that a webhook which is slow to refuse one pool does not hold up the rest.
 const POOLS_AT_ONCE: usize = 4;
@@ -24,8 +24,9 @@ pub struct Applier {
 pub struct Outcome {
     pub created: Vec<Kind>,
     pub deleted: Vec<Kind>,
-    /// Whether admission altered a workload, which another pass should record.
-    pub has_alterations: bool,
+    /// Whether the next plan will differ, though no event may say so: it records what admission altered, or gives
+    /// away the turn of a pool that was refused.
+    pub has_more_to_do: bool,
     /// A write that the server refused. Its pool is marked as failed.
     pub refusal: Option<RequestError>,
     /// A write that came too late for the object that it was planned for. The plan no longer tells the truth.
@@ -48,7 +49,10 @@ impl Applier {
     ) -> Result<(), RequestError> {
         for step in steps {
             match step {
-                RevisionStep::Create(body) => drop(self.revisions.create(cx, body).await?),
+                // The server patches by encoding the object anew, and refuses that if it changes the bytes of `data`.
+                RevisionStep::Create(body) => {
+                    drop(self.revisions.create(cx, &json::as_go_writes(body)).await?)
+                }
                 RevisionStep::Patch(of, patch) => {
                     drop(self.revisions.patch(cx, of, patch.clone()).await?)
                 }
@@ -85,14 +89,15 @@ impl Applier {
                             ..
                         }
                     );
-                    outcome.has_alterations |= memory.stored(pool.name, &workload, by_recording);
+                    outcome.has_more_to_do |= memory.stored(pool.name, &workload, by_recording);
                     pool.workload = Some(Cow::Owned(workload));
                 }
             }
             match error {
                 None => {}
                 Some(error) if is_refusal(&error) => {
-                    memory.refused(pool.name, pool.inputs);
+                    outcome.has_more_to_do |=
+                        memory.refused(pool.name, pool.inputs, error.message());
                     pool.standing = Standing::Failed(error.message().into());
                     outcome.refusal = Some(error);
                 }

@@ -1,5 +1,6 @@
 //! Edits of JSON that cannot panic, whatever shape a user gave it.
 
+use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 pub const LABELS: &[&str] = &["metadata", "labels"];
@@ -56,4 +57,16 @@ pub fn items_mut<'a>(value: &'a mut Value, name: &str) -> impl Iterator<Item = &
 /// The string, or an empty one.
 pub fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
+}
+
+/// The text that Go's encoder gives.
+pub fn as_go_writes(value: &Value) -> Box<RawValue> {
+    let mut text = String::new();
+    for c in value.to_string().chars() {
+        match c {
+            '<' | '>' | '&' | '\u{2028}' | '\u{2029}' => text += &format!("\\u{:04x}", c as u32),
+            _ => text.push(c),
+        }
+    }
+    RawValue::from_string(text).expect("these characters occur only in strings")
 }

@@ -19,7 +19,7 @@ pub struct Memory {
     /// By pool: workloads that came back from a write other than they were sent.
     pub altered: HashMap<String, Altered>,
     /// By pool: the last write, if the server refused it.
-    pub refusals: BTreeMap<String, Refusal>,
+    refusals: BTreeMap<String, Refusal>,
     /// The status as this process last wrote or found it, and when it last wrote one.
     pub status: Digest,
     pub status_written: Option<Instant>,
@@ -38,7 +38,8 @@ pub struct Altered {
 }
 
 pub struct Refusal {
-    pub inputs: Digest,
+    inputs: Digest,
+    pub message: String,
     /// Later refusals have higher numbers.
     pub number: u64,
 }
@@ -53,12 +54,6 @@ impl Memory {
             .entry(key)
             .or_insert_with(render)
             .clone()
-    }
-
-    /// How many renders are remembered.
-    #[cfg(test)]
-    pub fn renders(&self) -> usize {
-        self.pods.borrow().len()
     }
 
     /// Drops what the plan, once carried out, has no more use for.
@@ -76,11 +71,23 @@ impl Memory {
         }
     }
 
-    pub fn refused(&mut self, pool: &str, inputs: Digest) {
+    /// True unless the same write was refused before.
+    pub fn refused(&mut self, pool: &str, inputs: Digest, message: &str) -> bool {
         let last = self.refusals.values().map(|refusal| refusal.number).max();
-        let number = last.unwrap_or(0) + 1;
+        let refusal = Refusal {
+            inputs,
+            message: message.into(),
+            number: last.unwrap_or(0) + 1,
+        };
+        let earlier = self.refusals.insert(pool.into(), refusal);
+        earlier.is_none_or(|earlier| earlier.inputs != inputs)
+    }
+
+    /// Why the recipe's pool could not be given it, the last time that was tried.
+    pub fn refusal(&self, recipe: &Recipe) -> Option<&Refusal> {
         self.refusals
-            .insert(pool.into(), Refusal { inputs, number });
+            .get(recipe.pool)
+            .filter(|refusal| refusal.inputs == recipe.inputs())
     }
 
     /// Notes what the server made of a write. True if another pass should record that on the workload.

@@ -18,6 +18,8 @@ mod sources;
 mod stamp;
 mod status;
 mod template;
+#[cfg(test)]
+mod tests;
 mod view;
 mod wake;
 
@@ -37,7 +39,7 @@ use desired::Desired;
 use events::Event;
 use memory::Memory;
 use plan::{Plan, Stop};
-pub(crate) use preview::{Action, Change, Objects, Preview, preview};
+pub(crate) use preview::{Action, Change, Objects, preview};
 use sources::{Snapshot, Sources};
 use status::{Blocked, Difference};
 
@@ -170,7 +172,7 @@ impl Pass<'_> {
             cx,
             daemon,
         ) = (self.controller, self.cx, desired.daemon);
-        if let Err(error) = applier.revisions(cx, &plan.provision).await {
+        if let Err(error) = applier.revisions(cx, plan.provision.as_slice()).await {
             if apply::is_refusal(&error) && !error.is_already_exists() {
                 self.block(daemon, Blocked::Revision(error.to_string()))
                     .await?;
@@ -203,13 +205,11 @@ impl Pass<'_> {
             }
         }
         applier.revisions(cx, &plan.tidy).await?;
-        outcome.refusal.map_or(Ok(()), Err)?;
-        // A repair that admission undid has changed nothing, and so brings no event.
-        Ok(if outcome.has_alterations {
-            Next::After(Duration::ZERO)
-        } else {
-            next
-        })
+        match outcome.refusal {
+            _ if outcome.has_more_to_do => Ok(Next::After(Duration::ZERO)),
+            Some(refusal) => Err(refusal.into()),
+            None => Ok(next),
+        }
     }
 
     async fn block(&mut self, daemon: &YurtAppDaemon, why: Blocked) -> Result<Next, Error> {

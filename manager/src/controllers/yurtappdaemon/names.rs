@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::digest::Digest;
+use super::json;
 
 const MAX_LABEL: usize = 63;
 /// Kubernetes adds 11 characters to a StatefulSet's name and uses the result as a label.
@@ -26,14 +27,7 @@ pub fn revision_stem(daemon: &str) -> &str {
 
 /// The hash that OpenYurt gives a revision with this `data`.
 pub fn revision_hash(data: &Value, collisions: i32) -> String {
-    let mut go = String::new();
-    for c in data.to_string().chars() {
-        match c {
-            '<' | '>' | '&' | '\u{2028}' | '\u{2029}' => go += &format!("\\u{:04x}", c as u32),
-            _ => go.push(c),
-        }
-    }
-    go += &collisions.to_string();
+    let go = format!("{}{collisions}", json::as_go_writes(data));
     let fnv1 = |hash: u32, byte| hash.wrapping_mul(0x100_0193) ^ u32::from(byte);
     let decimal = go.bytes().fold(0x811c_9dc5, fnv1).to_string();
     let letter = |digit: u8| char::from(b"456789bcdf"[usize::from(digit - b'0')]);

@@ -12,7 +12,7 @@ use troupe_actors::{Cached, Unreadable};
 use super::desired::Desired;
 use super::json::{self, ANNOTATIONS};
 use super::memory::Memory;
-use super::plan::{Effect, Observed, Plan, PoolPlan, RevisionStep, Standing, Step, Stop, plan};
+use super::plan::{Effect, Observed, Plan, PoolPlan, Standing, Step, Stop, plan};
 use super::template::{Kind, defaults};
 use super::view::{Revision, Workload};
 use super::{names, stamp};
@@ -132,7 +132,7 @@ fn try_preview(daemon: &Value, objects: &Objects) -> Result<Preview, String> {
     }
     let warnings = now.warnings.iter().map(|warning| warning.message.clone());
     Ok(Preview {
-        new_revision: matches!(now.provision.first(), Some(RevisionStep::Create(_))),
+        new_revision: now.provision.is_some(),
         blocked: now.overriding.hold().map(|(_, message)| message),
         warnings: warnings
             .chain(staged.overrider_notes().into_iter().map(|(_, note)| note))

@@ -13,6 +13,9 @@ use crate::api::keys;
 /// Kubernetes keeps this annotation up to date. In a template it can only have been pasted by mistake.
 const DEPLOYMENT_REVISION: &str = "deployment.kubernetes.io/revision";
 
+#[cfg(test)]
+thread_local!(pub static RENDERS: std::cell::Cell<usize> = const { std::cell::Cell::new(0) });
+
 /// A pool's taint, without the value, which the toleration for it ignores.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Taint {
@@ -45,7 +48,8 @@ pub struct Recipe<'a> {
 }
 
 /// What becomes of the template's own `nodeSelector` and required node affinity.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub enum Placement {
     Kept,
     /// As OpenYurt did. Pods that it started are placed so until they restart for another reason.
@@ -66,6 +70,8 @@ impl Recipe<'_> {
     /// The workload's labels, annotations and `spec`, in normal form. Both revision labels are empty, so that the
     /// pod templates of two revisions are equal unless their pods differ.
     pub fn render(&self, placement: Placement) -> Result<Value, String> {
+        #[cfg(test)]
+        RENDERS.set(RENDERS.get() + 1);
         let given = &self.template.json;
         let mut workload = json!({"spec": given["spec"]});
         for path in [LABELS, ANNOTATIONS] {

@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::digest::Digest;
 use super::json::{self, ANNOTATIONS, LABELS, POD_ANNOTATIONS, POD_LABELS};
 use super::overrides::Override;
-use super::render::Taint;
+use super::render::{Placement, Taint};
 
 pub const ANNOTATION: &str = "troupe.dev/rendered";
 
@@ -26,9 +26,17 @@ pub struct Stamp {
     /// No revision holds these, and a pool that waits for its turn is repaired with them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub overrides: Vec<Override>,
-    /// The tolerations of pods that are still as OpenYurt made them, leftovers included.
+    /// Present while the pods are still those that were taken over.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub inherited: Option<Vec<Value>>,
+    pub legacy: Option<Legacy>,
+}
+
+/// How pods that OpenYurt made differ from those that Troupe would. A repair brings the same ones back.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Legacy {
+    pub placement: Placement,
+    /// With those for taints that are long gone.
+    pub tolerations: Vec<Value>,
 }
 
 /// The part of a stamp that is cached.

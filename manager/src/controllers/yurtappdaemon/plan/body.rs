@@ -49,7 +49,7 @@ fn fresh(recipe: &Recipe, turn: Option<Turn>) -> Result<(Value, Stamp), Stop> {
         keys,
         pod_revision,
         overrides: recipe.overrides.into(),
-        inherited: None,
+        legacy: None,
     };
     Ok((rendered, stamp))
 }
@@ -109,11 +109,11 @@ impl<'a> Edit<'a> {
     pub fn update(mut self, recipe: &Recipe) -> Result<Step<'a>, Stop> {
         let old = &self.stamp;
         let placement = old
-            .inherited
+            .legacy
             .as_ref()
-            .map_or(Placement::Kept, |_| Placement::Dropped);
+            .map_or(Placement::Kept, |legacy| legacy.placement);
         let mut rendered = recipe.render(placement).map_err(Stop::Invalid)?;
-        match old.inherited.as_deref() {
+        match old.legacy.as_ref().map(|legacy| &legacy.tolerations[..]) {
             Some([]) => drop(json::remove(&mut rendered, POD_SPEC, "tolerations")),
             Some(tolerations) => json::set(&mut rendered, POD_SPEC, "tolerations", tolerations),
             None => {}

@@ -43,8 +43,11 @@ impl<'a> History<'a> {
                 .map_err(Stop::Invalid)?;
         }
 
-        let holds =
-            |revision: &Revision, template: &Template| revision.template == Some(template.id);
+        let holds = |revision: &Revision, template: &Template| {
+            revision
+                .template
+                .is_some_and(|id| template.id.is_held_by(&id))
+        };
         let mut template = Cow::Borrowed(&desired.template);
         let mut current = revisions.iter().rfind(|r| holds(r, &template)).copied();
         // OpenYurt dropped unknown fields. The manifest that it was given is no change when it is applied again.
@@ -83,6 +86,17 @@ impl<'a> History<'a> {
         self.revisions.iter().find(|r| r.name() == name).copied()
     }
 
+    /// The template of a revision that was read live, with the daemon's selector.
+    pub fn template_of(&self, name: &str) -> Option<Cow<'_, Template>> {
+        if name == self.name {
+            return Some(Cow::Borrowed(&self.template));
+        }
+        let mut template = self.find(name)?.read_template()?;
+        let selector = self.template.json["spec"]["selector"].clone();
+        json::set(&mut template.json, &["spec"], "selector", selector);
+        Some(Cow::Owned(template))
+    }
+
     /// The last revision that was fully rolled out. A crash can leave the one before it marked too.
     pub fn marked(&self) -> Option<(&'a Revision, &'a Mark)> {
         let marked = self
@@ -109,44 +123,53 @@ impl<'a> History<'a> {
         Vec::from_iter((!fields.is_empty()).then_some(warning))
     }
 
-    /// Makes the template's revision the newest, and adopts orphans. The first must come first: once adopted, an
-    /// orphan of an earlier daemon would otherwise pass for the template that this one may not depart from.
     pub fn provision(
         &self,
         desired: &Desired,
         observed: &Observed,
+    ) -> Result<Option<RevisionStep<'a>>, Stop> {
+        if self.current.is_some() {
+            return Ok(None);
+        }
+        observed.confirm()?;
+        Ok(Some(RevisionStep::Create(
+            self.new_revision(desired, self.next_number()),
+        )))
+    }
+
+    /// Makes the template's revision the newest, and adopts orphans. In that order: once adopted, an orphan of an
+    /// earlier daemon would otherwise pass for the template that this one may not depart from.
+    pub fn claim(
+        &self,
+        desired: &Desired,
+        observed: &Observed,
     ) -> Result<Vec<RevisionStep<'a>>, Stop> {
-        let others = || self.revisions.iter().filter(|r| r.name() != self.name);
-        let next = others()
+        let others = self.revisions.iter().filter(|r| r.name() != self.name);
+        let mut steps = Vec::new();
+        for &revision in self.current.iter().chain(others) {
+            let mut patch = Value::Null;
+            if !desired.owns(&revision.metadata) {
+                let owners = desired.owners_of(&revision.metadata);
+                json::set(&mut patch, &["metadata"], "ownerReferences", json!(owners));
+            }
+            if revision.name() == self.name && revision.number < self.next_number() {
+                json::set(&mut patch, &[], "revision", self.next_number());
+                json::set(&mut patch, ANNOTATIONS, ISSUED, "true");
+            }
+            if !patch.is_null() {
+                steps.push(RevisionStep::Patch(&revision.metadata, patch));
+            }
+        }
+        confirmed(observed, steps)
+    }
+
+    fn next_number(&self) -> i64 {
+        let others = self.revisions.iter().filter(|r| r.name() != self.name);
+        others
             .map(|r| r.number)
             .max()
             .unwrap_or(0)
-            .saturating_add(1);
-        let adoption = |revision: &Revision| match desired.owns(&revision.metadata) {
-            true => json!({}),
-            false => {
-                json!({"metadata": {"ownerReferences": desired.owners_of(&revision.metadata)}})
-            }
-        };
-        let mut steps = Vec::new();
-        let mut patch = |revision: &'a Revision, patch: Value| {
-            if json::fields(&patch).next().is_some() {
-                steps.push(RevisionStep::Patch(&revision.metadata, patch));
-            }
-        };
-        if let Some(current) = self.current {
-            let mut change = adoption(current);
-            if current.number < next {
-                json::set(&mut change, &[], "revision", next);
-                json::set(&mut change, ANNOTATIONS, ISSUED, "true");
-            }
-            patch(current, change);
-        }
-        others().for_each(|revision| patch(revision, adoption(revision)));
-        if self.current.is_none() {
-            steps.insert(0, RevisionStep::Create(self.new_revision(desired, next)));
-        }
-        confirmed(observed, steps)
+            .saturating_add(1)
     }
 
     fn new_revision(&self, desired: &Desired, number: i64) -> Value {

@@ -4,8 +4,6 @@
 //! render of each revision. If none fits, the pods are still taken for those of the last revision that OpenYurt made,
 //! since admission, a hand edit or one of its faults explains the difference, and none is a reason to restart a site.
 
-use std::borrow::Cow;
-
 use json_patch::{AddOperation, PatchOperation, ReplaceOperation};
 use serde_json::Value;
 
@@ -13,8 +11,8 @@ use super::super::desired::Pool;
 use super::super::json::{self, POD_ANNOTATIONS, POD_LABELS, POD_SPEC};
 use super::super::names;
 use super::super::render::{self, Placement, Recipe};
-use super::super::stamp::{Keys, Prints, Stamp, State};
-use super::super::template::{Template, defaults};
+use super::super::stamp::{Keys, Legacy, Prints, Stamp, State};
+use super::super::template::defaults;
 use super::super::view::Workload;
 use super::site::{Need, Site};
 use super::{Facts, Stop, Warning, body};
@@ -42,12 +40,11 @@ pub fn read(facts: &Facts, pool: &Pool, workload: &Workload) -> Result<Inherited
         .map(|r| r.name());
     let names = openyurts.into_iter().chain([newest.revision]);
     let names = names.chain(revisions().map(|revision| revision.name()));
-    let template_of = |name: &str| -> Option<Cow<Template>> {
-        let template = match name == newest.revision {
-            true => Cow::Borrowed(newest.template),
-            false => Cow::Owned(facts.history.find(name)?.read_template()?),
-        };
-        (template.kind() == workload.kind).then_some(template)
+    let template_of = |name| {
+        facts
+            .history
+            .template_of(name)
+            .filter(|template| template.kind() == workload.kind)
     };
 
     let explained = names.into_iter().find_map(|revision| {
@@ -202,6 +199,10 @@ fn stamp(live: &Value, recipe: &Recipe, placement: Placement) -> Option<Stamp> {
     body::label(&mut rendered, recipe, &pod_revision);
     let keys = Keys::of(&rendered);
     let tolerations = &json::at(live, POD_SPEC)["tolerations"];
+    let legacy = Legacy {
+        placement,
+        tolerations: json::items(tolerations).into(),
+    };
     let is_as_we_would = placement == Placement::Kept
         && *tolerations == json::at(&rendered, POD_SPEC)["tolerations"];
     Some(Stamp {
@@ -219,6 +220,6 @@ fn stamp(live: &Value, recipe: &Recipe, placement: Placement) -> Option<Stamp> {
         keys,
         pod_revision,
         overrides: recipe.overrides.into(),
-        inherited: (!is_as_we_would).then(|| json::items(tolerations).into()),
+        legacy: (!is_as_we_would).then_some(legacy),
     })
 }

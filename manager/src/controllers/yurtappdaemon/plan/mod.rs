@@ -49,10 +49,10 @@ pub struct Plan<'a> {
     pub collisions: i32,
     pub overriding: Overriding,
     /// Comes first. If it fails, nothing else is done.
-    pub provision: Vec<RevisionStep<'a>>,
+    pub provision: Option<RevisionStep<'a>>,
     /// In order of name, and independent of each other.
     pub pools: Vec<PoolPlan<'a>>,
-    /// Comes last.
+    /// Comes last: numbers, adopts, marks and prunes revisions.
     pub tidy: Vec<RevisionStep<'a>>,
     /// What the user should know about the daemon, though it stops nothing.
     pub warnings: Vec<Warning>,
@@ -137,6 +137,7 @@ pub fn plan<'a>(
         is_held: overriding.hold().is_some(),
     };
     let provision = facts.history.provision(desired, observed)?;
+    let mut tidy = facts.history.claim(desired, observed)?;
 
     let mut by_pool: BTreeMap<&str, Vec<&Workload>> = BTreeMap::new();
     for &workload in &observed.workloads {
@@ -164,10 +165,9 @@ pub fn plan<'a>(
     pools.sort_by_key(|pool| pool.name);
 
     // Writing a revision brings another pass, which will know its new version.
-    let tidy = match provision.is_empty() {
-        true => facts.history.tidy(desired, observed, finished)?,
-        false => Vec::new(),
-    };
+    if provision.is_none() && tidy.is_empty() {
+        tidy = facts.history.tidy(desired, observed, finished)?;
+    }
     Ok(Plan {
         revision: facts.history.name,
         collisions: facts.history.collisions,

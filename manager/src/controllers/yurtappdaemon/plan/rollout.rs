@@ -45,10 +45,8 @@ pub fn decide(facts: &Facts, sites: &[Site]) -> Result<Vec<Verdict>, Stop> {
         .filter(|&i| matches!(sites[i].need, Need::Restart | Need::Create))
         .collect();
     queue.sort_by_cached_key(|&i| {
-        let refusal = facts.memory.refusals.get(sites[i].pool.name);
-        refusal
-            .filter(|r| r.inputs == facts.recipe(sites[i].pool).inputs())
-            .map(|r| r.number)
+        let refusal = facts.memory.refusal(&facts.recipe(sites[i].pool));
+        refusal.map(|refusal| refusal.number)
     });
     for i in queue {
         let site = &sites[i];
@@ -137,7 +135,7 @@ impl Earlier {
         let entries = marked.and_then(|(_, mark)| mark.entries.as_deref());
         let earlier = Self {
             revision: revision.name().into(),
-            template: revision.read_template()?,
+            template: facts.history.template_of(revision.name())?.into_owned(),
             overrides: overrides::for_pool(entries.unwrap_or(facts.desired.entries()), pool.name),
         };
         let pods = facts.memory.pods(&earlier.recipe(pool)).ok()?;

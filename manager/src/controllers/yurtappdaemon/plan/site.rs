@@ -95,7 +95,10 @@ impl<'a> Site<'a> {
             _ => {
                 let standing = match verdict {
                     Verdict::Go(_) => Standing::Current,
-                    Verdict::Wait | Verdict::CreateAt(_) => Standing::Waiting,
+                    _ if let Some(refusal) = facts.memory.refusal(&facts.recipe(self.pool)) => {
+                        Standing::Failed(refusal.message.clone())
+                    }
+                    _ => Standing::Waiting,
                 };
                 match self.steps(facts, verdict) {
                     Ok(steps) => (standing, steps),
@@ -169,19 +172,20 @@ impl<'a> Site<'a> {
             taints: &state.taints,
             ..facts.recipe(self.pool)
         };
-        let step = match own_revision.and_then(|revision| revision.read_template()) {
-            _ if !must_render => edit.record(),
-            Some(template) => {
-                let overrides = edit.stamp.overrides.clone();
-                edit.update(&Recipe {
-                    revision: &state.revision,
-                    template: &template,
-                    overrides: &overrides,
-                    ..newest
-                })?
-            }
-            None => edit.update(&newest)?,
-        };
+        let step =
+            match own_revision.and_then(|revision| facts.history.template_of(revision.name())) {
+                _ if !must_render => edit.record(),
+                Some(template) => {
+                    let overrides = edit.stamp.overrides.clone();
+                    edit.update(&Recipe {
+                        revision: &state.revision,
+                        template: &template,
+                        overrides: &overrides,
+                        ..newest
+                    })?
+                }
+                None => edit.update(&newest)?,
+            };
         Ok(Some(step))
     }
 }
@@ -204,7 +208,7 @@ impl<'a> Record<'a> {
             is_unwritten: false,
         };
         if let Some(altered) = facts.memory.altered.get(pool.name)
-            && altered.uid == workload.uid()
+            && (altered.uid.as_str(), altered.prints) == (workload.uid(), stamped.prints)
         {
             record.state.to_mut().expect = altered.prints;
             record.is_unwritten = !altered.by_recording && altered.prints != stamped.state.expect;

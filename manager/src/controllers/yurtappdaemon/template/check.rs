@@ -66,9 +66,18 @@ impl Template {
 }
 
 impl Identity {
+    /// Whether a revision with the identity `stored` holds this template.
+    pub fn is_held_by(&self, stored: &Self) -> bool {
+        self.whole == stored.whole && self.has_selector_of(stored)
+    }
+
+    fn has_selector_of(&self, stored: &Self) -> bool {
+        stored.selector.is_none() || stored.selector == self.selector
+    }
+
     /// Checks an update from `earlier` to this template.
     pub fn may_follow(&self, earlier: &Self) -> Result<(), String> {
-        if self.selector != earlier.selector {
+        if !self.has_selector_of(earlier) {
             Err("selector cannot be changed".into())
         } else if self.kind == earlier.kind && self.fixed != earlier.fixed {
             let (field, strategy) = (self.kind.field(), self.kind.strategy());

@@ -76,8 +76,10 @@ pub struct Template {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Identity {
     pub kind: Kind,
+    /// All but the selector.
     pub whole: Digest,
-    pub selector: Digest,
+    /// A revision lacks it if OpenYurt made it while its webhook was off.
+    pub selector: Option<Digest>,
     /// The fields of `spec` that an update may not change.
     pub fixed: Digest,
 }
@@ -85,6 +87,7 @@ pub struct Identity {
 impl Template {
     fn new(kind: Kind, mut json: Value) -> Self {
         defaults::of_template(kind, &mut json);
+        let selector = json::remove(&mut json, &["spec"], "selector");
         let spec = &json["spec"];
         let fixed: &[&str] = match kind {
             Kind::Deployment => &["paused", "progressDeadlineSeconds"],
@@ -102,9 +105,10 @@ impl Template {
         let id = Identity {
             kind,
             whole: Digest::of(&(kind.name(), &json)),
-            selector: Digest::of(&spec["selector"]),
+            selector: selector.as_ref().map(Digest::of),
             fixed: Digest::of(&fixed.map(|name| &spec[name]).collect::<Vec<_>>()),
         };
+        json::set(&mut json, &["spec"], "selector", selector);
         Self { json, id }
     }
 
