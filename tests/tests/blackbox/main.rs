@@ -9,11 +9,13 @@
 mod cli;
 mod clients;
 mod crds;
+mod daemon;
 mod definitions;
 mod demo;
 mod election;
 mod faults;
 mod nodepool;
+mod openyurt;
 mod plan;
 mod proxy;
 mod runtime;
