@@ -10,7 +10,7 @@ use clap::error::ErrorKind;
 
 use crate::client::ConnectError;
 
-pub(super) enum Failure {
+pub(crate) enum Failure {
     /// `--help` and `--version` are no failures, but clap ends with them the same way.
     Help(clap::Error),
     Usage(String),
@@ -18,7 +18,7 @@ pub(super) enum Failure {
 }
 
 impl Failure {
-    pub(super) fn other(error: impl Display) -> Self {
+    pub(crate) fn other(error: impl Display) -> Self {
         Self::Other(error.to_string())
     }
 

@@ -15,15 +15,16 @@ use clap::{Arg, ArgMatches, Command, value_parser};
 use clap_complete::Shell;
 use troupe_config::{Options, Schema, settings};
 
-use self::failure::Failure;
+pub(crate) use self::failure::Failure;
 use crate::{
     controller::{Controller, Declarations, Inputs, Role},
     crd::Owner,
+    status,
 };
 
 type Action = Box<dyn FnOnce(&ArgMatches) -> ExitCode>;
 
-/// A controller manager, with the commands `run`, `crds`, `rbac`, `config` and `completions`.
+/// A controller manager, with the commands `run`, `status`, `crds`, `rbac`, `config` and `completions`.
 ///
 /// Its name is also the Lease's default name, the field manager, and in capitals the prefix of its
 /// environment variables.
@@ -126,6 +127,7 @@ impl Program {
         match command {
             "completions" => print::completions(args.get_one("shell").copied(), &mut cli),
             "run" => manager::run(self.cast(&schema, args)?),
+            "status" => print::write_stdout(status::command::report(&schema, args)?.as_bytes()),
             "crds" => print::crds(&self.cast(&schema, args)?),
             "rbac" => print::rbac(&self.cast(&schema, args)?),
             _ => print::config(&self.cast(&schema, args)?),
@@ -147,6 +149,7 @@ impl Program {
             .subcommand_required(true)
             .arg_required_else_help(true)
             .subcommand(configured("run", "Run the manager").after_help(&controllers))
+            .subcommand(status::command::command(schema))
             .subcommands(self.commands.iter().map(|(command, _)| command.clone()))
             .subcommand(configured(
                 "crds",

@@ -86,7 +86,7 @@ fn output(cast: &Cast, text: &str) -> Result<(), Failure> {
     write_stdout(text.as_bytes())
 }
 
-fn write_stdout(bytes: &[u8]) -> Result<(), Failure> {
+pub(super) fn write_stdout(bytes: &[u8]) -> Result<(), Failure> {
     let mut stdout = io::stdout();
     match stdout.write_all(bytes).and_then(|()| stdout.flush()) {
         // A reader such as `head` may have seen enough.

@@ -1,5 +1,10 @@
 //! The status listener: one snapshot, and the page that draws it.
 
+pub(crate) mod command;
+mod files;
+mod table;
+mod terminal;
+
 use std::{net::IpAddr, sync::Arc};
 
 use http::{HeaderValue, StatusCode, header, request::Parts, uri::Authority};
@@ -9,7 +14,8 @@ use crate::{
     program::listener::{Answer, answer, not_found, text},
 };
 
-const POLICY: &str = "default-src 'self'; img-src 'self' data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
+const POLICY: &str =
+    "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
 
 pub(crate) struct Status {
     pub(crate) inputs: Arc<Inputs>,
@@ -27,7 +33,9 @@ impl Status {
         }
         let mut response = match request.uri.path() {
             "/status.json" => self.snapshot(request.uri.query().unwrap_or_default()),
-            _ => not_found(),
+            path => files::find(path).map_or_else(not_found, |(media_type, contents)| {
+                answer(StatusCode::OK, media_type, contents)
+            }),
         };
         response.headers_mut().insert(
             header::CONTENT_SECURITY_POLICY,
