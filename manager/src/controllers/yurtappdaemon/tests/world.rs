@@ -12,10 +12,10 @@ use troupe_actors::{Cached, Unreadable};
 use super::super::desired::Desired;
 use super::super::memory::Memory;
 use super::super::plan::{Effect, Observed, Plan, RevisionStep, Standing, Step, Stop, plan};
+use super::super::preview::{Objects, Preview, preview};
 use super::super::status::{self, Blocked};
 use super::super::template::Kind;
 use super::super::view::{Revision, Workload};
-use super::super::{Objects, Preview, preview};
 use super::*;
 use crate::api::YurtAppDaemon;
 
