@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
-use troupe_sandbox::{Builder, Credentials, Kubeconfig, Sandbox};
+use troupe_sandbox::{Builder, Credentials, Kubeconfig, Node, Sandbox};
 
 use crate::audit::AuditEvent;
 use crate::kinds::{CLUSTER_ROLE, CLUSTER_ROLE_BINDING, NAMESPACE};
@@ -67,6 +67,11 @@ impl Cluster {
         Self::enter(Plane::start(builder).await).await
     }
 
+    /// The control plane that an earlier one left in the builder's folder, in the namespace `default`.
+    pub async fn resume(builder: Builder) -> Self {
+        Self::connect(Plane::start(builder).await).await
+    }
+
     /// The control plane for every test that keeps to its namespace and disturbs no server.
     pub async fn shared() -> Self {
         Self::shared_as("shared", Sandbox::builder()).await
@@ -81,14 +86,16 @@ impl Cluster {
     }
 
     async fn enter(plane: Arc<Plane>) -> Self {
+        Self::connect(plane).await.in_new_namespace().await
+    }
+
+    async fn connect(plane: Arc<Plane>) -> Self {
         let client = connect(&plane.sandbox.admin(TESTER).expect("a certificate")).await;
         Self {
             plane,
             client,
-            namespace: String::new(),
+            namespace: "default".into(),
         }
-        .in_new_namespace()
-        .await
     }
 
     /// The same cluster, in a namespace that this creates.
@@ -133,6 +140,20 @@ impl Cluster {
     /// The programs: to stop, add, compact or restore them.
     pub fn sandbox(&self) -> &Sandbox {
         &self.plane.sandbox
+    }
+
+    /// The local node of a sandbox that was built with one.
+    pub fn node(&self) -> &Node {
+        self.sandbox().node().expect("the sandbox has a node")
+    }
+
+    /// The objects of another cluster, such as a Shoot, in its namespace `default`. The sandbox, its
+    /// users and its audit log remain this one's.
+    pub async fn log_in(&self, kubeconfig: &str) -> Self {
+        Self {
+            client: connect_to(kubeconfig).await,
+            ..self.in_namespace("default")
+        }
     }
 
     /// A new user who may do everything.
@@ -196,8 +217,20 @@ impl Cluster {
     }
 }
 
+/// Whether this machine can run a local node. If not, says why the calling test is skipped.
+pub fn has_local_node() -> bool {
+    let reason = Node::unsupported();
+    reason
+        .inspect(|reason| eprintln!("skipped: {reason}"))
+        .is_none()
+}
+
 async fn connect(kubeconfig: &Kubeconfig) -> kube::Client {
-    let file = kube::config::Kubeconfig::from_yaml(&kubeconfig.text()).expect("a valid kubeconfig");
+    connect_to(&kubeconfig.text()).await
+}
+
+async fn connect_to(kubeconfig: &str) -> kube::Client {
+    let file = kube::config::Kubeconfig::from_yaml(kubeconfig).expect("a valid kubeconfig");
     let mut config = kube::Config::from_custom_kubeconfig(file, &Default::default())
         .await
         .expect("a usable kubeconfig");

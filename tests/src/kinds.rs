@@ -49,5 +49,7 @@ pub const NAMESPACE: Kind = Kind::new("v1", "Namespace");
 pub const NODE: Kind = Kind::new("v1", "Node");
 pub const NODE_POOL: Kind = Kind::new("apps.openyurt.io/v1beta1", "NodePool");
 pub const OVERRIDER: Kind = Kind::new("apps.openyurt.io/v1alpha1", "YurtAppOverrider");
+pub const POD: Kind = Kind::new("v1", "Pod");
 pub const SECRET: Kind = Kind::new("v1", "Secret");
+pub const SERVICE: Kind = Kind::new("v1", "Service");
 pub const STATEFUL_SET: Kind = Kind::new("apps/v1", "StatefulSet");

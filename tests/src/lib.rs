@@ -32,7 +32,7 @@ mod wait;
 
 pub use audit::{Audit, AuditEvent};
 pub use binary::{binary, shipped_binary};
-pub use cluster::Cluster;
+pub use cluster::{Cluster, has_local_node};
 pub use crash::{Scenario, crash_at_every_write};
 pub use fleet::Fleet;
 pub use kinds::Kind;
@@ -40,5 +40,5 @@ pub use manager::Manager;
 pub use objects::Manifest;
 pub use proxy::{Fault, Match, Proxy, Request, Rule};
 pub use replica::{Lease, Replica};
-pub use troupe_sandbox::{Credentials, Kubeconfig, Sandbox, Signal};
+pub use troupe_sandbox::{Credentials, Kubeconfig, Node, Sandbox, Signal, pinned};
 pub use wait::{PATIENCE, eventually, eventually_within};

@@ -3,6 +3,19 @@ use std::path::PathBuf;
 use crate::error::Result;
 use crate::sandbox::Sandbox;
 
+/// What it takes to turn workloads and claims into Pods and volumes, and to clear them away.
+const WORKLOAD_CONTROLLERS: [&str; 9] = [
+    "deployment",
+    "garbagecollector",
+    "job",
+    "namespace",
+    "persistentvolume-binder",
+    "pv-protection",
+    "pvc-protection",
+    "replicaset",
+    "statefulset",
+];
+
 /// What a [`Sandbox`] runs, and where it keeps its state.
 #[derive(Clone, Debug, Default)]
 #[must_use]
@@ -11,6 +24,7 @@ pub struct Builder {
     pub(crate) audit: bool,
     pub(crate) api_server_flags: Vec<String>,
     pub(crate) controllers: Vec<String>,
+    pub(crate) node: bool,
 }
 
 impl Builder {
@@ -38,6 +52,14 @@ impl Builder {
     pub fn controllers(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.controllers.extend(strings(names));
         self
+    }
+
+    /// Runs a local [`Node`](crate::Node), kube-scheduler, and the controllers for Deployments,
+    /// StatefulSets, Jobs, volumes, namespaces and garbage. See
+    /// [`Node::unsupported`](crate::Node::unsupported) for where this fails.
+    pub fn node(mut self) -> Self {
+        self.node = true;
+        self.controllers(WORKLOAD_CONTROLLERS)
     }
 
     /// Starts the programs, fetching them if need be, and waits until they are ready.

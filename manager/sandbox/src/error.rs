@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 pub enum Error {
     /// A program is not installed and could not be fetched.
     #[error(
-        "cannot find {program}, and {reason}. Install etcd 3.4 or later, and kube-apiserver and \
-         kube-controller-manager 1.33 or later, in a folder that is on PATH or that \
+        "cannot find {program}, and {reason}. Install etcd 3.4 or later, and kube-apiserver, \
+         kube-controller-manager and kube-scheduler 1.33 or later, in a folder that is on PATH or that \
          KUBEBUILDER_ASSETS names"
     )]
     Missing {
@@ -22,6 +22,17 @@ pub enum Error {
         "cannot find jaeger-all-in-one, and {0}. Install Jaeger 1.x in a folder that is on PATH"
     )]
     NoJaeger(String),
+    /// There is no package of a program at this version, or it could not be fetched.
+    #[error("cannot get {program}: {reason}")]
+    Unavailable {
+        /// The program's name and version.
+        program: String,
+        /// Why not.
+        reason: String,
+    },
+    /// A local node could not start, or join its cluster.
+    #[error("cannot start a local node: {0}")]
+    Node(String),
     /// The given folder cannot hold this sandbox.
     #[error("cannot use {} for the sandbox: {reason}", .path.display())]
     Folder {

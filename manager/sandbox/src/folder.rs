@@ -20,6 +20,7 @@ const KEYS: &str = "pki";
 const LOGS: &str = "logs";
 const ETCD: &str = "etcd";
 const PORT: &str = "port";
+const NODE: &str = "node";
 
 /// Removes a temporary folder if its owner dies. The pause lets the servers in it die first.
 const JANITOR: &str = r#"read -r _; sleep 1; rm -rf -- "$1""#;
@@ -69,7 +70,7 @@ impl Folder {
 
         let marker = path.join(MARKER);
         if !marker.exists() {
-            let mut names = [KUBECONFIG, KEYS, LOGS, ETCD, PORT].into_iter();
+            let mut names = [KUBECONFIG, KEYS, LOGS, ETCD, PORT, NODE].into_iter();
             if let Some(name) = names.find(|name| path.join(name).symlink_metadata().is_ok()) {
                 return refuse(format!(
                     "its {name:?} is not a sandbox's, and would be overwritten"
@@ -141,6 +142,10 @@ impl Folder {
 
     pub(crate) fn etcd(&self) -> PathBuf {
         self.path.join(ETCD)
+    }
+
+    pub(crate) fn node(&self) -> PathBuf {
+        self.path.join(NODE)
     }
 
     /// The API server's port in the last run. Using it again keeps copies of the kubeconfig working.

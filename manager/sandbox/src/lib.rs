@@ -13,13 +13,16 @@
 //!
 //! The programs come from the folder that `KUBEBUILDER_ASSETS` names, else from `PATH`, else from
 //! pinned conda-forge packages, which are fetched once into the user's cache folder (Linux on
-//! x86-64 only). They listen on `127.0.0.1` alone, behind TLS and RBAC, and end when the
+//! x86-64 only). They listen on loopback alone, behind TLS and RBAC, and end when the
 //! [`Sandbox`] is dropped or this process dies, even by `SIGKILL`.
+//!
+//! With [`Builder::node`] the sandbox also runs Pods of the control plane's own programs.
 //!
 //! Nothing here is tied to the Tokio runtime that started it, so tests with a runtime each can
 //! share one sandbox.
 
 mod api_server;
+mod block;
 mod builder;
 mod controller_manager;
 mod error;
@@ -28,11 +31,13 @@ mod folder;
 mod https;
 mod jaeger;
 mod kubeconfig;
+mod node;
 mod packages;
 mod pki;
 mod process;
 mod programs;
 mod sandbox;
+mod scheduler;
 mod server;
 
 pub use api_server::ApiServer;
@@ -41,6 +46,8 @@ pub use error::Error;
 pub use etcd::Snapshot;
 pub use jaeger::Jaeger;
 pub use kubeconfig::{Credentials, Kubeconfig};
+pub use node::{Node, NodeBuilder};
 pub use pki::Identity;
 pub use process::{Process, Signal};
+pub use programs::pinned;
 pub use sandbox::Sandbox;

@@ -15,23 +15,32 @@ use tokio::task::spawn_blocking;
 
 use crate::error::root_cause;
 use crate::https;
-use crate::programs::Program;
 
 type Failure = Box<dyn Error + Send + Sync>;
 
 struct Package {
     platform: Subdir,
-    programs: &'static [Program],
+    programs: &'static [&'static str],
+    /// The version of Kubernetes, if the programs are a part of it.
+    kubernetes: Option<&'static str>,
     name: &'static str,
     extension: &'static str,
     size: u64,
     sha256: &'static str,
 }
 
+const CONTROL_PLANE: &[&str] = &[
+    "kube-apiserver",
+    "kube-controller-manager",
+    "kube-scheduler",
+];
+
+/// Of the packages that hold one program, the newest comes first.
 static PINNED: &[Package] = &[
     Package {
         platform: Subdir::Linux64,
-        programs: &[Program::Jaeger],
+        programs: &["jaeger-all-in-one"],
+        kubernetes: None,
         name: "jaeger-all-in-one-1.31.0-ha770c72_0",
         extension: "tar.bz2",
         size: 24_573_822,
@@ -39,7 +48,8 @@ static PINNED: &[Package] = &[
     },
     Package {
         platform: Subdir::Linux64,
-        programs: &[Program::Etcd],
+        programs: &["etcd", "etcdctl"],
+        kubernetes: None,
         name: "etcd-3.4.16-ha8f183a_0",
         extension: "tar.bz2",
         size: 23_939_076,
@@ -47,25 +57,57 @@ static PINNED: &[Package] = &[
     },
     Package {
         platform: Subdir::Linux64,
-        programs: &[Program::ApiServer, Program::ControllerManager],
+        programs: CONTROL_PLANE,
+        kubernetes: Some("1.34.3"),
         name: "kubernetes-server-1.34.3-h6950dcc_0",
         extension: "conda",
         size: 62_080_794,
         sha256: "631a0431adb3dde7c9599b4dc0f8b8b2c53d2c7bb3b1dc558f66adef0024c907",
     },
+    Package {
+        platform: Subdir::Linux64,
+        programs: CONTROL_PLANE,
+        kubernetes: Some("1.33.4"),
+        name: "kubernetes-server-1.33.4-hc050d84_0",
+        extension: "conda",
+        size: 73_267_196,
+        sha256: "a961963d4f91b4763933e3ca79fe67572a9a3a3826b1dfea4e159d0aca2f4cb9",
+    },
+    Package {
+        platform: Subdir::Linux64,
+        programs: &["kubeadm"],
+        kubernetes: Some("1.34.3"),
+        name: "kubernetes-node-1.34.3-h6950dcc_0",
+        extension: "conda",
+        size: 41_702_021,
+        sha256: "d1f62e267993e810823d9feecd9937b0295115d285a703e345630a9df4131c16",
+    },
 ];
 
+/// The package with `program` for this version of Kubernetes, or for the newest.
+fn choose(program: &str, kubernetes: Option<&str>) -> Result<&'static Package, String> {
+    let holders = PINNED.iter().filter(|package| {
+        Some(package.platform) == Subdir::current() && package.programs.contains(&program)
+    });
+    let mut others = Vec::new();
+    for package in holders {
+        match package.kubernetes.zip(kubernetes) {
+            Some((pinned, wanted)) if pinned != wanted => others.push(pinned),
+            _ => return Ok(package),
+        }
+    }
+    if others.is_empty() {
+        let (system, processor) = (std::env::consts::OS, std::env::consts::ARCH);
+        return Err(format!(
+            "no package of it is pinned for {system} on {processor}"
+        ));
+    }
+    Err(format!("it is pinned only at {}", others.join(" and ")))
+}
+
 /// The folder of the unpacked package that holds `program`, or why there is none.
-pub(crate) async fn fetch(program: Program) -> Result<PathBuf, String> {
-    let package = PINNED
-        .iter()
-        .find(|package| {
-            Some(package.platform) == Subdir::current() && package.programs.contains(&program)
-        })
-        .ok_or_else(|| {
-            let (system, processor) = (std::env::consts::OS, std::env::consts::ARCH);
-            format!("no package of it is pinned for {system} on {processor}")
-        })?;
+pub(crate) async fn fetch(program: &str, kubernetes: Option<&str>) -> Result<PathBuf, String> {
+    let package = choose(program, kubernetes)?;
     let cache = etcetera::choose_base_strategy()
         .map_err(|error| format!("there is no cache folder to fetch it into: {error}"))?
         .cache_dir()
@@ -183,6 +225,7 @@ mod tests {
     const TINY: Package = Package {
         platform: Subdir::Linux64,
         programs: &[],
+        kubernetes: None,
         name: "tiny",
         extension: "tar.bz2",
         size: ARCHIVE.len() as u64,

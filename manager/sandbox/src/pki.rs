@@ -104,7 +104,7 @@ pub(crate) fn lasting_key(path: &Path) -> Result<KeyPair> {
     }
 }
 
-fn subject(name: &str, organization: Option<&str>) -> DistinguishedName {
+pub(crate) fn subject(name: &str, organization: Option<&str>) -> DistinguishedName {
     let mut subject = DistinguishedName::new();
     subject.push(DnType::CommonName, name);
     if let Some(organization) = organization {

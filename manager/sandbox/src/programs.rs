@@ -12,6 +12,7 @@ pub(crate) enum Program {
     Etcd,
     ApiServer,
     ControllerManager,
+    Scheduler,
     Jaeger,
 }
 
@@ -21,6 +22,7 @@ impl Program {
             Self::Etcd => "etcd",
             Self::ApiServer => "kube-apiserver",
             Self::ControllerManager => "kube-controller-manager",
+            Self::Scheduler => "kube-scheduler",
             Self::Jaeger => "jaeger-all-in-one",
         }
     }
@@ -32,7 +34,7 @@ impl Program {
         if let Some(installed) = self.find_in(assets.into_iter().chain(env::split_paths(&path))) {
             return Ok(installed);
         }
-        match packages::fetch(self).await {
+        match packages::fetch(self.name(), None).await {
             Ok(package) => Ok(package.join("bin").join(self.name())),
             Err(reason) => Err(Error::Missing {
                 program: self.name(),
@@ -47,6 +49,19 @@ impl Program {
             .filter_map(|folder| std::path::absolute(folder).ok())
             .map(|folder| folder.join(self.name()))
             .find(|path| is_executable(path))
+    }
+}
+
+/// The path of a program for exactly this version of Kubernetes, fetched if need be. What is
+/// installed plays no part. There are `etcd` and `etcdctl`; `kube-apiserver`,
+/// `kube-controller-manager` and `kube-scheduler` 1.33.4 and 1.34.3; and `kubeadm` 1.34.3.
+pub async fn pinned(program: &str, kubernetes: &str) -> Result<PathBuf> {
+    match packages::fetch(program, Some(kubernetes)).await {
+        Ok(package) => Ok(package.join("bin").join(program)),
+        Err(reason) => Err(Error::Unavailable {
+            program: format!("{program} {kubernetes}"),
+            reason,
+        }),
     }
 }
 

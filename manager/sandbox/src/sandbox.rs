@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use serde_json::json;
 
 use crate::api_server::{self, ApiServer};
+use crate::block::Block;
 use crate::builder::{Builder, strings};
 use crate::controller_manager;
 use crate::error::{Error, Result};
@@ -11,8 +12,10 @@ use crate::etcd::{Etcd, Snapshot};
 use crate::folder::Folder;
 use crate::https::Https;
 use crate::kubeconfig::{Credentials, Kubeconfig};
+use crate::node::Node;
 use crate::pki::{Authority, Identity};
 use crate::process::Process;
+use crate::scheduler;
 use crate::server::Flags;
 
 const ADMIN: &str = "admin";
@@ -21,6 +24,8 @@ const ADMINS: &str = "system:masters";
 /// A running control plane. Dropping it stops everything.
 pub struct Sandbox {
     // Fields drop in this order: clients before their servers, and the folder last.
+    node: Option<Node>,
+    scheduler: Option<Process>,
     controller_manager: Option<Process>,
     api_server: ApiServer,
     etcd: Etcd,
@@ -28,6 +33,7 @@ pub struct Sandbox {
     audit_log: Option<PathBuf>,
     authority: Authority,
     client: Https,
+    _service_addresses: Option<Block>,
     folder: Folder,
 }
 
@@ -47,6 +53,10 @@ impl Sandbox {
             .dir
             .as_deref()
             .map_or_else(Folder::temporary, Folder::lasting)?;
+        let service_addresses = match options.node {
+            true => Some(Block::claim(&folder.node(), "service-addresses").await?),
+            false => None,
+        };
         let authority = Authority::open(&folder.keys(), "ca")?;
         authority.server(&[])?.write(&folder.keys(), "serving")?;
         let client = Https::new(
@@ -56,6 +66,9 @@ impl Sandbox {
         let etcd = Etcd::start(&folder).await?;
 
         let mut flags = api_server::flags(&folder, &etcd.url())?;
+        if let Some(block) = &service_addresses {
+            flags = flags.overridden_by(&[format!("--service-cluster-ip-range={block}")]);
+        }
         let audit_log = options.audit.then(|| folder.logs().join("audit.log"));
         if let Some(log) = &audit_log {
             flags = api_server::audited(flags, log)?;
@@ -71,6 +84,8 @@ impl Sandbox {
         folder.remember_port(api_server.port())?;
 
         let mut sandbox = Self {
+            node: None,
+            scheduler: None,
             controller_manager: None,
             api_server,
             etcd,
@@ -78,17 +93,41 @@ impl Sandbox {
             audit_log,
             authority,
             client,
+            _service_addresses: service_addresses,
             folder,
         };
         sandbox.admin(ADMIN)?.write(sandbox.kubeconfig())?;
         sandbox
             .admin(controller_manager::USER)?
             .write(sandbox.folder.keys().join(controller_manager::KUBECONFIG))?;
-        if !options.controllers.is_empty() {
+        let controllers = async {
+            if options.controllers.is_empty() {
+                return Ok(None);
+            }
             let flag = format!("--controllers={}", options.controllers.join(","));
-            sandbox.controller_manager = Some(sandbox.add_controller_manager([flag]).await?);
-        }
+            sandbox.add_controller_manager([flag]).await.map(Some)
+        };
+        let workers = async {
+            if !options.node {
+                return Ok((None, None));
+            }
+            let (folder, client) = (&sandbox.folder, sandbox.client.clone());
+            let node = Node::builder(sandbox.admin("local-node")?.text());
+            let node = node.start_in(folder).await?;
+            let access = sandbox.admin(scheduler::USER)?;
+            let scheduler = scheduler::start(folder, client, &access).await?;
+            Ok((Some(node), Some(scheduler)))
+        };
+        (
+            sandbox.controller_manager,
+            (sandbox.node, sandbox.scheduler),
+        ) = tokio::try_join!(controllers, workers)?;
         Ok(sandbox)
+    }
+
+    /// With [`Builder::node`], the node, whose name is `local`.
+    pub fn node(&self) -> Option<&Node> {
+        self.node.as_ref()
     }
 
     /// The folder with the sandbox's state. The programs' logs are in `logs`.

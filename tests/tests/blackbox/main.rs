@@ -14,6 +14,7 @@ mod definitions;
 mod demo;
 mod election;
 mod faults;
+mod node;
 mod nodepool;
 mod openyurt;
 mod plan;

@@ -1,0 +1,284 @@
+//! Starts, probes, stops and restarts one container.
+
+use std::fs::{self, File};
+use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use k8s_openapi::api::core::v1::{
+    Container, ContainerState, ContainerStateRunning, ContainerStateTerminated, ContainerStatus,
+};
+use kube::ResourceExt;
+use parking_lot::Mutex;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::command::Invocation;
+use super::files::Files;
+use super::image::Image;
+use super::names::Resolver;
+use super::pod::Resident;
+use super::probe::Probes;
+use super::site::{now, seconds};
+use super::sources::Sources;
+use super::status::waiting;
+use super::{environment, probe};
+use crate::process::{Process, Signal};
+
+// A kubelet waits from 10 s to 5 min, which would only slow a demo down.
+const FIRST_BACKOFF: Duration = Duration::from_millis(500);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(10);
+const EXIT_POLL: Duration = Duration::from_millis(100);
+
+pub(super) struct Runner<'a> {
+    resident: &'a Resident,
+    container: &'a Container,
+    resolver: &'a Result<Resolver>,
+    sources: Sources,
+    files: Files,
+    backoff: Duration,
+}
+
+/// Why a container cannot start yet, under the reason that a kubelet would give.
+type Obstacle = (&'static str, anyhow::Error);
+
+impl<'a> Runner<'a> {
+    pub(super) fn new(
+        resident: &'a Resident,
+        container: &'a Container,
+        sources: Sources,
+        resolver: &'a Result<Resolver>,
+    ) -> Self {
+        let files = Files::new(resident.folder.join("containers").join(&container.name));
+        Self {
+            resident,
+            container,
+            resolver,
+            sources,
+            files,
+            backoff: FIRST_BACKOFF,
+        }
+    }
+
+    /// Runs an init container until it succeeds, and says whether it did.
+    pub(super) async fn initialize(mut self) -> bool {
+        let retries = self.resident.spec.restart_policy.as_deref() != Some("Never");
+        let succeeded = self.repeat(|succeeded| retries && !succeeded, false).await;
+        self.update(|status| status.ready = succeeded);
+        succeeded
+    }
+
+    /// Runs a container as long as the restart policy says, and says whether it ended well.
+    pub(super) async fn run(mut self) -> bool {
+        let policy = self.resident.spec.restart_policy.as_deref();
+        let restarts = |succeeded: bool| match policy {
+            Some("Never") => false,
+            Some("OnFailure") => !succeeded,
+            _ => true,
+        };
+        self.repeat(restarts, true).await
+    }
+
+    async fn repeat(&mut self, restarts: impl Fn(bool) -> bool, serves: bool) -> bool {
+        let resident = self.resident;
+        loop {
+            let (process, image) = tokio::select! {
+                biased;
+                _ = resident.deleted() => return false,
+                started = self.start() => started,
+            };
+            let started = Instant::now();
+            let succeeded = self.supervise(&process, image, serves).await;
+            drop(process);
+            if resident.is_deleted() || !restarts(succeeded) {
+                return succeeded;
+            }
+            self.update(|status| {
+                status.last_state = status.state.take();
+                status.state = waiting("CrashLoopBackOff", None);
+            });
+            if started.elapsed() > LONGEST_BACKOFF {
+                self.backoff = FIRST_BACKOFF;
+            }
+            let _ = timeout(self.next_backoff(), resident.deleted()).await;
+        }
+    }
+
+    fn next_backoff(&mut self) -> Duration {
+        let longer = LONGEST_BACKOFF.min(self.backoff * 2);
+        std::mem::replace(&mut self.backoff, longer)
+    }
+
+    /// Tries until the program runs, showing what stands in its way meanwhile.
+    async fn start(&mut self) -> (Arc<Mutex<Process>>, Image) {
+        self.sources.synced().await;
+        loop {
+            match self.try_start().await {
+                Ok(started) => return started,
+                Err((reason, error)) => {
+                    self.update(|status| {
+                        status.state = waiting(reason, Some(format!("{error:#}")))
+                    });
+                    let _ = timeout(self.next_backoff(), self.sources.changed()).await;
+                }
+            }
+        }
+    }
+
+    async fn try_start(&mut self) -> Result<(Arc<Mutex<Process>>, Image), Obstacle> {
+        let (resident, container) = (self.resident, self.container);
+        let pull = |error| ("ErrImagePull", error);
+        let configure = |error| ("CreateContainerConfigError", error);
+        let image = Image::parse(container.image.as_deref().unwrap_or_default()).map_err(pull)?;
+        let folder = image.fetch().await.map_err(pull)?;
+        let mounted = self.files.mount(resident, container, &self.sources).await;
+        mounted.map_err(|error| ("ContainerCreating", error))?;
+        probe::check_supported(container).map_err(configure)?;
+        let variables = environment::of(resident, container, &self.sources).map_err(configure)?;
+        let invocation = Invocation::new(&image, container, variables).map_err(configure)?;
+        let invocation = invocation
+            .localize(resident.address, self.files.root())
+            .map_err(configure)?;
+        let process = self.spawn(&folder, &invocation);
+        Ok((
+            process.map_err(|error| ("RunContainerError", error))?,
+            image,
+        ))
+    }
+
+    fn spawn(&self, folder: &Path, invocation: &Invocation) -> Result<Arc<Mutex<Process>>> {
+        let Resident {
+            site,
+            pod,
+            namespace,
+            ..
+        } = self.resident;
+        let resolver = self
+            .resolver
+            .as_ref()
+            .map_err(|error| anyhow::anyhow!("{error:#}"))?;
+        let logs = site.layout.pod_logs(namespace, &pod.name_any());
+        fs::create_dir_all(&logs)?;
+        let log = logs.join(format!("{}.log", self.container.name));
+        let stdout = File::options().create(true).append(true).open(log)?;
+        let stderr = stdout.try_clone()?;
+        let process = Process::spawn(folder.join(invocation.program), |command| {
+            command
+                .args(&invocation.arguments)
+                .env_clear()
+                .env("HOSTNAME", pod.name_any())
+                .envs(&invocation.variables)
+                .envs(resolver.variables())
+                .current_dir(self.files.root().path())
+                .stdout(stdout)
+                .stderr(stderr);
+        });
+        let process = Arc::new(Mutex::new(process.context("cannot start the program")?));
+        site.processes
+            .add(namespace.clone(), pod.name_any(), &process);
+        Ok(process)
+    }
+
+    /// Stays with a process until it has ended, and says whether it ended well.
+    async fn supervise(&mut self, process: &Mutex<Process>, image: Image, serves: bool) -> bool {
+        let (resident, container) = (self.resident, self.container);
+        let (id, started_at) = (format!("process://{}", process.lock().id()), Some(now()));
+        self.update(|status| {
+            status.restart_count += i32::from(status.container_id.is_some());
+            status.container_id = Some(id);
+            status.state = Some(ContainerState {
+                running: Some(ContainerStateRunning {
+                    started_at: started_at.clone(),
+                }),
+                ..ContainerState::default()
+            });
+        });
+
+        let probes = Probes {
+            resident,
+            container,
+            image,
+        };
+        let show_ready = |ready| {
+            update(resident, container, |status| {
+                (status.started, status.ready) = (Some(true), ready && serves);
+            });
+        };
+        let (grace, message) = tokio::select! {
+            _ = exit_code(process) => (Duration::ZERO, None),
+            grace = resident.deleted() => (grace, None),
+            failure = probes.until_dead(show_ready) => {
+                let grace = resident.spec.termination_grace_period_seconds.unwrap_or_default();
+                (seconds(grace), Some(format!("{failure:#}")))
+            }
+            never = self.refresh_files() => match never {},
+        };
+        self.update(|status| status.ready = false);
+        let _ = process.lock().signal(Signal::Terminate);
+        if timeout(grace, exit_code(process)).await.is_err() {
+            let _ = process.lock().signal(Signal::Kill);
+        }
+
+        let exit_code = exit_code(process).await;
+        let terminated = ContainerStateTerminated {
+            exit_code,
+            reason: Some(if exit_code == 0 { "Completed" } else { "Error" }.into()),
+            message,
+            started_at,
+            finished_at: Some(now()),
+            ..ContainerStateTerminated::default()
+        };
+        self.update(|status| {
+            status.started = Some(false);
+            status.state = Some(ContainerState {
+                terminated: Some(terminated),
+                ..ContainerState::default()
+            });
+        });
+        exit_code == 0
+    }
+
+    /// As under a kubelet, the files of a Secret that has gone stay as they are.
+    async fn refresh_files(&mut self) -> std::convert::Infallible {
+        loop {
+            self.sources.changed().await;
+            if let Err(error) = self
+                .files
+                .project(self.resident, self.container, &self.sources)
+            {
+                let pod = self.resident.pod.name_any();
+                self.resident
+                    .site
+                    .journal
+                    .failed(format_args!("update the files of {pod}"), error);
+            }
+        }
+    }
+
+    fn update(&self, change: impl FnOnce(&mut ContainerStatus)) {
+        update(self.resident, self.container, change);
+    }
+}
+
+fn update(resident: &Resident, container: &Container, change: impl FnOnce(&mut ContainerStatus)) {
+    resident.progress.send_if_modified(|progress| {
+        progress.container(&container.name).is_some_and(|status| {
+            let before = status.clone();
+            change(status);
+            *status != before
+        })
+    });
+}
+
+/// Waits for the process to end. A signal counts as it does in a shell.
+async fn exit_code(process: &Mutex<Process>) -> i32 {
+    loop {
+        let status = process.lock().try_wait();
+        match status {
+            Ok(Some(status)) => return status.code().unwrap_or(128 + status.signal().unwrap_or(0)),
+            Ok(None) => sleep(EXIT_POLL).await,
+            Err(_) => return 128,
+        }
+    }
+}

@@ -1,0 +1,29 @@
+use crate::error::Result;
+use crate::folder::Folder;
+use crate::https::Https;
+use crate::kubeconfig::Kubeconfig;
+use crate::process::Process;
+use crate::programs::Program;
+use crate::server::{Flags, Server};
+
+pub(crate) const USER: &str = "kube-scheduler";
+
+pub(crate) async fn start(folder: &Folder, client: Https, access: &Kubeconfig) -> Result<Process> {
+    let keys = folder.keys();
+    let kubeconfig = keys.join("scheduler.kubeconfig");
+    access.write(&kubeconfig)?;
+    let server = Server {
+        program: Program::Scheduler,
+        flags: Flags::default()
+            .set("kubeconfig", kubeconfig)
+            .set("leader-elect", "false")
+            .set("bind-address", "127.0.0.1")
+            .set("tls-cert-file", keys.join("serving.crt"))
+            .set("tls-private-key-file", keys.join("serving.key")),
+        listen: |flags, port| flags.set("secure-port", port.to_string()),
+        logs: folder.logs(),
+        client,
+        probes: &["/readyz"],
+    };
+    Ok(server.start_anywhere(None).await?.0)
+}
