@@ -72,7 +72,7 @@ spec:
             - --authorization-mode=RBAC
             - --endpoint-reconciler-type=none
             - --service-account-issuer=https://api
-            - --service-account-key-file=/etc/pki/tls.key
+            - --service-account-key-file=/etc/pki/tls.crt
             - --service-account-signing-key-file=/etc/pki/tls.key
           ports: [{ name: https, containerPort: 6443 }]
           volumeMounts:

@@ -7,7 +7,7 @@ use anyhow::ensure;
 use http::Method;
 use serde_json::{Value, json};
 use troupe_tests::kinds::{CONFIG_MAP, POD, SECRET, SERVICE, STATEFUL_SET};
-use troupe_tests::{Cluster, Credentials, Sandbox, Signal, eventually, has_local_node};
+use troupe_tests::{Cluster, Credentials, Sandbox, Signal, eventually, has_local_node, pinned};
 
 use super::{VOLUME, container, holds};
 
@@ -47,6 +47,8 @@ async fn a_control_plane_in_pods_serves_and_outlives_its_processes_and_the_sandb
     if !has_local_node() {
         return;
     }
+    // A first download must not count against a wait.
+    pinned("kube-apiserver", "1.33.4").await.unwrap();
     let folder = tempfile::tempdir().unwrap();
     let builder = Sandbox::builder().node().dir(folder.path());
     let cluster = Cluster::start_with(builder.clone())
