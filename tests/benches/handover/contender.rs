@@ -1,6 +1,7 @@
 //! The two programs, each with a control plane of its own and the same backlog: 600 objects that
 //! lack a child, to be worked off at kube-controller-manager's default of 20 requests a second.
 
+use std::fmt;
 use std::path::{Path, PathBuf};
 
 use serde_json::json;
@@ -13,12 +14,22 @@ const POOLS: usize = 20;
 pub(crate) const BACKLOG: usize = DAEMONS * POOLS;
 const LIMIT: [&str; 2] = ["--kube-api-qps=20", "--kube-api-burst=30"];
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, clap::ValueEnum)]
 pub(crate) enum Name {
     /// Publishes a ConfigMap in each namespace.
+    #[value(name = "kube-controller-manager")]
     ControllerManager,
     /// Creates a Deployment for each daemon and pool.
     Troupe,
+}
+
+impl fmt::Display for Name {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(match self {
+            Self::ControllerManager => "kube-controller-manager",
+            Self::Troupe => "Troupe",
+        })
+    }
 }
 
 pub(crate) struct Contender {

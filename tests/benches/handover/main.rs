@@ -28,6 +28,13 @@ struct Options {
         default_value = "sigterm,sigkill,freeze,outage"
     )]
     rows: Vec<Row>,
+    /// The programs to measure
+    #[arg(
+        long,
+        value_delimiter = ',',
+        default_value = "kube-controller-manager,troupe"
+    )]
+    contenders: Vec<Name>,
     /// Use a lease of 4 s / 3 s / 0.5 s instead of 15 s / 10 s / 2 s, for a quick try
     #[arg(long)]
     tiny: bool,
@@ -66,14 +73,14 @@ async fn main() {
     });
 
     let mut columns = Vec::new();
-    for name in [Name::ControllerManager, Name::Troupe] {
+    for &name in &options.contenders {
         let contender = Contender::set_up(name, &troupe, lease).await;
         let mut cells = Vec::new();
         for &row in &options.rows {
             let mut outcomes = Vec::new();
             for run in 1..=options.runs {
                 let outcome = trial::run(&contender, row).await;
-                eprintln!("{name:?}, {row:?}, run {run}: {outcome:?}");
+                eprintln!("{name}, {row:?}, run {run}: {outcome:?}");
                 outcomes.push(outcome);
             }
             cells.push(summary(row, &outcomes));
@@ -85,14 +92,15 @@ async fn main() {
         "Lease {duration:?} / {renew_deadline:?} / {retry_period:?}; median (range) of {} runs\n",
         options.runs
     );
-    println!("| | kube-controller-manager | Troupe |\n|---|---|---|");
+    let names: Vec<_> = options.contenders.iter().map(Name::to_string).collect();
+    println!(
+        "| | {} |\n|---|{}",
+        names.join(" | "),
+        "---|".repeat(names.len())
+    );
     for (index, row) in options.rows.iter().enumerate() {
-        println!(
-            "| {} | {} | {} |",
-            row.title(lease),
-            columns[0][index],
-            columns[1][index]
-        );
+        let cells: Vec<_> = columns.iter().map(|cells| cells[index].as_str()).collect();
+        println!("| {} | {} |", row.title(lease), cells.join(" | "));
     }
 }
 
