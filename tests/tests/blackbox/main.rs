@@ -6,6 +6,7 @@
     reason = "a test's helpers fail by panicking, as the test does"
 )]
 
+mod chaos;
 mod cli;
 mod clients;
 mod crds;
