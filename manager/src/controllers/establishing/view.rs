@@ -75,6 +75,7 @@ impl From<Wire> for CrdView {
         if let Some(annotations) = &mut metadata.annotations {
             annotations.retain(|key, _| key.starts_with("troupe.dev/"));
         }
+        metadata.annotations.take_if(|kept| kept.is_empty());
         let conversion = spec.and_then(|spec| spec.conversion).unwrap_or_default();
         let bundle = ByteString::deserialize(&conversion["webhook"]["clientConfig"]["caBundle"]);
         Self {
