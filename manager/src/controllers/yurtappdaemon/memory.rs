@@ -60,7 +60,8 @@ impl Memory {
     pub fn trim(&mut self, plan: &Plan) {
         let all: BTreeSet<_> = plan.selected().map(|pool| pool.name).collect();
         let behind = plan
-            .selected()
+            .pools
+            .iter()
             .filter(|pool| pool.standing != Standing::Current);
         let behind: BTreeSet<_> = behind.map(|pool| pool.name).collect();
         self.altered.retain(|pool, _| all.contains(pool.as_str()));
@@ -93,6 +94,7 @@ impl Memory {
     /// Notes what the server made of a write. True if another pass should record that on the workload.
     pub fn stored(&mut self, pool: &str, workload: &Workload, by_recording: bool) -> bool {
         self.altered.remove(pool);
+        self.refusals.remove(pool);
         let Some(stamped) = workload
             .stamped
             .as_ref()

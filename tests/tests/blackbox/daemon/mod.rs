@@ -3,6 +3,7 @@
 mod admission;
 mod basics;
 mod crashes;
+mod drift;
 mod overriders;
 mod rollout;
 mod stale;

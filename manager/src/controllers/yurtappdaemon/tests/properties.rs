@@ -21,7 +21,7 @@ enum Edit {
     Finish(usize),
     GoDown(usize),
     DeleteWorkload(usize),
-    EditWorkload(usize),
+    ChangeImage(usize),
     StripWorkload(usize, &'static str),
     Twin(usize),
     Restart,
@@ -42,7 +42,7 @@ fn edits() -> impl Strategy<Value = Vec<Edit>> {
         4 => index().prop_map(Edit::Finish),
         1 => index().prop_map(Edit::GoDown),
         1 => index().prop_map(Edit::DeleteWorkload),
-        1 => index().prop_map(Edit::EditWorkload),
+        1 => index().prop_map(Edit::ChangeImage),
         1 => (index(), parts).prop_map(|(i, part)| Edit::StripWorkload(i, part)),
         1 => index().prop_map(Edit::Twin),
         1 => Just(Edit::Restart),
@@ -78,7 +78,7 @@ fn make(world: &mut World, edit: &Edit) {
         Edit::DeleteWorkload(i) => world.remove_workload(POOLS[*i]),
         Edit::Finish(i) if position(i).is_some() => world.finish(POOLS[*i]),
         Edit::GoDown(i) if let Some(at) = position(i) => world.workloads[at]["status"]["availableReplicas"] = 0.into(),
-        Edit::EditWorkload(i) if let Some(at) = position(i) => put(&mut world.workloads[at], IMAGE, "by-hand:9"),
+        Edit::ChangeImage(i) if let Some(at) = position(i) => put(&mut world.workloads[at], IMAGE, "by-hand:9"),
         // While an overrider is missing nothing is repaired, and two such edits would disown the workload.
         Edit::StripWorkload(i, part) if let Some(at) = position(i) && !world.condition("Ready").starts_with("Overrider") && !world.condition("Ready").starts_with("WorkloadFailed") => {
             json::remove(&mut world.workloads[at], &["metadata"], part);

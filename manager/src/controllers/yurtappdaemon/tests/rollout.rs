@@ -195,7 +195,7 @@ fn refused_pools_give_up_their_place_and_take_turns_at_trying_again() {
     assert_eq!(passes(&mut world, 1), ["restart d"]);
     world.finish("d");
     world.refused = vec!["a"];
-    assert_eq!(passes(&mut world, 2), ["refuse a", "restart b"]);
+    assert_eq!(passes(&mut world, 2), ["refuse a again", "restart b"]);
 }
 
 #[test]

@@ -173,6 +173,21 @@ fn a_workload_that_is_being_deleted_is_waited_for() {
     );
 }
 
+/// Only a first refusal is followed by another pass at once. Later ones back off.
+#[test]
+fn a_refused_create_or_delete_is_reported_and_remembered() {
+    let mut world = World::running(&["a"]);
+    world.pools.clear();
+    world.add_pool("b");
+    world.refused = vec!["a", "b"];
+    assert_eq!(world.pass(), ["refuse a", "refuse b"]);
+    assert_eq!(world.pass(), ["refuse a again", "refuse b again"]);
+    assert_eq!(
+        world.condition("Ready"),
+        "WorkloadFailed: pool a (also failing: b): refused"
+    );
+}
+
 #[test]
 fn a_switch_of_kind_replaces_the_workloads() {
     let mut world = World::running(&["a"]);

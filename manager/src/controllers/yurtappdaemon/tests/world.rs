@@ -226,9 +226,10 @@ impl World {
             .collect();
         for pool in plan.pools.iter_mut().filter(|pool| !pool.steps.is_empty()) {
             if self.refused.contains(&pool.name) {
-                self.memory.refused(pool.name, pool.inputs, "refused");
+                let is_new = self.memory.refused(pool.name, pool.inputs, "refused");
                 pool.standing = Standing::Failed("refused".into());
-                writes.push(format!("refuse {}", pool.name));
+                let again = if is_new { "" } else { " again" };
+                writes.push(format!("refuse {}{again}", pool.name));
                 continue;
             }
             for step in &pool.steps {
