@@ -15,7 +15,9 @@ use super::tree::Tree;
 const MAX_BYTES: usize = 16 << 20;
 /// With aliases expanded.
 const MAX_SIZE: usize = 2 * MAX_BYTES;
+/// In one document.
 const MAX_VALUES: usize = 2_000_000;
+const MAX_ALIASED_VALUES: usize = 100_000;
 
 /// One object of a file.
 #[derive(Debug)]
@@ -125,11 +127,13 @@ fn options() -> serde_saphyr::Options {
         // kubectl reads YAML 1.1, where `defaultMode: 0644` is octal.
         legacy_octal_numbers: true,
         emit_comments: false,
+        alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: MAX_ALIASED_VALUES },
         budget: serde_saphyr::budget! {
             max_nodes: MAX_VALUES,
             max_events: 2 * MAX_VALUES,
             max_documents: MAX_VALUES,
             max_total_scalar_bytes: MAX_SIZE,
+            max_recorded_anchor_events: MAX_ALIASED_VALUES,
             enforce_alias_anchor_ratio: false,
         },
     }
@@ -138,7 +142,7 @@ fn options() -> serde_saphyr::Options {
 /// The parser's message without the place, which comes before it.
 fn explain(error: &serde_saphyr::Error) -> String {
     let text = error.render_with_options(RenderOptions::new(&UserMessageFormatter));
-    let end = text.rfind(" at line ").unwrap_or(text.len());
+    let end = text.find(" at line ").unwrap_or(text.len());
     text[..end].to_owned()
 }
 
