@@ -6,6 +6,7 @@ use troupe_tests::kinds::{DAEMON, DEPLOYMENT, NODE_POOL, OVERRIDER};
 use troupe_tests::{Cluster, Kind, Manifest};
 
 use crate::nodepool::Site;
+use crate::openyurt::{MANIFEST, PLAIN, SITES, STOCK, load, objects};
 
 pub(crate) const POOL_SAMPLE: &str = include_str!("../../../deploy/samples/nodepool.yaml");
 pub(crate) const DAEMON_SAMPLE: &str = include_str!("../../../deploy/samples/yurtappdaemon.yaml");
@@ -369,4 +370,40 @@ async fn an_update_cannot_change_what_is_fixed() {
         json!(0),
     ))
     .await;
+}
+
+#[tokio::test]
+async fn what_openyurt_stored_is_accepted_and_nothing_of_it_is_pruned() {
+    let site = Site::enter().await;
+    for fixture in [SITES, STOCK, PLAIN] {
+        let cluster = site.in_new_namespace().await;
+        let mut captured = objects(fixture);
+        captured.retain(|object| {
+            object["apiVersion"]
+                .as_str()
+                .unwrap()
+                .starts_with("apps.openyurt.io/")
+        });
+        assert!(!captured.is_empty());
+        load(&cluster, captured.clone()).await;
+        for mut object in captured {
+            let kind = if object["kind"] == DAEMON.name {
+                DAEMON
+            } else {
+                NODE_POOL
+            };
+            let stored = cluster
+                .get(kind, object["metadata"]["name"].as_str().unwrap())
+                .await
+                .unwrap();
+            if let Some(observed) = object.pointer_mut("/status/observedGeneration") {
+                *observed = stored["metadata"]["generation"].clone();
+            }
+            assert_eq!(
+                [&stored["spec"], &stored["status"]],
+                [&object["spec"], &object["status"]]
+            );
+        }
+    }
+    dry_run(&site, DAEMON, &MANIFEST.into_json()).await.unwrap();
 }

@@ -3,6 +3,7 @@
 mod attributes;
 mod faults;
 mod membership;
+mod takeover;
 
 use std::ops::Deref;
 use std::process::Command;
