@@ -58,8 +58,11 @@ impl Relay {
     ) -> anyhow::Result<Response<Body>> {
         let request = {
             let mut requests = self.requests.lock();
-            let request =
-                Request::new(requests.len(), message.method(), &message.uri().to_string());
+            let traceparent = message.headers().get("traceparent");
+            let request = Request {
+                traceparent: traceparent.and_then(|value| Some(value.to_str().ok()?.to_owned())),
+                ..Request::new(requests.len(), message.method(), &message.uri().to_string())
+            };
             requests.push(request.clone());
             request
         };

@@ -26,6 +26,8 @@ pub struct Request {
     pub subresource: String,
     /// The path and query.
     pub uri: String,
+    /// The `traceparent` header.
+    pub traceparent: Option<String>,
 }
 
 impl Request {
@@ -67,6 +69,7 @@ impl Request {
             name,
             subresource,
             uri: uri.to_owned(),
+            traceparent: None,
         }
     }
 }

@@ -17,6 +17,7 @@ mod election;
 mod faults;
 mod node;
 mod nodepool;
+mod observing;
 mod openyurt;
 mod plan;
 mod proxy;

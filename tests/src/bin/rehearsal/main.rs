@@ -1,6 +1,7 @@
 //! Controllers that misbehave on cue, for the black-box tests of the runtime.
 
 mod copier;
+mod heckler;
 mod janitor;
 mod script;
 
@@ -8,12 +9,13 @@ use std::process::ExitCode;
 
 use troupe_actors::Program;
 
-use self::{copier::Copier, janitor::Janitor};
+use self::{copier::Copier, heckler::Heckler, janitor::Janitor};
 
 fn main() -> ExitCode {
     Program::new("rehearsal", "1.0.0")
         .controller::<Copier<true>>()
         .controller::<Copier<false>>()
         .controller::<Janitor>()
+        .controller::<Heckler>()
         .main()
 }
