@@ -112,6 +112,9 @@ async fn the_tour_passes_and_passes_again_in_a_kept_folder() {
         "is back",
         "crashed",
         "after the signal",
+        "/trace/",
+        "  yurtappdaemon reconcile",
+        "the status of replica",
         r"Jo'\''s demo/kubeconfig'",
     ] {
         assert!(output.contains(told), "no {told:?} in:\n{output}");

@@ -3,6 +3,7 @@
 mod cluster;
 mod fleet;
 mod narrator;
+mod observing;
 mod policy;
 mod props;
 mod replica;
@@ -95,6 +96,7 @@ async fn show(flags: &ArgMatches, status: &mut u8) -> Result<()> {
         stage.suggest_staying(dir);
         return Ok(());
     }
+    observing::suggest_pages(&stage);
     stage.suggest_commands();
     stage.watch_replicas().await
 }
@@ -113,7 +115,9 @@ async fn tour(stage: &mut Stage) -> Result<()> {
     narrator::step(6, "A controller crashes, and the others work on");
     resilience::crash(stage).await?;
     narrator::step(7, "The leader hands over");
-    resilience::hand_over(stage).await
+    resilience::hand_over(stage).await?;
+    narrator::step(8, "Traces and the status page say why");
+    observing::explain(stage).await
 }
 
 /// How the demo starts its replicas: `troupe run`, with the controller that crashes.

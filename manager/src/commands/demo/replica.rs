@@ -8,9 +8,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use serde_json::Value;
-use troupe_sandbox::{Process, Sandbox, Signal};
+use troupe_sandbox::{Jaeger, Process, Sandbox, Signal};
 
-use super::cluster::observe;
+use super::cluster::{observe, text};
 
 pub(super) const LEASE: &str = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/troupe";
 
@@ -34,6 +34,7 @@ struct Recipe {
     command: &'static str,
     kubeconfig: PathBuf,
     log: PathBuf,
+    variables: Vec<(&'static str, String)>,
 }
 
 impl Recipe {
@@ -50,24 +51,41 @@ impl Recipe {
             // What the user set for a real cluster must not steer this one.
             for (name, _) in std::env::vars_os() {
                 let upper = name.to_string_lossy().to_uppercase();
-                if upper.starts_with("TROUPE_") || upper.ends_with("_PROXY") || upper == "RUST_LOG"
+                if upper.starts_with("TROUPE_")
+                    || upper.starts_with("OTEL_")
+                    || upper.ends_with("_PROXY")
+                    || upper == "RUST_LOG"
                 {
                     command.env_remove(name);
                 }
             }
+            command.envs(self.variables.iter().cloned());
         });
         process.context("cannot start the manager")
     }
 }
 
 impl Replica {
-    pub fn start(number: usize, command: &'static str, sandbox: &Sandbox) -> Result<Self> {
+    pub fn start(
+        number: usize,
+        command: &'static str,
+        sandbox: &Sandbox,
+        jaeger: Option<&Jaeger>,
+    ) -> Result<Self> {
         let log = sandbox.dir().join(format!("logs/troupe-{number}.log"));
+        let tracing = |jaeger: &Jaeger| {
+            [
+                ("OTEL_EXPORTER_OTLP_ENDPOINT", jaeger.otlp_endpoint()),
+                ("OTEL_BSP_SCHEDULE_DELAY", "200".into()),
+                ("TROUPE_STATUS_TRACE_URL", jaeger.trace_url("{id}")),
+            ]
+        };
         let recipe = Recipe {
             number,
             command,
             kubeconfig: sandbox.kubeconfig(),
             log,
+            variables: jaeger.into_iter().flat_map(tracing).collect(),
         };
         Ok(Self {
             process: recipe.spawn()?,
@@ -119,6 +137,12 @@ impl Replica {
         Ok(entries
             .filter(|entry| entry["message"] == message)
             .collect())
+    }
+
+    pub fn status_url(&self) -> Result<String> {
+        let serving = self.logged("serving status")?.pop();
+        let serving = serving.with_context(|| format!("{self} serves no status"))?;
+        Ok(format!("http://{}/", text(&serving["address"])))
     }
 
     pub fn leads(&self) -> Result<bool> {

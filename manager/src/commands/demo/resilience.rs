@@ -102,7 +102,7 @@ pub(super) async fn hand_over(stage: &mut Stage) -> Result<()> {
     Ok(())
 }
 
-fn stunt(name: &str, panics: bool) -> Value {
+pub(super) fn stunt(name: &str, panics: bool) -> Value {
     json!({"apiVersion": "demo.troupe.dev/v1", "kind": "Stunt", "metadata": {"name": name}, "spec": {"panics": panics}})
 }
 

@@ -5,13 +5,13 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, ensure};
 use kube::CustomResourceExt;
-use troupe_sandbox::{Process, Sandbox};
+use troupe_sandbox::{Jaeger, Process, Sandbox};
 
 use super::cluster::{Cluster, is_established, observe, text};
 use super::narrator::{heading, quoted, saw_after, say, suggest};
 use super::props::{self, CRDS, DAEMON};
 use super::replica::{LEASE, Replica};
-use super::{REPLICA_COMMAND, policy};
+use super::{REPLICA_COMMAND, observing, policy};
 use crate::api::{NodePool, YurtAppDaemon, YurtAppOverrider};
 
 const LOG_LINES_SHOWN: usize = 8;
@@ -20,6 +20,7 @@ pub(super) struct Stage {
     // Fields drop in this order: clients before their server.
     pub replicas: Vec<Replica>,
     pub cluster: Cluster,
+    pub jaeger: Option<Jaeger>,
     controller_manager: Option<Process>,
     sandbox: Sandbox,
     has_tour: bool,
@@ -51,6 +52,7 @@ impl Stage {
         let mut stage = Self {
             replicas: Vec::new(),
             cluster,
+            jaeger: observing::start_jaeger().await,
             controller_manager: None,
             sandbox,
             has_tour,
@@ -79,8 +81,12 @@ impl Stage {
             "run"
         };
         for number in 1..=2 {
-            self.replicas
-                .push(Replica::start(number, command, &self.sandbox)?);
+            self.replicas.push(Replica::start(
+                number,
+                command,
+                &self.sandbox,
+                self.jaeger.as_ref(),
+            )?);
         }
         let leader = self.leader().await?;
         for name in [
