@@ -31,6 +31,7 @@ use std::time::{Duration, Instant};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use k8s_openapi::jiff::Timestamp;
+use tracing::{Instrument, info_span};
 use troupe_actors::{Context, Controller, Crd, Error, Key, Next, Recorder, Setup, StatusWriter};
 
 use crate::api::{NodePool, YurtAppDaemon, YurtAppDaemonStatus as Status, YurtAppOverrider};
@@ -112,7 +113,8 @@ impl Pass<'_> {
         if let Some(next) = self.attempt(&sources.cached(daemon.clone())?).await? {
             return Ok(next);
         }
-        let Some(live) = sources.live(self.cx, &daemon).await? else {
+        let live = sources.live(self.cx, &daemon);
+        let Some(live) = live.instrument(info_span!("confirm live")).await? else {
             return Ok(Next::Done);
         };
         self.memory.openyurt_wrote = live.openyurt_wrote;
@@ -143,7 +145,7 @@ impl Pass<'_> {
             Err(why) => return self.block(daemon, Blocked::Invalid(why)).await.map(Some),
         };
         let observed = snapshot.observed();
-        match plan::plan(&desired, &observed, self.memory) {
+        match info_span!("plan").in_scope(|| plan::plan(&desired, &observed, self.memory)) {
             Ok(plan) if !snapshot.is_live && self.would_overwrite_another(&desired, &plan) => {
                 Ok(None)
             }
@@ -213,6 +215,12 @@ impl Pass<'_> {
     }
 
     async fn block(&mut self, daemon: &YurtAppDaemon, why: Blocked) -> Result<Next, Error> {
+        match &why {
+            Blocked::Invalid(fault) => self.cx.waiting_for(format!("a valid spec: {fault}")),
+            Blocked::OpenYurt(sign) => self.cx.waiting_for(format!("OpenYurt to let go: {sign}")),
+            // The reconcile fails with this.
+            Blocked::Revision(_) => {}
+        }
         let status = status::blocked(daemon, &why, &self.now);
         if status::difference(daemon.status.as_ref(), &status) != Difference::None {
             self.report(daemon, &status, events::of_blocked(daemon, &why, &status))

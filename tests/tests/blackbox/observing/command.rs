@@ -3,9 +3,9 @@
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::process::Command;
-use troupe_tests::{Cluster, Lease, binary};
+use troupe_tests::{Cluster, Fleet, Lease, binary, kinds::DAEMON};
 
 use super::{address, heckle, rehearsal, snapshot_where, wait_for_keys};
 
@@ -72,6 +72,21 @@ async fn status_prints_the_snapshot_and_nothing_that_a_terminal_would_obey() {
     let (_, table, _) = status(&address(&standby, "status").await, &[]).await;
     assert!(
         table.contains(&format!("stands by: {} holds", identity.as_str().unwrap())),
+        "{table}"
+    );
+}
+
+#[tokio::test]
+async fn status_says_why_an_invalid_daemon_is_stuck() {
+    let fleet = Fleet::new(Cluster::shared().await, 1).await;
+    let spoil =
+        json!({ "metadata": { "annotations": { "troupe.dev/max-unavailable-pools": "lots" } } });
+    fleet.patch(DAEMON, "web", spoil).await;
+    let manager = fleet.replica().start();
+    wait_for_keys(&manager, 1).await;
+    let (_, table, _) = status(&address(&manager, "status").await, &["web"]).await;
+    assert!(
+        table.contains("waits for a valid spec") && table.contains("lots"),
         "{table}"
     );
 }

@@ -129,6 +129,11 @@ async fn a_new_pool_is_one_trace_that_fans_out_to_the_daemons_it_woke() {
         .collect();
     woken.sort_unstable();
     assert_eq!(woken, ["api", "web"]);
+    assert!(
+        spans
+            .lineage(spans.named("plan").next().unwrap())
+            .ends_with("reconcile > plan")
+    );
 
     let sent = proxy.requests(Match::verb("create").resource("deployments"));
     for write in spans.named("POST deployments") {
