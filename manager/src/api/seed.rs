@@ -93,7 +93,7 @@ pub struct SeedSpec {
     #[schemars(extend("default" = {}))]
     pub settings: SeedSettings,
     /// How the Shoots' API servers are exposed.
-    #[schemars(extend("default" = {}))]
+    #[schemars(extend("default" = {"type": "ClusterIP"}))]
     pub exposure: Exposure,
     /// The volume of each Shoot's etcd.
     #[schemars(extend("default" = {}))]

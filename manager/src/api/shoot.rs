@@ -64,6 +64,11 @@ impl Shoot {
     pub fn placed_on(&self) -> Option<&str> {
         self.status.as_ref()?.seed_name.as_deref()
     }
+
+    /// The Seed that the Shoot is placed on, or else the one that it names.
+    pub fn bound_to(&self) -> Option<&str> {
+        self.placed_on().or(self.spec.seed_name.as_deref())
+    }
 }
 
 /// The cluster that a [`Shoot`] asks for.

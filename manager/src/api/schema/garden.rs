@@ -8,6 +8,8 @@ use crate::api::Kubernetes;
 
 const LABEL: &str = "[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?";
 const OCTET: &str = "(25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])";
+const SERVICES: &str = "100.64.0.0/13";
+const PODS: &str = "100.96.0.0/11";
 const NO_WORKERS: &str = "Troupe runs control planes and creates no machines: remove provider.workers, and join \
                           nodes to the Shoot with a bootstrap token (kubeadm token create --print-join-command)";
 
@@ -167,10 +169,11 @@ pub(in crate::api) fn networking(_: &mut SchemaGenerator) -> Schema {
     };
     json_schema!({
         "type": "object",
-        "default": {},
+        // The rule is checked against this before the fields' own defaults apply.
+        "default": {"services": SERVICES, "pods": PODS},
         "properties": {
-            "services": range("Services", "100.64.0.0/13", 12, 28),
-            "pods": range("Pods", "100.96.0.0/11", 8, 24),
+            "services": range("Services", SERVICES, 12, 28),
+            "pods": range("Pods", PODS, 8, 24),
         },
         RULES: [rule(&disjoint("self.services", "self.pods"), "services and pods cannot overlap")],
     })
