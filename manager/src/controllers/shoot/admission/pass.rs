@@ -1,0 +1,141 @@
+//! One reconcile's dealings with the gate.
+
+use std::cell::Cell;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
+use k8s_openapi::jiff::Timestamp;
+use serde_json::json;
+use troupe_actors::{Context, Error, Key, Next};
+
+use super::{Admission, Verdict, Wait, books};
+use crate::api::{OperationState, Seed, Shoot, Turn, TurnState};
+use crate::controllers::shoot::gate::{Gate, Refusal, Request, Ticket};
+
+/// A turn that is overdue but in use ends with its reconcile, which takes about this long.
+const SHORTEST_WAIT: Duration = Duration::from_secs(1);
+
+/// Leave to read from a Shoot's Seed, and to ask for a turn. Keep it until the reconcile ends.
+pub(in crate::controllers::shoot) struct Pass<'a> {
+    pub seed: Arc<Seed>,
+    admission: &'a Admission,
+    shoot: Arc<Shoot>,
+    has_asked: Cell<bool>,
+}
+
+impl<'a> Pass<'a> {
+    pub(super) fn new(admission: &'a Admission, shoot: Arc<Shoot>, seed: Arc<Seed>) -> Self {
+        Self {
+            seed,
+            admission,
+            shoot,
+            has_asked: Cell::new(false),
+        }
+    }
+
+    /// The name of a Seed that the Shoot serves as. Such a Shoot must stay awake.
+    pub fn serves_as(&self) -> Option<String> {
+        self.admission.serves_as(&self.shoot)
+    }
+
+    /// Lets the reconcile change the Shoot, once the gate has granted a turn and the status shows it.
+    ///
+    /// The turn lasts until a status is written that [ends](crate::api::ShootStatus::end_turn) it.
+    pub async fn take_turn(&self, cx: &Context) -> Result<Verdict<()>, Error> {
+        let Self {
+            admission, shoot, ..
+        } = self;
+        self.has_asked.set(true);
+        let (key, now) = (Key::of(&**shoot), Instant::now());
+        match admission
+            .desk
+            .with(|books| self.ask(&mut books.gate, &key, now))
+        {
+            Ok(ticket) if books::held(shoot) == Some(ticket) => Ok(Verdict::Go(())),
+            Ok(ticket) => {
+                let turn = Turn {
+                    state: TurnState::Held,
+                    since: MicroTime(ticket),
+                };
+                admission
+                    .status
+                    .patch(cx, &shoot.metadata, json!({"turn": turn}))
+                    .await?;
+                Ok(Verdict::Recorded)
+            }
+            Err(refusal) => {
+                // A holder that is paused, or whose reconciles all fail, will not end its own turn.
+                let deadline = admission.desk.with(|books| books.gate.deadline(&key));
+                let next =
+                    deadline.map_or(Next::Done, |at| Next::After((at - now).max(SHORTEST_WAIT)));
+                admission
+                    .turn_away(
+                        shoot,
+                        Wait {
+                            next,
+                            ..refusal.into()
+                        },
+                        cx,
+                    )
+                    .await
+            }
+        }
+    }
+
+    fn ask(&self, gate: &mut Gate, key: &Key<Shoot>, now: Instant) -> Result<Ticket, Refusal> {
+        let operation = self
+            .shoot
+            .status
+            .as_ref()
+            .and_then(|status| status.last_operation.as_ref());
+        if let Some(operation) =
+            operation.filter(|operation| operation.state == OperationState::Processing)
+        {
+            gate.report(key, operation.progress, now);
+        }
+        gate.expire(key, now);
+        let ticket = match gate.ticket(key) {
+            Some(ticket) => ticket,
+            None => {
+                let is_deletion = self.shoot.metadata.deletion_timestamp.is_some();
+                let ticket = new_ticket();
+                gate.request(
+                    key,
+                    Request {
+                        ticket,
+                        is_deletion,
+                    },
+                    now,
+                )?;
+                ticket
+            }
+        };
+        gate.set_in_use(key, true);
+        Ok(ticket)
+    }
+}
+
+impl Drop for Pass<'_> {
+    /// A Shoot that did not ask has no more need of its place in line, nor of a turn that was never recorded.
+    fn drop(&mut self) {
+        let key = Key::of(&*self.shoot);
+        self.admission.desk.with(|books| {
+            books.gate.set_in_use(&key, false);
+            if self.has_asked.get() {
+                return;
+            }
+            if books.gate.ticket(&key) == books::held(&self.shoot) {
+                books.gate.withdraw(&key);
+            } else {
+                books.gate.leave(&key);
+            }
+        });
+    }
+}
+
+/// The time, as exactly as a status can hold it.
+fn new_ticket() -> Ticket {
+    let now = Timestamp::now();
+    Timestamp::from_microsecond(now.as_microsecond()).unwrap_or(now)
+}
