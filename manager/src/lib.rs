@@ -3,6 +3,7 @@
 pub mod api;
 mod commands;
 mod controllers;
+mod seeds;
 
 const NAME: &str = "troupe";
 
@@ -12,6 +13,7 @@ pub fn program() -> troupe_actors::Program {
         .about("Runs Kubernetes controllers as supervised actors")
         .controller::<controllers::establishing::Establishing>()
         .controller::<controllers::nodepool::Pools>()
-        .controller::<controllers::yurtappdaemon::Daemons>();
+        .controller::<controllers::yurtappdaemon::Daemons>()
+        .controller::<controllers::seed::Seeds>();
     commands::add_to(program)
 }

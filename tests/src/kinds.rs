@@ -52,4 +52,6 @@ pub const OVERRIDER: Kind = Kind::new("apps.openyurt.io/v1alpha1", "YurtAppOverr
 pub const POD: Kind = Kind::new("v1", "Pod");
 pub const SECRET: Kind = Kind::new("v1", "Secret");
 pub const SERVICE: Kind = Kind::new("v1", "Service");
+pub const SEED: Kind = Kind::new("core.troupe.dev/v1alpha1", "Seed");
+pub const SHOOT: Kind = Kind::new("core.troupe.dev/v1alpha1", "Shoot");
 pub const STATEFUL_SET: Kind = Kind::new("apps/v1", "StatefulSet");

@@ -2,4 +2,5 @@
 
 pub(crate) mod establishing;
 pub(crate) mod nodepool;
+pub(crate) mod seed;
 pub(crate) mod yurtappdaemon;

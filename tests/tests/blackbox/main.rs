@@ -23,3 +23,4 @@ mod plan;
 mod proxy;
 mod runtime;
 mod sandbox;
+mod seed;

@@ -1,0 +1,218 @@
+//! The Seed controller: reports each Seed's health, version and usage, and keeps what is in use from being deleted.
+
+mod plan;
+mod probe;
+
+use std::cell::RefCell;
+use std::collections::HashSet;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use k8s_openapi::jiff::Timestamp;
+use kube::ResourceExt;
+use serde_json::json;
+use tracing::info;
+use troupe_actors::config::{AnySetting, Setting};
+use troupe_actors::{
+    Context, Controller, Crd, Editor, Error, Event, Index, Key, Next, Reader, Rule, Setup,
+    StatusWriter,
+};
+
+use self::probe::{Cause, Facts, Problem};
+use crate::api::{Seed, Shoot};
+use crate::seeds::{Reach, key_of};
+
+static PROBE_INTERVAL: Setting<Duration> = Setting::new(
+    "seed-probe-interval",
+    "10s",
+    "How often each Seed's kubeconfig is read and its API server is probed; at least 100ms",
+);
+
+const SHORTEST_INTERVAL: Duration = Duration::from_millis(100);
+/// How soon a Seed that has just missed a probe gets another.
+const SECOND_CHANCE: Duration = Duration::from_secs(1);
+
+pub(crate) struct Seeds {
+    interval: Duration,
+    reach: Reach,
+    seeds: Reader<Seed>,
+    shoots: Reader<Shoot>,
+    /// Shoots by the Seed that they use or name.
+    users: Index<Shoot>,
+    /// Shoots by the Seeds that have a finalizer on them.
+    hosts: Index<Shoot>,
+    finalizers: Editor<Shoot>,
+    status: StatusWriter<Seed>,
+    /// The Seeds that missed their last probe.
+    missed: Rc<RefCell<HashSet<Key<Seed>>>>,
+}
+
+impl Controller for Seeds {
+    type Object = Seed;
+    const NAME: &str = "seed";
+    const SETTINGS: &[&dyn AnySetting] = &[&PROBE_INTERVAL];
+
+    fn setup(s: &mut Setup<Self>) -> Self {
+        s.needs_all_namespaces("a Seed's usage counts the Shoots of every namespace");
+        s.installs(Crd::of::<Seed>);
+        s.installs(Crd::of::<Shoot>);
+        s.finalizer(Seed::FINALIZER);
+        let by_host = s.index(|seed: &Seed| {
+            seed.spec
+                .shoot_ref
+                .iter()
+                .map(ToString::to_string)
+                .collect()
+        });
+        Self {
+            interval: s.setting(&PROBE_INTERVAL).max(SHORTEST_INTERVAL),
+            reach: Reach::new(s, &[Rule::new("", "namespaces", &["get"])]),
+            seeds: s.objects(),
+            shoots: s.watches(move |event, _| concerned(event, &by_host)),
+            users: s.index(plan::seeds_held_by),
+            hosts: s.index(plan::seeds_holding),
+            finalizers: s.edits(),
+            status: s.status(),
+            missed: s.shared(),
+        }
+    }
+
+    async fn reconcile(&self, seed: Arc<Seed>, cx: &Context) -> Result<Next, Error> {
+        let name = seed.name_any();
+        self.hold_only(seed.spec.shoot_ref.as_ref().map(key_of), &name, cx)
+            .await?;
+        let probed = self.probe(&seed, cx).await;
+        if self.is_first_miss(&seed, &probed) && seed.is_ready() {
+            return Ok(Next::After(self.interval.min(SECOND_CHANCE)));
+        }
+        let users = self.users.get(&name);
+        let placed = users
+            .iter()
+            .filter(|shoot| shoot.placed_on() == Some(&name))
+            .count();
+        let status = plan::status(&seed, probed, placed, Timestamp::now());
+        if seed.status.as_ref() != Some(&status) {
+            self.status
+                .replace(cx, &seed.metadata, json!(status))
+                .await?;
+            let old = seed.status.iter().flat_map(|status| &status.conditions);
+            for new in status
+                .conditions
+                .iter()
+                .filter(|new| !old.clone().any(|old| old == *new))
+            {
+                info!(
+                    seed = name,
+                    ready = new.status,
+                    reason = new.message,
+                    "a Seed's health changed"
+                );
+            }
+        }
+        Ok(Next::After(self.interval))
+    }
+
+    async fn cleanup(&self, seed: Arc<Seed>, cx: &Context) -> Result<Next, Error> {
+        let name = seed.name_any();
+        if let Some(user) = self.first_user(&name, cx).await? {
+            cx.waiting_for(format!("the deletion of the Shoot {user}"));
+            // Its Shoots can be deleted only while it is known to be healthy.
+            return self.reconcile(seed, cx).await;
+        }
+        self.hold_only(None, &name, cx).await?;
+        Ok(Next::Done)
+    }
+
+    /// Frees the host of a Seed whose finalizer was removed by hand.
+    async fn gone(&self, key: &Key<Seed>, cx: &Context) -> Result<(), Error> {
+        self.missed.borrow_mut().remove(key);
+        if !self.hosts.get(key.name()).is_empty() {
+            let namesake = self.seeds.live::<Seed>(cx, key).await?;
+            let host = namesake.and_then(|seed| seed.spec.shoot_ref.as_ref().map(key_of));
+            self.hold_only(host, key.name(), cx).await?;
+        }
+        Ok(())
+    }
+}
+
+impl Seeds {
+    async fn probe(&self, seed: &Seed, cx: &Context) -> Result<Facts, Problem> {
+        probe::probe(self.reach.client(seed, cx).await?).await
+    }
+
+    /// One lost connection is no outage, which would make every Shoot on the Seed Unknown.
+    fn is_first_miss(&self, seed: &Seed, probed: &Result<Facts, Problem>) -> bool {
+        let mut missed = self.missed.borrow_mut();
+        if probed
+            .as_ref()
+            .is_err_and(|problem| problem.cause == Cause::Unreachable)
+        {
+            return missed.insert(Key::of(seed));
+        }
+        missed.remove(&Key::of(seed));
+        false
+    }
+
+    /// Puts the Seed's finalizer on `host`, and takes it off every other Shoot.
+    async fn hold_only(
+        &self,
+        host: Option<Key<Shoot>>,
+        seed: &str,
+        cx: &Context,
+    ) -> Result<(), Error> {
+        let mut shoots = self.hosts.get(seed);
+        shoots.extend(host.as_ref().and_then(|host| self.shoots.get(host)?.ok()));
+        for shoot in shoots {
+            let is_held = host == Some(Key::of(&*shoot));
+            if let Some(finalizers) = plan::host_finalizers(&shoot, seed, is_held) {
+                let patch = json!({"metadata": {"finalizers": finalizers}});
+                self.finalizers.patch(cx, &shoot.metadata, patch).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// A Shoot that holds the Seed. That there is none is confirmed by a live list.
+    async fn first_user(&self, seed: &str, cx: &Context) -> Result<Option<Key<Shoot>>, Error> {
+        if let Some(shoot) = self.users.get(seed).first() {
+            return Ok(Some(Key::of(&**shoot)));
+        }
+        let shoots = self.shoots.live_list::<Shoot>(cx, None, None).await?;
+        Ok(shoots.into_iter().find_map(|shoot| match shoot {
+            Ok(shoot) => plan::seeds_held_by(&shoot)
+                .iter()
+                .any(|held| held == seed)
+                .then(|| Key::of(&shoot)),
+            Err(unreadable) => Some(Key::new(
+                unreadable.metadata.namespace.as_deref(),
+                &unreadable.metadata.name?,
+            )),
+        }))
+    }
+}
+
+/// The Seeds that a Shoot serves as, and those that it has begun or ceased to use.
+fn concerned(event: &Event<Shoot>, by_host: &Index<Seed>) -> Vec<Key<Seed>> {
+    let moved = match event {
+        Event::Updated { old, new } => {
+            old.placed_on() != new.placed_on()
+                || plan::seeds_held_by(old) != plan::seeds_held_by(new)
+        }
+        Event::Added(_) | Event::Deleted(_) => true,
+    };
+    let mut names = Vec::new();
+    for shoot in event.objects() {
+        names.extend(
+            by_host
+                .get(&Key::of(&**shoot).to_string())
+                .iter()
+                .map(|seed| seed.name_any()),
+        );
+        names.extend(plan::seeds_holding(shoot));
+        if moved {
+            names.extend(plan::seeds_held_by(shoot));
+        }
+    }
+    names.iter().map(|name| Key::new(None, name)).collect()
+}

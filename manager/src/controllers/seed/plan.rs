@@ -1,0 +1,170 @@
+//! What a Seed's status and its host's finalizers should be.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use k8s_openapi::jiff::Timestamp;
+use kube::ResourceExt;
+
+use super::probe::{Cause, Facts, Problem};
+use crate::api::{Condition, Seed, SeedStatus, Shoot, ShootCount};
+
+/// The Seeds that a Shoot keeps from being deleted.
+///
+/// One that only names a Seed may be placed there at any moment, unless it is being deleted itself.
+pub(super) fn seeds_held_by(shoot: &Shoot) -> Vec<String> {
+    let named = shoot
+        .spec
+        .seed_name
+        .as_deref()
+        .filter(|_| shoot.metadata.deletion_timestamp.is_none());
+    let mut seeds: Vec<_> = shoot
+        .placed_on()
+        .into_iter()
+        .chain(named)
+        .map(str::to_owned)
+        .collect();
+    seeds.dedup();
+    seeds
+}
+
+/// The Seeds that have a finalizer on a Shoot.
+pub(super) fn seeds_holding(shoot: &Shoot) -> Vec<String> {
+    let seed = |finalizer: &String| {
+        Some(
+            finalizer
+                .strip_prefix(Seed::HOST_FINALIZER_PREFIX)?
+                .to_owned(),
+        )
+    };
+    shoot.finalizers().iter().filter_map(seed).collect()
+}
+
+/// The finalizers that a Shoot needs in order to be held by a Seed or not. `None` if there is nothing to change.
+pub(super) fn host_finalizers(shoot: &Shoot, seed: &str, is_held: bool) -> Option<Vec<String>> {
+    let ours = format!("{}{seed}", Seed::HOST_FINALIZER_PREFIX);
+    let mut finalizers = shoot.finalizers().to_vec();
+    match (finalizers.contains(&ours), is_held) {
+        // The API server refuses a new finalizer on an object that is being deleted.
+        (false, true) if shoot.metadata.deletion_timestamp.is_none() => finalizers.push(ours),
+        (true, false) => finalizers.retain(|finalizer| *finalizer != ours),
+        _ => return None,
+    }
+    Some(finalizers)
+}
+
+/// The status after a probe. It equals the present one unless there is news.
+pub(super) fn status(
+    seed: &Seed,
+    probed: Result<Facts, Problem>,
+    shoots: usize,
+    now: Timestamp,
+) -> SeedStatus {
+    let mut status = seed.status.clone().unwrap_or_default();
+    let (truth, reason, message) = match probed {
+        Ok(facts) => {
+            status.kubernetes_version = Some(facts.version);
+            status.cluster_identity = Some(facts.identity);
+            let message = match seed.metadata.deletion_timestamp {
+                Some(_) => "the Seed will be deleted when no Shoot uses or names it",
+                None => "the API server is ready",
+            };
+            ("True", "Healthy".to_owned(), message.to_owned())
+        }
+        Err(Problem {
+            cause: Cause::Unreachable,
+            message,
+        }) => {
+            // One outage has many symptoms, and each would be a write.
+            let first = seed
+                .current_health()
+                .filter(|ready| ready.status == "Unknown");
+            (
+                "Unknown",
+                "Unreachable".to_owned(),
+                first.map_or(message, |ready| ready.message.clone()),
+            )
+        }
+        Err(Problem { cause, message }) => ("False", format!("{cause:?}"), message),
+    };
+    let is_ready = |condition: &Condition| condition.type_ == Condition::READY;
+    let unchanged = status
+        .conditions
+        .iter()
+        .find(|old| is_ready(old) && old.status == truth);
+    let ready = Condition {
+        type_: Condition::READY.into(),
+        status: truth.into(),
+        reason,
+        message,
+        last_transition_time: unchanged
+            .map_or(Some(Time(now)), |old| old.last_transition_time.clone()),
+    };
+    match status.conditions.iter_mut().find(|old| is_ready(old)) {
+        Some(old) => *old = ready,
+        None => status.conditions.push(ready),
+    }
+    status.observed_generation = seed.metadata.generation;
+    status.usage = Some(ShootCount {
+        shoots: shoots.try_into().ok(),
+    });
+    status
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{from_value, json};
+
+    use super::*;
+
+    fn at(second: i64) -> Timestamp {
+        Timestamp::from_second(second).unwrap()
+    }
+
+    fn unreachable(message: &str) -> Result<Facts, Problem> {
+        Err(Problem {
+            cause: Cause::Unreachable,
+            message: message.into(),
+        })
+    }
+
+    #[test]
+    fn an_outage_is_one_change_and_keeps_the_last_known_version() {
+        let facts = Facts {
+            version: "v1.34.3".into(),
+            identity: "id".into(),
+        };
+        let mut seed = Seed::default();
+        seed.status = Some(status(&seed, Ok(facts.clone()), 2, at(1)));
+        assert_eq!(Some(status(&seed, Ok(facts), 2, at(2))), seed.status);
+
+        let outage = status(&seed, unreachable("refused"), 2, at(3));
+        assert_eq!(outage.conditions[0].status, "Unknown");
+        assert_eq!(outage.conditions[0].last_transition_time, Some(Time(at(3))));
+        assert_eq!(outage.kubernetes_version.as_deref(), Some("v1.34.3"));
+        seed.status = Some(outage);
+        assert_eq!(
+            Some(status(&seed, unreachable("timed out"), 2, at(4))),
+            seed.status
+        );
+    }
+
+    #[test]
+    fn a_deleted_shoot_that_names_the_seed_which_it_serves_as_does_not_hold_it() {
+        let mut shoot: Shoot = from_value(json!({"spec": {"seedName": "a"}})).unwrap();
+        assert_eq!(seeds_held_by(&shoot), ["a"]);
+        shoot.metadata.deletion_timestamp = Some(Time(at(1)));
+        assert!(seeds_held_by(&shoot).is_empty());
+        assert_eq!(host_finalizers(&shoot, "a", true), None);
+    }
+
+    #[test]
+    fn a_seed_removes_no_finalizer_but_its_own() {
+        let finalizers = ["example.com/x", "seed.troupe.dev/a", "seed.troupe.dev/ab"];
+        let shoot: Shoot = from_value(json!({"metadata": {"finalizers": finalizers}})).unwrap();
+        assert_eq!(seeds_holding(&shoot), ["a", "ab"]);
+        assert_eq!(
+            host_finalizers(&shoot, "a", false).unwrap(),
+            ["example.com/x", "seed.troupe.dev/ab"]
+        );
+        assert_eq!(host_finalizers(&shoot, "a", true), None);
+    }
+}
