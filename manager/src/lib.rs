@@ -14,6 +14,7 @@ pub fn program() -> troupe_actors::Program {
         .controller::<controllers::establishing::Establishing>()
         .controller::<controllers::nodepool::Pools>()
         .controller::<controllers::yurtappdaemon::Daemons>()
-        .controller::<controllers::seed::Seeds>();
+        .controller::<controllers::seed::Seeds>()
+        .controller::<controllers::shoot::Shoots>();
     commands::add_to(program)
 }

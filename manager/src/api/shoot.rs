@@ -51,8 +51,12 @@ kind!(Shoot {
 impl Shoot {
     /// Holds a Shoot until its control plane is deleted.
     pub const FINALIZER: &str = "troupe.dev/shoot";
-    /// Annotation: asks for something to be done once. The controller removes it.
-    pub const OPERATION: &str = "troupe.dev/operation";
+    /// Annotation: each new value revokes every admin kubeconfig that was issued before.
+    pub const REVOKE_KUBECONFIG: &str = "troupe.dev/revoke-kubeconfig";
+    /// Annotation: the `status.clusterIdentity` of a cluster to throw away for an empty one.
+    pub const START_AFRESH: &str = "troupe.dev/start-afresh";
+    /// Annotation, on a namespace of a Seed: the UID of a Shoot that may take it over.
+    pub const ADOPT: &str = "troupe.dev/adopt";
     /// Annotation: `"true"` lets a deletion finish without the Seed.
     pub const FORCE_DELETION: &str = "troupe.dev/force-deletion";
     /// Label, on a Seed: the UID of the Shoot that a namespace or Secret belongs to.

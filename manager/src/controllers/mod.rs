@@ -3,4 +3,5 @@
 pub(crate) mod establishing;
 pub(crate) mod nodepool;
 pub(crate) mod seed;
+pub(crate) mod shoot;
 pub(crate) mod yurtappdaemon;

@@ -24,3 +24,4 @@ mod proxy;
 mod runtime;
 mod sandbox;
 mod seed;
+mod shoot;

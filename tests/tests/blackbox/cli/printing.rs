@@ -48,7 +48,7 @@ fn config_prints_the_merged_values_as_a_file_that_gives_them_again() {
             "--context",
             "flag",
             "--controllers",
-            "-nodepool,*",
+            "-seed,-shoot,*",
         ],
         &env,
     )
@@ -59,7 +59,7 @@ fn config_prints_the_merged_values_as_a_file_that_gives_them_again() {
     assert_eq!(values["context"], "flag");
     assert_eq!(values["namespaces"], json!(["env"]));
     assert_eq!(values["establishing-delay"], "1m30s");
-    assert_eq!(values["controllers"], json!(["-nodepool", "*"]));
+    assert_eq!(values["controllers"], json!(["-seed", "-shoot", "*"]));
     assert_eq!(
         stdout(&["config", "--config", &files.add("out.yaml", &printed)]),
         printed

@@ -1,0 +1,271 @@
+//! The Secrets on the Seed: which files each holds, when it is due for renewal, and how it is made.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use k8s_openapi::jiff::Timestamp;
+use rcgen::KeyPair;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::{
+    blueprint::{Blueprint, Home},
+    manifests::{Addresses, Program},
+    object::{Id, Kind, Manifest, SOURCE, annotation, digest},
+    pki::{
+        AUTHORITY_LIFETIME, Authority, CERTIFICATE_LIFETIME, ENCRYPTION_KEY, Files, PkiError,
+        Roots, Subject, TOKEN_KEY, files_of,
+    },
+};
+use crate::api::Shoot;
+
+/// The Secret with the root keys. No Pod mounts it.
+pub(super) const ROOTS: &str = "roots";
+/// The user that the API server is to kubelets.
+pub(super) const KUBELET_CLIENT: &str = "kube-apiserver-kubelet-client";
+/// Annotation: when a Secret is to be made again.
+pub(super) const RENEW_AFTER: &str = "troupe.dev/renew-after";
+/// Annotation: a digest of the files that we put in a Secret.
+const CONTENTS: &str = "troupe.dev/contents";
+
+/// The recipe for one Secret.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Bundle {
+    pub(super) id: Id,
+    items: Vec<Item>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+enum Item {
+    /// A copy of this file of the roots.
+    Root(&'static str),
+    /// `<stem>.crt` and `<stem>.key`.
+    Certificate(&'static str, Subject),
+    Kubeconfig {
+        server: String,
+        user: Subject,
+    },
+    TokenPublicKey,
+    EncryptionConfiguration,
+}
+
+/// Every Secret but the roots. Each program gets only what it needs.
+pub(super) fn bundles(blueprint: &Blueprint, addresses: &Addresses) -> Vec<Bundle> {
+    use {Authority::*, Item::*};
+    let bundle = |name, items| Bundle {
+        id: blueprint.home.id(Kind::Secret, name),
+        items,
+    };
+    let inside = |user| Kubeconfig {
+        server: addresses.internal.url(),
+        user: Cluster.client(user),
+    };
+    let etcd_hosts = ["etcd", "localhost", "127.0.0.1", &addresses.etcd.host].map(String::from);
+    let troupe = Cluster.client("troupe").in_group("system:masters");
+    vec![
+        bundle(
+            Program::Etcd.name(),
+            vec![
+                Root("etcd-ca.crt"),
+                // etcd's HTTP gateway calls etcd with the serving certificate.
+                Certificate(
+                    "server",
+                    Etcd.server("etcd", etcd_hosts.into()).also_client(),
+                ),
+            ],
+        ),
+        bundle(
+            Program::ApiServer.name(),
+            vec![
+                Root("ca.crt"),
+                Root("etcd-ca.crt"),
+                Root("front-proxy-ca.crt"),
+                Root(TOKEN_KEY),
+                TokenPublicKey,
+                EncryptionConfiguration,
+                Certificate(
+                    "server",
+                    Cluster.server("kube-apiserver", api_hosts(blueprint, addresses)),
+                ),
+                Certificate("etcd-client", Etcd.client("kube-apiserver")),
+                Certificate("kubelet-client", Cluster.client(KUBELET_CLIENT)),
+                Certificate(
+                    "front-proxy-client",
+                    FrontProxy.client("front-proxy-client"),
+                ),
+            ],
+        ),
+        bundle(
+            Program::ControllerManager.name(),
+            vec![
+                Root("ca.crt"),
+                Root("ca.key"),
+                Root(TOKEN_KEY),
+                inside("system:kube-controller-manager"),
+            ],
+        ),
+        bundle(
+            Program::Scheduler.name(),
+            vec![inside("system:kube-scheduler")],
+        ),
+        bundle(
+            Shoot::ACCESS_SECRET,
+            vec![Kubeconfig {
+                server: addresses.external.url(),
+                user: troupe,
+            }],
+        ),
+    ]
+}
+
+fn api_hosts(blueprint: &Blueprint, addresses: &Addresses) -> Vec<String> {
+    let services = [
+        ("kubernetes", "default"),
+        (Program::ApiServer.name(), &blueprint.home.namespace),
+    ];
+    let names = services.into_iter().flat_map(|(name, namespace)| {
+        let qualified =
+            ["", ".svc", ".svc.cluster.local"].map(|suffix| format!("{name}.{namespace}{suffix}"));
+        qualified.into_iter().chain([name.to_owned()])
+    });
+    let hosts: BTreeSet<_> = names
+        .chain(
+            [
+                "localhost",
+                "127.0.0.1",
+                &addresses.internal.host,
+                &addresses.external.host,
+            ]
+            .map(String::from),
+        )
+        .chain(blueprint.service_address(1).map(|ip| ip.to_string()))
+        .chain(blueprint.certificate_names.iter().cloned())
+        .collect();
+    hosts.into_iter().collect()
+}
+
+impl Bundle {
+    /// Whether `live` was made from this recipe and these roots, and is neither edited nor old.
+    pub(super) fn is_current(
+        &self,
+        live: &Value,
+        home: &Home,
+        roots: &Roots,
+        now: Timestamp,
+    ) -> bool {
+        annotation(live, SOURCE) == Some(&self.source(roots))
+            && home.owns(live)
+            && is_fresh(live, now)
+    }
+
+    pub(super) fn issue(
+        &self,
+        home: &Home,
+        roots: &Roots,
+        now: Timestamp,
+    ) -> Result<Manifest, PkiError> {
+        let mut files = Files::new();
+        for item in &self.items {
+            files.extend(item.files(roots, now)?);
+        }
+        let mut secret = secret(self.id.clone(), &files, now + CERTIFICATE_LIFETIME / 5 * 4);
+        secret.body["metadata"]["annotations"][SOURCE] = json!(self.source(roots));
+        secret.body["metadata"]["labels"][Shoot::UID] = json!(home.uid);
+        Ok(secret)
+    }
+
+    fn source(&self, roots: &Roots) -> String {
+        digest(json!([self.items, roots.files()]).to_string())
+    }
+}
+
+impl Item {
+    fn files(&self, roots: &Roots, now: Timestamp) -> Result<Vec<(String, String)>, PkiError> {
+        Ok(match self {
+            Self::Root(name) => vec![((*name).into(), roots.file(name)?.into())],
+            Self::Certificate(stem, subject) => {
+                let identity = roots.issue(subject, now)?;
+                vec![
+                    (format!("{stem}.crt"), identity.certificate),
+                    (format!("{stem}.key"), identity.key),
+                ]
+            }
+            Self::Kubeconfig { server, user } => {
+                let identity = roots.issue(user, now)?;
+                let user = json!({
+                    "client-certificate-data": BASE64_STANDARD.encode(identity.certificate),
+                    "client-key-data": BASE64_STANDARD.encode(identity.key),
+                });
+                vec![(
+                    "kubeconfig".into(),
+                    kubeconfig("shoot", server, roots.file("ca.crt")?, Some(user)),
+                )]
+            }
+            Self::TokenPublicKey => {
+                vec![(
+                    "service-account.pub".into(),
+                    KeyPair::from_pem(roots.file(TOKEN_KEY)?)?.public_key_pem(),
+                )]
+            }
+            Self::EncryptionConfiguration => {
+                let provider = json!({ "secretbox": { "keys": [{ "name": "key", "secret": roots.file(ENCRYPTION_KEY)? }] } });
+                let configuration = json!({
+                    "apiVersion": "apiserver.config.k8s.io/v1",
+                    "kind": "EncryptionConfiguration",
+                    "resources": [{ "resources": ["secrets"], "providers": [provider] }],
+                });
+                vec![("encryption.json".into(), configuration.to_string())]
+            }
+        })
+    }
+}
+
+pub(super) fn roots_secret(home: &Home, roots: &Roots, now: Timestamp) -> Manifest {
+    secret(
+        home.id(Kind::Secret, ROOTS),
+        roots.files(),
+        now + AUTHORITY_LIFETIME / 5 * 4,
+    )
+}
+
+fn secret(id: Id, files: &Files, renew_after: Timestamp) -> Manifest {
+    let data: Files = files
+        .iter()
+        .map(|(name, text)| (name.clone(), BASE64_STANDARD.encode(text)))
+        .collect();
+    let annotations = json!({ CONTENTS: digest(json!(files).to_string()), RENEW_AFTER: whole_seconds(renew_after) });
+    id.with(json!({ "metadata": { "annotations": annotations }, "data": data }))
+}
+
+/// Whether a Secret holds what we put there, and is not due for renewal.
+pub(super) fn is_fresh(secret: &Value, now: Timestamp) -> bool {
+    annotation(secret, CONTENTS) == Some(&contents(secret)) && !is_due(secret, now)
+}
+
+pub(super) fn is_due(secret: &Value, now: Timestamp) -> bool {
+    let renew_after =
+        annotation(secret, RENEW_AFTER).and_then(|time| time.parse::<Timestamp>().ok());
+    renew_after.is_none_or(|time| time <= now)
+}
+
+/// A digest that changes whenever a Secret's files do.
+pub(super) fn contents(secret: &Value) -> String {
+    digest(json!(files_of(secret)).to_string())
+}
+
+pub(super) fn whole_seconds(time: Timestamp) -> Timestamp {
+    time - Duration::from_nanos(time.subsec_nanosecond().unsigned_abs().into())
+}
+
+/// A kubeconfig with everything inline. Without a user it only says where the cluster is.
+pub(super) fn kubeconfig(name: &str, server: &str, ca: &str, user: Option<Value>) -> String {
+    let cluster =
+        json!({ "server": server, "certificate-authority-data": BASE64_STANDARD.encode(ca) });
+    let mut file = json!({ "apiVersion": "v1", "kind": "Config", "clusters": [{ "name": name, "cluster": cluster }] });
+    if let Some(user) = user {
+        file["users"] = json!([{ "name": name, "user": user }]);
+        file["contexts"] = json!([{ "name": name, "context": { "cluster": name, "user": name } }]);
+        file["current-context"] = json!(name);
+    }
+    format!("{file:#}\n")
+}

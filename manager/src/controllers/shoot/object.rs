@@ -1,0 +1,296 @@
+//! Objects on other clusters as plain JSON: what we want, what is there, and whether they differ.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+};
+
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+
+/// Annotation: a digest of what an object was made from.
+pub(super) const SOURCE: &str = "troupe.dev/source";
+/// Annotation: the other annotations that we set, so that one can be taken back.
+const ANNOTATIONS: &str = "troupe.dev/annotations";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Kind {
+    ClusterRole,
+    ClusterRoleBinding,
+    ConfigMap,
+    Deployment,
+    Namespace,
+    NetworkPolicy,
+    PersistentVolumeClaim,
+    Pod,
+    Role,
+    RoleBinding,
+    Secret,
+    Service,
+    ServiceAccount,
+    StatefulSet,
+}
+
+impl Kind {
+    fn api_version_and_plural(self) -> (&'static str, &'static str) {
+        const RBAC: &str = "rbac.authorization.k8s.io/v1";
+        match self {
+            Self::ClusterRole => (RBAC, "clusterroles"),
+            Self::ClusterRoleBinding => (RBAC, "clusterrolebindings"),
+            Self::ConfigMap => ("v1", "configmaps"),
+            Self::Deployment => ("apps/v1", "deployments"),
+            Self::Namespace => ("v1", "namespaces"),
+            Self::NetworkPolicy => ("networking.k8s.io/v1", "networkpolicies"),
+            Self::PersistentVolumeClaim => ("v1", "persistentvolumeclaims"),
+            Self::Pod => ("v1", "pods"),
+            Self::Role => (RBAC, "roles"),
+            Self::RoleBinding => (RBAC, "rolebindings"),
+            Self::Secret => ("v1", "secrets"),
+            Self::Service => ("v1", "services"),
+            Self::ServiceAccount => ("v1", "serviceaccounts"),
+            Self::StatefulSet => ("apps/v1", "statefulsets"),
+        }
+    }
+
+    /// The path of the collection. `namespace` is empty for a cluster-scoped kind.
+    pub(super) fn path(self, namespace: &str) -> String {
+        let (version, plural) = self.api_version_and_plural();
+        let root = if version == "v1" { "api" } else { "apis" };
+        match namespace {
+            "" => format!("/{root}/{version}/{plural}"),
+            _ => format!("/{root}/{version}/namespaces/{namespace}/{plural}"),
+        }
+    }
+
+    pub(super) fn named(self, namespace: &str, name: &str) -> Id {
+        Id {
+            kind: self,
+            namespace: namespace.into(),
+            name: name.into(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Id {
+    pub(super) kind: Kind,
+    pub(super) namespace: String,
+    pub(super) name: String,
+}
+
+impl Id {
+    pub(super) fn path(&self) -> String {
+        format!("{}/{}", self.kind.path(&self.namespace), self.name)
+    }
+
+    /// The object that has these fields.
+    pub(super) fn with(self, mut fields: Value) -> Manifest {
+        fields["apiVersion"] = json!(self.kind.api_version_and_plural().0);
+        fields["kind"] = json!(format!("{:?}", self.kind));
+        fields["metadata"]["name"] = json!(self.name);
+        fields["metadata"]["labels"]["app.kubernetes.io/managed-by"] = json!("troupe");
+        Manifest {
+            id: self,
+            body: fields,
+        }
+    }
+}
+
+impl fmt::Display for Id {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let slash = if self.namespace.is_empty() { "" } else { "/" };
+        write!(f, "{:?} {}{slash}{}", self.kind, self.namespace, self.name)
+    }
+}
+
+/// An object as it should be. An empty list in it means that there must be no items.
+#[derive(Clone, PartialEq)]
+pub(super) struct Manifest {
+    pub(super) id: Id,
+    pub(super) body: Value,
+}
+
+/// Without the body, which may hold keys.
+impl fmt::Debug for Manifest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.id)
+    }
+}
+
+impl Manifest {
+    /// Records what the manifest says, so that a field that it stops setting counts as a change.
+    pub(super) fn stamped(mut self) -> Self {
+        let keys: Vec<_> = entries(&self.body["metadata"]["annotations"])
+            .map(|(key, _)| key.as_str())
+            .collect();
+        if !keys.is_empty() {
+            self.body["metadata"]["annotations"][ANNOTATIONS] = json!(keys.join(","));
+        }
+        self.body["metadata"]["annotations"][SOURCE] = json!(digest(self.body.to_string()));
+        self
+    }
+
+    /// The body that replaces `live`. Labels, annotations and finalizers of others stay.
+    pub(super) fn over(&self, live: &Value) -> Value {
+        let mut metadata = live["metadata"].clone();
+        let ours = annotation(live, ANNOTATIONS).unwrap_or_default();
+        if let Some(annotations) = metadata
+            .get_mut("annotations")
+            .and_then(Value::as_object_mut)
+        {
+            annotations
+                .retain(|key, _| key != ANNOTATIONS && !ours.split(',').any(|our| our == key));
+        }
+        json_patch::merge(&mut metadata, &self.body["metadata"]);
+        let mut body = self.body.clone();
+        body["metadata"] = metadata;
+        body
+    }
+}
+
+/// What was read from one cluster. It holds keys, so it cannot be printed.
+#[derive(Clone, Default)]
+pub(super) struct Inventory {
+    objects: BTreeMap<Id, Value>,
+    written: BTreeSet<Id>,
+}
+
+impl Inventory {
+    pub(super) fn get(&self, id: &Id) -> Option<&Value> {
+        self.objects.get(id)
+    }
+
+    pub(super) fn all(&self, kind: Kind) -> impl Iterator<Item = &Value> {
+        self.objects
+            .iter()
+            .filter(move |(id, _)| id.kind == kind)
+            .map(|(_, object)| object)
+    }
+
+    pub(super) fn saw(&mut self, id: Id, object: Value) {
+        self.objects.insert(id, object);
+    }
+
+    /// Takes in the reply to a write, where `None` means that the object is gone.
+    pub(super) fn wrote(&mut self, id: Id, stored: Option<Value>) {
+        match stored {
+            Some(object) => self.objects.insert(id.clone(), object),
+            None => self.objects.remove(&id),
+        };
+        self.written.insert(id);
+    }
+
+    pub(super) fn was_written(&self, id: &Id) -> bool {
+        self.written.contains(id)
+    }
+
+    /// Whether the object is as `wanted` says. What admission has just made of this very manifest
+    /// is accepted, since writing it again would end the same way.
+    pub(super) fn has(&self, wanted: &Manifest) -> bool {
+        self.get(&wanted.id).is_some_and(|live| {
+            let source = annotation(&wanted.body, SOURCE);
+            let accepted = self.was_written(&wanted.id)
+                && source.is_some()
+                && source == annotation(live, SOURCE);
+            // The items of a list do not name their kind.
+            let mut fields = entries(&wanted.body)
+                .filter(|(key, _)| !["apiVersion", "kind"].contains(&key.as_str()));
+            accepted || fields.all(|(key, wanted)| covers(&live[key], wanted))
+        })
+    }
+}
+
+/// Whether `live` says all that `wanted` does. It may say more: the server fills in defaults.
+fn covers(live: &Value, wanted: &Value) -> bool {
+    match wanted {
+        Value::Object(fields) => fields.iter().all(|(key, wanted)| match key.as_str() {
+            // One more label would select something else.
+            "selector" | "podSelector" => live[key] == *wanted,
+            _ => covers(&live[key], wanted),
+        }),
+        Value::Array(wanted) => {
+            let live = items(live);
+            live.len() == wanted.len()
+                && live
+                    .iter()
+                    .zip(wanted)
+                    .all(|(live, wanted)| covers(live, wanted))
+        }
+        Value::Null => true,
+        _ => live == wanted,
+    }
+}
+
+pub(super) fn entries(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    value.as_object().into_iter().flatten()
+}
+
+pub(super) fn items(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+pub(super) fn annotation<'a>(object: &'a Value, key: &str) -> Option<&'a str> {
+    object["metadata"]["annotations"][key].as_str()
+}
+
+pub(super) fn is_deleting(object: &Value) -> bool {
+    !object["metadata"]["deletionTimestamp"].is_null()
+}
+
+/// 128 bits of SHA-256, in hexadecimal.
+pub(super) fn digest(bytes: impl AsRef<[u8]>) -> String {
+    Sha256::digest(bytes)
+        .iter()
+        .take(16)
+        .map(|byte| format!("{byte:02x}"))
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn service(fields: Value) -> Manifest {
+        Kind::Service.named("home", "api").with(fields).stamped()
+    }
+
+    fn accepts(wanted: &Manifest, change: Value) -> bool {
+        let (mut live, mut inventory) = (wanted.body.clone(), Inventory::default());
+        json_patch::merge(&mut live, &change);
+        inventory.saw(wanted.id.clone(), live);
+        inventory.has(wanted)
+    }
+
+    #[test]
+    fn defaults_are_no_drift_but_edits_are() {
+        let wanted = service(
+            json!({ "spec": { "selector": { "a": "b" }, "ports": [{ "port": 1 }], "externalIPs": [] } }),
+        );
+        let spec = |spec| accepts(&wanted, json!({ "spec": spec }));
+        assert!(spec(
+            json!({ "clusterIP": "127.0.0.2", "ports": [{ "port": 1, "protocol": "TCP" }], "externalIPs": null })
+        ));
+        assert!(!spec(json!({ "ports": [{ "port": 2 }] })));
+        assert!(!spec(json!({ "ports": [{ "port": 1 }, { "port": 2 }] })));
+        assert!(!spec(json!({ "selector": { "c": "d" } })));
+        assert!(!spec(json!({ "externalIPs": ["127.0.0.3"] })));
+    }
+
+    #[test]
+    fn an_annotation_that_we_no_longer_want_goes_and_those_of_others_stay() {
+        let mut live = service(json!({ "metadata": { "annotations": { "ours": "1" } } })).body;
+        live["metadata"]["annotations"]["theirs"] = json!("2");
+        let replaced = service(json!({})).over(&live);
+        assert_eq!(annotation(&replaced, "ours"), None);
+        assert_eq!(annotation(&replaced, "theirs"), Some("2"));
+        assert_ne!(annotation(&replaced, SOURCE), annotation(&live, SOURCE));
+    }
+
+    #[test]
+    fn a_manifest_prints_as_its_name_alone() {
+        let secret = Kind::Secret
+            .named("home", "roots")
+            .with(json!({ "data": { "ca.key": "hidden" } }));
+        assert_eq!(format!("{secret:?}"), "Secret home/roots");
+    }
+}

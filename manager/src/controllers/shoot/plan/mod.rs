@@ -1,0 +1,99 @@
+//! Decides the next step from what is there. Nothing is remembered between steps, so an operation
+//! that is interrupted, or whose spec changes, simply goes on towards the newest spec.
+
+mod build;
+mod health;
+mod inside;
+mod teardown;
+#[cfg(test)]
+mod tests;
+
+pub(super) use self::{
+    build::{Situation, plan, recorded},
+    health::{is_serving, troubles},
+    inside::{Inside, Publication},
+    teardown::teardown,
+};
+use super::{
+    credentials::Bundle,
+    object::{Id, Inventory, Manifest},
+};
+
+#[derive(Debug, PartialEq)]
+pub(super) enum Step {
+    /// Do these in order, and plan again.
+    Change(Stage, Vec<Action>),
+    Wait(Stage),
+    /// A person must act.
+    Blocked(Problem),
+    /// The old cluster is gone, as its owner asked. Clear its identity from the status.
+    Forget,
+    Done,
+}
+
+#[derive(Debug, PartialEq)]
+pub(super) enum Action {
+    /// Create the object, or replace the one that was read.
+    Put(Manifest),
+    Delete(Id),
+    /// Scale a workload to zero.
+    Stop(Id),
+    GenerateRoots,
+    RenewRoots,
+    Issue(Bundle),
+}
+
+/// How far an operation is.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Stage {
+    pub(super) progress: i32,
+    /// Completes "Waiting for".
+    pub(super) subject: String,
+}
+
+impl Stage {
+    fn new(progress: i32, subject: impl Into<String>) -> Self {
+        Self {
+            progress,
+            subject: subject.into(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Problem {
+    /// One word, for a condition and for `lastErrors[].codes`.
+    pub(super) reason: &'static str,
+    pub(super) message: String,
+}
+
+impl Problem {
+    pub(super) fn new(reason: &'static str, message: impl ToString) -> Self {
+        Self {
+            reason,
+            message: message.to_string(),
+        }
+    }
+}
+
+/// A part of a plan, which either is in place or gives the step that comes next.
+type Check<T = ()> = Result<T, Step>;
+
+fn change(stage: Stage, actions: impl IntoIterator<Item = Action>) -> Check {
+    let actions: Vec<_> = actions.into_iter().collect();
+    if actions.is_empty() {
+        Ok(())
+    } else {
+        Err(Step::Change(stage, actions))
+    }
+}
+
+fn missing(
+    seen: &Inventory,
+    wanted: impl IntoIterator<Item = Manifest>,
+) -> impl Iterator<Item = Action> {
+    wanted
+        .into_iter()
+        .filter(|manifest| !seen.has(manifest))
+        .map(Action::Put)
+}

@@ -1,0 +1,378 @@
+//! Turns the outcome of a reconcile into a Shoot's status.
+
+use std::time::Duration;
+
+use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
+
+use super::{
+    credentials::whole_seconds,
+    plan::{Problem, Stage},
+};
+use crate::api::{
+    Condition, LastError, LastOperation, OperationState, OperationType, Shoot, ShootStatus,
+    TurnState,
+};
+
+const API_SERVER_AVAILABLE: &str = "APIServerAvailable";
+const CONTROL_PLANE_HEALTHY: &str = "ControlPlaneHealthy";
+const HIBERNATION_POSSIBLE: &str = "HibernationPossible";
+/// A message may quote a webhook of the tenant's, which can say anything at any length.
+const LONGEST_MESSAGE: usize = 2000;
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Outcome {
+    /// All is as the spec says, and the API server has just answered.
+    Running,
+    Asleep,
+    /// An operation is under way.
+    Working(Stage),
+    /// It may not begin yet.
+    Pending(Problem),
+    Failed(Problem),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Health {
+    Unchecked,
+    /// The Seed could not be asked, for the outcome's reason.
+    Unknown,
+    /// What is wrong with the API server, and with the workloads.
+    Checked {
+        api_server: Option<String>,
+        workloads: Option<String>,
+    },
+}
+
+/// A status in the making.
+pub(super) struct Report<'a> {
+    shoot: &'a Shoot,
+    pub(super) status: ShootStatus,
+    pub(super) health: Health,
+    pub(super) now: Timestamp,
+}
+
+impl<'a> Report<'a> {
+    pub(super) fn new(shoot: &'a Shoot, now: Timestamp) -> Self {
+        Self {
+            shoot,
+            status: shoot.status.clone().unwrap_or_default(),
+            health: Health::Unchecked,
+            now,
+        }
+    }
+
+    pub(super) fn holds_turn(&self) -> bool {
+        self.status
+            .turn
+            .as_ref()
+            .is_some_and(|turn| turn.state == TurnState::Held)
+    }
+
+    /// The error of the last turn, if it is too soon for another. The pause grows with the error's
+    /// age. The mailbox cannot do this for us: taking a turn is a success, which resets its backoff.
+    pub(super) fn cooling_off(&self) -> Option<Problem> {
+        let turn = self
+            .status
+            .turn
+            .as_ref()
+            .filter(|turn| turn.state == TurnState::Failed)?;
+        let error = self
+            .status
+            .last_errors
+            .first()
+            .filter(|error| error.codes == [super::WRITE_FAILED])?;
+        let pause = (self.age(error.last_update_time.as_ref()) / 2)
+            .clamp(Duration::from_secs(2), Duration::from_secs(60));
+        let is_same_spec = self.status.observed_generation == self.shoot.metadata.generation;
+        (is_same_spec && self.now < turn.since.0 + pause)
+            .then(|| Problem::new(super::WRITE_FAILED, &error.description))
+    }
+
+    /// When to look again: soon after something has happened, and less often as time goes by.
+    pub(super) fn pause(&self, outcome: &Outcome, longest: Duration) -> Duration {
+        let age = self.age(
+            self.status
+                .last_operation
+                .as_ref()
+                .and_then(|it| it.last_update_time.as_ref()),
+        );
+        let pause = match outcome {
+            Outcome::Working(_) => {
+                (age / 20).clamp(Duration::from_millis(200), Duration::from_secs(5))
+            }
+            Outcome::Failed(_) => (age / 4).max(Duration::from_secs(1)),
+            Outcome::Running | Outcome::Asleep | Outcome::Pending(_) => longest,
+        };
+        pause.min(longest)
+    }
+
+    /// Says that the Shoot would be asleep if it did not serve as this Seed.
+    pub(super) fn keep_awake_for(&mut self, seed: Option<&str>) {
+        match seed {
+            Some(seed) => {
+                let message = format!("The Shoot serves as the Seed {seed}, so it stays awake");
+                self.condition(HIBERNATION_POSSIBLE, "False", "ServesAsSeed", &message);
+            }
+            None => self
+                .status
+                .conditions
+                .retain(|condition| condition.type_ != HIBERNATION_POSSIBLE),
+        }
+    }
+
+    /// The `Ready` condition, if its reason is a new one.
+    pub(super) fn news(&self) -> Option<&Condition> {
+        let is_ready = |condition: &&Condition| condition.type_ == Condition::READY;
+        let old = self
+            .shoot
+            .status
+            .as_ref()
+            .and_then(|status| status.conditions.iter().find(is_ready));
+        self.status
+            .conditions
+            .iter()
+            .find(is_ready)
+            .filter(|new| old.is_none_or(|old| old.reason != new.reason))
+    }
+
+    /// The same outcome twice gives the same status, so nothing is written.
+    pub(super) fn conclude(&mut self, outcome: &Outcome) {
+        let progress = self
+            .status
+            .last_operation
+            .as_ref()
+            .map_or(0, |operation| operation.progress);
+        let (state, progress, reason, message) = match outcome {
+            Outcome::Running => (
+                OperationState::Succeeded,
+                100,
+                "Running",
+                "The control plane is running".into(),
+            ),
+            Outcome::Asleep => (
+                OperationState::Succeeded,
+                100,
+                "Hibernated",
+                "The control plane is hibernated".into(),
+            ),
+            Outcome::Working(stage) => (
+                OperationState::Processing,
+                stage.progress,
+                "Progressing",
+                format!("Waiting for {}", stage.subject),
+            ),
+            Outcome::Pending(why) => (OperationState::Pending, 0, why.reason, clip(&why.message)),
+            Outcome::Failed(why) => (
+                OperationState::Error,
+                progress,
+                why.reason,
+                clip(&why.message),
+            ),
+        };
+        self.operation(state, progress, &message);
+        match outcome {
+            Outcome::Running | Outcome::Asleep => {
+                self.status.hibernated = *outcome == Outcome::Asleep;
+                self.status.last_errors.clear();
+                self.status.end_turn(TurnState::Succeeded);
+            }
+            Outcome::Failed(_) => self.error(reason, &message),
+            Outcome::Working(_) | Outcome::Pending(_) => {}
+        }
+        match (self.health.clone(), outcome) {
+            (Health::Unknown, _) => {
+                for type_ in [
+                    Condition::READY,
+                    API_SERVER_AVAILABLE,
+                    CONTROL_PLANE_HEALTHY,
+                ] {
+                    self.condition(type_, "Unknown", reason, &message);
+                }
+                return;
+            }
+            (_, Outcome::Asleep) => {
+                self.condition(API_SERVER_AVAILABLE, "False", reason, &message);
+                self.condition(CONTROL_PLANE_HEALTHY, "False", reason, &message);
+            }
+            (
+                Health::Checked {
+                    api_server,
+                    workloads,
+                },
+                _,
+            ) => {
+                self.check(
+                    API_SERVER_AVAILABLE,
+                    api_server,
+                    ["Answering", "NotAnswering"],
+                );
+                self.check(
+                    CONTROL_PLANE_HEALTHY,
+                    workloads,
+                    ["WorkloadsReady", "WorkloadsNotReady"],
+                );
+            }
+            (Health::Unchecked, _) => {}
+        }
+        self.condition(
+            Condition::READY,
+            if *outcome == Outcome::Running {
+                "True"
+            } else {
+                "False"
+            },
+            reason,
+            &message,
+        );
+    }
+
+    fn operation(&mut self, state: OperationState, progress: i32, description: &str) {
+        let last = self.status.last_operation.take();
+        let is_same_spec = self.status.observed_generation == self.shoot.metadata.generation;
+        let type_ = match &last {
+            _ if self.shoot.metadata.deletion_timestamp.is_some() => OperationType::Delete,
+            None => OperationType::Create,
+            Some(last)
+                if last.state != OperationState::Succeeded
+                    || (state == last.state && is_same_spec) =>
+            {
+                last.type_
+            }
+            Some(_) => OperationType::Reconcile,
+        };
+        let last_update_time = last.as_ref().and_then(|last| last.last_update_time.clone());
+        let mut operation = LastOperation {
+            type_,
+            state,
+            progress,
+            description: description.into(),
+            last_update_time,
+        };
+        if last.as_ref() != Some(&operation) {
+            operation.last_update_time = Some(self.time());
+        }
+        self.status.last_operation = Some(operation);
+        self.status.observed_generation = self.shoot.metadata.generation;
+    }
+
+    fn error(&mut self, reason: &str, message: &str) {
+        let same = self
+            .status
+            .last_errors
+            .iter()
+            .find(|error| error.codes == [reason]);
+        let since = same
+            .and_then(|error| error.last_update_time.clone())
+            .unwrap_or(self.time());
+        let error = LastError {
+            description: message.into(),
+            task_id: None,
+            codes: vec![reason.into()],
+            last_update_time: Some(since),
+        };
+        self.status.last_errors = vec![error];
+        if self.holds_turn() {
+            self.status.end_turn(TurnState::Failed);
+        }
+    }
+
+    fn check(&mut self, type_: &str, trouble: Option<String>, [good, bad]: [&str; 2]) {
+        match trouble {
+            None => self.condition(type_, "True", good, ""),
+            Some(trouble) => self.condition(type_, "False", bad, &clip(&trouble)),
+        }
+    }
+
+    fn condition(&mut self, type_: &str, status: &str, reason: &str, message: &str) {
+        let now = self.time();
+        let conditions = &mut self.status.conditions;
+        let same = conditions
+            .iter()
+            .find(|old| old.type_ == type_ && old.status == status);
+        let last_transition_time = same.map_or(Some(now), |old| old.last_transition_time.clone());
+        conditions.retain(|old| old.type_ != type_);
+        conditions.push(Condition {
+            type_: type_.into(),
+            status: status.into(),
+            reason: reason.into(),
+            message: message.into(),
+            last_transition_time,
+        });
+        conditions.sort_by(|a, b| a.type_.cmp(&b.type_));
+    }
+
+    fn time(&self) -> Time {
+        Time(whole_seconds(self.now))
+    }
+
+    fn age(&self, time: Option<&Time>) -> Duration {
+        time.and_then(|time| self.now.duration_since(time.0).try_into().ok())
+            .unwrap_or_default()
+    }
+}
+
+fn clip(text: &str) -> String {
+    text.chars()
+        .take(LONGEST_MESSAGE)
+        .map(|c| if c.is_control() { ' ' } else { c })
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::controllers::shoot::{WRITE_FAILED, blueprint::tests::shoot};
+
+    const SECOND: Duration = Duration::from_secs(1);
+
+    fn after(shoot: &mut Shoot, outcome: &Outcome, now: Timestamp) -> ShootStatus {
+        let mut report = Report::new(shoot, now);
+        report.conclude(outcome);
+        let status = report.status;
+        shoot.status.insert(status).clone()
+    }
+
+    #[test]
+    fn an_operation_is_a_creation_until_one_has_succeeded_and_a_repeat_changes_nothing() {
+        let (mut shoot, now) = (shoot(json!({})), Timestamp::now());
+        let failed = Outcome::Failed(Problem::new("Broken", "broken"));
+        let types = [&failed, &Outcome::Running, &failed, &Outcome::Running].map(|outcome| {
+            let status = after(&mut shoot, outcome, now);
+            assert_eq!(status, after(&mut shoot, outcome, now + SECOND * 60));
+            assert_eq!(status.last_errors.is_empty(), *outcome == Outcome::Running);
+            status.last_operation.unwrap().type_
+        });
+        assert_eq!(
+            types,
+            [
+                OperationType::Create,
+                OperationType::Create,
+                OperationType::Reconcile,
+                OperationType::Reconcile
+            ]
+        );
+    }
+
+    #[test]
+    fn a_failed_write_gives_up_the_turn_and_the_next_waits_unless_the_spec_changes() {
+        let now = Timestamp::now();
+        let mut shoot = shoot(json!({ "status": { "turn": { "state": "Held", "since": now } } }));
+        let status = after(
+            &mut shoot,
+            &Outcome::Failed(Problem::new(WRITE_FAILED, "quota\n".repeat(999))),
+            now,
+        );
+        assert_eq!(status.turn.unwrap().state, TurnState::Failed);
+        assert_eq!(status.last_errors[0].description.len(), LONGEST_MESSAGE);
+        assert!(Report::new(&shoot, now + SECOND).cooling_off().is_some());
+        assert!(
+            Report::new(&shoot, now + SECOND * 3)
+                .cooling_off()
+                .is_none()
+        );
+        shoot.metadata.generation = Some(2);
+        assert!(Report::new(&shoot, now + SECOND).cooling_off().is_none());
+    }
+}

@@ -1,0 +1,149 @@
+//! Shoots, used as their owners and a Seed's administrator would use them.
+
+mod crash;
+mod deletion;
+mod life;
+mod losses;
+mod remote_seed;
+
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use k8s_openapi::ByteString;
+use serde_json::{Value, json};
+use troupe_tests::kinds::{NAMESPACE, SECRET, SEED, SHOOT};
+use troupe_tests::{Cluster, Kind, Replica, eventually, eventually_within};
+
+const CLAIM: Kind = Kind::new("v1", "PersistentVolumeClaim");
+const POD: Kind = Kind::new("v1", "Pod");
+const SERVICE: Kind = Kind::new("v1", "Service");
+
+/// An operation starts up to four programs, one after another.
+const OPERATION: Duration = Duration::from_secs(400);
+/// Long enough for a Shoot to be checked twice.
+const TWO_CHECKS: Duration = Duration::from_secs(5);
+
+pub fn manager(garden: &Cluster) -> Replica {
+    garden
+        .manager()
+        .controllers("seed,shoot")
+        .flag("--shoot-check-interval=2s")
+}
+
+/// A Seed named `local`, with more of a spec.
+pub fn seed(mut spec: Value) -> Value {
+    spec["provider"] = json!({ "type": "local", "region": "local" });
+    SEED.object("local", json!({ "spec": spec }))
+}
+
+/// A Shoot that fits [`seed`], with more of a spec.
+pub fn shoot(name: &str, mut spec: Value) -> Value {
+    spec["provider"] = json!({ "type": "local" });
+    spec["region"] = json!("local");
+    SHOOT.object(name, json!({ "spec": spec }))
+}
+
+pub fn condition<'a>(shoot: &'a Value, type_: &str) -> &'a Value {
+    let mut conditions = shoot["status"]["conditions"]
+        .as_array()
+        .into_iter()
+        .flatten();
+    conditions
+        .find(|condition| condition["type"] == type_)
+        .unwrap_or(&Value::Null)
+}
+
+/// Waits until `Ready` has this reason for the newest spec: `Running`, `Hibernated` or an error's.
+pub async fn reaches(garden: &Cluster, name: &str, reason: &str) -> Value {
+    eventually_within(
+        OPERATION,
+        &format!("Shoot {name} to be {reason}"),
+        async || {
+            let shoot = garden
+                .try_get(SHOOT, name)
+                .await?
+                .context("no such Shoot")?;
+            let is_current =
+                shoot["status"]["observedGeneration"] == shoot["metadata"]["generation"];
+            ensure!(
+                is_current && condition(&shoot, "Ready")["reason"] == reason,
+                "{:#}",
+                shoot["status"]
+            );
+            Ok(shoot)
+        },
+    )
+    .await
+}
+
+pub async fn kubeconfig(garden: &Cluster, name: &str) -> String {
+    file(
+        &garden
+            .wait_for(SECRET, &format!("{name}.kubeconfig"), |_| true)
+            .await,
+        "kubeconfig",
+    )
+}
+
+fn file(secret: &Value, name: &str) -> String {
+    let bytes: ByteString = serde_json::from_value(secret["data"][name].clone()).expect("the file");
+    String::from_utf8(bytes.0).expect("text")
+}
+
+fn text(value: &Value) -> &str {
+    value.as_str().expect("a string")
+}
+
+fn address(shoot: &Value) -> &str {
+    text(&shoot["status"]["advertisedAddresses"][0]["url"])
+}
+
+/// The Seed, in the namespace of a Shoot's control plane.
+fn home(seed: &Cluster, shoot: &Value) -> Cluster {
+    seed.in_namespace(text(&shoot["status"]["technicalID"]))
+}
+
+async fn hibernate(garden: &Cluster, name: &str, enabled: bool) -> Value {
+    garden
+        .patch(
+            SHOOT,
+            name,
+            json!({ "spec": { "hibernation": { "enabled": enabled } } }),
+        )
+        .await;
+    reaches(garden, name, if enabled { "Hibernated" } else { "Running" }).await
+}
+
+async fn annotate(cluster: &Cluster, kind: Kind<'_>, name: &str, key: &str, value: &Value) {
+    cluster
+        .patch(
+            kind,
+            name,
+            json!({ "metadata": { "annotations": { key: value } } }),
+        )
+        .await;
+}
+
+/// Deletes a Shoot, and checks that its namespace on the Seed went before it did.
+async fn delete(garden: &Cluster, name: &str, home: &Cluster) {
+    garden.delete(SHOOT, name).await;
+    garden.wait_until_gone(SHOOT, name).await;
+    assert_eq!(home.get(NAMESPACE, home.namespace()).await, None);
+}
+
+/// The text of the Secret that [`remember`] stores, which takes the encryption key to read back.
+const MEMORY: &str = "something to remember";
+
+async fn remember(inside: &Cluster, name: &str) {
+    inside
+        .create(SECRET.object(name, json!({ "stringData": { "text": MEMORY } })))
+        .await;
+}
+
+async fn recalls(inside: &Cluster, name: &str) -> bool {
+    let secret = eventually("the Shoot to answer", async || {
+        Ok(inside.try_get(SECRET, name).await?)
+    })
+    .await;
+    secret.is_some_and(|secret| file(&secret, "text") == MEMORY)
+}
