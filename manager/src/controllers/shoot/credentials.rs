@@ -154,7 +154,7 @@ impl Bundle {
         now: Timestamp,
     ) -> bool {
         annotation(live, SOURCE) == Some(&self.source(roots))
-            && home.owns(live)
+            && (!self.names_its_shoot() || home.owns(live))
             && is_fresh(live, now)
     }
 
@@ -170,8 +170,15 @@ impl Bundle {
         }
         let mut secret = secret(self.id.clone(), &files, now + CERTIFICATE_LIFETIME / 5 * 4);
         secret.body["metadata"]["annotations"][SOURCE] = json!(self.source(roots));
-        secret.body["metadata"]["labels"][Shoot::UID] = json!(home.uid);
+        if self.names_its_shoot() {
+            secret.body["metadata"]["labels"][Shoot::UID] = json!(home.uid);
+        }
         Ok(secret)
+    }
+
+    /// Only the Secret that others look up. On a mounted one, adoption would restart its program.
+    fn names_its_shoot(&self) -> bool {
+        self.id.name == Shoot::ACCESS_SECRET
     }
 
     fn source(&self, roots: &Roots) -> String {

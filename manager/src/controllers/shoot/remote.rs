@@ -252,7 +252,7 @@ impl Remote {
             .await
             .map_err(|error| match error {
                 kube::Error::Api(status) => {
-                    failure(method, path, Some(status.code), status.message)
+                    failure(method, path, Some(status.code), complaint(&status.message))
                 }
                 other => failure(method, path, None, root_cause(&other)),
             })
@@ -308,6 +308,12 @@ fn failure(method: Method, path: &str, code: Option<u16>, cause: String) -> Remo
         code,
         cause,
     }
+}
+
+/// Without the dozens of lines in which `/readyz` lists the checks that passed.
+fn complaint(message: &str) -> String {
+    let lines = message.lines().filter(|line| !line.starts_with("[+]"));
+    lines.collect::<Vec<_>>().join("; ")
 }
 
 fn root_cause(error: &(dyn Error + 'static)) -> String {

@@ -88,7 +88,7 @@ async fn a_shoot_keeps_its_data_through_crashes_hibernation_and_an_upgrade() {
             .to_string()
             .contains("exited with status")
     };
-    garden.wait_for(SHOOT, "dev", explains).await;
+    awaits(&garden, SHOOT, "dev", explains).await;
     assert!(
         recalls(&inside, "first").await,
         "the old API server goes on serving"
@@ -192,11 +192,10 @@ async fn kill_every_process(garden: &Cluster, home: &Cluster) {
     };
     // Frozen first, so that they cannot be back before the manager looks.
     signal(Signal::Stop);
-    let failing = garden
-        .wait_for(SHOOT, "dev", |shoot| {
-            condition(shoot, "APIServerAvailable")["status"] == "False"
-        })
-        .await;
+    let failing = awaits(garden, SHOOT, "dev", |shoot| {
+        condition(shoot, "APIServerAvailable")["status"] == "False"
+    })
+    .await;
     assert_eq!(failing["status"]["lastOperation"]["state"], "Error");
     assert_eq!(condition(&failing, "Ready")["status"], "False");
     signal(Signal::Kill);
@@ -212,7 +211,7 @@ async fn drift_is_repaired(home: &Cluster, inside: &Cluster) {
         policy["spec"]["egress"].is_null()
     })
     .await;
-    home.wait_for(DEPLOYMENT, "kube-scheduler", |scheduler| {
+    awaits(home, DEPLOYMENT, "kube-scheduler", |scheduler| {
         scheduler["status"]["readyReplicas"] == 1
     })
     .await;

@@ -46,7 +46,7 @@ async fn lost_keys_and_data_are_reported_until_they_are_restored_or_given_up() {
             .contains("lost its data")
     };
     assert_eq!(
-        garden.wait_for(SHOOT, "dev", explains).await["status"]["lastOperation"]["state"],
+        awaits(&garden, SHOOT, "dev", explains).await["status"]["lastOperation"]["state"],
         "Error"
     );
 

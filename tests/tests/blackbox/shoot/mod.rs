@@ -76,6 +76,24 @@ pub async fn reaches(garden: &Cluster, name: &str, reason: &str) -> Value {
     .await
 }
 
+/// [`Cluster::wait_for`], for what takes a program's start.
+async fn awaits(
+    cluster: &Cluster,
+    kind: Kind<'_>,
+    name: &str,
+    test: impl Fn(&Value) -> bool,
+) -> Value {
+    eventually_within(OPERATION, &format!("{} {name}", kind.name), async || {
+        let object = cluster
+            .try_get(kind, name)
+            .await?
+            .context("it does not exist")?;
+        ensure!(test(&object), "{object:#}");
+        Ok(object)
+    })
+    .await
+}
+
 pub async fn kubeconfig(garden: &Cluster, name: &str) -> String {
     file(
         &garden

@@ -103,7 +103,7 @@ async fn shoots_on_another_cluster_are_kept_apart_and_outlast_its_absence() {
         "https://{}:6443",
         text(&service["status"]["loadBalancer"]["ingress"][0]["ip"])
     );
-    garden.wait_for(SHOOT, "a", |a| address(a) == moved).await;
+    awaits(&garden, SHOOT, "a", |a| address(a) == moved).await;
     reaches(&garden, "a", "Running").await;
     let admin = kubeconfig(&garden, "a").await;
     assert!(admin.contains(&moved));
@@ -112,17 +112,17 @@ async fn shoots_on_another_cluster_are_kept_apart_and_outlast_its_absence() {
     // With the Seed away, one Shoot is deleted by force and the other waits.
     host.sandbox().api_server().stop().await;
     for type_ in ["Ready", "APIServerAvailable", "ControlPlaneHealthy"] {
-        garden
-            .wait_for(SHOOT, "a", |a| condition(a, type_)["status"] == "Unknown")
-            .await;
+        awaits(&garden, SHOOT, "a", |a| {
+            condition(a, type_)["status"] == "Unknown"
+        })
+        .await;
     }
     garden.delete(SHOOT, "a").await;
     garden.delete(SHOOT, "b").await;
-    garden
-        .wait_for(SHOOT, "a", |a| {
-            a["status"]["lastOperation"]["type"] == "Delete"
-        })
-        .await;
+    awaits(&garden, SHOOT, "a", |a| {
+        a["status"]["lastOperation"]["type"] == "Delete"
+    })
+    .await;
     annotate(
         &garden,
         SHOOT,
