@@ -5,12 +5,13 @@ use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
 use anyhow::ensure;
+use k8s_openapi::api::core::v1::Node;
 use kube::api::{ApiResource, DynamicObject, PostParams};
 use kube::config::Kubeconfig;
 use kube::{Api, Client, Config};
 use rustix::process::{Pid, Signal, kill_process};
-use troupe_manager::api::{NodePool, YurtAppDaemon};
-use troupe_tests::{binary, eventually};
+use troupe_manager::api::{NodePool, Seed, YurtAppDaemon};
+use troupe_tests::{binary, eventually, has_local_node};
 
 const STAYS_UP: &str = "Press Ctrl-C to stop";
 
@@ -119,6 +120,7 @@ async fn the_tour_passes_and_passes_again_in_a_kept_folder() {
     ] {
         assert!(output.contains(told), "no {told:?} in:\n{output}");
     }
+    assert_eq!(output.contains("and the Seed has not"), has_local_node());
     let client = admin(&dir).await;
     assert_eq!(
         names(&client, &ApiResource::erase::<YurtAppDaemon>(&())).await,
@@ -147,6 +149,13 @@ async fn an_empty_demo_outlives_no_sigkill_and_keeps_what_the_user_made() {
     );
     assert!(
         names(&client, &ApiResource::erase::<YurtAppDaemon>(&()))
+            .await
+            .is_empty()
+    );
+    let nodes = names(&client, &ApiResource::erase::<Node>(&())).await;
+    assert_eq!(nodes == ["local"], has_local_node());
+    assert!(
+        names(&client, &ApiResource::erase::<Seed>(&()))
             .await
             .is_empty()
     );

@@ -15,7 +15,15 @@ pub(super) struct Cluster(kube::Client);
 
 impl Cluster {
     pub async fn connect(kubeconfig: &Path) -> Result<Self> {
-        let file = Kubeconfig::read_from(kubeconfig)?;
+        Self::with(Kubeconfig::read_from(kubeconfig)?).await
+    }
+
+    /// With the text of a kubeconfig.
+    pub async fn log_in(kubeconfig: &str) -> Result<Self> {
+        Self::with(Kubeconfig::from_yaml(kubeconfig)?).await
+    }
+
+    async fn with(file: Kubeconfig) -> Result<Self> {
         let mut config =
             kube::Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await?;
         config.proxy_url = None;
@@ -124,6 +132,10 @@ pub(super) fn items(value: &Value) -> &[Value] {
 }
 
 pub(super) fn is_established(crd: &Value) -> bool {
-    let mut conditions = items(&crd["status"]["conditions"]).iter();
-    conditions.any(|condition| condition["type"] == "Established" && condition["status"] == "True")
+    is_true(crd, "Established")
+}
+
+pub(super) fn is_true(object: &Value, type_: &str) -> bool {
+    let mut conditions = items(&object["status"]["conditions"]).iter();
+    conditions.any(|condition| condition["type"] == type_ && condition["status"] == "True")
 }

@@ -8,6 +8,7 @@ mod policy;
 mod props;
 mod replica;
 mod resilience;
+mod shoot;
 mod stage;
 mod stunt;
 
@@ -37,7 +38,7 @@ pub(crate) fn command() -> Command {
                 .help("Keep the cluster's state here, with the admin's DIR/kubeconfig. Without it: a temporary folder"),
         )
         .arg(switch("once").help("Exit after the tour, with status 1 if a step failed"))
-        .arg(switch("empty").help("Skip the tour, and create no pool or daemon"))
+        .arg(switch("empty").help("Skip the tour, and create no pool, daemon, Seed or Shoot"))
 }
 
 pub(crate) fn run(flags: &ArgMatches) -> ExitCode {
@@ -117,7 +118,9 @@ async fn tour(stage: &mut Stage) -> Result<()> {
     narrator::step(7, "The leader hands over");
     resilience::hand_over(stage).await?;
     narrator::step(8, "Traces and the status page say why");
-    observing::explain(stage).await
+    observing::explain(stage).await?;
+    narrator::step(9, "A Shoot becomes a cluster of its own");
+    shoot::create_and_use(&stage.cluster).await
 }
 
 /// How the demo starts its replicas: `troupe run`, with the controller that crashes.

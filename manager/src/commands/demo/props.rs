@@ -17,9 +17,14 @@ pub(super) const DAEMONS: &str =
     "/apis/apps.openyurt.io/v1alpha1/namespaces/default/yurtappdaemons";
 pub(super) const DEPLOYMENTS: &str = "/apis/apps/v1/namespaces/default/deployments";
 pub(super) const CONFIG_MAPS: &str = "/api/v1/namespaces/default/configmaps";
+pub(super) const SECRETS: &str = "/api/v1/namespaces/default/secrets";
+pub(super) const SEEDS: &str = "/apis/core.troupe.dev/v1alpha1/seeds";
+pub(super) const SHOOTS: &str = "/apis/core.troupe.dev/v1alpha1/namespaces/default/shoots";
 const REVISIONS: &str = "/apis/apps/v1/namespaces/default/controllerrevisions";
 
 pub(super) const DAEMON: &str = "hello";
+pub(super) const SEED: &str = "tour";
+pub(super) const SHOOT: &str = "sapling";
 
 pub(super) fn marked(collection: &str) -> String {
     format!("{collection}?labelSelector={MARK}")
@@ -57,6 +62,17 @@ pub(super) fn pool(name: &str, spec: Value) -> Value {
 
 pub(super) fn node(name: &str, pool: &str) -> Value {
     json!({"metadata": {"name": name, "labels": {MARK: "", keys::DESIRED_NODE_POOL: pool}}})
+}
+
+/// In a region of its own, so that it attracts none of the user's Shoots.
+pub(super) fn seed() -> Value {
+    let spec = json!({"provider": {"type": "local", "region": SEED}});
+    json!({"apiVersion": "core.troupe.dev/v1alpha1", "kind": "Seed", "metadata": metadata(SEED), "spec": spec})
+}
+
+pub(super) fn shoot() -> Value {
+    let spec = json!({"provider": {"type": "local"}, "region": SEED});
+    json!({"apiVersion": "core.troupe.dev/v1alpha1", "kind": "Shoot", "metadata": metadata(SHOOT), "spec": spec})
 }
 
 pub(super) fn daemon() -> Value {

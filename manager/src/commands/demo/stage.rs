@@ -5,14 +5,14 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, ensure};
 use kube::CustomResourceExt;
-use troupe_sandbox::{Jaeger, Process, Sandbox};
+use troupe_sandbox::{Jaeger, Node, Sandbox};
 
 use super::cluster::{Cluster, is_established, observe, text};
-use super::narrator::{heading, quoted, saw_after, say, suggest};
-use super::props::{self, CRDS, DAEMON};
+use super::narrator::{heading, quoted, saw, saw_after, say, suggest};
+use super::props::{self, CRDS, DAEMON, SHOOT};
 use super::replica::{LEASE, Replica};
 use super::{REPLICA_COMMAND, observing, policy};
-use crate::api::{NodePool, YurtAppDaemon, YurtAppOverrider};
+use crate::api::{NodePool, Seed, Shoot, YurtAppDaemon, YurtAppOverrider};
 
 const LOG_LINES_SHOWN: usize = 8;
 
@@ -21,7 +21,6 @@ pub(super) struct Stage {
     pub replicas: Vec<Replica>,
     pub cluster: Cluster,
     pub jaeger: Option<Jaeger>,
-    controller_manager: Option<Process>,
     sandbox: Sandbox,
     has_tour: bool,
 }
@@ -30,7 +29,10 @@ impl Stage {
     pub async fn set(dir: Option<&PathBuf>, has_tour: bool) -> Result<Self> {
         heading("Starting a Kubernetes control plane on loopback");
         let started = Instant::now();
-        let builder = Sandbox::builder();
+        let builder = match Node::unsupported() {
+            None => Sandbox::builder().node(),
+            Some(_) => Sandbox::builder().controllers(["garbagecollector", "namespace"]),
+        };
         let sandbox = match dir {
             Some(dir) => builder.dir(dir).start().await?,
             None => builder.start().await?,
@@ -40,8 +42,12 @@ impl Stage {
         let (version, url) = (text(&version["gitVersion"]), sandbox.api_server().url());
         saw_after(
             started.elapsed(),
-            &format!("etcd and kube-apiserver {version} are up at {url}"),
+            &format!("Kubernetes {version} is up at {url}"),
         );
+        match Node::unsupported() {
+            None => saw("a local node has registered, to run control planes as processes"),
+            Some(reason) => say(&format!("   There is no local node: {reason}.")),
+        }
 
         // An earlier run in this folder may have been killed. The folder's lock proves that its leader is gone.
         cluster.delete(LEASE).await?;
@@ -53,7 +59,6 @@ impl Stage {
             replicas: Vec::new(),
             cluster,
             jaeger: observing::start_jaeger().await,
-            controller_manager: None,
             sandbox,
             has_tour,
         };
@@ -61,15 +66,6 @@ impl Stage {
             .start_replicas()
             .await
             .map_err(|error| stage.explain(&error))?;
-
-        // Last, because the garbage collector would take 30 s to notice CRDs that came after it.
-        let started = Instant::now();
-        let flags = ["--controllers=garbagecollector,namespace"];
-        stage.controller_manager = Some(stage.sandbox.add_controller_manager(flags).await?);
-        saw_after(
-            started.elapsed(),
-            "kube-controller-manager is up, to collect garbage",
-        );
         Ok(stage)
     }
 
@@ -91,6 +87,8 @@ impl Stage {
         let leader = self.leader().await?;
         for name in [
             NodePool::crd_name(),
+            Seed::crd_name(),
+            Shoot::crd_name(),
             YurtAppDaemon::crd_name(),
             YurtAppOverrider::crd_name(),
         ] {
@@ -146,7 +144,10 @@ impl Stage {
             &format!("export KUBECONFIG={}", quoted(&self.sandbox.kubeconfig())),
             "",
         );
-        suggest("kubectl get nodepools,yurtappdaemons,deployments", "");
+        suggest(
+            "kubectl get nodepools,yurtappdaemons,deployments,seeds,shoots",
+            "",
+        );
         if self.has_tour {
             suggest(
                 &format!("kubectl describe yurtappdaemon {DAEMON}"),
@@ -157,6 +158,18 @@ impl Stage {
                 "they come back",
             );
             suggest("kubectl label node lisbon-1 region-", "so does the label");
+            if self.sandbox.node().is_some() {
+                let file = quoted(&self.sandbox.dir().join(format!("{SHOOT}.kubeconfig")));
+                let field = "-o go-template='{{.data.kubeconfig | base64decode}}'";
+                suggest(
+                    &format!("(umask 077; kubectl get secret {SHOOT}.kubeconfig {field} > {file})"),
+                    "",
+                );
+                suggest(
+                    &format!("kubectl --kubeconfig {file} get configmaps"),
+                    "inside the Shoot",
+                );
+            }
         } else {
             suggest(
                 "kubectl apply -f deploy/samples",
@@ -177,7 +190,7 @@ impl Stage {
                 "what Troupe would change",
             );
         }
-        say("\nThere is no kubelet, so no pod runs and no daemon becomes Ready.");
+        say("\nOnly the images of a control plane run here, so no daemon becomes Ready.");
         say(&format!(
             "Logs are in {}. Press Ctrl-C to stop.",
             quoted(&self.sandbox.dir().join("logs"))
