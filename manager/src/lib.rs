@@ -5,6 +5,13 @@ mod commands;
 mod controllers;
 mod seeds;
 
+/// What the benchmarks time directly. It is no part of the API.
+#[doc(hidden)]
+pub mod benchmarked {
+    pub use crate::controllers::shoot::gate::{Base, Gate, Request, Ticket};
+    pub use crate::controllers::shoot::placement::{Ledger, Strategy, choose};
+}
+
 const NAME: &str = "troupe";
 
 /// The `troupe` program: every controller and command.

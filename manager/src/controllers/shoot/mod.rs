@@ -7,12 +7,12 @@
 mod admission;
 mod blueprint;
 mod credentials;
-mod gate;
+pub(crate) mod gate;
 mod joining;
 mod manifests;
 mod object;
 mod pki;
-mod placement;
+pub(crate) mod placement;
 mod plan;
 mod remote;
 mod report;

@@ -3,6 +3,7 @@
 mod api;
 mod finalizers;
 mod health;
+mod placement;
 
 use kube::CustomResourceExt;
 use serde_json::{Value, json};
