@@ -1,12 +1,16 @@
 //! Views: the Rust types through which a controller reads a kind.
 
-use std::{any::TypeId, borrow::Cow, fmt, marker::PhantomData, sync::Arc};
+use std::{any::TypeId, borrow::Cow, collections::BTreeMap, fmt, marker::PhantomData, sync::Arc};
 
 use kube::{
     Resource,
     core::{NamespaceResourceScope, ObjectMeta},
 };
-use serde::{Deserialize, de::DeserializeOwned};
+use serde::{
+    Deserialize, Deserializer,
+    de::{self, DeserializeOwned, value::MapDeserializer},
+};
+use serde_json::value::RawValue;
 
 use crate::panics;
 
@@ -14,7 +18,12 @@ use crate::panics;
 ///
 /// A cache keeps only the fields that its view has, less `managedFields`, and an update that leaves
 /// the view equal (its `resourceVersion` aside) wakes nobody. Every type of `k8s-openapi` is a view.
-/// A slimmer one takes three lines:
+/// Its `Deserialize` and `PartialEq` run on the informers' thread, so they must be quick.
+///
+/// A change outside the view still makes a conditional write conflict, and no event follows it. So
+/// return a conflict as an error, to be retried.
+///
+/// A slim view takes three lines:
 ///
 /// ```
 /// use k8s_openapi::api::core::v1::{Node, NodeSpec};
@@ -74,7 +83,17 @@ impl Unreadable {
 /// Any object's metadata, and nothing else.
 #[derive(Deserialize)]
 pub(crate) struct Header {
+    #[serde(deserialize_with = "without_managed_fields")]
     pub(crate) metadata: ObjectMeta,
+}
+
+/// `managedFields` is as deep as the object, and a user can make that deeper than the decoder goes.
+fn without_managed_fields<'de, D: Deserializer<'de>>(metadata: D) -> Result<ObjectMeta, D::Error> {
+    let mut fields = BTreeMap::<String, Box<RawValue>>::deserialize(metadata)?;
+    fields.remove("managedFields");
+    let fields = fields.iter().map(|(name, value)| (name.as_str(), &**value));
+    ObjectMeta::deserialize(MapDeserializer::<_, serde_json::Error>::new(fields))
+        .map_err(de::Error::custom)
 }
 
 /// Decodes one object. The outer error means that not even its metadata could be read.
@@ -84,8 +103,7 @@ pub(crate) fn decode<T: DeserializeOwned>(json: &str) -> serde_json::Result<Resu
         Ok(Err(error)) => error.to_string(),
         Err(panic) => format!("decoding panicked: {panic}"),
     };
-    let Header { mut metadata } = serde_json::from_str(json)?;
-    metadata.managed_fields = None;
+    let Header { metadata } = serde_json::from_str(json)?;
     Ok(Err(Unreadable { metadata, reason }))
 }
 
@@ -94,6 +112,7 @@ pub(crate) fn decode<T: DeserializeOwned>(json: &str) -> serde_json::Result<Resu
 #[serde(bound = "")]
 pub struct Metadata<K> {
     /// The object's metadata.
+    #[serde(deserialize_with = "without_managed_fields")]
     pub metadata: ObjectMeta,
     #[serde(skip)]
     kind: PhantomData<fn() -> K>,

@@ -1,7 +1,7 @@
 //! The credentials for one cluster, which all actors share.
 //!
 //! With a copy for each, an exec plugin would run once for each, and the first OIDC refresh would void
-//! the others' refresh tokens. Refreshing runs on a thread without controllers, so that a blocked one
+//! the others' refresh tokens. Refreshing runs on a thread of its own, so that a blocked one
 //! never holds the credentials' lock.
 
 use std::{sync::Arc, time::Duration};
@@ -10,7 +10,10 @@ use futures::future::{BoxFuture, ready};
 use http::{HeaderMap, Request, Response, header::AUTHORIZATION};
 use kube::client::{Body, ConfigExt, middleware::AuthLayer};
 use parking_lot::Mutex;
-use tokio::{runtime::Handle, time::Instant};
+use tokio::{
+    runtime::Handle,
+    time::{Instant, timeout},
+};
 use tower::{BoxError, ServiceBuilder, ServiceExt};
 
 use super::token_file::TokenFile;
@@ -19,6 +22,8 @@ use super::token_file::TokenFile;
 const PASS_LIFE: Duration = Duration::from_secs(1);
 /// Credentials that the server refuses are loaded afresh, but no more often than this.
 const RELOAD_PAUSE: Duration = Duration::from_secs(1);
+/// kube would wait for ever for an exec plugin or an OIDC issuer, and every request with it.
+const REFRESH_LIMIT: Duration = Duration::from_secs(60);
 
 pub(crate) struct Keyring {
     pub(super) config: kube::Config,
@@ -56,7 +61,15 @@ impl Keyring {
     pub(super) async fn pass(self: &Arc<Self>) -> Result<Arc<Pass>, BoxError> {
         match self.valid_pass() {
             Some(pass) => Ok(pass),
-            None => self.runtime.spawn(self.clone().issue()).await?,
+            None => {
+                let keyring = self.clone();
+                let issued = self
+                    .runtime
+                    .spawn(async { timeout(REFRESH_LIMIT, keyring.issue()).await });
+                issued.await?.map_err(|_| {
+                    format!("the credentials were not refreshed within {REFRESH_LIMIT:?}")
+                })?
+            }
         }
     }
 

@@ -78,7 +78,6 @@ pub(crate) struct ControllerActor {
     synced: bool,
     stopping: bool,
     alarm: Option<(Instant, SpawnHandle)>,
-    outside_keys: Vec<SpawnHandle>,
 }
 
 impl ControllerActor {
@@ -92,7 +91,6 @@ impl ControllerActor {
             synced: false,
             stopping: false,
             alarm: None,
-            outside_keys: Vec::new(),
         }
     }
 
@@ -204,12 +202,9 @@ impl ControllerActor {
         }
     }
 
-    fn open_outside_keys(&mut self, ctx: &mut ActorCx) {
-        for replaced in self.outside_keys.drain(..) {
-            ctx.cancel_future(replaced);
-        }
+    fn open_outside_keys(&self, ctx: &mut ActorCx) {
         for open in self.instance.outside_keys.take() {
-            let stream = self.listen(open(), ctx, |actor, id| {
+            self.listen(open(), ctx, |actor, id| {
                 if actor.synced && actor.shift.is_some() {
                     actor
                         .mailbox
@@ -218,7 +213,6 @@ impl ControllerActor {
                         .add(id, Cause::Outside, Instant::now());
                 }
             });
-            self.outside_keys.push(stream);
         }
     }
 
@@ -228,14 +222,14 @@ impl ControllerActor {
         items: impl Stream<Item = T> + 'static,
         ctx: &mut ActorCx,
         hear: impl Fn(&mut Self, T) + 'static,
-    ) -> SpawnHandle {
+    ) {
         // A stream that is always ready must still let the workers run.
         let items = items.then(|item| tokio::task::coop::consume_budget().map(|()| item));
         let heard = ActorStreamExt::map(items.into_actor(self), move |item, actor, ctx| {
             hear(actor, item);
             actor.advance(ctx);
         });
-        ctx.spawn(heard.finish())
+        ctx.spawn(heard.finish());
     }
 
     /// The shift, unless the message that asks is left over from an earlier one.
@@ -303,9 +297,8 @@ impl Handler<Progress> for ControllerActor {
     fn handle(&mut self, progress: Progress, ctx: &mut ActorCx) {
         match progress {
             Progress::Panicked => {
-                // Reconciles that are under way keep the old controller until they finish.
+                // Reconciles that are under way keep the old controller until they finish, and its streams go on.
                 self.instance = self.post.set_up(&self.kept);
-                self.open_outside_keys(ctx);
             }
             Progress::WorkerFreed { term } => {
                 if let Some(shift) = self.shift_of(term) {

@@ -190,8 +190,9 @@ impl<C: Controller> Setup<C> {
 
     /// Reconciles each key that a stream yields: a timer, say, or another system's notifications.
     ///
-    /// `open` is called on the controller's thread. When the controller is rebuilt, the new stream
-    /// replaces the old one. Keys that come while it is not working are dropped, since it begins with all.
+    /// `open` is called on the controller's thread, once for each start of the actor. The stream goes on
+    /// when a reconcile panics, so whatever feeds it belongs in [`shared`](Self::shared). Keys that come
+    /// while the controller is not working are dropped, since it begins with all.
     pub fn keys_from<S>(&mut self, open: impl FnOnce() -> S + 'static)
     where
         S: Stream<Item = Key<C::Object>> + 'static,

@@ -295,6 +295,18 @@ fn a_cluster_that_hangs_holds_only_its_own_workers() {
 }
 
 #[test]
+fn a_panic_does_not_set_back_a_stream_of_outside_keys() {
+    with_scribe(Leadership::uncontested(), async |cache| {
+        put(cache, "alarm", "x");
+        sleep(SECOND * 90).await;
+        put(cache, "poison", "panic");
+        assert!(notes().await.contains(&"built".into()));
+        sleep(SECOND * 10).await;
+        assert_eq!(notes().await, ["alarm among alarm"]);
+    });
+}
+
+#[test]
 fn nothing_is_reconciled_while_a_cache_is_not_synced() {
     with_scribe(Leadership::uncontested(), async |cache| {
         cache.set_phase(None, Phase::Unsynced);

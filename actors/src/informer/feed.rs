@@ -3,6 +3,7 @@
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use http_body_util::BodyExt;
+use hyper::body::Incoming;
 use kube::core::Status;
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -155,9 +156,18 @@ impl Feed {
     async fn watch(&self, version: &mut String) -> Result<(), RequestError> {
         let (api, seconds) = (self.api(), fastrand::u32(WATCH_SECONDS));
         let length = Duration::from_secs(seconds.into());
+        let body = api
+            .watch(
+                self.namespace.as_deref(),
+                &self.cache.selector,
+                version,
+                seconds,
+            )
+            .await?;
+        // The server counts from about here, after any wait for the rate limit.
         let began = Instant::now();
-        match timeout(length + WATCH_GRACE, self.read_watch(version, seconds)).await {
-            Ok(Ok(())) if began.elapsed() + Duration::from_secs(1) < length => {
+        match timeout(length + WATCH_GRACE, self.read_watch(body, version)).await {
+            Ok(Ok(())) if began.elapsed() + WATCH_GRACE < length => {
                 Err(api.failure("watch", "", "the server ended it early"))
             }
             Ok(ended) => ended,
@@ -168,11 +178,12 @@ impl Feed {
         }
     }
 
-    async fn read_watch(&self, version: &mut String, seconds: u32) -> Result<(), RequestError> {
+    async fn read_watch(
+        &self,
+        mut body: Incoming,
+        version: &mut String,
+    ) -> Result<(), RequestError> {
         let (api, namespace) = (self.api(), self.namespace.as_deref());
-        let mut body = api
-            .watch(namespace, &self.cache.selector, version, seconds)
-            .await?;
         let mut unfinished = Vec::new();
         while let Some(frame) = body.frame().await {
             let frame = frame.map_err(|error| api.failure("watch", "", error))?;

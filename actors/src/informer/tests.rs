@@ -154,3 +154,22 @@ fn only_the_same_view_and_selector_share_a_cache() {
     caches.of::<Metadata<ConfigMap>>(Selector::default());
     assert_eq!(caches.all().len(), 3);
 }
+
+#[test]
+fn an_object_too_deep_to_decode_is_unreadable_and_fails_nothing_else() {
+    let deep = format!("{}1{}", r#"{"f:a":"#.repeat(500), "}".repeat(500));
+    let json =
+        format!(r#"{{"metadata":{{"name":"deep","managedFields":[{{"fieldsV1":{deep}}}]}}}}"#);
+    let rig = Rig::new(&[], false);
+    rig.cache.put(&json).unwrap();
+    assert_eq!(
+        (rig.events(), rig.keys(None)),
+        (vec!["unreadable".into()], vec!["deep".into()])
+    );
+    assert_eq!(
+        serde_json::from_str::<Metadata<ConfigMap>>(&json)
+            .unwrap()
+            .name_any(),
+        "deep"
+    );
+}

@@ -60,14 +60,11 @@ pub(super) fn run(cast: Cast) -> Result<(), Failure> {
             server: &cluster.server(),
         });
 
-        let mut layout = Layout {
-            inputs: inputs.clone(),
-            keyring: cluster.into_keyring(),
-            threads: Threads::default(),
-        };
-        let stages = layout
-            .stages(cast, lease)
-            .map_err(|error| Failure::other(format!("cannot start a thread: {error}")))?;
+        let no_thread = |error| Failure::other(format!("cannot start a thread: {error}"));
+        let mut layout = Layout::new(inputs.clone(), cluster)
+            .await
+            .map_err(no_thread)?;
+        let stages = layout.stages(cast, lease).map_err(no_thread)?;
         let supervisor = Supervisor::start(stages, monitor.clone());
         if let Some(socket) = metrics {
             let shared = monitor.clone();
@@ -141,6 +138,19 @@ struct Layout {
 }
 
 impl Layout {
+    /// Renewing the Lease takes credentials, so they are refreshed on a thread that does nothing else.
+    async fn new(inputs: Arc<Inputs>, cluster: Cluster) -> io::Result<Self> {
+        let (mut threads, (made, keyring)) = (Threads::default(), tokio::sync::oneshot::channel());
+        threads
+            .spawn("credentials")?
+            .spawn_fn(|| _ = made.send(cluster.into_keyring()));
+        Ok(Self {
+            inputs,
+            keyring: keyring.await.map_err(io::Error::other)?,
+            threads,
+        })
+    }
+
     /// In the order of starting. The elector stops first, so the fence is shut before anything else ends.
     fn stages(&mut self, cast: Cast, lease: Option<(Id, Election)>) -> io::Result<Vec<Vec<Child>>> {
         let (elector, leadership, allowance) = match lease {

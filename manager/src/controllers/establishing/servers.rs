@@ -1,6 +1,5 @@
 //! Questions to API servers: whether one has a CRD, and what time it is.
 
-use std::error::Error;
 use std::fmt::{self, Display};
 use std::time::Duration;
 
@@ -11,6 +10,7 @@ use kube::api::GetParams;
 use kube::client::Body;
 use kube::{Api, Client, ResourceExt};
 use tokio::time::timeout;
+use troupe_actors::Error;
 use troupe_actors::config::Value;
 
 use super::plan;
@@ -77,13 +77,9 @@ pub(super) async fn serves(server: Client, crd: &CrdView) -> Result<(), Doubt> {
         Ok(Ok(_)) => Err(Doubt::Behind),
         Ok(Err(kube::Error::Api(status))) if status.is_not_found() => Err(Doubt::Behind),
         Ok(Err(kube::Error::Api(status))) => Err(Doubt::Failed(status.message)),
-        Ok(Err(error)) => Err(Doubt::Failed(root_cause(&error).to_string())),
+        Ok(Err(error)) => Err(Doubt::Failed(Error::retry(error).to_string())),
         Err(_) => Err(Doubt::Silent),
     }
-}
-
-fn root_cause(error: &dyn Error) -> &dyn Error {
-    error.source().map_or(error, |source| root_cause(source))
 }
 
 /// The server's clock, cut to whole seconds. Even a refusal carries it.
