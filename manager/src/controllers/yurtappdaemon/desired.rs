@@ -161,7 +161,10 @@ impl<'a> Pool<'a> {
     ) -> Option<Self> {
         let read = pool.as_deref();
         let metadata = read.map_or_else(|bad| &bad.metadata, |pool| &pool.metadata);
-        if !selects(selector, metadata) {
+        if !read.map_or_else(
+            |_| selects(selector, metadata),
+            |pool| selects_pool(selector, pool),
+        ) {
             return None;
         }
         let name = metadata.name.as_deref()?;
@@ -204,6 +207,19 @@ pub fn workload_selector(daemon: &YurtAppDaemon) -> Result<Selector, String> {
 
 pub fn selects(selector: &Selector, object: &ObjectMeta) -> bool {
     selector.matches(object.labels.as_ref().unwrap_or(&Default::default()))
+}
+
+/// `nodepool` adds the type label only after a pool is created or replaced, which must not show as a change.
+pub fn selects_pool(selector: &Selector, pool: &NodePool) -> bool {
+    if pool.labels().contains_key(keys::POOL_TYPE) {
+        return selector.matches(pool.labels());
+    }
+    let mut labels = pool.labels().clone();
+    labels.insert(
+        keys::POOL_TYPE.into(),
+        pool.spec.type_or_default().to_lowercase(),
+    );
+    selector.matches(&labels)
 }
 
 pub fn taints(pool: &NodePool) -> Vec<Taint> {

@@ -13,11 +13,14 @@ const MAX_REVISION_STEM: usize = 223;
 /// `<daemon>-<pool>-<hash>`. The hash keeps `a-b` on `c` apart from `a` on `b-c`, and cut names from each other.
 pub fn workload(daemon: &str, pool: &str) -> String {
     let hash = Digest::of(&(daemon, pool)).to_string();
-    let room = MAX_WORKLOAD - "--12345".len();
+    // Where names are cut, the hash may be all that tells a thousand pools apart.
+    let is_cut = daemon.len() + pool.len() + "--12345".len() > MAX_WORKLOAD;
+    let hash = &hash[if is_cut { 6 } else { 11 }..];
+    let room = MAX_WORKLOAD - "--".len() - hash.len();
     let short_pool = cut(pool, room - daemon.len().min(room / 2));
     let short_daemon = cut(daemon, room - short_pool.len());
     // A StatefulSet's name becomes a host name, which has no dots.
-    format!("{short_daemon}-{short_pool}-{}", &hash[11..]).replace('.', "-")
+    format!("{short_daemon}-{short_pool}-{hash}").replace('.', "-")
 }
 
 /// What the names of a daemon's revisions have before their hash.

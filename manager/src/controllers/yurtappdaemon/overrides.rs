@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::json::{self, ANNOTATIONS, LABELS, POD_LABELS};
+use super::json::{self, ANNOTATIONS, LABELS, POD_ANNOTATIONS, POD_LABELS};
 use super::template::Kind;
 use crate::api::{Entry, Item, Patch, keys};
 
@@ -158,7 +158,10 @@ fn reserved(workload: &Value) -> [(&'static str, Value); 4] {
         ),
         (
             "the labels and annotations that Troupe sets",
-            pick(&[LABELS, ANNOTATIONS, POD_LABELS], &is_ours),
+            pick(
+                &[LABELS, ANNOTATIONS, POD_LABELS, POD_ANNOTATIONS],
+                &is_ours,
+            ),
         ),
         (
             "the labels that the selector uses",

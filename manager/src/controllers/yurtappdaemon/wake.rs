@@ -22,8 +22,8 @@ pub fn for_pool(event: &Event<NodePool>, daemons: &Daemons) -> Keys {
     }
     let concerned = daemons.list().into_iter().flatten().filter(|daemon| {
         selector::parse("", daemon.spec.nodepool_selector.as_ref()).is_ok_and(|selector| {
-            let [had, has] =
-                [old, new].map(|pool| pool.is_some_and(|pool| selects(&selector, &pool.metadata)));
+            let [had, has] = [old, new]
+                .map(|pool| pool.is_some_and(|pool| desired::selects_pool(&selector, pool)));
             had != has || (has && !same_taints)
         })
     });

@@ -45,7 +45,7 @@ impl Overriding {
         let last = last.filter(|name| !name.is_empty());
         let has_traces = observed.workloads.iter().any(|workload| {
             let stamped = workload.stamped.as_ref();
-            desired.owns(&workload.metadata) && stamped.is_some_and(|s| s.is_overridden)
+            desired.claims(&workload.metadata) && stamped.is_some_and(|s| s.is_overridden)
         });
         match (was_emptied, has_traces) {
             (true, true) => Self::Emptied(None),

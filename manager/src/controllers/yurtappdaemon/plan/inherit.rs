@@ -184,6 +184,8 @@ fn lacks_overrides(live: &Value, recipe: &Recipe) -> bool {
             | PatchOperation::Replace(ReplaceOperation { path, value }) => {
                 path.as_str().starts_with("/spec/template/")
                     && live.pointer(path.as_str()) != Some(value)
+                    // Any third value may be admission's version of the override.
+                    && live.pointer(path.as_str()) == bare.pointer(path.as_str())
             }
             _ => false,
         })

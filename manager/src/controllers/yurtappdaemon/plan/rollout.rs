@@ -39,6 +39,9 @@ pub fn decide(facts: &Facts, sites: &[Site]) -> Result<Vec<Verdict>, Stop> {
     let is_in_flight = |site: &Site| had_turn(site) && !is_done(site);
     let go = || Verdict::Go(Some(Turn::Rollout(rollout)));
     let mut free = limit.saturating_sub(sites.iter().filter(|site| is_in_flight(site)).count());
+    // Pools that had finished and then lost a replica count as in flight too, so these can outnumber the limit.
+    let is_underway = |site: &&Site| is_in_flight(site) && site.need != Need::Restart;
+    let mut places_to_keep = limit.saturating_sub(sites.iter().filter(is_underway).count());
 
     // A pool that the server refuses would take the free place for ever, so it goes to the back each time.
     let mut queue: Vec<_> = (0..sites.len())
@@ -56,7 +59,8 @@ pub fn decide(facts: &Facts, sites: &[Site]) -> Result<Vec<Verdict>, Stop> {
                 continue;
             }
             // It keeps its place, or each new bad image would take another site down.
-            Some(_) if is_in_flight(site) => {
+            Some(_) if is_in_flight(site) && places_to_keep > 0 => {
+                places_to_keep -= 1;
                 verdicts[i] = go();
                 continue;
             }

@@ -52,12 +52,15 @@ impl<'a> Site<'a> {
         let recipe = facts.recipe(pool);
         twins.sort_by_cached_key(|w| {
             (
+                !facts.desired.owns(&w.metadata),
                 Reverse(merit(facts, &recipe, w)),
                 &w.metadata.creation_timestamp,
                 w.name(),
             )
         });
         let workload = (!twins.is_empty()).then(|| twins.remove(0));
+        // An orphan beside the pool's workload may be anybody's.
+        twins.retain(|twin| facts.desired.owns(&twin.metadata));
         let blocks_the_name =
             |w: &&Workload| w.name() == names::workload(facts.desired.name(), pool.name);
 

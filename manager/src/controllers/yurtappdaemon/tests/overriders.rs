@@ -161,6 +161,18 @@ fn a_vanished_overrider_stops_every_change_to_an_existing_workload() {
 }
 
 #[test]
+fn a_recreated_daemon_waits_for_the_overrider_that_its_orphans_remember() {
+    let mut world = World::running(&["a"]);
+    world.override_with(json!([{"pools": ["a"], "items": [{"replicas": 3}]}]));
+    world.settle();
+    world.overriders.clear();
+    world.daemon["status"] = Value::Null;
+    world.workload("a")["metadata"]["ownerReferences"] = json!([]);
+    assert_eq!(world.settle(), NO_WRITES);
+    assert!(world.condition("Ready").starts_with("OverriderVanished"));
+}
+
+#[test]
 fn an_overrider_that_was_emptied_may_go_while_its_overrides_are_still_being_lifted() {
     let mut world = World::new(&["a", "b"]);
     world.override_with(json!([{"pools": ["*"], "items": [image_item("web:own")]}]));

@@ -68,6 +68,18 @@ fn one_bad_image_after_another_stays_at_the_first_site() {
 }
 
 #[test]
+fn finished_pools_that_lose_a_replica_do_not_widen_the_next_change() {
+    let mut world = staged("1");
+    roll(&mut world, "2");
+    finish(&mut world, "a");
+    assert_eq!(finish(&mut world, "b"), "2 2 2 1");
+    for pool in ["a", "b"] {
+        world.workload(pool)["status"]["availableReplicas"] = 1.into();
+    }
+    assert_eq!(roll(&mut world, "3"), "3 2 2 1");
+}
+
+#[test]
 fn a_pool_that_was_down_at_its_turn_blocks_neither_the_rest_nor_the_mark() {
     let mut world = staged("1");
     world.workload("b")["status"]["availableReplicas"] = 0.into();

@@ -163,6 +163,28 @@ fn what_is_not_the_daemons_is_not_touched() {
 }
 
 #[test]
+fn an_orphan_beside_the_pools_own_workload_is_not_a_twin() {
+    let mut world = World::running(&["a"]);
+    let mut orphan = world.workloads[0].clone();
+    json_patch::merge(
+        &mut orphan,
+        &json!({"metadata": {"name": "copy", "uid": "copy", "ownerReferences": null}}),
+    );
+    world.workloads.insert(0, orphan);
+    assert_eq!(world.settle(), NO_WRITES);
+}
+
+#[test]
+fn a_pool_without_its_type_label_is_selected_by_its_type() {
+    let mut world = World::running(&["a"]);
+    world.daemon["spec"]["nodepoolSelector"] = json!({"matchLabels": {keys::POOL_TYPE: "edge"}});
+    world.pools[0]["metadata"]["labels"] = json!({});
+    assert_eq!(world.settle(), NO_WRITES);
+    world.pools[0]["spec"]["type"] = "Cloud".into();
+    assert_eq!(world.settle(), ["delete a"]);
+}
+
+#[test]
 fn a_workload_that_is_being_deleted_is_waited_for() {
     let mut world = World::running(&["a"]);
     world.workload("a")["metadata"]["deletionTimestamp"] = "2026-01-01T00:00:00Z".into();
