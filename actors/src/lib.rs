@@ -69,7 +69,7 @@ pub use self::{
     client::{ConnectError, Fenced, RequestError, connect},
     controller::{
         Context, Controller, Editor, Error, Index, Next, PAUSED_ANNOTATION, RawClient, Reader,
-        Recorder, Setup, StatusWriter, Waker, Writer, is_paused,
+        Recorder, Setup, StatusWriter, TermId, Waker, Writer, is_paused,
     },
     crd::{Crd, CrdBuilder},
     informer::{Event, Selector},

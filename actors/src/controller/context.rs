@@ -39,6 +39,11 @@ enum Awaited {
     Deleted(Uid),
 }
 
+/// Tells one term as leader from another of the same process. It is no fencing token: it means nothing
+/// to any other process.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct TermId(u64);
+
 /// One reconcile's leave to act. Everything that is done through it is behind the fence, and stops
 /// working for good when this replica's term as leader ends.
 pub struct Context {
@@ -55,10 +60,10 @@ impl Context {
         self.clients.transport.term().check()
     }
 
-    /// A number that is different in each of this process's terms as leader. What a controller has
-    /// remembered from another term may have been overtaken by another replica's work.
-    pub fn term(&self) -> u64 {
-        self.clients.transport.term().number()
+    /// Which of this process's terms as leader this is. What a controller has remembered from another
+    /// term may have been overtaken by another replica's work.
+    pub fn term(&self) -> TermId {
+        TermId(self.clients.transport.term().number())
     }
 
     /// Says what this key is waiting for. The status page shows it until the key's next run.

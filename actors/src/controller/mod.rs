@@ -20,7 +20,7 @@ use kube::core::ObjectMeta;
 use troupe_config::AnySetting;
 
 pub use self::{
-    context::Context,
+    context::{Context, TermId},
     handles::{Editor, Index, RawClient, Reader, Recorder, StatusWriter, Waker, Writer},
     outcome::{Error, Next},
     setup::Setup,

@@ -3,6 +3,7 @@
 use std::time::Instant;
 
 use kube::ResourceExt;
+use troupe_actors::TermId;
 use troupe_actors::{Key, is_paused};
 
 use crate::api::{Seed, Shoot, Turn, TurnState};
@@ -13,16 +14,16 @@ use crate::seeds::key_of;
 #[derive(Default)]
 pub(super) struct Books {
     /// The term that they were opened in.
-    pub term: Option<u64>,
+    pub term: Option<TermId>,
     pub ledger: Ledger,
     pub gate: Gate,
 }
 
 impl Books {
     /// The books as the API server has them.
-    pub fn open(term: u64, seeds: &[Seed], shoots: &[Shoot], now: Instant) -> Self {
+    pub fn open(seeds: &[Seed], shoots: &[Shoot], now: Instant) -> Self {
         let mut books = Self {
-            term: Some(term),
+            term: None,
             ..Self::default()
         };
         seeds
@@ -127,7 +128,6 @@ mod tests {
             {"metadata": {"name": "hosted"}, "spec": {"shootRef": {"namespace": "n", "name": "host"}}},
         ]);
         Books::open(
-            1,
             &from_value::<Vec<Seed>>(seeds).unwrap(),
             shoots,
             Instant::now(),

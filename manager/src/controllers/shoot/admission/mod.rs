@@ -232,8 +232,10 @@ impl Admission {
                 .into_iter()
                 .flatten()
                 .collect();
-            self.desk
-                .with(|books| *books = Books::open(cx.term(), &seeds, &shoots, Instant::now()));
+            self.desk.with(|books| {
+                *books = Books::open(&seeds, &shoots, Instant::now());
+                books.term = Some(cx.term());
+            });
         }
         Ok(())
     }
