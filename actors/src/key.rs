@@ -24,10 +24,7 @@ impl Id {
     }
 
     pub(crate) fn of(meta: &ObjectMeta) -> Self {
-        Self::new(
-            meta.namespace.as_deref(),
-            meta.name.as_deref().unwrap_or_default(),
-        )
+        Self::new(meta.namespace.as_deref(), meta.name.as_deref().unwrap_or_default())
     }
 
     pub(crate) fn namespace(&self) -> Option<&str> {
@@ -71,10 +68,7 @@ impl<K: View> Key<K> {
 
 impl<K> Key<K> {
     pub(crate) fn from_id(id: Id) -> Self {
-        Self {
-            id,
-            kind: PhantomData,
-        }
+        Self { id, kind: PhantomData }
     }
 
     /// The object's namespace, if its kind has them.
@@ -142,19 +136,13 @@ mod tests {
 
     #[test]
     fn a_key_reads_as_kubectl_writes_it() {
-        assert_eq!(
-            Key::<ConfigMap>::new(Some("shop"), "web").to_string(),
-            "shop/web"
-        );
+        assert_eq!(Key::<ConfigMap>::new(Some("shop"), "web").to_string(), "shop/web");
         assert_eq!(Key::<Node>::new(None, "edge-1").to_string(), "edge-1");
     }
 
     #[test]
     fn a_cluster_scoped_kind_ignores_the_namespace() {
-        assert_eq!(
-            Key::<Node>::new(Some("shop"), "edge-1"),
-            Key::new(None, "edge-1")
-        );
+        assert_eq!(Key::<Node>::new(Some("shop"), "edge-1"), Key::new(None, "edge-1"));
     }
 
     #[test]

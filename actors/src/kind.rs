@@ -19,11 +19,7 @@ impl Kind {
     pub(crate) fn of<K: View>() -> Self {
         let (group, plural) = (K::group(&()), K::plural(&()));
         Self {
-            resource: if group.is_empty() {
-                plural.to_string()
-            } else {
-                format!("{plural}.{group}")
-            },
+            resource: if group.is_empty() { plural.to_string() } else { format!("{plural}.{group}") },
             group: group.into(),
             api_version: K::api_version(&()).into(),
             name: K::kind(&()).into(),

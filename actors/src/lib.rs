@@ -68,8 +68,8 @@ pub use troupe_config as config;
 pub use self::{
     client::{ConnectError, Fenced, RequestError, connect},
     controller::{
-        Context, Controller, Editor, Error, Index, Next, PAUSED_ANNOTATION, RawClient, Reader,
-        Recorder, Setup, StatusWriter, TermId, Waker, Writer, is_paused,
+        Context, Controller, Editor, Error, Index, Next, PAUSED_ANNOTATION, RawClient, Reader, Recorder, Setup,
+        StatusWriter, TermId, Waker, Writer, is_paused,
     },
     crd::{Crd, CrdBuilder},
     informer::{Event, Selector},

@@ -14,17 +14,11 @@ pub(crate) fn catch<T>(work: impl FnOnce() -> T) -> Result<T, String> {
 }
 
 pub(crate) async fn catch_async<T>(work: impl Future<Output = T>) -> Result<T, String> {
-    AssertUnwindSafe(work)
-        .catch_unwind()
-        .await
-        .map_err(|payload| message(&*payload))
+    AssertUnwindSafe(work).catch_unwind().await.map_err(|payload| message(&*payload))
 }
 
 fn message(payload: &dyn Any) -> String {
     let literal = payload.downcast_ref::<&str>().copied();
     let formatted = || payload.downcast_ref::<String>().map(String::as_str);
-    literal
-        .or_else(formatted)
-        .unwrap_or("a panic without a message")
-        .to_owned()
+    literal.or_else(formatted).unwrap_or("a panic without a message").to_owned()
 }

@@ -17,11 +17,7 @@ pub struct Rule {
 impl Rule {
     /// `group` is empty for the core API. `resource` is a plural, or `plural/subresource`.
     pub fn new(group: &str, resource: &str, verbs: &[&str]) -> Self {
-        Self {
-            group: group.into(),
-            resource: resource.into(),
-            verbs: verbs.iter().map(|&verb| verb.into()).collect(),
-        }
+        Self { group: group.into(), resource: resource.into(), verbs: verbs.iter().map(|&verb| verb.into()).collect() }
     }
 
     pub(crate) fn on(kind: &Kind, verbs: &[&str]) -> Self {
@@ -29,23 +25,14 @@ impl Rule {
     }
 
     pub(crate) fn on_subresource(kind: &Kind, subresource: &str, verbs: &[&str]) -> Self {
-        Self::new(
-            &kind.group,
-            &format!("{}/{subresource}", kind.plural),
-            verbs,
-        )
+        Self::new(&kind.group, &format!("{}/{subresource}", kind.plural), verbs)
     }
 }
 
 /// One policy rule for each resource, in a stable order.
 pub(crate) fn merge<'a>(rules: impl IntoIterator<Item = &'a Rule>) -> Vec<PolicyRule> {
     let mut merged = BTreeMap::<_, BTreeSet<_>>::new();
-    for Rule {
-        group,
-        resource,
-        verbs,
-    } in rules
-    {
+    for Rule { group, resource, verbs } in rules {
         merged.entry((group, resource)).or_default().extend(verbs);
     }
     merged

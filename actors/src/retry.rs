@@ -20,19 +20,12 @@ impl Backoff {
             .with_max_interval(longest)
             .with_max_elapsed_time(None)
             .build();
-        Self {
-            delays,
-            first,
-            longest,
-        }
+        Self { delays, first, longest }
     }
 
     pub(crate) fn next(&mut self) -> Duration {
         // The crate adds its jitter after its cap.
-        self.delays
-            .next_backoff()
-            .unwrap_or(self.longest)
-            .clamp(self.first, self.longest)
+        self.delays.next_backoff().unwrap_or(self.longest).clamp(self.first, self.longest)
     }
 
     pub(crate) fn reset(&mut self) {
@@ -54,10 +47,7 @@ mod tests {
             let ideal = (FIRST * 2u32.pow(attempt.min(20))).min(LONGEST);
             let delay = backoff.next();
             let allowed = ideal.mul_f64(0.79).max(FIRST)..=ideal.mul_f64(1.21).min(LONGEST);
-            assert!(
-                allowed.contains(&delay),
-                "attempt {attempt} waits {delay:?}"
-            );
+            assert!(allowed.contains(&delay), "attempt {attempt} waits {delay:?}");
         }
     }
 

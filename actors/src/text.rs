@@ -38,11 +38,9 @@ pub(crate) fn explain(error: &(dyn Error + 'static)) -> String {
 /// kube would quote the plugin's output, which may hold a token.
 fn plugin_failure(error: &AuthError) -> Option<String> {
     let problem = match error {
-        AuthError::AuthExecRun { out, .. } => format!(
-            "failed ({}) {}",
-            out.status,
-            String::from_utf8_lossy(&out.stderr)
-        ),
+        AuthError::AuthExecRun { out, .. } => {
+            format!("failed ({}) {}", out.status, String::from_utf8_lossy(&out.stderr))
+        }
         AuthError::AuthExecParse(_) => "printed no valid ExecCredential".into(),
         _ => return None,
     };

@@ -43,12 +43,7 @@ pub trait View:
 }
 
 impl<K> View for K where
-    K: Resource<DynamicType = (), Scope: 'static>
-        + DeserializeOwned
-        + PartialEq
-        + Send
-        + Sync
-        + 'static
+    K: Resource<DynamicType = (), Scope: 'static> + DeserializeOwned + PartialEq + Send + Sync + 'static
 {
 }
 
@@ -73,10 +68,7 @@ pub struct Unreadable {
 impl Unreadable {
     /// An object with this metadata that could not be read for this reason.
     pub fn new(metadata: ObjectMeta, reason: impl Into<String>) -> Self {
-        Self {
-            metadata,
-            reason: reason.into(),
-        }
+        Self { metadata, reason: reason.into() }
     }
 }
 
@@ -92,8 +84,7 @@ fn without_managed_fields<'de, D: Deserializer<'de>>(metadata: D) -> Result<Obje
     let mut fields = BTreeMap::<String, Box<RawValue>>::deserialize(metadata)?;
     fields.remove("managedFields");
     let fields = fields.iter().map(|(name, value)| (name.as_str(), &**value));
-    ObjectMeta::deserialize(MapDeserializer::<_, serde_json::Error>::new(fields))
-        .map_err(de::Error::custom)
+    ObjectMeta::deserialize(MapDeserializer::<_, serde_json::Error>::new(fields)).map_err(de::Error::custom)
 }
 
 /// Decodes one object. The outer error means that not even its metadata could be read.

@@ -88,24 +88,12 @@ mod tests {
         for text in ["0", ":8080", ":0", "127.0.0.1:0", "[::1]:8080", "0.0.0.0:1"] {
             assert_eq!(Address::parse(text).unwrap().to_string(), text);
         }
-        assert_eq!(
-            Address::parse("localhost:80"),
-            Address::parse("127.0.0.1:80")
-        );
+        assert_eq!(Address::parse("localhost:80"), Address::parse("127.0.0.1:80"));
     }
 
     #[test]
     fn a_bare_port_or_host_is_refused() {
-        for text in [
-            "",
-            "8080",
-            ":",
-            ":65536",
-            ":-1",
-            "127.0.0.1",
-            "::1:80",
-            "host:80",
-        ] {
+        for text in ["", "8080", ":", ":65536", ":-1", "127.0.0.1", "::1:80", "host:80"] {
             assert!(Address::parse(text).is_err(), "{text}");
         }
     }
@@ -113,11 +101,7 @@ mod tests {
     #[test]
     fn off_binds_nothing_and_a_taken_port_is_an_error() {
         assert!(Address::Off.listen().unwrap().is_none());
-        let first = Address::parse("127.0.0.1:0")
-            .unwrap()
-            .listen()
-            .unwrap()
-            .unwrap();
+        let first = Address::parse("127.0.0.1:0").unwrap().listen().unwrap().unwrap();
         let second = Address::Socket(first.local_addr().unwrap()).listen();
         assert_eq!(second.unwrap_err().kind(), io::ErrorKind::AddrInUse);
     }

@@ -29,8 +29,7 @@ impl Config {
     /// # Panics
     /// If `setting` is not in the schema.
     pub fn get<T: Value>(&self, setting: &Setting<T>) -> T {
-        self.try_get(setting)
-            .unwrap_or_else(|| panic!("the setting {:?} was not declared", setting.name()))
+        self.try_get(setting).unwrap_or_else(|| panic!("the setting {:?} was not declared", setting.name()))
     }
 
     /// The value of `setting`, or `None` if it is not in the schema.
@@ -45,32 +44,24 @@ impl Config {
 
     /// All values, as a `--config` file that gives the same values again.
     pub fn to_yaml(&self) -> String {
-        serde_saphyr::to_string(&Document(&self.entries))
-            .expect("a flat mapping of scalars and lists has a YAML form")
+        serde_saphyr::to_string(&Document(&self.entries)).expect("a flat mapping of scalars and lists has a YAML form")
     }
 
     pub(crate) fn source(&self, setting: &dyn AnySetting) -> &Source {
-        self.entry(setting)
-            .map_or(&Source::Default, |entry| &entry.source)
+        self.entry(setting).map_or(&Source::Default, |entry| &entry.source)
     }
 
     /// Checks `new`, and lets it replace the value so far.
     pub(crate) fn set(&mut self, new: Entry) -> Result<(), Error> {
         (new.spec.check)(&new.raw).map_err(|why| new.source.error(new.spec.name, why))?;
-        if let Some(old) = self
-            .entries
-            .iter_mut()
-            .find(|old| old.spec.name == new.spec.name)
-        {
+        if let Some(old) = self.entries.iter_mut().find(|old| old.spec.name == new.spec.name) {
             *old = new;
         }
         Ok(())
     }
 
     fn entry(&self, setting: &dyn AnySetting) -> Option<&Entry> {
-        self.entries
-            .iter()
-            .find(|entry| entry.spec.name == setting.name())
+        self.entries.iter().find(|entry| entry.spec.name == setting.name())
     }
 }
 

@@ -62,9 +62,7 @@ fn scale(number: &str, unit: u128) -> Option<u128> {
         return None;
     }
     let value = |digit: u8| u128::from(digit - b'0');
-    let whole = whole.bytes().fold(0_u128, |sum, digit| {
-        sum.saturating_mul(10).saturating_add(value(digit))
-    });
+    let whole = whole.bytes().fold(0_u128, |sum, digit| sum.saturating_mul(10).saturating_add(value(digit)));
     let digits = fraction.bytes();
     let fraction = digits.rfold(0, |sum, digit| (sum + value(digit) * unit) / 10);
     Some(whole.saturating_mul(unit).saturating_add(fraction))
@@ -86,37 +84,20 @@ mod tests {
             ("1.s", 1_000_000_000),
             ("0.3s", 300_000_000),
             ("1ms2us3µs4ns", 1_005_004),
-            (
-                "0.33333333333333333333333333333333333333333333s",
-                333_333_333,
-            ),
+            ("0.33333333333333333333333333333333333333333333s", 333_333_333),
             (" 2s\n", 2_000_000_000),
             ("8760h", 31_536_000_000_000_000),
         ] {
-            assert_eq!(
-                Duration::parse(text),
-                Ok(Duration::from_nanos(nanos)),
-                "{text}"
-            );
+            assert_eq!(Duration::parse(text), Ok(Duration::from_nanos(nanos)), "{text}");
         }
     }
 
     #[test]
     fn anything_else_is_refused_with_the_reason() {
         let huge = format!("{0}h{0}h", "9".repeat(60));
-        let malformed = [
-            "", "15", "s", ".s", "1..2s", "1d", "1 s", "1m30", "1S", "1e3s", "--1s",
-        ];
-        let others = [
-            ("-1s", "negative"),
-            ("8760h1ns", "longer"),
-            (&huge, "longer"),
-        ];
-        for (text, why) in malformed
-            .map(|text| (text, "not a duration"))
-            .into_iter()
-            .chain(others)
-        {
+        let malformed = ["", "15", "s", ".s", "1..2s", "1d", "1 s", "1m30", "1S", "1e3s", "--1s"];
+        let others = [("-1s", "negative"), ("8760h1ns", "longer"), (&huge, "longer")];
+        for (text, why) in malformed.map(|text| (text, "not a duration")).into_iter().chain(others) {
             let error = Duration::parse(text).unwrap_err();
             assert!(error.contains(why), "{text}: {error}");
         }

@@ -4,9 +4,8 @@ use std::time::Duration;
 
 use crate::error::Source;
 use crate::settings::{
-    LEADER_ELECT_LEASE_DURATION as LEASE, LEADER_ELECT_RENEW_DEADLINE as RENEW,
-    LEADER_ELECT_RESOURCE_NAME as NAME, LEADER_ELECT_RESOURCE_NAMESPACE as NAMESPACE,
-    LEADER_ELECT_RETRY_PERIOD as RETRY,
+    LEADER_ELECT_LEASE_DURATION as LEASE, LEADER_ELECT_RENEW_DEADLINE as RENEW, LEADER_ELECT_RESOURCE_NAME as NAME,
+    LEADER_ELECT_RESOURCE_NAMESPACE as NAMESPACE, LEADER_ELECT_RETRY_PERIOD as RETRY,
 };
 use crate::{AnySetting, Config, Error, names};
 
@@ -57,15 +56,12 @@ impl Election {
             return Err(config.invalid(&RETRY, "must be above zero"));
         }
         if lease <= renew {
-            let why = format!(
-                "the lease duration ({lease:?}) must be longer than the renew deadline ({renew:?})"
-            );
+            let why = format!("the lease duration ({lease:?}) must be longer than the renew deadline ({renew:?})");
             return blame(&LEASE, &RENEW, why);
         }
         if renew * 5 <= retry * 6 {
-            let why = format!(
-                "the renew deadline ({renew:?}) must be longer than 1.2 times the retry period ({retry:?})"
-            );
+            let why =
+                format!("the renew deadline ({renew:?}) must be longer than 1.2 times the retry period ({retry:?})");
             return blame(&RENEW, &RETRY, why);
         }
         Ok(())

@@ -26,15 +26,9 @@ pub(crate) fn read(path: &Path) -> Result<Vec<u8>, String> {
 
 /// The values that the file at `path`, which holds `bytes`, gives to settings.
 pub(crate) fn entries(path: &Path, bytes: &[u8], specs: &[Spec]) -> Result<Vec<Entry>, Error> {
-    let place = |line| Place {
-        path: path.to_owned(),
-        line,
-    };
+    let place = |line| Place { path: path.to_owned(), line };
     let refuse = |fault: Fault| Error::new(place(fault.line), fault.why);
-    let Some(document) = decode(bytes)
-        .and_then(|text| yaml::parse(&text))
-        .map_err(refuse)?
-    else {
+    let Some(document) = decode(bytes).and_then(|text| yaml::parse(&text)).map_err(refuse)? else {
         return Ok(Vec::new());
     };
     let Content::Map(nodes) = &document.content else {
@@ -74,10 +68,7 @@ fn setting(key: &Node, specs: &[Spec]) -> Result<Spec, String> {
     };
     match specs.iter().find(|spec| spec.name == name) {
         Some(spec) => Ok(*spec),
-        None if name == "config" => Err(format!(
-            "the key {} cannot be in the file itself",
-            quoted(name)
-        )),
+        None if name == "config" => Err(format!("the key {} cannot be in the file itself", quoted(name))),
         None => {
             let known: Vec<&str> = specs.iter().map(|spec| spec.name).collect();
             Err(names::unknown("key", name, &known))
@@ -91,13 +82,10 @@ fn raw(value: &Node, shape: Shape) -> Result<Option<Raw>, &'static str> {
         Content::Null => return Ok(None),
         Content::Text(text) => return Ok(Some(Raw::of(shape, [text.as_str()]))),
         _ if shape != Shape::List => Err("takes one value, not a list or mapping"),
-        Content::List(items) => items
-            .iter()
-            .map(|node| item(node).map(str::to_owned))
-            .collect(),
-        Content::Map(nodes) => (nodes.as_chunks().0.iter())
-            .map(|[key, value]| Ok(format!("{}={}", item(key)?, item(value)?)))
-            .collect(),
+        Content::List(items) => items.iter().map(|node| item(node).map(str::to_owned)).collect(),
+        Content::Map(nodes) => {
+            (nodes.as_chunks().0.iter()).map(|[key, value]| Ok(format!("{}={}", item(key)?, item(value)?))).collect()
+        }
     };
     Ok(Some(Raw::Items(items?)))
 }
@@ -106,8 +94,6 @@ fn item(node: &Node) -> Result<&str, &'static str> {
     match &node.content {
         Content::Text(text) => Ok(text),
         Content::Null => Err("an item is empty"),
-        Content::List(_) | Content::Map(_) => {
-            Err("an item must be one value, not a list or mapping")
-        }
+        Content::List(_) | Content::Map(_) => Err("an item must be one value, not a list or mapping"),
     }
 }

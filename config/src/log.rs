@@ -36,10 +36,7 @@ pub(crate) fn filter(text: &str) -> Result<String, String> {
             }
             _ => (String::new(), directive),
         };
-        match LEVELS
-            .iter()
-            .find(|known| known.eq_ignore_ascii_case(level))
-        {
+        match LEVELS.iter().find(|known| known.eq_ignore_ascii_case(level)) {
             Some(level) => Ok(target + level),
             None => Err(names::unknown("log level", level, &LEVELS)),
         }

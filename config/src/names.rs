@@ -38,10 +38,7 @@ pub(crate) fn check_namespace(name: &str) -> Result<(), String> {
     if name.len() <= 63 && is_label(name) {
         return Ok(());
     }
-    Err(format!(
-        "{} is not a namespace name: up to 63 of a-z, 0-9 and '-', with no '-' at either end",
-        quoted(name)
-    ))
+    Err(format!("{} is not a namespace name: up to 63 of a-z, 0-9 and '-', with no '-' at either end", quoted(name)))
 }
 
 /// Checks that `name` can name a Lease: an RFC 1123 subdomain.

@@ -53,23 +53,17 @@ impl Options {
     /// # Panics
     /// If the schema of `config` lacks any of [`settings::ALL`].
     pub fn new(config: &Config, controllers: &[&str]) -> Result<Self, Error> {
-        let selection = refine(config, &settings::CONTROLLERS, |items| {
-            Selection::new(&items, controllers)
-        })?;
+        let selection = refine(config, &settings::CONTROLLERS, |items| Selection::new(&items, controllers))?;
         let mut warnings = config.warnings.clone();
         if !controllers.iter().any(|name| selection.is_on(name)) {
-            warnings.push(
-                "no controller is on; for all but one, write --controllers='*,-name'".to_owned(),
-            );
+            warnings.push("no controller is on; for all but one, write --controllers='*,-name'".to_owned());
         }
         let elects = config.get(&settings::LEADER_ELECT);
         Ok(Self {
             kubeconfig: config.get(&settings::KUBECONFIG),
             context: config.get(&settings::CONTEXT),
             controllers: selection,
-            concurrency: refine(config, &settings::CONCURRENCY, |items| {
-                selection::concurrency(&items, controllers)
-            })?,
+            concurrency: refine(config, &settings::CONCURRENCY, |items| selection::concurrency(&items, controllers))?,
             namespaces: refine(config, &settings::NAMESPACES, namespaces)?,
             install_crds: config.get(&settings::INSTALL_CRDS),
             qps: refine(config, &settings::KUBE_API_QPS, qps)?,
@@ -78,14 +72,10 @@ impl Options {
             health_probe: config.get(&settings::HEALTH_PROBE_BIND_ADDRESS),
             metrics: config.get(&settings::METRICS_BIND_ADDRESS),
             status: config.get(&settings::STATUS_BIND_ADDRESS),
-            trace_url: refine(config, &settings::STATUS_TRACE_URL, |url| {
-                url.map(trace_url).transpose()
-            })?,
+            trace_url: refine(config, &settings::STATUS_TRACE_URL, |url| url.map(trace_url).transpose())?,
             graceful_shutdown_timeout: config.get(&settings::GRACEFUL_SHUTDOWN_TIMEOUT),
             log_format: config.get(&settings::LOG_FORMAT),
-            log_level: refine(config, &settings::LOG_LEVEL, |level| {
-                level.as_deref().map(log::filter).transpose()
-            })?,
+            log_level: refine(config, &settings::LOG_LEVEL, |level| level.as_deref().map(log::filter).transpose())?,
             warnings,
         })
     }
@@ -110,9 +100,7 @@ fn trace_url(url: String) -> Result<String, String> {
 }
 
 fn namespaces(mut namespaces: Vec<String>) -> Result<Vec<String>, String> {
-    namespaces
-        .iter()
-        .try_for_each(|name| names::check_namespace(name))?;
+    namespaces.iter().try_for_each(|name| names::check_namespace(name))?;
     namespaces.sort();
     namespaces.dedup();
     Ok(namespaces)
@@ -122,9 +110,7 @@ fn qps(qps: f64) -> Result<f64, String> {
     if qps == 0.0 || (0.001..=1e6).contains(&qps) {
         Ok(qps)
     } else {
-        Err(format!(
-            "{qps:?} is neither 0, for no limit, nor from 0.001 to 1000000"
-        ))
+        Err(format!("{qps:?} is neither 0, for no limit, nor from 0.001 to 1000000"))
     }
 }
 

@@ -38,29 +38,16 @@ impl Schema {
             }
             let raw = Raw::of(spec.shape, [spec.default(program).as_str()]);
             (spec.check)(&raw).map_err(|why| refuse(&format!("bad default: {why}")))?;
-            entries.push(Entry {
-                spec,
-                raw,
-                source: Source::Default,
-            });
+            entries.push(Entry { spec, raw, source: Source::Default });
         }
-        let defaults = Config {
-            entries,
-            warnings: Vec::new(),
-        };
-        Ok(Self {
-            program: program.to_owned(),
-            defaults,
-        })
+        let defaults = Config { entries, warnings: Vec::new() };
+        Ok(Self { program: program.to_owned(), defaults })
     }
 
     /// The flags: `--config`, then one for each setting.
     pub fn args(&self) -> Vec<Arg> {
-        let config = Arg::new(CONFIG)
-            .long(CONFIG)
-            .value_name("PATH")
-            .value_parser(value_parser!(PathBuf))
-            .help(format!(
+        let config =
+            Arg::new(CONFIG).long(CONFIG).value_name("PATH").value_parser(value_parser!(PathBuf)).help(format!(
                 "A YAML file with these flags as keys. Each flag is also a variable, {}<NAME>. \
                  A flag beats the environment, which beats the file",
                 self.variable("")
@@ -90,11 +77,7 @@ impl Schema {
         for spec in self.specs() {
             let variable = self.variable(spec.name);
             if let Some(value) = variables.get(&variable) {
-                config.set(entry(
-                    spec,
-                    [value.as_os_str()],
-                    Source::Variable(variable),
-                )?)?;
+                config.set(entry(spec, [value.as_os_str()], Source::Variable(variable))?)?;
             }
             if let Ok(Some(values)) = flags.try_get_raw(spec.name) {
                 config.set(entry(spec, values, Source::Flag)?)?;
@@ -121,19 +104,12 @@ impl Schema {
             .collect()
     }
 
-    fn file<'a>(
-        &self,
-        flags: &'a ArgMatches,
-        variables: &'a Variables,
-    ) -> Option<(&'a Path, Source)> {
+    fn file<'a>(&self, flags: &'a ArgMatches, variables: &'a Variables) -> Option<(&'a Path, Source)> {
         if let Ok(Some(path)) = flags.try_get_one::<PathBuf>(CONFIG) {
             return Some((path, Source::Flag));
         }
         let variable = self.variable(CONFIG);
-        Some((
-            Path::new(variables.get(&variable)?),
-            Source::Variable(variable),
-        ))
+        Some((Path::new(variables.get(&variable)?), Source::Variable(variable)))
     }
 
     /// An unknown variable cannot be an error: a Service named after the program puts several
@@ -145,24 +121,14 @@ impl Schema {
         unknown
             .filter_map(|name| {
                 let meant = known.iter().find(|known| names::is_slip(name, known))?;
-                Some(format!(
-                    "the variable {name:?} is ignored; did you mean {meant}?"
-                ))
+                Some(format!("the variable {name:?} is ignored; did you mean {meant}?"))
             })
             .collect()
     }
 }
 
-fn entry<'a>(
-    spec: Spec,
-    values: impl IntoIterator<Item = &'a OsStr>,
-    source: Source,
-) -> Result<Entry, Error> {
+fn entry<'a>(spec: Spec, values: impl IntoIterator<Item = &'a OsStr>, source: Source) -> Result<Entry, Error> {
     let texts: Option<Vec<&str>> = values.into_iter().map(OsStr::to_str).collect();
     let texts = texts.ok_or_else(|| source.error(spec.name, "the value is not UTF-8"))?;
-    Ok(Entry {
-        spec,
-        raw: Raw::of(spec.shape, texts),
-        source,
-    })
+    Ok(Entry { spec, raw: Raw::of(spec.shape, texts), source })
 }

@@ -41,11 +41,7 @@ impl Selection {
 }
 
 fn known(name: &str, controllers: &[&str]) -> Result<String, String> {
-    if controllers.contains(&name) {
-        Ok(name.to_owned())
-    } else {
-        Err(names::unknown("controller", name, controllers))
-    }
+    if controllers.contains(&name) { Ok(name.to_owned()) } else { Err(names::unknown("controller", name, controllers)) }
 }
 
 /// One item of `--concurrency`.
@@ -60,30 +56,15 @@ impl Value for Workers {
 
     fn parse(text: &str) -> Result<Self, String> {
         let workers = text.split_once('=').and_then(|(controller, count)| {
-            let count = count
-                .trim()
-                .parse()
-                .ok()
-                .filter(|n| (1..=MAX_WORKERS).contains(n))?;
-            Some(Self {
-                controller: controller.trim().to_owned(),
-                count,
-            })
+            let count = count.trim().parse().ok().filter(|n| (1..=MAX_WORKERS).contains(n))?;
+            Some(Self { controller: controller.trim().to_owned(), count })
         });
-        workers.ok_or_else(|| {
-            format!(
-                "{} is not controller=N, with N from 1 to {MAX_WORKERS}",
-                quoted(text)
-            )
-        })
+        workers.ok_or_else(|| format!("{} is not controller=N, with N from 1 to {MAX_WORKERS}", quoted(text)))
     }
 }
 
 /// The last mention of a controller wins, as with any repeated flag.
-pub(crate) fn concurrency(
-    items: &[Workers],
-    controllers: &[&str],
-) -> Result<BTreeMap<String, usize>, String> {
+pub(crate) fn concurrency(items: &[Workers], controllers: &[&str]) -> Result<BTreeMap<String, usize>, String> {
     let pair = |item: &Workers| Ok((known(&item.controller, controllers)?, item.count));
     items.iter().map(pair).collect()
 }

@@ -25,10 +25,7 @@ impl<T: Value> Setting<T> {
             shape: T::SHAPE,
             check: |raw| raw.parse::<T>().map(drop),
         };
-        Self {
-            spec,
-            value: PhantomData,
-        }
+        Self { spec, value: PhantomData }
     }
 }
 
@@ -79,10 +76,7 @@ impl Spec {
             .value_parser(value_parser!(std::ffi::OsString))
             .action(ArgAction::Append);
         match self.shape {
-            Shape::Switch => arg
-                .num_args(0..=1)
-                .require_equals(true)
-                .default_missing_value("true"),
+            Shape::Switch => arg.num_args(0..=1).require_equals(true).default_missing_value("true"),
             Shape::Number | Shape::Text => arg.allow_negative_numbers(true),
             Shape::List => {
                 let items = format!("{},...", self.placeholder);

@@ -42,10 +42,7 @@ pub(crate) struct Fault {
 
 impl Fault {
     pub(crate) fn new(line: usize, why: impl Into<String>) -> Self {
-        Self {
-            line,
-            why: why.into(),
-        }
+        Self { line, why: why.into() }
     }
 }
 
@@ -63,10 +60,7 @@ pub(crate) fn parse(text: &str) -> Result<Option<Rc<Node>>, Fault> {
     let mut documents = reader.nodes(0)?;
     documents.retain(|document| !matches!(document.content, Content::Null));
     match documents.get(1) {
-        Some(second) => Err(Fault::new(
-            second.line,
-            "a second YAML document; the file may hold only one",
-        )),
+        Some(second) => Err(Fault::new(second.line, "a second YAML document; the file may hold only one")),
         None => Ok(documents.pop()),
     }
 }
@@ -102,13 +96,8 @@ impl Reader<'_> {
                 }
                 _ => continue,
             };
-            let node = Rc::new(Node {
-                line,
-                size: content.size(),
-                content,
-            });
-            self.anchors
-                .extend(anchor.map(|anchor| (anchor, node.clone())));
+            let node = Rc::new(Node { line, size: content.size(), content });
+            self.anchors.extend(anchor.map(|anchor| (anchor, node.clone())));
             nodes.push(node);
         }
         Ok(nodes)
@@ -116,10 +105,7 @@ impl Reader<'_> {
 
     fn expand(&mut self, anchor: usize, line: usize) -> Result<Rc<Node>, Fault> {
         let Some(node) = self.anchors.get(&anchor) else {
-            return Err(Fault::new(
-                line,
-                "an alias refers to a value that contains it",
-            ));
+            return Err(Fault::new(line, "an alias refers to a value that contains it"));
         };
         self.expansion += node.size;
         if self.expansion > MAX_EXPANSION {
@@ -134,34 +120,19 @@ fn explain(text: &str, error: &ScanError) -> Fault {
     let (line, why) = (error.marker().line(), error.info());
     let find = |lines: RangeInclusive<usize>, test: fn(&str) -> bool| {
         let mut numbered = (1..).zip(text.lines());
-        Some(
-            numbered
-                .find(|(at, text)| lines.contains(at) && test(text))?
-                .0,
-        )
+        Some(numbered.find(|(at, text)| lines.contains(at) && test(text))?.0)
     };
     let has_tab = |text: &str| text.trim_start_matches(' ').starts_with('\t');
-    let has_bare = |text: &str| {
-        [" *", "[*", ",*", "]:"]
-            .iter()
-            .any(|bare| text.contains(bare))
+    let has_bare = |text: &str| [" *", "[*", ",*", "]:"].iter().any(|bare| text.contains(bare));
+    let (line, why) = if let Some(at) = find(line..=usize::MAX, has_tab).filter(|_| why.contains("tab")) {
+        (at, "indent with spaces, not tabs".to_owned())
+    } else if let Some(at) = find(1..=line, |text| text.contains(":\u{a0}")) {
+        (at, "the space after the colon is a no-break space".to_owned())
+    } else if find(line..=line, has_bare).is_some() {
+        (line, format!("{why}; a value that starts with * or [ needs quotes"))
+    } else {
+        (line, why)
     };
-    let (line, why) =
-        if let Some(at) = find(line..=usize::MAX, has_tab).filter(|_| why.contains("tab")) {
-            (at, "indent with spaces, not tabs".to_owned())
-        } else if let Some(at) = find(1..=line, |text| text.contains(":\u{a0}")) {
-            (
-                at,
-                "the space after the colon is a no-break space".to_owned(),
-            )
-        } else if find(line..=line, has_bare).is_some() {
-            (
-                line,
-                format!("{why}; a value that starts with * or [ needs quotes"),
-            )
-        } else {
-            (line, why)
-        };
     Fault::new(line, format!("invalid YAML: {why}"))
 }
 

@@ -19,11 +19,7 @@ const MAX_GROWTH: f64 = 2.0;
 fn main() -> ExitCode {
     println!("{SEEDS} Seeds; the best of {RUNS} runs");
     let results = [measure("placement", place), measure("gate", round)];
-    if results.iter().all(|&growth| growth <= MAX_GROWTH) {
-        ExitCode::SUCCESS
-    } else {
-        ExitCode::FAILURE
-    }
+    if results.iter().all(|&growth| growth <= MAX_GROWTH) { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
 
 /// Prints the time for each fleet, and returns how much the time for one Shoot grew.
@@ -70,11 +66,7 @@ fn place(count: usize) -> Duration {
 fn round(count: usize) -> Duration {
     let key = |at| Key::<Shoot>::new(Some("garden"), &format!("shoot-{at}"));
     let seed_of = |at| {
-        if at < SEEDS {
-            "root".to_owned()
-        } else {
-            format!("seed-{}", at % SEEDS)
-        }
+        if at < SEEDS { "root".to_owned() } else { format!("seed-{}", at % SEEDS) }
     };
     let shoots: HashMap<_, _> = (0..count).map(|at| (key(at), seed_of(at))).collect();
     let mut askers: VecDeque<_> = (0..count).rev().map(key).collect();
@@ -88,10 +80,7 @@ fn round(count: usize) -> Duration {
     for (shoot, seed) in &shoots {
         gate.set_shoot(shoot, Some(seed), false);
     }
-    let request = Request {
-        ticket: Ticket::UNIX_EPOCH,
-        is_deletion: false,
-    };
+    let request = Request { ticket: Ticket::UNIX_EPOCH, is_deletion: false };
     let mut finished = 0;
     while !askers.is_empty() {
         askers.retain(|shoot| gate.request(shoot, request, began).is_ok());

@@ -47,13 +47,7 @@ impl AuditEvent {
     pub(crate) fn parse(line: &str) -> Option<Arc<Self>> {
         let mut event: Value = serde_json::from_str(line).ok()?;
         let body = event["requestObject"].take();
-        let text = |pointer| {
-            event
-                .pointer(pointer)
-                .and_then(Value::as_str)
-                .unwrap_or_default()
-                .to_owned()
-        };
+        let text = |pointer| event.pointer(pointer).and_then(Value::as_str).unwrap_or_default().to_owned();
         let code = event["responseStatus"]["code"].as_u64().unwrap_or_default();
         // A watch is recorded when it opens, and again when it ends.
         if event["verb"] == "watch" && event["stage"] != "ResponseStarted" {
@@ -89,34 +83,18 @@ impl AuditEvent {
     pub fn is_election(&self) -> bool {
         self.resource == "leases"
             || (self.resource == "events"
-                && ["involvedObject", "regarding"]
-                    .iter()
-                    .any(|key| self.body[key]["kind"] == "Lease"))
+                && ["involvedObject", "regarding"].iter().any(|key| self.body[key]["kind"] == "Lease"))
     }
 }
 
 pub(crate) fn is_write(verb: &str) -> bool {
-    matches!(
-        verb,
-        "create" | "update" | "patch" | "delete" | "deletecollection"
-    )
+    matches!(verb, "create" | "update" | "patch" | "delete" | "deletecollection")
 }
 
 impl fmt::Debug for AuditEvent {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self {
-            received,
-            user,
-            verb,
-            uri,
-            name,
-            code,
-            ..
-        } = self;
-        write!(
-            formatter,
-            "{received:.3} {user} {verb} {uri} ({name}) {code}"
-        )
+        let Self { received, user, verb, uri, name, code, .. } = self;
+        write!(formatter, "{received:.3} {user} {verb} {uri} ({name}) {code}")
     }
 }
 
@@ -166,14 +144,9 @@ impl Audit {
     pub fn out_of_turn(&self, users: &[&str]) -> Self {
         let mut holder = None;
         let mut strays = Vec::new();
-        for event in self
-            .iter()
-            .filter(|event| event.is_write() && users.contains(&event.user.as_str()))
-        {
+        for event in self.iter().filter(|event| event.is_write() && users.contains(&event.user.as_str())) {
             if event.resource == "leases" && event.succeeded() {
-                let is_claim = event.body["spec"]["holderIdentity"]
-                    .as_str()
-                    .is_some_and(|name| !name.is_empty());
+                let is_claim = event.body["spec"]["holderIdentity"].as_str().is_some_and(|name| !name.is_empty());
                 holder = is_claim.then_some(&event.user);
             } else if !event.is_election() && holder != Some(&event.user) {
                 strays.push(event.clone());
@@ -198,9 +171,7 @@ impl Deref for Audit {
 
 impl fmt::Debug for Audit {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0
-            .iter()
-            .try_for_each(|event| write!(formatter, "\n  {event:?}"))
+        self.0.iter().try_for_each(|event| write!(formatter, "\n  {event:?}"))
     }
 }
 
@@ -209,17 +180,11 @@ impl Cluster {
     pub async fn audit(&self) -> Audit {
         // An answer can reach its client just before its record reaches the file.
         let sentinel = format!("/version?sentinel={}", self.unique("audit"));
-        eventually("the API server", async || {
-            Ok(self.try_request(Method::GET, &sentinel, None).await?)
-        })
-        .await;
+        eventually("the API server", async || Ok(self.try_request(Method::GET, &sentinel, None).await?)).await;
         let mut events = eventually("the audit log to catch up", async || {
             let mut log = self.plane.audit.lock();
             let events = log.read();
-            ensure!(
-                events.iter().rev().any(|event| event.uri == sentinel),
-                "no {sentinel}"
-            );
+            ensure!(events.iter().rev().any(|event| event.uri == sentinel), "no {sentinel}");
             Ok(events.to_vec())
         })
         .await;

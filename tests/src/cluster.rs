@@ -37,15 +37,8 @@ pub(crate) struct Plane {
 
 impl Plane {
     async fn start(builder: Builder) -> Arc<Self> {
-        let sandbox = builder
-            .audit()
-            .start()
-            .await
-            .unwrap_or_else(|error| panic!("{error}"));
-        let audit = Mutex::new(Tail::open(
-            sandbox.audit_log().expect("auditing is on"),
-            AuditEvent::parse,
-        ));
+        let sandbox = builder.audit().start().await.unwrap_or_else(|error| panic!("{error}"));
+        let audit = Mutex::new(Tail::open(sandbox.audit_log().expect("auditing is on"), AuditEvent::parse));
         Arc::new(Self {
             sandbox,
             audit,
@@ -79,8 +72,7 @@ impl Cluster {
 
     /// The control plane of the tests that give this name. The first one's builder starts it.
     pub async fn shared_as(name: &'static str, builder: Builder) -> Self {
-        static PLANES: Mutex<BTreeMap<&str, Arc<OnceCell<Arc<Plane>>>>> =
-            Mutex::new(BTreeMap::new());
+        static PLANES: Mutex<BTreeMap<&str, Arc<OnceCell<Arc<Plane>>>>> = Mutex::new(BTreeMap::new());
         let cell = PLANES.lock().entry(name).or_default().clone();
         Self::enter(cell.get_or_init(|| Plane::start(builder)).await.clone()).await
     }
@@ -91,11 +83,7 @@ impl Cluster {
 
     async fn connect(plane: Arc<Plane>) -> Self {
         let client = connect(&plane.sandbox.admin(TESTER).expect("a certificate")).await;
-        Self {
-            plane,
-            client,
-            namespace: "default".into(),
-        }
+        Self { plane, client, namespace: "default".into() }
     }
 
     /// The same cluster, in a namespace that this creates.
@@ -107,10 +95,7 @@ impl Cluster {
 
     /// The same cluster, in another namespace.
     pub fn in_namespace(&self, namespace: &str) -> Self {
-        Self {
-            namespace: namespace.to_owned(),
-            ..self.clone()
-        }
+        Self { namespace: namespace.to_owned(), ..self.clone() }
     }
 
     /// This handle's namespace. No other has the same name, so it also makes a good prefix for
@@ -121,10 +106,7 @@ impl Cluster {
 
     /// A name that is new to this control plane. All with one prefix have one length.
     pub fn unique(&self, prefix: &str) -> String {
-        format!(
-            "{prefix}-{:04}",
-            self.plane.names.fetch_add(1, Ordering::Relaxed)
-        )
+        format!("{prefix}-{:04}", self.plane.names.fetch_add(1, Ordering::Relaxed))
     }
 
     /// An admin's client.
@@ -150,10 +132,7 @@ impl Cluster {
     /// The objects of another cluster, such as a Shoot, in its namespace `default`. The sandbox, its
     /// users and its audit log remain this one's.
     pub async fn log_in(&self, kubeconfig: &str) -> Self {
-        Self {
-            client: connect_to(kubeconfig).await,
-            ..self.in_namespace("default")
-        }
+        Self { client: connect_to(kubeconfig).await, ..self.in_namespace("default") }
     }
 
     /// A new user who may do everything.
@@ -175,8 +154,7 @@ impl Cluster {
     /// Makes this list of RBAC rules the user's rights in the whole cluster, replacing earlier ones.
     /// The API server takes a moment to enforce them.
     pub async fn grant(&self, user: &str, rules: Value) {
-        self.apply(CLUSTER_ROLE.object(user, json!({ "rules": rules })))
-            .await;
+        self.apply(CLUSTER_ROLE.object(user, json!({ "rules": rules }))).await;
         let binding = json!({
             "roleRef": { "apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": user },
             "subjects": [{ "kind": "User", "name": user }],
@@ -186,27 +164,15 @@ impl Cluster {
 
     /// [Grants](Self::grant) a user every right.
     pub async fn grant_everything(&self, user: &str) {
-        self.grant(
-            user,
-            json!([{ "apiGroups": ["*"], "resources": ["*"], "verbs": ["*"] }]),
-        )
-        .await;
+        self.grant(user, json!([{ "apiGroups": ["*"], "resources": ["*"], "verbs": ["*"] }])).await;
     }
 
     /// Replaces `file` with a new token of a service account, as a kubelet does, and returns a user who reads it.
     pub async fn token_file_user(&self, account: &str, file: &Path) -> Kubeconfig {
-        let mut user = self
-            .sandbox()
-            .service_account(self.namespace(), account)
-            .await
-            .expect("a token");
-        let Credentials::Token(token) = &user.credentials else {
-            unreachable!("accounts have tokens")
-        };
+        let mut user = self.sandbox().service_account(self.namespace(), account).await.expect("a token");
+        let Credentials::Token(token) = &user.credentials else { unreachable!("accounts have tokens") };
         let draft = file.with_extension("new");
-        std::fs::write(&draft, token)
-            .and_then(|()| std::fs::rename(draft, file))
-            .expect("a token file");
+        std::fs::write(&draft, token).and_then(|()| std::fs::rename(draft, file)).expect("a token file");
         user.credentials = Credentials::TokenFile(file.to_owned());
         user
     }
@@ -220,9 +186,7 @@ impl Cluster {
 /// Whether this machine can run a local node. If not, says why the calling test is skipped.
 pub fn has_local_node() -> bool {
     let reason = Node::unsupported();
-    reason
-        .inspect(|reason| eprintln!("skipped: {reason}"))
-        .is_none()
+    reason.inspect(|reason| eprintln!("skipped: {reason}")).is_none()
 }
 
 async fn connect(kubeconfig: &Kubeconfig) -> kube::Client {
@@ -231,9 +195,8 @@ async fn connect(kubeconfig: &Kubeconfig) -> kube::Client {
 
 async fn connect_to(kubeconfig: &str) -> kube::Client {
     let file = kube::config::Kubeconfig::from_yaml(kubeconfig).expect("a valid kubeconfig");
-    let mut config = kube::Config::from_custom_kubeconfig(file, &Default::default())
-        .await
-        .expect("a usable kubeconfig");
+    let mut config =
+        kube::Config::from_custom_kubeconfig(file, &Default::default()).await.expect("a usable kubeconfig");
     config.proxy_url = None;
     kube::Client::try_from(config).expect("a client")
 }

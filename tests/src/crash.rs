@@ -55,19 +55,8 @@ pub async fn crash_at_every_write(cluster: &Cluster, scenario: &impl Scenario) -
     for fault in [Fault::Hold, Fault::HoldReply] {
         // Conflicts vary the number of writes, so go on until a run ends before its crash.
         for earlier_writes in 0.. {
-            let wanted = Match::writes()
-                .and(|request| request.resource != "events")
-                .skip(earlier_writes)
-                .times(1);
-            if !crashed(
-                &cluster.in_new_namespace().await,
-                scenario,
-                wanted,
-                fault,
-                &expected,
-            )
-            .await
-            {
+            let wanted = Match::writes().and(|request| request.resource != "events").skip(earlier_writes).times(1);
+            if !crashed(&cluster.in_new_namespace().await, scenario, wanted, fault, &expected).await {
                 assert!(earlier_writes > 0, "the scenario made no write");
                 break;
             }
@@ -87,30 +76,16 @@ async fn undisturbed(cluster: &Cluster, scenario: &impl Scenario) -> Value {
 
     let successor = scenario.manager(cluster).ready().await;
     cluster.wait_until_quiet(successor.user(), SETTLED).await;
-    let writes = cluster
-        .audit()
-        .await
-        .by(successor.user())
-        .writes()
-        .succeeded();
+    let writes = cluster.audit().await.by(successor.user()).writes().succeeded();
     let writes = writes.filter(|write| write.resource != "events");
-    assert!(
-        writes.is_empty(),
-        "a new manager wrote to a settled cluster: {writes:?}"
-    );
+    assert!(writes.is_empty(), "a new manager wrote to a settled cluster: {writes:?}");
     drop(successor);
     scenario.clean_up(cluster).await;
     state
 }
 
 /// One run. Returns whether it came to the write at which it was to crash.
-async fn crashed(
-    cluster: &Cluster,
-    scenario: &impl Scenario,
-    wanted: Match,
-    fault: Fault,
-    expected: &Value,
-) -> bool {
+async fn crashed(cluster: &Cluster, scenario: &impl Scenario, wanted: Match, fault: Fault, expected: &Value) -> bool {
     scenario.arrange(cluster).await;
     let proxy = cluster.proxy();
     let trap = proxy.inject(wanted, fault);
@@ -151,27 +126,17 @@ async fn sprung(trap: &Rule) -> Request {
 }
 
 async fn settle(cluster: &Cluster, scenario: &impl Scenario, manager: &Manager, expected: &Value) {
-    eventually(
-        "the end state of the undisturbed run, and no more writes",
-        async || {
-            let since = Audit::now();
-            let state = scenario.observe(cluster).await;
-            let difference = || {
-                similar::TextDiff::from_lines(&format!("{expected:#}"), &format!("{state:#}"))
-                    .unified_diff()
-                    .to_string()
-            };
-            ensure!(state == *expected, "\n{}", difference());
-            tokio::time::sleep(QUIET).await;
-            let writes = cluster
-                .audit()
-                .await
-                .since(since)
-                .by(manager.user())
-                .writes();
-            ensure!(writes.is_empty(), "{writes:?}");
-            Ok(())
-        },
-    )
+    eventually("the end state of the undisturbed run, and no more writes", async || {
+        let since = Audit::now();
+        let state = scenario.observe(cluster).await;
+        let difference = || {
+            similar::TextDiff::from_lines(&format!("{expected:#}"), &format!("{state:#}")).unified_diff().to_string()
+        };
+        ensure!(state == *expected, "\n{}", difference());
+        tokio::time::sleep(QUIET).await;
+        let writes = cluster.audit().await.since(since).by(manager.user()).writes();
+        ensure!(writes.is_empty(), "{writes:?}");
+        Ok(())
+    })
     .await;
 }

@@ -27,15 +27,9 @@ impl Fleet {
     /// [`new`](Self::new), with the CRDs of another build of Troupe.
     pub async fn with_installer(installer: Replica, cluster: Cluster, pools: usize) -> Self {
         let fleet = Self(cluster);
-        let installer = installer
-            .controllers("yurtappdaemon")
-            .in_own_namespace()
-            .start();
+        let installer = installer.controllers("yurtappdaemon").in_own_namespace().start();
         for kind in [DAEMON, NODE_POOL] {
-            eventually("Troupe to install its CRDs", async || {
-                Ok(fleet.try_list(kind).await?)
-            })
-            .await;
+            eventually("Troupe to install its CRDs", async || Ok(fleet.try_list(kind).await?)).await;
         }
         installer.kill().await;
         for pool in 0..pools {
@@ -47,9 +41,7 @@ impl Fleet {
 
     /// The recipe for a manager that serves this fleet alone.
     pub fn replica(&self) -> Replica {
-        self.manager()
-            .controllers("yurtappdaemon")
-            .in_own_namespace()
+        self.manager().controllers("yurtappdaemon").in_own_namespace()
     }
 
     /// The name of one of its pools.
@@ -65,12 +57,10 @@ impl Fleet {
 
     /// The manifest of a daemon that runs in all of its pools.
     pub fn daemon(&self, name: &str, image: &str) -> Value {
-        let (labels, selector) = (
-            json!({ "labels": { "app": name } }),
-            json!({ "matchLabels": { "app": name } }),
-        );
+        let (labels, selector) = (json!({ "labels": { "app": name } }), json!({ "matchLabels": { "app": name } }));
         let pod = json!({ "metadata": labels, "spec": { "containers": [{ "name": "main", "image": image }] } });
-        let deployment = json!({ "metadata": labels, "spec": { "replicas": 1, "selector": selector, "template": pod } });
+        let deployment =
+            json!({ "metadata": labels, "spec": { "replicas": 1, "selector": selector, "template": pod } });
         let spec = json!({
             "selector": selector,
             "nodepoolSelector": { "matchLabels": { "fleet": self.namespace() } },
@@ -106,14 +96,11 @@ impl Fleet {
 
     /// Waits until each daemon has one Deployment with its image in each pool, and there is no other.
     pub async fn wait_until_converged(&self) {
-        eventually(
-            "one up-to-date Deployment for each daemon and pool",
-            async || {
-                let (wanted, found) = (self.wanted().await?, self.found().await?);
-                ensure!(wanted == found, "wanted {wanted:?}, found {found:?}");
-                Ok(())
-            },
-        )
+        eventually("one up-to-date Deployment for each daemon and pool", async || {
+            let (wanted, found) = (self.wanted().await?, self.found().await?);
+            ensure!(wanted == found, "wanted {wanted:?}, found {found:?}");
+            Ok(())
+        })
         .await;
     }
 
@@ -122,17 +109,10 @@ impl Fleet {
         pools.retain(|pool| pool["metadata"]["labels"]["fleet"] == self.namespace());
         let mut placement = Placement::new();
         for daemon in self.try_list(DAEMON).await? {
-            let image = text(
-                daemon["spec"]["workloadTemplate"]["deploymentTemplate"]["spec"].pointer(IMAGE),
-            );
+            let image = text(daemon["spec"]["workloadTemplate"]["deploymentTemplate"]["spec"].pointer(IMAGE));
             for pool in &pools {
-                placement.insert(
-                    (
-                        text(daemon.pointer("/metadata/uid")),
-                        name_of(pool).to_owned(),
-                    ),
-                    vec![image.clone()],
-                );
+                placement
+                    .insert((text(daemon.pointer("/metadata/uid")), name_of(pool).to_owned()), vec![image.clone()]);
             }
         }
         Ok(placement)
@@ -142,12 +122,8 @@ impl Fleet {
         let mut placement = Placement::new();
         for workload in self.try_list(DEPLOYMENT).await? {
             let owner = text(workload.pointer("/metadata/ownerReferences/0/uid"));
-            let pool =
-                text(workload["metadata"]["annotations"].get("apps.openyurt.io/ref-nodepool"));
-            placement
-                .entry((owner, pool))
-                .or_default()
-                .push(text(workload["spec"].pointer(IMAGE)));
+            let pool = text(workload["metadata"]["annotations"].get("apps.openyurt.io/ref-nodepool"));
+            placement.entry((owner, pool)).or_default().push(text(workload["spec"].pointer(IMAGE)));
         }
         Ok(placement)
     }

@@ -25,11 +25,7 @@ impl<'a> Kind<'a> {
     }
 
     pub(crate) fn of(object: &'a Value) -> Self {
-        let field = |name| {
-            object[name]
-                .as_str()
-                .unwrap_or_else(|| panic!("no {name} in {object}"))
-        };
+        let field = |name| object[name].as_str().unwrap_or_else(|| panic!("no {name} in {object}"));
         Self::new(field("apiVersion"), field("kind"))
     }
 }

@@ -25,24 +25,12 @@ pub struct Manager {
 
 impl Manager {
     /// Starts any program, with its output in the file `log`. For `run`, see [`Cluster::manager`](crate::Cluster::manager).
-    pub fn spawn(
-        program: &Path,
-        user: String,
-        log: &Path,
-        configure: impl FnOnce(&mut Command),
-    ) -> Self {
+    pub fn spawn(program: &Path, user: String, log: &Path, configure: impl FnOnce(&mut Command)) -> Self {
         let stdout = File::create(log).expect("a log file");
         let stderr = stdout.try_clone().expect("a log file");
-        let process = Process::spawn(program, |command| {
-            configure(command.stdout(stdout).stderr(stderr))
-        });
+        let process = Process::spawn(program, |command| configure(command.stdout(stdout).stderr(stderr)));
         let parse = |line: &str| {
-            Some(
-                serde_json::from_str(line)
-                    .ok()
-                    .filter(Value::is_object)
-                    .unwrap_or_else(|| json!({ "text": line })),
-            )
+            Some(serde_json::from_str(line).ok().filter(Value::is_object).unwrap_or_else(|| json!({ "text": line })))
         };
         Self {
             user,
@@ -68,13 +56,7 @@ impl Manager {
 
     /// The log entries with this message.
     pub fn logged(&self, message: &str) -> Vec<Value> {
-        self.log
-            .lock()
-            .read()
-            .iter()
-            .filter(|entry| entry["message"] == message)
-            .cloned()
-            .collect()
+        self.log.lock().read().iter().filter(|entry| entry["message"] == message).cloned().collect()
     }
 
     /// Waits for the first log entry with this message.
@@ -88,28 +70,19 @@ impl Manager {
             let ended = self.exit_status();
             let entries = self.logged(message);
             let found = entries.iter().find(|entry| test(entry));
-            assert!(
-                found.is_some() || ended.is_none(),
-                "{} ended without logging {message:?}: {ended:?}",
-                self.user
-            );
-            found
-                .cloned()
-                .with_context(|| format!("{} such entries, none as wanted", entries.len()))
+            assert!(found.is_some() || ended.is_none(), "{} ended without logging {message:?}: {ended:?}", self.user);
+            found.cloned().with_context(|| format!("{} such entries, none as wanted", entries.len()))
         })
         .await
     }
 
     /// Waits until it has logged this message `count` times.
     pub async fn wait_for_log_count(&self, message: &str, count: usize) {
-        eventually(
-            &format!("{} to log {message:?} {count} times", self.user),
-            async || {
-                let seen = self.logged(message).len();
-                ensure!(seen >= count, "{seen} times");
-                Ok(())
-            },
-        )
+        eventually(&format!("{} to log {message:?} {count} times", self.user), async || {
+            let seen = self.logged(message).len();
+            ensure!(seen >= count, "{seen} times");
+            Ok(())
+        })
         .await;
     }
 
@@ -117,21 +90,14 @@ impl Manager {
     pub async fn probe(&self, path: &str) -> (u16, String) {
         let serving = self.wait_for_log("serving probes").await;
         let ask = async {
-            let mut stream =
-                TcpStream::connect(serving["address"].as_str().context("no address")?).await?;
-            stream
-                .write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes())
-                .await?;
+            let mut stream = TcpStream::connect(serving["address"].as_str().context("no address")?).await?;
+            stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes()).await?;
             let mut answer = String::new();
             stream.read_to_string(&mut answer).await?;
             let (head, body) = answer.split_once("\r\n\r\n").context("no HTTP answer")?;
-            anyhow::Ok((
-                head.split(' ').nth(1).context("no status")?.parse()?,
-                body.to_owned(),
-            ))
+            anyhow::Ok((head.split(' ').nth(1).context("no status")?.parse()?, body.to_owned()))
         };
-        ask.await
-            .unwrap_or_else(|error| panic!("cannot probe {path} of {}: {error}", self.user))
+        ask.await.unwrap_or_else(|error| panic!("cannot probe {path} of {}: {error}", self.user))
     }
 
     /// Waits until `/readyz` passes.
@@ -146,26 +112,17 @@ impl Manager {
 
     /// Sends a signal.
     pub fn signal(&self, signal: Signal) {
-        self.process
-            .lock()
-            .signal(signal)
-            .expect("the signal is sent");
+        self.process.lock().signal(signal).expect("the signal is sent");
     }
 
     /// How it ended, if it has.
     pub fn exit_status(&self) -> Option<ExitStatus> {
-        self.process
-            .lock()
-            .try_wait()
-            .expect("the process can be waited for")
+        self.process.lock().try_wait().expect("the process can be waited for")
     }
 
     /// Waits until it ends.
     pub async fn wait_for_exit(&self) -> ExitStatus {
-        eventually(&format!("{} to end", self.user), async || {
-            self.exit_status().context("it runs")
-        })
-        .await
+        eventually(&format!("{} to end", self.user), async || self.exit_status().context("it runs")).await
     }
 
     /// Sends `SIGTERM`, and waits until it ends.
@@ -186,12 +143,7 @@ impl Drop for Manager {
         if std::thread::panicking() {
             let log = self.log.get_mut().read();
             let shown = &log[log.len().saturating_sub(LINES_SHOWN)..];
-            eprintln!(
-                "--- the last {} of {} lines from {}",
-                shown.len(),
-                log.len(),
-                self.user
-            );
+            eprintln!("--- the last {} of {} lines from {}", shown.len(), log.len(), self.user);
             shown.iter().for_each(|entry| eprintln!("{entry}"));
         }
     }

@@ -34,11 +34,8 @@ impl Lease {
     };
 
     /// Outlasts every wait, so a test that sees a new leader has seen a release.
-    pub const LONG: Self = Self {
-        duration: Duration::from_secs(600),
-        renew_deadline: Duration::from_secs(400),
-        ..Self::SHORT
-    };
+    pub const LONG: Self =
+        Self { duration: Duration::from_secs(600), renew_deadline: Duration::from_secs(400), ..Self::SHORT };
 
     /// The flags for it, which kube-controller-manager takes too.
     pub fn flags(&self, namespace: &str) -> [String; 6] {
@@ -46,18 +43,9 @@ impl Lease {
             "--leader-elect=true".to_owned(),
             format!("--leader-elect-resource-name={}", self.name),
             format!("--leader-elect-resource-namespace={namespace}"),
-            format!(
-                "--leader-elect-lease-duration={}ms",
-                self.duration.as_millis()
-            ),
-            format!(
-                "--leader-elect-renew-deadline={}ms",
-                self.renew_deadline.as_millis()
-            ),
-            format!(
-                "--leader-elect-retry-period={}ms",
-                self.retry_period.as_millis()
-            ),
+            format!("--leader-elect-lease-duration={}ms", self.duration.as_millis()),
+            format!("--leader-elect-renew-deadline={}ms", self.renew_deadline.as_millis()),
+            format!("--leader-elect-retry-period={}ms", self.retry_period.as_millis()),
         ]
     }
 }
@@ -86,14 +74,7 @@ impl Cluster {
             "--status-bind-address=127.0.0.1:0",
         ];
         let flags = flags.map(String::from).to_vec();
-        Replica {
-            cluster: self.clone(),
-            program: None,
-            flags,
-            environment: Vec::new(),
-            user: None,
-            server: None,
-        }
+        Replica { cluster: self.clone(), program: None, flags, environment: Vec::new(), user: None, server: None }
     }
 }
 
@@ -160,20 +141,14 @@ impl Replica {
 
     /// Starts a process, and waits for nothing.
     pub fn start(&self) -> Manager {
-        let mut user = self
-            .user
-            .clone()
-            .unwrap_or_else(|| self.cluster.new_admin());
+        let mut user = self.user.clone().unwrap_or_else(|| self.cluster.new_admin());
         user.server = self.server.clone().unwrap_or(user.server);
         let home = self.cluster.scratch("manager");
         std::fs::create_dir(&home).expect("a folder for the manager");
 
         let mut flags = self.flags.clone();
         let has_own = flags.iter().any(|flag| flag_name(flag) == "--kubeconfig")
-            || self
-                .environment
-                .iter()
-                .any(|(name, _)| name == "KUBECONFIG");
+            || self.environment.iter().any(|(name, _)| name == "KUBECONFIG");
         if !has_own {
             let path = home.join("kubeconfig");
             user.write(&path).expect("a kubeconfig");
@@ -181,14 +156,8 @@ impl Replica {
         }
         let program = self.program.clone().unwrap_or_else(|| binary("troupe"));
         Manager::spawn(&program, user.user, &home.join("log"), |command| {
-            command
-                .env_clear()
-                .env("HOME", &home)
-                .env("PATH", "/usr/bin:/bin");
-            command
-                .envs(self.environment.iter().cloned())
-                .arg("run")
-                .args(flags);
+            command.env_clear().env("HOME", &home).env("PATH", "/usr/bin:/bin");
+            command.envs(self.environment.iter().cloned()).arg("run").args(flags);
         })
     }
 

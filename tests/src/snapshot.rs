@@ -20,23 +20,14 @@ impl Cluster {
             for mut object in self.list(*kind).await {
                 let key = format!("{}/{}", kind.name, name_of(&object));
                 let metadata = object["metadata"].as_object_mut().expect("metadata");
-                metadata.retain(|field, _| {
-                    !["managedFields", "resourceVersion"].contains(&field.as_str())
-                });
-                aliases.push((
-                    metadata["uid"].as_str().expect("a uid").to_owned(),
-                    format!("uid of {key}"),
-                ));
+                metadata.retain(|field, _| !["managedFields", "resourceVersion"].contains(&field.as_str()));
+                aliases.push((metadata["uid"].as_str().expect("a uid").to_owned(), format!("uid of {key}")));
                 forget_times(&mut object);
                 objects.insert(key, object);
             }
         }
         aliases.push((self.namespace().to_owned(), "NAMESPACE".to_owned()));
-        let text = aliases
-            .iter()
-            .fold(json!(objects).to_string(), |text, (from, to)| {
-                text.replace(from, to)
-            });
+        let text = aliases.iter().fold(json!(objects).to_string(), |text, (from, to)| text.replace(from, to));
         serde_json::from_str(&text).expect("aliases need no escaping")
     }
 }

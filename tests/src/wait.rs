@@ -12,11 +12,7 @@ pub async fn eventually<T>(what: &str, check: impl AsyncFnMut() -> anyhow::Resul
 }
 
 /// [`eventually`], with another limit.
-pub async fn eventually_within<T>(
-    limit: Duration,
-    what: &str,
-    mut check: impl AsyncFnMut() -> anyhow::Result<T>,
-) -> T {
+pub async fn eventually_within<T>(limit: Duration, what: &str, mut check: impl AsyncFnMut() -> anyhow::Result<T>) -> T {
     let started = Instant::now();
     loop {
         let seen = match timeout(limit, check()).await {
@@ -24,11 +20,7 @@ pub async fn eventually_within<T>(
             Ok(Err(error)) => error,
             Err(_) => panic!("a check for {what} hung for {limit:?}"),
         };
-        assert!(
-            started.elapsed() < limit,
-            "waited {limit:?} for {what}; last seen: {seen:#}"
-        );
-        sleep((started.elapsed() / 8).clamp(Duration::from_millis(10), Duration::from_millis(200)))
-            .await;
+        assert!(started.elapsed() < limit, "waited {limit:?} for {what}; last seen: {seen:#}");
+        sleep((started.elapsed() / 8).clamp(Duration::from_millis(10), Duration::from_millis(200))).await;
     }
 }

@@ -5,10 +5,7 @@ use http::{Request, Response};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use kube::{
-    api::{
-        DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams, Preconditions,
-        WatchParams,
-    },
+    api::{DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams, Preconditions, WatchParams},
     core::{ListMeta, Status, request},
 };
 use opentelemetry::trace::SpanContext;
@@ -60,9 +57,7 @@ impl<'a> Page<'a> {
 impl Api<'_> {
     /// `None` only if the server says that this very object does not exist.
     pub(crate) async fn get<T: DeserializeOwned>(self, id: &Id) -> Result<Option<T>, RequestError> {
-        let request = self
-            .collection(id.namespace())
-            .get(id.name(), &GetParams::default());
+        let request = self.collection(id.namespace()).get(id.name(), &GetParams::default());
         match self.fetch("get", id.as_str(), request).await {
             Ok(reply) => self.decode("get", id, &reply).map(Some),
             Err(error) if error.is_object_missing() => Ok(None),
@@ -82,14 +77,10 @@ impl Api<'_> {
         params.field_selector.clone_from(&selector.fields);
         let (collection, scope) = (self.collection(namespace), namespace.unwrap_or_default());
         loop {
-            let request = if self.kind.metadata_only {
-                collection.list_metadata(&params)
-            } else {
-                collection.list(&params)
-            };
+            let request =
+                if self.kind.metadata_only { collection.list_metadata(&params) } else { collection.list(&params) };
             let Reply { json, .. } = self.fetch("list", scope, request).await?;
-            let page =
-                serde_json::from_str(&json).and_then(|page| take(&page).map(|()| page.metadata));
+            let page = serde_json::from_str(&json).and_then(|page| take(&page).map(|()| page.metadata));
             let page = page.map_err(|error| self.failure("list", scope, error))?;
             params.continue_token = page.continue_.filter(|token| !token.is_empty());
             if params.continue_token.is_none() {
@@ -115,25 +106,12 @@ impl Api<'_> {
             collection.watch(&params, version)
         };
         let body = self.open(request).await.map(Response::into_body);
-        body.map_err(|cause| {
-            RequestError::new(
-                "watch",
-                &self.kind.resource,
-                namespace.unwrap_or_default(),
-                cause,
-            )
-        })
+        body.map_err(|cause| RequestError::new("watch", &self.kind.resource, namespace.unwrap_or_default(), cause))
     }
 
-    pub(crate) async fn create(
-        self,
-        id: &Id,
-        object: &impl Serialize,
-    ) -> Result<Reply, RequestError> {
-        let request = encode(object).and_then(|body| {
-            self.collection(id.namespace())
-                .create(&PostParams::default(), body)
-        });
+    pub(crate) async fn create(self, id: &Id, object: &impl Serialize) -> Result<Reply, RequestError> {
+        let request =
+            encode(object).and_then(|body| self.collection(id.namespace()).create(&PostParams::default(), body));
         self.fetch("create", id.as_str(), request).await
     }
 
@@ -145,9 +123,7 @@ impl Api<'_> {
     ) -> Result<Reply, RequestError> {
         let (collection, params) = (self.collection(id.namespace()), PostParams::default());
         let request = encode(object).and_then(|body| match subresource {
-            Some(subresource) => {
-                collection.replace_subresource(subresource, id.name(), &params, body)
-            }
+            Some(subresource) => collection.replace_subresource(subresource, id.name(), &params, body),
             None => collection.replace(id.name(), &params, body),
         });
         self.fetch("update", id.as_str(), request).await
@@ -161,26 +137,15 @@ impl Api<'_> {
     ) -> Result<Reply, RequestError> {
         let (collection, params) = (self.collection(id.namespace()), PatchParams::default());
         let request = match subresource {
-            Some(subresource) => {
-                collection.patch_subresource(subresource, id.name(), &params, patch)
-            }
+            Some(subresource) => collection.patch_subresource(subresource, id.name(), &params, patch),
             None => collection.patch(id.name(), &params, patch),
         };
         self.fetch("patch", id.as_str(), request).await
     }
 
-    pub(crate) async fn delete(
-        self,
-        id: &Id,
-        preconditions: Preconditions,
-    ) -> Result<Reply, RequestError> {
+    pub(crate) async fn delete(self, id: &Id, preconditions: Preconditions) -> Result<Reply, RequestError> {
         let params = DeleteParams::background().preconditions(preconditions);
-        self.fetch(
-            "delete",
-            id.as_str(),
-            self.collection(id.namespace()).delete(id.name(), &params),
-        )
-        .await
+        self.fetch("delete", id.as_str(), self.collection(id.namespace()).delete(id.name(), &params)).await
     }
 
     pub(crate) fn decode<T: DeserializeOwned>(
@@ -189,65 +154,35 @@ impl Api<'_> {
         id: &Id,
         reply: &Reply,
     ) -> Result<T, RequestError> {
-        let unreadable = |error| {
-            self.failure(
-                verb,
-                id.as_str(),
-                format!("the reply cannot be read: {error}"),
-            )
-        };
+        let unreadable = |error| self.failure(verb, id.as_str(), format!("the reply cannot be read: {error}"));
         serde_json::from_str(&reply.json).map_err(unreadable)
     }
 
     /// A failure that is not the server's refusal.
-    pub(crate) fn failure(
-        self,
-        verb: &'static str,
-        object: &str,
-        error: impl Into<BoxError>,
-    ) -> RequestError {
+    pub(crate) fn failure(self, verb: &'static str, object: &str, error: impl Into<BoxError>) -> RequestError {
         RequestError::new(verb, &self.kind.resource, object, error.into().into())
     }
 
     /// A refusal that came inside a watch.
     pub(crate) fn refusal(self, verb: &'static str, status: Status) -> RequestError {
-        RequestError::new(
-            verb,
-            &self.kind.resource,
-            "",
-            Cause::Refused(status.boxed()),
-        )
+        RequestError::new(verb, &self.kind.resource, "", Cause::Refused(status.boxed()))
     }
 
     fn collection(self, namespace: Option<&str>) -> request::Request {
         request::Request::new(self.kind.path(namespace))
     }
 
-    async fn fetch(
-        self,
-        verb: &'static str,
-        object: &str,
-        request: Built,
-    ) -> Result<Reply, RequestError> {
+    async fn fetch(self, verb: &'static str, object: &str, request: Built) -> Result<Reply, RequestError> {
         let reply = async {
             let (mut head, body) = self.open(request).await?.into_parts();
-            Ok(Reply {
-                json: read(body).await?,
-                span: head.extensions.remove(),
-            })
+            Ok(Reply { json: read(body).await?, span: head.extensions.remove() })
         };
-        reply
-            .await
-            .map_err(|cause| RequestError::new(verb, &self.kind.resource, object, cause))
+        reply.await.map_err(|cause| RequestError::new(verb, &self.kind.resource, object, cause))
     }
 
     async fn open(self, request: Built) -> Result<Response<Incoming>, Cause> {
         let response = self.transport.send(request?.map(Into::into)).await?;
-        if response.status().is_success() {
-            Ok(response)
-        } else {
-            Err(refusal(response).await)
-        }
+        if response.status().is_success() { Ok(response) } else { Err(refusal(response).await) }
     }
 }
 
@@ -258,10 +193,7 @@ fn encode(object: &impl Serialize) -> Result<Vec<u8>, request::Error> {
 /// A slow link may take as long as it needs, but may not fall silent.
 async fn read(mut body: Incoming) -> Result<String, Cause> {
     let mut bytes = BytesMut::new();
-    while let Some(frame) = timeout(PATIENCE, body.frame())
-        .await
-        .map_err(|_| silence(PATIENCE))?
-    {
+    while let Some(frame) = timeout(PATIENCE, body.frame()).await.map_err(|_| silence(PATIENCE))? {
         bytes.extend_from_slice(frame?.data_ref().map_or(&[], |data| data));
     }
     Ok(String::from_utf8(bytes.into())?)
@@ -271,15 +203,10 @@ async fn refusal(response: Response<Incoming>) -> Cause {
     let code = response.status();
     let body = read(response.into_body()).await.unwrap_or_default();
     // A proxy, or the server for a path that it does not know, answers in plain text.
-    let status = serde_json::from_str(&body)
-        .ok()
-        .filter(|status: &Status| !status.message.is_empty());
+    let status = serde_json::from_str(&body).ok().filter(|status: &Status| !status.message.is_empty());
     let status = status.unwrap_or_else(|| {
         let body = body.trim();
-        Status::failure(
-            &format!("{code}: {}", &body[..body.floor_char_boundary(200)]),
-            "",
-        )
+        Status::failure(&format!("{code}: {}", &body[..body.floor_char_boundary(200)]), "")
     });
     Cause::Refused(status.with_code(code.as_u16()).boxed())
 }

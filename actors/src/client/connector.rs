@@ -42,12 +42,7 @@ impl Service<Uri> for Connector {
 
     fn call(&mut self, server: Uri) -> Self::Future {
         let Self { proxy, term } = self.clone();
-        Box::pin(async move {
-            Ok(Socket {
-                stream: dial(server, proxy).await?,
-                term,
-            })
-        })
+        Box::pin(async move { Ok(Socket { stream: dial(server, proxy).await?, term }) })
     }
 }
 
@@ -62,10 +57,7 @@ async fn dial(server: Uri, proxy: Option<Uri>) -> Result<Box<dyn Stream>, BoxErr
     };
 
     // The matcher is here only to take the credentials out of the URL.
-    let proxy = Matcher::builder()
-        .all(proxy.to_string())
-        .build()
-        .intercept(&server);
+    let proxy = Matcher::builder().all(proxy.to_string()).build().intercept(&server);
     let proxy = proxy.ok_or("the proxy's URL must begin with http, https or socks5")?;
     let address = proxy.uri().clone();
     match address.scheme_str() {
@@ -77,15 +69,9 @@ async fn dial(server: Uri, proxy: Option<Uri>) -> Result<Box<dyn Stream>, BoxErr
             Ok(Box::new(socks.oneshot(server).await?))
         }
         Some("https") => {
-            let tls =
-                HttpsConnectorBuilder::new().with_provider_and_native_roots(crypto::provider())?;
+            let tls = HttpsConnectorBuilder::new().with_provider_and_native_roots(crypto::provider())?;
             let tls = tls.https_only().enable_http1();
-            tunnel(
-                Tunnel::new(address, tls.wrap_connector(tcp)),
-                proxy.basic_auth(),
-                server,
-            )
-            .await
+            tunnel(Tunnel::new(address, tls.wrap_connector(tcp)), proxy.basic_auth(), server).await
         }
         _ => tunnel(Tunnel::new(address, tcp), proxy.basic_auth(), server).await,
     }
@@ -123,21 +109,13 @@ impl Connection for Socket {
 }
 
 impl Read for Socket {
-    fn poll_read(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        buffer: ReadBufCursor<'_>,
-    ) -> Poll<io::Result<()>> {
+    fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: ReadBufCursor<'_>) -> Poll<io::Result<()>> {
         Pin::new(&mut self.stream).poll_read(cx, buffer)
     }
 }
 
 impl Write for Socket {
-    fn poll_write(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        bytes: &[u8],
-    ) -> Poll<io::Result<usize>> {
+    fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
         self.term.check().map_err(io::Error::other)?;
         Pin::new(&mut self.stream).poll_write(cx, bytes)
     }
@@ -164,17 +142,9 @@ mod tests {
     #[tokio::test]
     async fn an_open_socket_sends_no_byte_after_its_term() {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let server = format!("http://{}", listener.local_addr().unwrap())
-            .parse()
-            .unwrap();
+        let server = format!("http://{}", listener.local_addr().unwrap()).parse().unwrap();
         let term = Term::endless();
-        let socket = Connector {
-            proxy: None,
-            term: term.clone(),
-        }
-        .oneshot(server)
-        .await
-        .unwrap();
+        let socket = Connector { proxy: None, term: term.clone() }.oneshot(server).await.unwrap();
         let mut socket = TokioIo::new(socket);
 
         socket.write_all(b"before").await.unwrap();
@@ -183,14 +153,7 @@ mod tests {
         drop(socket);
 
         let mut received = String::new();
-        listener
-            .accept()
-            .await
-            .unwrap()
-            .0
-            .read_to_string(&mut received)
-            .await
-            .unwrap();
+        listener.accept().await.unwrap().0.read_to_string(&mut received).await.unwrap();
         assert_eq!(received, "before");
     }
 }

@@ -28,18 +28,11 @@ pub(crate) struct Endpoint {
 }
 
 impl Endpoint {
-    pub(crate) fn new(
-        keyring: Arc<Keyring>,
-        user_agent: &str,
-        rate: Option<Rate>,
-        monitor: Monitor,
-    ) -> Arc<Self> {
+    pub(crate) fn new(keyring: Arc<Keyring>, user_agent: &str, rate: Option<Rate>, monitor: Monitor) -> Arc<Self> {
         Arc::new(Self {
             url: keyring.config.cluster_url.clone(),
             host_label: host_and_port(&keyring.config.cluster_url),
-            user_agent: user_agent
-                .parse()
-                .unwrap_or(HeaderValue::from_static(env!("CARGO_PKG_NAME"))),
+            user_agent: user_agent.parse().unwrap_or(HeaderValue::from_static(env!("CARGO_PKG_NAME"))),
             keyring,
             throttle: Throttle::new(rate),
             monitor,
@@ -54,23 +47,12 @@ impl Endpoint {
     /// Another cluster.
     pub(crate) fn foreign(&self, mut config: kube::Config) -> Arc<Self> {
         config.read_timeout.get_or_insert(FOREIGN_PATIENCE);
-        self.elsewhere(
-            "other".into(),
-            config.cluster_url.clone(),
-            Keyring::new(config, None),
-        )
+        self.elsewhere("other".into(), config.cluster_url.clone(), Keyring::new(config, None))
     }
 
     fn elsewhere(&self, host_label: String, url: Uri, keyring: Arc<Keyring>) -> Arc<Self> {
         let (user_agent, monitor) = (self.user_agent.clone(), self.monitor.clone());
-        Arc::new(Self {
-            url,
-            host_label,
-            user_agent,
-            keyring,
-            throttle: Throttle::new(self.throttle.rate),
-            monitor,
-        })
+        Arc::new(Self { url, host_label, user_agent, keyring, throttle: Throttle::new(self.throttle.rate), monitor })
     }
 
     pub(super) fn connector(
@@ -81,25 +63,14 @@ impl Endpoint {
         let config = &self.keyring.config;
         let tls = HttpsConnectorBuilder::new().with_tls_config(tls.clone());
         // A sibling is shown our credentials, so it must prove itself.
-        let mut tls = if self.url == config.cluster_url {
-            tls.https_or_http()
-        } else {
-            tls.https_only()
-        };
+        let mut tls = if self.url == config.cluster_url { tls.https_or_http() } else { tls.https_only() };
         if let Some(name) = &config.tls_server_name {
-            tls = tls
-                .with_server_name_resolver(FixedServerNameResolver::new(name.clone().try_into()?));
+            tls = tls.with_server_name_resolver(FixedServerNameResolver::new(name.clone().try_into()?));
         }
-        Ok(tls.enable_http1().wrap_connector(Connector {
-            proxy: config.proxy_url.clone(),
-            term,
-        }))
+        Ok(tls.enable_http1().wrap_connector(Connector { proxy: config.proxy_url.clone(), term }))
     }
 }
 
 fn host_and_port(url: &Uri) -> String {
-    url.authority()
-        .and_then(|authority| authority.as_str().rsplit('@').next())
-        .unwrap_or_default()
-        .to_owned()
+    url.authority().and_then(|authority| authority.as_str().rsplit('@').next()).unwrap_or_default().to_owned()
 }

@@ -36,14 +36,7 @@ impl RequestError {
             Cause::Refused(status) => (status.message.as_str().into(), Some(status)),
             Cause::Other(error) => (explain(&*error).into(), None),
         };
-        Self {
-            verb,
-            resource: resource.into(),
-            object: object.into(),
-            message,
-            status,
-            unreachable,
-        }
+        Self { verb, resource: resource.into(), object: object.into(), message, status, unreachable }
     }
 
     /// The server's answer, if it gave one.

@@ -174,9 +174,7 @@ mod tests {
     async fn expiry_follows_an_extension() {
         let start = Instant::now();
         let term = Term::until(start + SECOND);
-        tokio::join!(term.expired(), async {
-            term.extend(start + SECOND * 3).unwrap()
-        });
+        tokio::join!(term.expired(), async { term.extend(start + SECOND * 3).unwrap() });
         assert_eq!(start.elapsed(), SECOND * 3);
     }
 

@@ -50,12 +50,7 @@ pub(super) struct Pass {
 impl Keyring {
     /// Refreshing will run on the current runtime. Without `credentials`, the first request loads them.
     pub(super) fn new(config: kube::Config, credentials: Option<Credentials>) -> Arc<Self> {
-        Arc::new(Self {
-            config,
-            runtime: Handle::current(),
-            credentials: credentials.into(),
-            latest: Mutex::default(),
-        })
+        Arc::new(Self { config, runtime: Handle::current(), credentials: credentials.into(), latest: Mutex::default() })
     }
 
     pub(super) async fn pass(self: &Arc<Self>) -> Result<Arc<Pass>, BoxError> {
@@ -63,12 +58,8 @@ impl Keyring {
             Some(pass) => Ok(pass),
             None => {
                 let keyring = self.clone();
-                let issued = self
-                    .runtime
-                    .spawn(async { timeout(REFRESH_LIMIT, keyring.issue()).await });
-                issued.await?.map_err(|_| {
-                    format!("the credentials were not refreshed within {REFRESH_LIMIT:?}")
-                })?
+                let issued = self.runtime.spawn(async { timeout(REFRESH_LIMIT, keyring.issue()).await });
+                issued.await?.map_err(|_| format!("the credentials were not refreshed within {REFRESH_LIMIT:?}"))?
             }
         }
     }
@@ -81,19 +72,12 @@ impl Keyring {
             return false;
         }
         let mut latest = self.latest.lock();
-        latest.refused |= latest
-            .pass
-            .take_if(|latest| Arc::ptr_eq(&latest.tls, &pass.tls))
-            .is_some();
+        latest.refused |= latest.pass.take_if(|latest| Arc::ptr_eq(&latest.tls, &pass.tls)).is_some();
         true
     }
 
     fn valid_pass(&self) -> Option<Arc<Pass>> {
-        self.latest
-            .lock()
-            .pass
-            .clone()
-            .filter(|pass| pass.issued.elapsed() < PASS_LIFE)
+        self.latest.lock().pass.clone().filter(|pass| pass.issued.elapsed() < PASS_LIFE)
     }
 
     async fn issue(self: Arc<Self>) -> Result<Arc<Pass>, BoxError> {
@@ -109,21 +93,11 @@ impl Keyring {
                 slot.insert(tokio::task::spawn_blocking(move || Credentials::load(&config)).await??)
             }
         };
-        let mut headers = credentials
-            .headers(&self.config)?
-            .await?
-            .into_parts()
-            .0
-            .headers;
+        let mut headers = credentials.headers(&self.config)?.await?.into_parts().0.headers;
         if let Some(file) = &mut credentials.token_file {
             headers.insert(AUTHORIZATION, file.latest());
         }
-        let pass = Pass {
-            headers,
-            tls: credentials.tls.clone(),
-            issued: Instant::now(),
-            loaded: credentials.loaded,
-        };
+        let pass = Pass { headers, tls: credentials.tls.clone(), issued: Instant::now(), loaded: credentials.loaded };
         Ok(self.latest.lock().pass.insert(Arc::new(pass)).clone())
     }
 }
@@ -141,11 +115,7 @@ impl Credentials {
         super::crypto::provider();
         let token_file = TokenFile::of(&config.auth_info).map_err(kube::Error::Auth)?;
         Ok(Self {
-            auth: if token_file.is_some() {
-                None
-            } else {
-                config.auth_layer()?
-            },
+            auth: if token_file.is_some() { None } else { config.auth_layer()? },
             token_file,
             tls: config.rustls_client_config()?.into(),
             loaded: Instant::now(),
@@ -153,10 +123,7 @@ impl Credentials {
     }
 
     /// kube offers its headers only as layers, so an empty request is sent through them to a mirror.
-    fn headers(
-        &self,
-        config: &kube::Config,
-    ) -> kube::Result<BoxFuture<'static, Result<Response<()>, BoxError>>> {
+    fn headers(&self, config: &kube::Config) -> kube::Result<BoxFuture<'static, Result<Response<()>, BoxError>>> {
         let mirror = ServiceBuilder::new()
             .option_layer(self.auth.as_ref())
             .layer(config.extra_headers_layer()?)

@@ -20,10 +20,7 @@ impl Rate {
     /// `None` for a `qps` of zero, which means no limit.
     pub(crate) fn new(qps: f64, burst: u32) -> Option<Self> {
         let interval = Duration::try_from_secs_f64(qps.recip()).ok()?;
-        Some(Self {
-            interval: interval.min(Duration::from_secs(3600)),
-            burst: burst.max(1),
-        })
+        Some(Self { interval: interval.min(Duration::from_secs(3600)), burst: burst.max(1) })
     }
 }
 
@@ -37,11 +34,7 @@ pub(super) struct Throttle {
 
 impl Throttle {
     pub(super) fn new(rate: Option<Rate>) -> Self {
-        Self {
-            rate,
-            full_at: Mutex::new(Instant::now()),
-            in_flight: Semaphore::new(MOST_IN_FLIGHT),
-        }
+        Self { rate, full_at: Mutex::new(Instant::now()), in_flight: Semaphore::new(MOST_IN_FLIGHT) }
     }
 
     pub(super) async fn admit(&self) -> Option<SemaphorePermit<'_>> {

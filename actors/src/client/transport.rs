@@ -51,11 +51,7 @@ struct Pool {
 
 impl Transport {
     pub(crate) fn new(endpoint: Arc<Endpoint>, term: Term) -> Self {
-        Self {
-            endpoint,
-            term,
-            pool: Arc::default(),
-        }
+        Self { endpoint, term, pool: Arc::default() }
     }
 
     pub(crate) fn endpoint(&self) -> &Endpoint {
@@ -107,33 +103,16 @@ impl Transport {
     }
 
     async fn attempt(&self, pass: &Pass, mut request: Request<Body>) -> Answer {
-        let Endpoint {
-            monitor,
-            host_label,
-            url,
-            ..
-        } = &*self.endpoint;
+        let Endpoint { monitor, host_label, url, .. } = &*self.endpoint;
         let (method, began) = (request.method().clone(), Instant::now());
-        let span = monitor
-            .spans()
-            .and_then(|spans| spans.request(&mut request, url.host().unwrap_or_default()));
+        let span = monitor.spans().and_then(|spans| spans.request(&mut request, url.host().unwrap_or_default()));
         let mut answer = self.exchange(pass, request).await;
         if !answer.as_ref().is_err_and(|error| error.is::<Fenced>()) {
-            monitor.requested(
-                host_label,
-                &method,
-                answer.as_ref().ok().map(Response::status),
-                began.elapsed(),
-            );
+            monitor.requested(host_label, &method, answer.as_ref().ok().map(Response::status), began.elapsed());
         } else if !method.is_safe() {
             monitor.fenced_write();
         }
-        let outcome = || {
-            answer
-                .as_ref()
-                .map(Response::status)
-                .map_err(|error| explain(&**error))
-        };
+        let outcome = || answer.as_ref().map(Response::status).map_err(|error| explain(&**error));
         if let Some(span) = span.and_then(|span| spans::end_request(span, outcome()))
             && let Ok(response) = &mut answer
         {
@@ -144,29 +123,13 @@ impl Transport {
 
     async fn exchange(&self, pass: &Pass, request: Request<Body>) -> Answer {
         self.term.check()?;
-        let on_the_wire = if request.method().is_safe() {
-            None
-        } else {
-            Some(self.term.admit_write()?)
-        };
-        let patience = self
-            .endpoint
-            .keyring
-            .config
-            .read_timeout
-            .unwrap_or(PATIENCE);
+        let on_the_wire = if request.method().is_safe() { None } else { Some(self.term.admit_write()?) };
+        let patience = self.endpoint.keyring.config.read_timeout.unwrap_or(PATIENCE);
         let reply = timeout(patience, self.call(pass, request)?).map(move |reply| {
             drop(on_the_wire);
-            reply
-                .map_err(|_| silence(patience))?
-                .map_err(BoxError::from)
+            reply.map_err(|_| silence(patience))?.map_err(BoxError::from)
         });
-        let reply = SeenThrough {
-            reply: Some(reply.boxed()),
-            term: &self.term,
-        }
-        .wait()
-        .await;
+        let reply = SeenThrough { reply: Some(reply.boxed()), term: &self.term }.wait().await;
         if reply.is_err() {
             self.term.check()?;
             self.reconnect();
@@ -184,13 +147,8 @@ impl Transport {
             Some(pool) => pool,
             None => {
                 let connector = self.endpoint.connector(&pass.tls, self.term.clone())?;
-                let client = Client::builder(TokioExecutor::new())
-                    .pool_timer(TokioTimer::new())
-                    .build(connector);
-                Pool {
-                    tls: pass.tls.clone(),
-                    client: BaseUriLayer::new(self.endpoint.url.clone()).layer(client),
-                }
+                let client = Client::builder(TokioExecutor::new()).pool_timer(TokioTimer::new()).build(connector);
+                Pool { tls: pass.tls.clone(), client: BaseUriLayer::new(self.endpoint.url.clone()).layer(client) }
             }
         };
         // hyper's client is always ready.
@@ -239,9 +197,6 @@ fn duplicate(request: &Request<Body>) -> Option<Request<Body>> {
 }
 
 fn retry_after<B>(response: &Response<B>) -> Duration {
-    let seconds = response
-        .headers()
-        .get(RETRY_AFTER)
-        .and_then(|value| value.to_str().ok()?.parse().ok());
+    let seconds = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
     Duration::from_secs(seconds.unwrap_or(1).clamp(1, LONGEST_RETRY_AFTER))
 }

@@ -2,10 +2,7 @@
 
 use std::{cell::RefCell, collections::HashSet, rc::Rc};
 
-use actix::{
-    Actor, ActorContext, ActorStreamExt, Addr, AsyncContext, Handler, Message, SpawnHandle,
-    WrapStream,
-};
+use actix::{Actor, ActorContext, ActorStreamExt, Addr, AsyncContext, Handler, Message, SpawnHandle, WrapStream};
 use futures::{FutureExt, Stream, StreamExt};
 use tokio::{task::JoinSet, time::Instant};
 
@@ -41,27 +38,14 @@ impl Shift {
         // Winning the Lease shows that the server answers.
         post.caches.iter().for_each(|cache| cache.hurry());
         let transport = Transport::new(post.endpoint.clone(), term);
-        let clients = Rc::new(Clients::new(
-            transport,
-            post.caches.clone(),
-            instance.declared.workers,
-        ));
+        let clients = Rc::new(Clients::new(transport, post.caches.clone(), instance.declared.workers));
         let mut tasks = JoinSet::new();
         if post.inputs.options.install_crds {
             for crd in &instance.declared.crds {
-                tasks.spawn_local(keep_installed(
-                    crd.clone(),
-                    clients.raw(None),
-                    post.inputs.clone(),
-                ));
+                tasks.spawn_local(keep_installed(crd.clone(), clients.raw(None), post.inputs.clone()));
             }
         }
-        Self {
-            clients,
-            tasks,
-            busy_workers: 0,
-            busy_keys: 0,
-        }
+        Self { clients, tasks, busy_workers: 0, busy_keys: 0 }
     }
 
     fn term(&self) -> &Term {
@@ -107,9 +91,7 @@ impl ControllerActor {
         } else {
             self.post.inbox.close();
         }
-        self.post
-            .ledger
-            .set_load(self.mailbox.borrow_mut().queue.load());
+        self.post.ledger.set_load(self.mailbox.borrow_mut().queue.load());
     }
 
     fn follow_leadership(&mut self) {
@@ -128,19 +110,11 @@ impl ControllerActor {
 
     fn caches_are_synced(&mut self) -> bool {
         let controller = self.post.role.name;
-        let awaited = self
-            .instance
-            .declared
-            .sources
-            .iter()
-            .find(|source| !source.is_ready());
+        let awaited = self.instance.declared.sources.iter().find(|source| !source.is_ready());
         if self.synced != awaited.is_none() {
             self.synced = awaited.is_none();
             self.post.inputs.monitor.record(match awaited {
-                Some(source) => Happening::Stalled {
-                    controller,
-                    resource: &source.cache.kind.resource,
-                },
+                Some(source) => Happening::Stalled { controller, resource: &source.cache.kind.resource },
                 None => Happening::Synced { controller },
             });
         }
@@ -156,10 +130,7 @@ impl ControllerActor {
         }
         if !complete {
             let keys = self.instance.recover(mailbox, now);
-            self.post.inputs.monitor.record(Happening::Recovering {
-                controller: self.post.role.name,
-                keys,
-            });
+            self.post.inputs.monitor.record(Happening::Recovering { controller: self.post.role.name, keys });
         }
     }
 
@@ -171,17 +142,11 @@ impl ControllerActor {
             let Some(turn) = next else {
                 return self.set_alarm(ctx);
             };
-            let job = Job {
-                turn,
-                post: self.post.clone(),
-                instance: self.instance.clone(),
-                mailbox: self.mailbox.clone(),
-            };
+            let job =
+                Job { turn, post: self.post.clone(), instance: self.instance.clone(), mailbox: self.mailbox.clone() };
             shift.busy_workers += 1;
             shift.busy_keys += 1;
-            shift
-                .tasks
-                .spawn_local(work(job, shift.clients.clone(), ctx.address()));
+            shift.tasks.spawn_local(work(job, shift.clients.clone(), ctx.address()));
         }
     }
 
@@ -206,11 +171,7 @@ impl ControllerActor {
         for open in self.instance.outside_keys.take() {
             self.listen(open(), ctx, |actor, id| {
                 if actor.synced && actor.shift.is_some() {
-                    actor
-                        .mailbox
-                        .borrow_mut()
-                        .queue
-                        .add(id, Cause::Outside, Instant::now());
+                    actor.mailbox.borrow_mut().queue.add(id, Cause::Outside, Instant::now());
                 }
             });
         }
@@ -234,30 +195,21 @@ impl ControllerActor {
 
     /// The shift, unless the message that asks is left over from an earlier one.
     fn shift_of(&mut self, term: u64) -> Option<&mut Shift> {
-        self.shift
-            .as_mut()
-            .filter(|shift| shift.term().number() == term)
+        self.shift.as_mut().filter(|shift| shift.term().number() == term)
     }
 }
 
 /// The worker is free when the hooks return, at the latest. The key is free once the caches show its writes.
 async fn work(job: Job, clients: Rc<Clients>, actor: Addr<ControllerActor>) {
     let (term, to_free) = (clients.transport.term().number(), actor.clone());
-    let cx = Context::new(clients, move || {
-        to_free.do_send(Progress::WorkerFreed { term })
-    });
+    let cx = Context::new(clients, move || to_free.do_send(Progress::WorkerFreed { term }));
     let report = job.run(&cx).await;
     if matches!(report.ending, Ending::Panicked(_)) {
         actor.do_send(Progress::Panicked);
     }
     cx.vacate();
     let own = cx.settle().await;
-    actor.do_send(Progress::KeyFreed {
-        term,
-        id: job.turn.id,
-        report: Box::new(report),
-        own,
-    });
+    actor.do_send(Progress::KeyFreed { term, id: job.turn.id, report: Box::new(report), own });
 }
 
 impl Actor for ControllerActor {
@@ -276,15 +228,8 @@ impl Actor for ControllerActor {
 /// What a worker tells the actor.
 enum Progress {
     Panicked,
-    WorkerFreed {
-        term: u64,
-    },
-    KeyFreed {
-        term: u64,
-        id: Id,
-        report: Box<Report>,
-        own: HashSet<Stamp>,
-    },
+    WorkerFreed { term: u64 },
+    KeyFreed { term: u64, id: Id, report: Box<Report>, own: HashSet<Stamp> },
 }
 
 impl Message for Progress {
@@ -305,12 +250,7 @@ impl Handler<Progress> for ControllerActor {
                     shift.busy_workers -= 1;
                 }
             }
-            Progress::KeyFreed {
-                term,
-                id,
-                report,
-                own,
-            } => {
+            Progress::KeyFreed { term, id, report, own } => {
                 // Echoes must reach the key while it still counts as running, or they would pass for news.
                 self.advance(ctx);
                 let Some(shift) = self.shift_of(term) else {
@@ -318,12 +258,7 @@ impl Handler<Progress> for ControllerActor {
                 };
                 shift.busy_keys -= 1;
                 let queue = &mut self.mailbox.borrow_mut().queue;
-                queue.finish(
-                    id.clone(),
-                    Outcome::from(&report.ending),
-                    &own,
-                    Instant::now(),
-                );
+                queue.finish(id.clone(), Outcome::from(&report.ending), &own, Instant::now());
                 self.post.ledger.note(queue.due(&id), id, *report);
             }
         }

@@ -30,29 +30,16 @@ pub(super) struct OtherCluster {
 
 impl Clients {
     pub(super) fn new(transport: Transport, caches: Vec<Arc<Cache>>, slots: usize) -> Self {
-        Self {
-            transport,
-            caches,
-            slots,
-            raw: RefCell::default(),
-            others: RefCell::default(),
-        }
+        Self { transport, caches, slots, raw: RefCell::default(), others: RefCell::default() }
     }
 
     pub(super) fn raw(&self, server: Option<&Uri>) -> kube::Client {
         let Self { transport, .. } = self;
         let connect = || match server {
-            Some(url) => Transport::new(
-                transport.endpoint().sibling(url.clone()),
-                transport.term().clone(),
-            ),
+            Some(url) => Transport::new(transport.endpoint().sibling(url.clone()), transport.term().clone()),
             None => transport.clone(),
         };
-        self.raw
-            .borrow_mut()
-            .entry(server.cloned())
-            .or_insert_with(|| connect().into_client())
-            .clone()
+        self.raw.borrow_mut().entry(server.cloned()).or_insert_with(|| connect().into_client()).clone()
     }
 
     pub(super) fn other<E>(
@@ -61,19 +48,11 @@ impl Clients {
         revision: &str,
         configure: impl FnOnce() -> Result<kube::Config, E>,
     ) -> Result<OtherCluster, E> {
-        if let Some(known) = self
-            .others
-            .borrow_mut()
-            .get_mut(name)
-            .filter(|known| known.revision == revision)
-        {
+        if let Some(known) = self.others.borrow_mut().get_mut(name).filter(|known| known.revision == revision) {
             known.used = Instant::now();
             return Ok(known.clone());
         }
-        let transport = Transport::new(
-            self.transport.endpoint().foreign(configure()?),
-            self.transport.term().clone(),
-        );
+        let transport = Transport::new(self.transport.endpoint().foreign(configure()?), self.transport.term().clone());
         let other = OtherCluster {
             client: transport.into_client(),
             slots: Arc::new(Semaphore::new(self.slots)),

@@ -86,16 +86,11 @@ impl Context {
         configure: impl FnOnce() -> Result<kube::Config, E>,
     ) -> Result<kube::Client, E> {
         let other = self.clients.other(name, revision, configure)?;
-        let is_there = matches!(&*self.slot.borrow(), Slot::OtherCluster(slot) if Arc::ptr_eq(slot.semaphore(), &other.slots));
+        let is_there =
+            matches!(&*self.slot.borrow(), Slot::OtherCluster(slot) if Arc::ptr_eq(slot.semaphore(), &other.slots));
         if !is_there {
             self.vacate();
-            self.slot.replace(
-                other
-                    .slots
-                    .acquire_owned()
-                    .await
-                    .map_or(Slot::None, Slot::OtherCluster),
-            );
+            self.slot.replace(other.slots.acquire_owned().await.map_or(Slot::None, Slot::OtherCluster));
         }
         Ok(other.client)
     }
@@ -118,58 +113,26 @@ impl Context {
     }
 
     pub(super) fn api<'a>(&'a self, kind: &'a Kind) -> Api<'a> {
-        Api {
-            transport: &self.clients.transport,
-            kind,
-        }
+        Api { transport: &self.clients.transport, kind }
     }
 
     /// Notes a write of ours, with the metadata from its reply.
     pub(super) fn stored(&self, kind: &Kind, meta: &ObjectMeta, reply: &Reply) {
-        let version = meta
-            .resource_version
-            .as_ref()
-            .and_then(|version| version.parse().ok());
-        self.expect(
-            kind,
-            meta,
-            reply,
-            Stamp::stored(meta),
-            Awaited::Stored {
-                version: version.unwrap_or(0),
-            },
-        );
+        let version = meta.resource_version.as_ref().and_then(|version| version.parse().ok());
+        self.expect(kind, meta, reply, Stamp::stored(meta), Awaited::Stored { version: version.unwrap_or(0) });
     }
 
     pub(super) fn deleted(&self, kind: &Kind, meta: &ObjectMeta, reply: &Reply) {
-        self.expect(
-            kind,
-            meta,
-            reply,
-            Stamp::deleted(meta),
-            Awaited::Deleted(Uid::of(meta)),
-        );
+        self.expect(kind, meta, reply, Stamp::deleted(meta), Awaited::Deleted(Uid::of(meta)));
     }
 
     fn expect(&self, kind: &Kind, meta: &ObjectMeta, reply: &Reply, echo: Stamp, awaited: Awaited) {
         self.own.borrow_mut().insert(echo);
-        if let Some((spans, request)) = self
-            .clients
-            .transport
-            .monitor()
-            .spans()
-            .zip(reply.span.as_ref())
-        {
+        if let Some((spans, request)) = self.clients.transport.monitor().spans().zip(reply.span.as_ref()) {
             spans.expect_echo(echo, request);
         }
-        let caches = self
-            .clients
-            .caches
-            .iter()
-            .filter(|cache| cache.kind.resource == kind.resource);
-        self.awaited
-            .borrow_mut()
-            .extend(caches.map(|cache| (cache.clone(), Id::of(meta), awaited)));
+        let caches = self.clients.caches.iter().filter(|cache| cache.kind.resource == kind.resource);
+        self.awaited.borrow_mut().extend(caches.map(|cache| (cache.clone(), Id::of(meta), awaited)));
     }
 
     /// Gives the caches a moment to show this reconcile's writes, and returns their stamps.
@@ -195,9 +158,7 @@ impl Awaited {
             Self::Stored { version } => cache.has_reached(id.namespace(), version),
             Self::Deleted(uid) => {
                 let cached = cache.store().get(id);
-                cached.is_none_or(|entry| {
-                    entry.uid() != uid || entry.meta().deletion_timestamp.is_some()
-                })
+                cached.is_none_or(|entry| entry.uid() != uid || entry.meta().deletion_timestamp.is_some())
             }
         }
     }

@@ -15,11 +15,7 @@ use crate::{
 };
 
 /// Runs beside the controller's reconciles, which wait for their caches and not for this.
-pub(super) async fn keep_installed(
-    define: Rc<dyn Fn() -> Crd>,
-    client: kube::Client,
-    inputs: Arc<Inputs>,
-) {
+pub(super) async fn keep_installed(define: Rc<dyn Fn() -> Crd>, client: kube::Client, inputs: Arc<Inputs>) {
     let mut backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(30));
     loop {
         // Start-up has built the definition once, so a panic here is as good as impossible.
@@ -30,10 +26,7 @@ pub(super) async fn keep_installed(
         let installed = crd::install(&client, &crd, &inputs.owner).await;
         drop(crd);
         if let Err(error) = &installed {
-            inputs.monitor.record(Happening::CrdFailed {
-                crd: &name,
-                error: &explain(error),
-            });
+            inputs.monitor.record(Happening::CrdFailed { crd: &name, error: &explain(error) });
             sleep(backoff.next()).await;
             continue;
         }

@@ -34,13 +34,7 @@ impl Inputs {
     pub(crate) fn new(owner: Owner, config: Config, options: Options) -> Arc<Self> {
         let monitor = Monitor::default();
         let caches = Caches::new(options.namespaces.clone(), monitor.clone());
-        Arc::new(Self {
-            owner,
-            config,
-            options,
-            caches,
-            monitor,
-        })
+        Arc::new(Self { owner, config, options, caches, monitor })
     }
 }
 
@@ -54,20 +48,13 @@ pub(crate) struct Role {
 
 impl Role {
     pub(crate) fn of<C: Controller>() -> Self {
-        Self {
-            name: C::NAME,
-            settings: C::SETTINGS,
-            set_up: Setup::<C>::run,
-        }
+        Self { name: C::NAME, settings: C::SETTINGS, set_up: Setup::<C>::run }
     }
 
     /// Runs `setup` only to learn what it declares.
     pub(crate) fn declarations(&self, inputs: &Arc<Inputs>) -> Result<Declarations, String> {
         let instance = crate::panics::catch(|| (self.set_up)(inputs.clone(), Rc::default()));
-        match instance
-            .map_err(|panic| format!("setup panicked: {panic}"))
-            .flatten()
-        {
+        match instance.map_err(|panic| format!("setup panicked: {panic}")).flatten() {
             Ok(instance) => Ok(instance.declared),
             Err(mistake) => Err(format!("controller {}: {mistake}", self.name)),
         }
@@ -122,11 +109,7 @@ impl Kept {
     /// The `ordinal`-th value of this type.
     pub(super) fn get_or<T: 'static>(&self, ordinal: usize, make: impl FnOnce() -> T) -> Rc<T> {
         let slot = (TypeId::of::<T>(), ordinal);
-        let kept = self
-            .0
-            .borrow()
-            .get(&slot)
-            .and_then(|kept| kept.clone().downcast().ok());
+        let kept = self.0.borrow().get(&slot).and_then(|kept| kept.clone().downcast().ok());
         kept.unwrap_or_else(|| {
             let made = Rc::new(make());
             self.0.borrow_mut().insert(slot, made.clone());
@@ -137,36 +120,20 @@ impl Kept {
 
 /// [`Controller`]'s hooks, callable without knowing its type.
 pub(super) trait Logic {
-    fn reconcile<'a>(
-        &'a self,
-        entry: Entry,
-        cx: &'a Context,
-    ) -> LocalBoxFuture<'a, Result<Next, Error>>;
-    fn cleanup<'a>(
-        &'a self,
-        entry: Entry,
-        cx: &'a Context,
-    ) -> LocalBoxFuture<'a, Result<Next, Error>>;
+    fn reconcile<'a>(&'a self, entry: Entry, cx: &'a Context) -> LocalBoxFuture<'a, Result<Next, Error>>;
+    fn cleanup<'a>(&'a self, entry: Entry, cx: &'a Context) -> LocalBoxFuture<'a, Result<Next, Error>>;
     fn gone<'a>(&'a self, id: Id, cx: &'a Context) -> LocalBoxFuture<'a, Result<(), Error>>;
 }
 
 impl<C: Controller> Logic for C {
-    fn reconcile<'a>(
-        &'a self,
-        entry: Entry,
-        cx: &'a Context,
-    ) -> LocalBoxFuture<'a, Result<Next, Error>> {
+    fn reconcile<'a>(&'a self, entry: Entry, cx: &'a Context) -> LocalBoxFuture<'a, Result<Next, Error>> {
         match entry.typed() {
             Ok(object) => Box::pin(Controller::reconcile(self, object, cx)),
             Err(unreadable) => Box::pin(self.unreadable(unreadable, cx)),
         }
     }
 
-    fn cleanup<'a>(
-        &'a self,
-        entry: Entry,
-        cx: &'a Context,
-    ) -> LocalBoxFuture<'a, Result<Next, Error>> {
+    fn cleanup<'a>(&'a self, entry: Entry, cx: &'a Context) -> LocalBoxFuture<'a, Result<Next, Error>> {
         match entry.typed() {
             Ok(object) => Box::pin(Controller::cleanup(self, object, cx)),
             // Nothing has been cleaned up, so the finalizer must stay.

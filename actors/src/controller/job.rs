@@ -26,34 +26,21 @@ pub(super) struct Job {
 
 impl Job {
     pub(super) async fn run(&self, cx: &Context) -> Report {
-        let Post {
-            role,
-            inputs,
-            ledger,
-            ..
-        } = &*self.post;
+        let Post { role, inputs, ledger, .. } = &*self.post;
         let (controller, id) = (role.name, &self.turn.id);
-        let trace = inputs.monitor.spans().map(|spans| {
-            spans.reconcile(
-                controller,
-                &self.instance.objects.kind,
-                &self.turn,
-                ledger.last_attempt(id),
-            )
-        });
+        let trace = inputs
+            .monitor
+            .spans()
+            .map(|spans| spans.reconcile(controller, &self.instance.objects.kind, &self.turn, ledger.last_attempt(id)));
         let work = async {
             let running = ledger.begin(self.turn.waited);
-            let span = info_span!(target: LOG_ONLY, "reconcile", controller, namespace = id.namespace(), object = id.name());
+            let span =
+                info_span!(target: LOG_ONLY, "reconcile", controller, namespace = id.namespace(), object = id.name());
             let ending = self.contain(cx).instrument(span).await;
             // Running into the fence is no fault of the key's.
             if cx.check_fence().is_ok() || matches!(ending, Ending::Panicked(_)) {
                 let took = running.end(&ending);
-                inputs.monitor.record(Happening::Reconciled {
-                    controller,
-                    key: id,
-                    ending: &ending,
-                    took,
-                });
+                inputs.monitor.record(Happening::Reconciled { controller, key: id, ending: &ending, took });
             }
             ending
         };
@@ -81,20 +68,9 @@ impl Job {
     }
 
     async fn call_hooks(&self, cx: &Context) -> Result<Ending, Error> {
-        let (
-            Instance {
-                logic,
-                objects,
-                declared,
-                ..
-            },
-            id,
-        ) = (&*self.instance, &self.turn.id);
+        let (Instance { logic, objects, declared, .. }, id) = (&*self.instance, &self.turn.id);
         let current = objects.store().get(id);
-        if current
-            .as_ref()
-            .is_none_or(|entry| self.mailbox.borrow().knew_namesake(id, entry))
-        {
+        if current.as_ref().is_none_or(|entry| self.mailbox.borrow().knew_namesake(id, entry)) {
             logic.gone(id.clone(), cx).await?;
             self.mailbox.borrow_mut().forget(id);
         }
@@ -105,26 +81,15 @@ impl Job {
 
         match &declared.finalizer {
             _ if is_paused(entry.meta()) => Ok(Ending::Paused),
-            Some(finalizer) => self
-                .under_finalizer(finalizer, entry, cx)
-                .await
-                .map(Ending::Succeeded),
+            Some(finalizer) => self.under_finalizer(finalizer, entry, cx).await.map(Ending::Succeeded),
             None => logic.reconcile(entry, cx).await.map(Ending::Succeeded),
         }
     }
 
     async fn under_finalizer(&self, ours: &str, entry: Entry, cx: &Context) -> Result<Next, Error> {
         let (Instance { logic, objects, .. }, meta) = (&*self.instance, entry.meta());
-        let mut finalizers: Vec<&str> = meta
-            .finalizers
-            .iter()
-            .flatten()
-            .map(String::as_str)
-            .collect();
-        match (
-            finalizers.contains(&ours),
-            meta.deletion_timestamp.is_some(),
-        ) {
+        let mut finalizers: Vec<&str> = meta.finalizers.iter().flatten().map(String::as_str).collect();
+        match (finalizers.contains(&ours), meta.deletion_timestamp.is_some()) {
             (true, false) => return logic.reconcile(entry.clone(), cx).await,
             (false, true) => return Ok(Next::Done),
             // The echo of this write brings the first reconcile.
@@ -135,9 +100,7 @@ impl Job {
             },
         }
         let patch = json!({ "metadata": { "finalizers": finalizers } });
-        let patched = merge_patch::<Header>(cx, &objects.kind, meta, None, patch, |header| {
-            &header.metadata
-        });
+        let patched = merge_patch::<Header>(cx, &objects.kind, meta, None, patch, |header| &header.metadata);
         match patched.await {
             Err(error) if !error.is_object_missing() => Err(error.into()),
             _ => Ok(Next::Done),

@@ -39,10 +39,7 @@ pub const PAUSED_ANNOTATION: &str = "troupe.dev/paused";
 
 /// Whether an object is paused by [`PAUSED_ANNOTATION`].
 pub fn is_paused(meta: &ObjectMeta) -> bool {
-    meta.annotations
-        .as_ref()
-        .and_then(|all| all.get(PAUSED_ANNOTATION))
-        .is_some_and(|value| value == "true")
+    meta.annotations.as_ref().and_then(|all| all.get(PAUSED_ANNOTATION)).is_some_and(|value| value == "true")
 }
 
 /// Brings the objects of one kind to the state that they ask for.
@@ -53,10 +50,7 @@ pub fn is_paused(meta: &ObjectMeta) -> bool {
 ///
 /// Caches can be stale. Before a step that destroys or restarts something, confirm its inputs with
 /// [`Reader::live`].
-#[allow(
-    async_fn_in_trait,
-    reason = "the futures stay on one thread, so no `Send` bound is wanted"
-)]
+#[allow(async_fn_in_trait, reason = "the futures stay on one thread, so no `Send` bound is wanted")]
 pub trait Controller: Sized + 'static {
     /// The kind that is reconciled, as the view to read it by.
     type Object: View;

@@ -25,18 +25,12 @@ pub struct Error {
 impl Error {
     /// A failure that may pass, from an error or a message. The key is retried with backoff.
     pub fn retry(cause: impl Into<BoxError>) -> Self {
-        Self {
-            cause: cause.into(),
-            terminal: false,
-        }
+        Self { cause: cause.into(), terminal: false }
     }
 
     /// A failure that only a change can cure, from an error or a message. The key waits for one.
     pub fn terminal(cause: impl Into<BoxError>) -> Self {
-        Self {
-            cause: cause.into(),
-            terminal: true,
-        }
+        Self { cause: cause.into(), terminal: true }
     }
 
     /// Whether the key waits for a change instead of being retried.
@@ -45,11 +39,7 @@ impl Error {
     }
 
     pub(crate) fn is_conflict(&self) -> bool {
-        !self.terminal
-            && self
-                .cause
-                .downcast_ref()
-                .is_some_and(RequestError::is_conflict)
+        !self.terminal && self.cause.downcast_ref().is_some_and(RequestError::is_conflict)
     }
 }
 
@@ -67,9 +57,6 @@ impl fmt::Display for Error {
 
 impl fmt::Debug for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Error")
-            .field("cause", &self.cause)
-            .field("terminal", &self.terminal)
-            .finish()
+        f.debug_struct("Error").field("cause", &self.cause).field("terminal", &self.terminal).finish()
     }
 }

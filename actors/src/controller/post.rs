@@ -35,32 +35,14 @@ impl Post {
         endpoint: Arc<Endpoint>,
         leadership: Leadership,
     ) -> Self {
-        let ledger = inputs
-            .monitor
-            .open_ledger(role.name, declared.workers, wiring(declared));
+        let ledger = inputs.monitor.open_ledger(role.name, declared.workers, wiring(declared));
         let inbox = Arc::new(Inbox::counting(ledger.overflows()));
         for source in &declared.sources {
             let (wants_changes, optional) = (source.wakes.get(), source.optional.get());
-            source.cache.subscribe(Subscription {
-                inbox: inbox.clone(),
-                wants_changes,
-                optional,
-            });
+            source.cache.subscribe(Subscription { inbox: inbox.clone(), wants_changes, optional });
         }
-        let caches = declared
-            .sources
-            .iter()
-            .map(|source| source.cache.clone())
-            .collect();
-        Self {
-            role,
-            inputs,
-            caches,
-            inbox,
-            ledger,
-            endpoint,
-            leadership,
-        }
+        let caches = declared.sources.iter().map(|source| source.cache.clone()).collect();
+        Self { role, inputs, caches, inbox, ledger, endpoint, leadership }
     }
 
     /// Gives a way to build the actor again and again, around the same mailbox and shared state.
@@ -71,40 +53,20 @@ impl Post {
 
     /// A panic here is the actor's crash, and the supervisor's to deal with.
     pub(super) fn set_up(&self, kept: &Rc<Kept>) -> Rc<Instance> {
-        let instance = (self.role.set_up)(self.inputs.clone(), kept.clone())
-            .unwrap_or_else(|mistake| panic!("{mistake}"));
-        let caches = instance
-            .declared
-            .sources
-            .iter()
-            .map(|source| Arc::as_ptr(&source.cache));
-        assert!(
-            caches.eq(self.caches.iter().map(Arc::as_ptr)),
-            "setup must declare the same sources each time"
-        );
+        let instance =
+            (self.role.set_up)(self.inputs.clone(), kept.clone()).unwrap_or_else(|mistake| panic!("{mistake}"));
+        let caches = instance.declared.sources.iter().map(|source| Arc::as_ptr(&source.cache));
+        assert!(caches.eq(self.caches.iter().map(Arc::as_ptr)), "setup must declare the same sources each time");
         Rc::new(instance)
     }
 }
 
 fn wiring(declared: &Declarations) -> Wiring {
     let resources = |wakes| {
-        let sources = declared
-            .sources
-            .iter()
-            .filter(|source| source.wakes.get() == wakes);
-        let resources: BTreeSet<_> = sources
-            .map(|source| source.cache.kind.resource.clone())
-            .collect();
+        let sources = declared.sources.iter().filter(|source| source.wakes.get() == wakes);
+        let resources: BTreeSet<_> = sources.map(|source| source.cache.kind.resource.clone()).collect();
         resources.into_iter().collect()
     };
-    let caches = declared
-        .sources
-        .iter()
-        .map(|source| (Arc::downgrade(&source.cache), source.optional.get()));
-    Wiring {
-        kind: declared.kind.clone(),
-        woken_by: resources(true),
-        reads: resources(false),
-        caches: caches.collect(),
-    }
+    let caches = declared.sources.iter().map(|source| (Arc::downgrade(&source.cache), source.optional.get()));
+    Wiring { kind: declared.kind.clone(), woken_by: resources(true), reads: resources(false), caches: caches.collect() }
 }

@@ -19,9 +19,7 @@ impl Instance {
         let mut complete = true;
         for keys in self.keys(change) {
             complete &= keys.is_some();
-            keys.into_iter()
-                .flatten()
-                .for_each(|id| mailbox.wake(id, change, now));
+            keys.into_iter().flatten().for_each(|id| mailbox.wake(id, change, now));
         }
         complete
     }
@@ -31,25 +29,16 @@ impl Instance {
     pub(super) fn recover(&self, mailbox: &mut Mailbox, now: Instant) -> usize {
         let objects = mailbox.recover(&self.objects, now);
         // Other kinds may point at keys that have no object, and `gone` is owed those too.
-        let waking = self
-            .declared
-            .sources
-            .iter()
-            .filter(|source| source.wakes.get());
+        let waking = self.declared.sources.iter().filter(|source| source.wakes.get());
         for change in waking.flat_map(|source| source.cache.replay()) {
             // Crashing here would repeat after each restart, for as long as the object exists.
             let keys = panics::catch(|| self.keys(&change).flatten().flatten().collect::<Vec<_>>());
-            keys.into_iter()
-                .flatten()
-                .for_each(|id| mailbox.queue.add(id, Cause::Recovery, now));
+            keys.into_iter().flatten().for_each(|id| mailbox.queue.add(id, Cause::Recovery, now));
         }
         objects
     }
 
     fn keys(&self, change: &Change) -> impl Iterator<Item = Option<Vec<Id>>> {
-        self.routes
-            .iter()
-            .filter(|(view, _)| *view == change.view)
-            .map(|(_, keys)| keys(change))
+        self.routes.iter().filter(|(view, _)| *view == change.view).map(|(_, keys)| keys(change))
     }
 }

@@ -87,11 +87,7 @@ impl<C: Controller> Setup<C> {
     pub fn installs(&mut self, crd: impl Fn() -> Crd + 'static) {
         if self.inputs.options.install_crds {
             let verbs = ["get", "list", "watch", "create", "update"];
-            self.allow(Rule::new(
-                "apiextensions.k8s.io",
-                "customresourcedefinitions",
-                &verbs,
-            ));
+            self.allow(Rule::new("apiextensions.k8s.io", "customresourcedefinitions", &verbs));
         }
         self.declared.crds.push(Rc::new(crd));
     }
@@ -100,9 +96,7 @@ impl<C: Controller> Setup<C> {
     /// called when the object is deleted.
     pub fn finalizer(&mut self, name: &str) {
         if !name.contains('/') {
-            self.mistake(format!(
-                "the finalizer {name:?} needs a domain, as in \"example.com/cleanup\""
-            ));
+            self.mistake(format!("the finalizer {name:?} needs a domain, as in \"example.com/cleanup\""));
         }
         self.allow(Rule::on(&Kind::of::<C::Object>(), &["patch"]));
         self.declared.finalizer = Some(name.into());
@@ -114,16 +108,9 @@ impl<C: Controller> Setup<C> {
     /// Narrows the watch on `K`. This must come before anything else that mentions `K`.
     pub fn select<K: View>(&mut self, selector: Selector) {
         let view = TypeId::of::<K>();
-        let in_use = self
-            .declared
-            .sources
-            .iter()
-            .any(|source| source.cache.view == view);
+        let in_use = self.declared.sources.iter().any(|source| source.cache.view == view);
         if in_use || self.selectors.iter().any(|(selected, _)| *selected == view) {
-            self.mistake(format!(
-                "`select` must come once, and before any other use of {}",
-                K::kind(&())
-            ));
+            self.mistake(format!("`select` must come once, and before any other use of {}", K::kind(&())));
         }
         self.selectors.push((view, selector));
     }
@@ -160,23 +147,14 @@ impl<C: Controller> Setup<C> {
         map: impl Fn(&Event<K>, &Reader<C::Object>) -> Vec<Key<C::Object>> + 'static,
     ) -> Reader<K> {
         let objects = self.objects();
-        self.route::<K>(move |change| {
-            Some(
-                map(&change.typed()?, &objects)
-                    .into_iter()
-                    .map(|key| key.id)
-                    .collect(),
-            )
-        })
+        self.route::<K>(move |change| Some(map(&change.typed()?, &objects).into_iter().map(|key| key.id).collect()))
     }
 
     /// Caches `K`, and finds its objects by the values that `values` gives for each.
     pub fn index<K: View>(&mut self, values: impl Fn(&K) -> Vec<String> + 'static) -> Index<K> {
         let cache = self.source::<K>().cache.clone();
         self.indexes += 1;
-        let postings = self.kept.get_or(self.indexes, || {
-            Postings::new(cache, self.inputs.monitor.clone())
-        });
+        let postings = self.kept.get_or(self.indexes, || Postings::new(cache, self.inputs.monitor.clone()));
         Index::new(postings, values)
     }
 
@@ -197,8 +175,7 @@ impl<C: Controller> Setup<C> {
     where
         S: Stream<Item = Key<C::Object>> + 'static,
     {
-        self.outside_keys
-            .push(Box::new(|| open().map(|key| key.id).boxed_local()));
+        self.outside_keys.push(Box::new(|| open().map(|key| key.id).boxed_local()));
     }
 }
 
@@ -218,11 +195,7 @@ impl<C: Controller> Setup<C> {
 
     /// The means to write the status of objects of kind `K`.
     pub fn status<K: View>(&mut self) -> StatusWriter<K> {
-        self.allow(Rule::on_subresource(
-            &Kind::of::<K>(),
-            "status",
-            &["patch", "update"],
-        ));
+        self.allow(Rule::on_subresource(&Kind::of::<K>(), "status", &["patch", "update"]));
         StatusWriter::new()
     }
 
@@ -264,54 +237,25 @@ impl<C: Controller> Setup<C> {
         let controller = C::setup(&mut setup);
         setup.route::<C::Object>(|change| Some(vec![change.id.clone()]));
         let objects = setup.source::<C::Object>().cache.clone();
-        let Self {
-            inputs,
-            mut declared,
-            routes,
-            outside_keys,
-            mistake,
-            ..
-        } = setup;
+        let Self { inputs, mut declared, routes, outside_keys, mistake, .. } = setup;
         if let Some(&workers) = inputs.options.concurrency.get(C::NAME) {
             declared.workers = workers;
         }
         mistake.map_or(
-            Ok(Instance {
-                logic: Rc::new(controller),
-                objects,
-                declared,
-                routes,
-                outside_keys: outside_keys.into(),
-            }),
+            Ok(Instance { logic: Rc::new(controller), objects, declared, routes, outside_keys: outside_keys.into() }),
             Err,
         )
     }
 
     fn source<K: View>(&mut self) -> Rc<Source> {
         let view = TypeId::of::<K>();
-        if let Some(source) = self
-            .declared
-            .sources
-            .iter()
-            .find(|source| source.cache.view == view)
-        {
+        if let Some(source) = self.declared.sources.iter().find(|source| source.cache.view == view) {
             return source.clone();
         }
-        let selector = self
-            .selectors
-            .iter()
-            .find(|(selected, _)| *selected == view);
-        let cache = self.inputs.caches.of::<K>(
-            selector
-                .map(|(_, selector)| selector.clone())
-                .unwrap_or_default(),
-        );
+        let selector = self.selectors.iter().find(|(selected, _)| *selected == view);
+        let cache = self.inputs.caches.of::<K>(selector.map(|(_, selector)| selector.clone()).unwrap_or_default());
         self.allow(Rule::on(&cache.kind, &["get", "list", "watch"]));
-        let source = Rc::new(Source {
-            cache,
-            optional: Cell::new(false),
-            wakes: Cell::new(false),
-        });
+        let source = Rc::new(Source { cache, optional: Cell::new(false), wakes: Cell::new(false) });
         self.declared.sources.push_mut(source).clone()
     }
 
@@ -333,9 +277,7 @@ impl<C: Controller> Setup<C> {
 /// The owners of this kind that the object had before or has after the change.
 fn owners(kind: &Kind, change: &Change) -> Vec<Id> {
     let namespace = change.id.namespace().filter(|_| kind.namespaced);
-    let group = |api_version: &str| {
-        api_version.split_once('/').map_or("", |(group, _)| group) == kind.group
-    };
+    let group = |api_version: &str| api_version.split_once('/').map_or("", |(group, _)| group) == kind.group;
     let mut owners: Vec<_> = change
         .entries()
         .filter_map(|entry| entry.controller())

@@ -16,9 +16,7 @@ use serde_json::json;
 use tokio::time::{Instant, sleep};
 use troupe_config::{Options, Schema, settings};
 
-use super::{
-    Context, Controller, Error, Index, Inputs, Next, Post, Role, Setup, Waker, clients::Clients,
-};
+use super::{Context, Controller, Error, Index, Inputs, Next, Post, Role, Setup, Waker, clients::Clients};
 use crate::{
     client::{Cluster, Endpoint, Term, Transport},
     crd::Owner,
@@ -33,30 +31,13 @@ const SECOND: Duration = Duration::from_secs(1);
 
 fn inputs() -> Arc<Inputs> {
     let schema = Schema::new("test", settings::ALL.to_vec()).unwrap();
-    let config = schema
-        .load(
-            &clap::Command::new("test")
-                .args(schema.args())
-                .get_matches_from(["test"]),
-            [],
-        )
-        .unwrap();
+    let config = schema.load(&clap::Command::new("test").args(schema.args()).get_matches_from(["test"]), []).unwrap();
     let options = Options::new(&config, &["test"]).unwrap();
-    Inputs::new(
-        Owner {
-            program: "test".into(),
-            version: "1.0.0".into(),
-        },
-        config,
-        options,
-    )
+    Inputs::new(Owner { program: "test".into(), version: "1.0.0".into() }, config, options)
 }
 
 fn nowhere() -> Arc<Endpoint> {
-    let cluster = Cluster::new(
-        String::new(),
-        kube::Config::new("http://127.0.0.1:1".parse().unwrap()),
-    );
+    let cluster = Cluster::new(String::new(), kube::Config::new("http://127.0.0.1:1".parse().unwrap()));
     Endpoint::new(cluster.into_keyring(), "test", None, Default::default())
 }
 
@@ -65,16 +46,7 @@ fn post<C: Controller>(leadership: Leadership) -> (Post, Arc<Cache>) {
     let (inputs, role) = (inputs(), Role::of::<C>());
     let cache = inputs.caches.of::<C::Object>(Selector::default());
     cache.set_phase(None, Phase::Synced);
-    (
-        Post::new(
-            role,
-            &role.declarations(&inputs).unwrap(),
-            inputs,
-            nowhere(),
-            leadership,
-        ),
-        cache,
-    )
+    (Post::new(role, &role.declarations(&inputs).unwrap(), inputs, nowhere(), leadership), cache)
 }
 
 fn put(cache: &Cache, name: &str, value: &str) {
@@ -143,9 +115,8 @@ fn a_hundred_thousand_events_at_a_stalled_controller_stay_within_bounds_and_end_
         assert_eq!(fullest, CAPACITY);
         drop(gate);
 
-        let expected: BTreeMap<_, _> = (99_900..100_000)
-            .map(|event| ((event % 100).to_string(), event.to_string()))
-            .collect();
+        let expected: BTreeMap<_, _> =
+            (99_900..100_000).map(|event| ((event % 100).to_string(), event.to_string())).collect();
         let mut runs = 0;
         while *MIRROR.lock() != expected {
             progressed.recv_timeout(SECOND * 60).unwrap();
@@ -193,11 +164,7 @@ impl Controller for Scribe {
             assert_ne!(value(map), "poison");
             vec![value(map)]
         });
-        Self {
-            by_value,
-            waker: s.waker(),
-            runs: s.shared(),
-        }
+        Self { by_value, waker: s.waker(), runs: s.shared() }
     }
 
     async fn reconcile(&self, map: Arc<ConfigMap>, cx: &Context) -> Result<Next, Error> {
@@ -215,12 +182,7 @@ impl Controller for Scribe {
             "again" if *self.runs.borrow() == 1 => return Ok(Next::After(SECOND * 10)),
             _ => {}
         }
-        let alike: Vec<_> = self
-            .by_value
-            .get(&value(&map))
-            .iter()
-            .map(|map| map.name_any())
-            .collect();
+        let alike: Vec<_> = self.by_value.get(&value(&map)).iter().map(|map| map.name_any()).collect();
         note(format!("{} among {}", map.name_any(), alike.join(",")));
         Ok(Next::Done)
     }
@@ -250,9 +212,7 @@ fn a_panic_rebuilds_the_controller_while_shared_state_and_running_reconciles_liv
 #[test]
 fn an_index_follows_its_cache_and_leaves_out_what_makes_it_panic() {
     with_scribe(Leadership::uncontested(), async |cache| {
-        [("a", "x"), ("b", "x"), ("c", "poison")]
-            .iter()
-            .for_each(|(name, value)| put(cache, name, value));
+        [("a", "x"), ("b", "x"), ("c", "poison")].iter().for_each(|(name, value)| put(cache, name, value));
         assert_eq!(notes().await, ["a among a,b", "b among a,b", "c among "]);
         cache.remove(&Id::new(Some("a"), "a"));
         put(cache, "b", "y");
@@ -287,10 +247,7 @@ fn a_cluster_that_hangs_holds_only_its_own_workers() {
     with_scribe(Leadership::uncontested(), async |cache| {
         (0..10).for_each(|n| put(cache, &n.to_string(), "abroad"));
         put(cache, "home", "x");
-        assert_eq!(
-            notes().await,
-            ["abroad", "abroad", "abroad", "abroad", "home among home"]
-        );
+        assert_eq!(notes().await, ["abroad", "abroad", "abroad", "abroad", "home among home"]);
     });
 }
 
@@ -339,15 +296,8 @@ fn the_end_of_a_term_cancels_reconciles_and_the_next_term_begins_with_every_key(
 #[tokio::test(start_paused = true)]
 async fn a_key_waits_until_the_cache_shows_its_write_and_a_second_at_most() {
     let cache = inputs().caches.of::<ConfigMap>(Selector::default());
-    let clients = Rc::new(Clients::new(
-        Transport::new(nowhere(), Term::endless()),
-        vec![cache.clone()],
-        1,
-    ));
-    let written = ObjectMeta {
-        resource_version: Some("10".into()),
-        ..ObjectMeta::default()
-    };
+    let clients = Rc::new(Clients::new(Transport::new(nowhere(), Term::endless()), vec![cache.clone()], 1));
+    let written = ObjectMeta { resource_version: Some("10".into()), ..ObjectMeta::default() };
     for (reached, waited) in [("9", SECOND), ("10", SECOND / 4)] {
         cache.advance(None, "8");
         let (cx, began) = (Context::new(clients.clone(), || {}), Instant::now());
@@ -356,10 +306,7 @@ async fn a_key_waits_until_the_cache_shows_its_write_and_a_second_at_most() {
             sleep(SECOND / 4).await;
             cache.advance(None, reached);
         });
-        assert_eq!(
-            (own, began.elapsed()),
-            ([Stamp::stored(&written)].into(), waited)
-        );
+        assert_eq!((own, began.elapsed()), ([Stamp::stored(&written)].into(), waited));
     }
 }
 
@@ -383,8 +330,5 @@ fn a_wiring_mistake_is_reported_by_name_at_start_up() {
     }
 
     let mistake = Role::of::<Muddled>().declarations(&inputs()).err().unwrap();
-    assert_eq!(
-        mistake,
-        "controller muddled: `select` must come once, and before any other use of Secret"
-    );
+    assert_eq!(mistake, "controller muddled: `select` must come once, and before any other use of Secret");
 }

@@ -38,9 +38,7 @@ impl CrdBuilder {
                 name: version.to_owned(),
                 served: true,
                 storage: true,
-                schema: Some(CustomResourceValidation {
-                    open_api_v3_schema: Some(any_object),
-                }),
+                schema: Some(CustomResourceValidation { open_api_v3_schema: Some(any_object) }),
                 ..Default::default()
             },
         }
@@ -48,11 +46,7 @@ impl CrdBuilder {
 
     /// Adds a short name for kubectl.
     pub fn short_name(mut self, name: &str) -> Self {
-        self.spec
-            .names
-            .short_names
-            .get_or_insert_default()
-            .push(name.to_owned());
+        self.spec.names.short_names.get_or_insert_default().push(name.to_owned());
         self
     }
 
@@ -74,10 +68,7 @@ impl CrdBuilder {
     /// Adds a column to `kubectl get`, before the age. `type_` is `string`, `integer`, `number`,
     /// `boolean` or `date`.
     pub fn column(mut self, name: &str, type_: &str, json_path: &str) -> Self {
-        let columns = self
-            .version
-            .additional_printer_columns
-            .get_or_insert_default();
+        let columns = self.version.additional_printer_columns.get_or_insert_default();
         columns.push(CustomResourceColumnDefinition {
             name: name.to_owned(),
             type_: type_.to_owned(),
@@ -90,9 +81,6 @@ impl CrdBuilder {
     /// Finishes the CRD. The API server validates it when it is installed.
     pub fn build(mut self) -> Crd {
         self.spec.versions.push(self.version);
-        Crd::with_age_last(CustomResourceDefinition {
-            spec: self.spec,
-            ..Default::default()
-        })
+        Crd::with_age_last(CustomResourceDefinition { spec: self.spec, ..Default::default() })
     }
 }

@@ -24,10 +24,7 @@ pub(crate) enum Installed {
 }
 
 /// Compares the ownership annotations of the `wanted` CRD with those of the `live` one.
-pub(super) fn decide(
-    wanted: &CustomResourceDefinition,
-    live: &CustomResourceDefinition,
-) -> Installed {
+pub(super) fn decide(wanted: &CustomResourceDefinition, live: &CustomResourceDefinition) -> Installed {
     let both = |key| [live, wanted].map(|crd| annotation(&crd.metadata, key).unwrap_or_default());
     let is_same = |key| matches!(both(key), [live, wanted] if live == wanted);
     if !is_same(INSTALLED_BY) {
@@ -46,48 +43,23 @@ pub(super) fn decide(
 }
 
 /// The `live` CRD with the `wanted` spec. Its uid and resourceVersion make the write conditional.
-pub(super) fn upgraded(
-    wanted: &CustomResourceDefinition,
-    live: CustomResourceDefinition,
-) -> CustomResourceDefinition {
-    let mut next = CustomResourceDefinition {
-        metadata: live.metadata,
-        ..wanted.clone()
-    };
+pub(super) fn upgraded(wanted: &CustomResourceDefinition, live: CustomResourceDefinition) -> CustomResourceDefinition {
+    let mut next = CustomResourceDefinition { metadata: live.metadata, ..wanted.clone() };
     next.labels_mut().extend(wanted.labels().clone());
     next.annotations_mut().extend(wanted.annotations().clone());
 
     // Objects may still be stored in a version that we no longer define.
-    let stored = live
-        .status
-        .and_then(|status| status.stored_versions)
-        .unwrap_or_default();
-    let is_wanted = |name: &str| {
-        wanted
-            .spec
-            .versions
-            .iter()
-            .any(|version| version.name == name)
-    };
+    let stored = live.status.and_then(|status| status.stored_versions).unwrap_or_default();
+    let is_wanted = |name: &str| wanted.spec.versions.iter().any(|version| version.name == name);
     for version in live.spec.versions {
         if stored.contains(&version.name) && !is_wanted(&version.name) {
-            next.spec.versions.push(CustomResourceDefinitionVersion {
-                storage: false,
-                ..version
-            });
+            next.spec.versions.push(CustomResourceDefinitionVersion { storage: false, ..version });
         }
     }
 
     // A conversion webhook's CA is commonly injected by another controller.
-    let injected = live
-        .spec
-        .conversion
-        .and_then(|conversion| conversion.webhook?.client_config?.ca_bundle);
-    let webhook = next
-        .spec
-        .conversion
-        .as_mut()
-        .and_then(|conversion| conversion.webhook.as_mut());
+    let injected = live.spec.conversion.and_then(|conversion| conversion.webhook?.client_config?.ca_bundle);
+    let webhook = next.spec.conversion.as_mut().and_then(|conversion| conversion.webhook.as_mut());
     if let Some(client) = webhook.and_then(|webhook| webhook.client_config.as_mut()) {
         client.ca_bundle = client.ca_bundle.take().or(injected);
     }
@@ -106,20 +78,14 @@ mod tests {
     }
 
     fn by(program: &str, version: &str, crd: &Crd) -> CustomResourceDefinition {
-        crd.stamped(&Owner {
-            program: program.to_owned(),
-            version: version.to_owned(),
-        })
+        crd.stamped(&Owner { program: program.to_owned(), version: version.to_owned() })
     }
 
     #[test]
     fn a_crd_without_our_name_on_it_is_left_alone() {
         let wanted = by("troupe", "2.0.0", &widgets("v2"));
         assert_eq!(decide(&wanted, &widgets("v1").0), Installed::Foreign);
-        assert_eq!(
-            decide(&wanted, &by("other", "1.0.0", &widgets("v1"))),
-            Installed::Foreign
-        );
+        assert_eq!(decide(&wanted, &by("other", "1.0.0", &widgets("v1"))), Installed::Foreign);
     }
 
     #[test]
@@ -136,13 +102,8 @@ mod tests {
             ("1.0.0", "dev", Newer, Newer),
         ] {
             let wanted = by("troupe", ours, &widgets("v1"));
-            let outcomes =
-                ["v1", "v2"].map(|api| decide(&wanted, &by("troupe", live, &widgets(api))));
-            assert_eq!(
-                outcomes,
-                [with_same_spec, with_other_spec],
-                "{live} to {ours}"
-            );
+            let outcomes = ["v1", "v2"].map(|api| decide(&wanted, &by("troupe", live, &widgets(api))));
+            assert_eq!(outcomes, [with_same_spec, with_other_spec], "{live} to {ours}");
         }
     }
 
@@ -151,10 +112,8 @@ mod tests {
         let wanted = by("troupe", "2.0.0", &widgets("v1"));
         let mut live = by("troupe", "1.0.0", &widgets("v1"));
         live.metadata.resource_version = Some("7".to_owned());
-        live.labels_mut()
-            .insert("team".to_owned(), "edge".to_owned());
-        live.annotations_mut()
-            .insert("note".to_owned(), "keep".to_owned());
+        live.labels_mut().insert("team".to_owned(), "edge".to_owned());
+        live.annotations_mut().insert("note".to_owned(), "keep".to_owned());
         let next = upgraded(&wanted, live);
         assert_eq!(next.resource_version().unwrap(), "7");
         assert_eq!(next.labels()["team"], "edge");
@@ -168,12 +127,7 @@ mod tests {
         live.spec.versions.extend(widgets("v0").0.spec.versions);
         live.status = from_value(json!({"storedVersions": ["v1"]})).unwrap();
         let next = upgraded(&by("troupe", "2.0.0", &widgets("v2")), live);
-        let versions: Vec<_> = next
-            .spec
-            .versions
-            .iter()
-            .map(|v| (&*v.name, v.served, v.storage))
-            .collect();
+        let versions: Vec<_> = next.spec.versions.iter().map(|v| (&*v.name, v.served, v.storage)).collect();
         assert_eq!(versions, [("v2", true, true), ("v1", true, false)]);
     }
 
@@ -182,15 +136,11 @@ mod tests {
         let with_client = |client| {
             let mut crd = by("troupe", "1.0.0", &widgets("v1"));
             let webhook = json!({"clientConfig": client, "conversionReviewVersions": ["v1"]});
-            crd.spec.conversion =
-                from_value(json!({"strategy": "Webhook", "webhook": webhook})).unwrap();
+            crd.spec.conversion = from_value(json!({"strategy": "Webhook", "webhook": webhook})).unwrap();
             crd
         };
         let live = with_client(json!({"url": "old", "caBundle": "Y2E="}));
         let next = upgraded(&with_client(json!({"url": "new"})), live);
-        assert_eq!(
-            next.spec,
-            with_client(json!({"url": "new", "caBundle": "Y2E="})).spec
-        );
+        assert_eq!(next.spec, with_client(json!({"url": "new", "caBundle": "Y2E="})).spec);
     }
 }

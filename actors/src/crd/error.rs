@@ -32,9 +32,6 @@ pub(super) enum Cause {
 
 impl Cause {
     pub(super) fn request(verb: &'static str, error: &kube::Error) -> Self {
-        Self::Request {
-            verb,
-            why: explain(error),
-        }
+        Self::Request { verb, why: explain(error) }
     }
 }

@@ -14,11 +14,7 @@ use super::{Crd, Owner, wait};
 ///
 /// Needs `get`, `list`, `watch`, `create` and `update` on customresourcedefinitions. Writes
 /// nothing to a cluster that is up to date.
-pub(crate) async fn install(
-    client: &Client,
-    crd: &Crd,
-    owner: &Owner,
-) -> Result<Installed, InstallError> {
+pub(crate) async fn install(client: &Client, crd: &Crd, owner: &Owner) -> Result<Installed, InstallError> {
     let wanted = crd.stamped(owner);
     let steps = async {
         let written = timeout(wait::LIMIT, write(Api::all(client.clone()), &wanted)).await;
@@ -27,10 +23,7 @@ pub(crate) async fn install(
         wait::until_usable(client, &wanted, live).await?;
         Ok(installed)
     };
-    steps.await.map_err(|cause| InstallError {
-        name: crd.name().to_owned(),
-        cause,
-    })
+    steps.await.map_err(|cause| InstallError { name: crd.name().to_owned(), cause })
 }
 
 /// Returns the CRD as it then is in the cluster. A race with another writer begins it again.
@@ -41,23 +34,13 @@ async fn write(
     let (name, params) = (wanted.name_any(), PostParams::default());
     for _ in 0..5 {
         let live = api.get_opt(&name).await;
-        let (installed, verb, written) = match live
-            .map_err(|error| Cause::request("get", &error))?
-        {
-            None => (
-                Installed::Created,
-                "create",
-                api.create(&params, wanted).await,
-            ),
+        let (installed, verb, written) = match live.map_err(|error| Cause::request("get", &error))? {
+            None => (Installed::Created, "create", api.create(&params, wanted).await),
             Some(live) if live.metadata.deletion_timestamp.is_some() => return Err(Cause::Deleted),
             Some(live) => match decide(wanted, &live) {
                 Installed::Upgraded => {
                     let next = upgraded(wanted, live);
-                    (
-                        Installed::Upgraded,
-                        "update",
-                        api.replace(&name, &params, &next).await,
-                    )
+                    (Installed::Upgraded, "update", api.replace(&name, &params, &next).await)
                 }
                 untouched => return Ok((untouched, live)),
             },

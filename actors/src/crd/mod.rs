@@ -89,9 +89,7 @@ impl Crd {
         };
         for version in &mut definition.spec.versions {
             let columns = version.additional_printer_columns.get_or_insert_default();
-            let declared = columns
-                .iter()
-                .position(|column| column.name.eq_ignore_ascii_case(&age.name));
+            let declared = columns.iter().position(|column| column.name.eq_ignore_ascii_case(&age.name));
             let last = declared.map_or_else(|| age.clone(), |index| columns.remove(index));
             columns.push(last);
         }
@@ -125,10 +123,7 @@ fn digest(spec: &CustomResourceDefinitionSpec) -> String {
     // Any crate in the build can turn on serde_json's `preserve_order`.
     json.sort_all_objects();
     let hash = Sha256::digest(json.to_string());
-    hash[..16]
-        .iter()
-        .map(|byte| format!("{byte:02x}"))
-        .collect()
+    hash[..16].iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 #[cfg(test)]
@@ -168,14 +163,8 @@ mod tests {
             .column("Age", "date", ".metadata.creationTimestamp")
             .column("Size", "integer", ".spec.size")
             .build();
-        let columns = crd.0.spec.versions[0]
-            .additional_printer_columns
-            .iter()
-            .flatten();
-        assert_eq!(
-            columns.map(|c| &c.name).collect::<Vec<_>>(),
-            ["Size", "Age"]
-        );
+        let columns = crd.0.spec.versions[0].additional_printer_columns.iter().flatten();
+        assert_eq!(columns.map(|c| &c.name).collect::<Vec<_>>(), ["Size", "Age"]);
     }
 
     #[test]

@@ -25,19 +25,12 @@ pub(super) async fn until_usable(
     live: CustomResourceDefinition,
 ) -> Result<(), Cause> {
     let deadline = Instant::now() + LIMIT;
-    let mut wait = Wait {
-        client,
-        wanted,
-        live,
-        obstacle: Cause::Silence,
-    };
+    let mut wait = Wait { client, wanted, live, obstacle: Cause::Silence };
     let steps = async {
         wait.established().await?;
         wait.discovered().await
     };
-    timeout_at(deadline, steps)
-        .await
-        .unwrap_or(Err(wait.obstacle))
+    timeout_at(deadline, steps).await.unwrap_or(Err(wait.obstacle))
 }
 
 struct Wait<'a> {
@@ -77,10 +70,7 @@ impl Wait<'_> {
             return Ok(Some(verdict));
         }
         let since = list.metadata.resource_version.unwrap_or_default();
-        let mut events = pin!(
-            api.watch(&WatchParams::default().fields(&only), &since)
-                .await?
-        );
+        let mut events = pin!(api.watch(&WatchParams::default().fields(&only), &since).await?);
         while let Some(event) = events.try_next().await? {
             let verdict = match event {
                 WatchEvent::Added(live) | WatchEvent::Modified(live) => self.observe(Some(live)),
@@ -136,16 +126,8 @@ impl Wait<'_> {
 }
 
 fn check_established(crd: &CustomResourceDefinition) -> Result<(), Cause> {
-    let conditions = crd
-        .status
-        .iter()
-        .flat_map(|status| &status.conditions)
-        .flatten();
-    let find = |type_| {
-        conditions
-            .clone()
-            .find(|condition| condition.type_ == type_)
-    };
+    let conditions = crd.status.iter().flat_map(|status| &status.conditions).flatten();
+    let find = |type_| conditions.clone().find(|condition| condition.type_ == type_);
     match (find("Established"), find("NamesAccepted")) {
         _ if crd.metadata.deletion_timestamp.is_some() => Err(Cause::Deleted),
         // A clash that came later leaves the kind served, and its condition outlives the cure.
@@ -157,26 +139,17 @@ fn check_established(crd: &CustomResourceDefinition) -> Result<(), Cause> {
 }
 
 fn explain(condition: &CustomResourceDefinitionCondition) -> String {
-    let [reason, message] =
-        [&condition.reason, &condition.message].map(|text| text.as_deref().unwrap_or_default());
+    let [reason, message] = [&condition.reason, &condition.message].map(|text| text.as_deref().unwrap_or_default());
     format!("{reason}: {message}").replace(char::is_control, " ")
 }
 
 /// The versions that both serve. A CRD that we may not replace can lack some of ours, but not all.
-fn usable_versions(
-    wanted: &CustomResourceDefinition,
-    live: &CustomResourceDefinition,
-) -> Result<Vec<String>, Cause> {
+fn usable_versions(wanted: &CustomResourceDefinition, live: &CustomResourceDefinition) -> Result<Vec<String>, Cause> {
     let [ours, theirs] = [wanted, live].map(|crd| {
         let served = crd.spec.versions.iter().filter(|version| version.served);
-        served
-            .map(|version| version.name.clone())
-            .collect::<Vec<_>>()
+        served.map(|version| version.name.clone()).collect::<Vec<_>>()
     });
-    let shared: Vec<_> = theirs
-        .into_iter()
-        .filter(|version| ours.contains(version))
-        .collect();
+    let shared: Vec<_> = theirs.into_iter().filter(|version| ours.contains(version)).collect();
     if shared.is_empty() && !ours.is_empty() {
         return Err(Cause::NotServed(ours.join(", ")));
     }
@@ -191,17 +164,12 @@ mod tests {
     use super::*;
 
     fn widgets(version: &str) -> CustomResourceDefinition {
-        Crd::builder("example.com", version, "Widget", "widgets")
-            .build()
-            .0
+        Crd::builder("example.com", version, "Widget", "widgets").build().0
     }
 
     fn with(conditions: Value) -> CustomResourceDefinition {
         let status = from_value(json!({"conditions": conditions})).unwrap();
-        CustomResourceDefinition {
-            status,
-            ..widgets("v1")
-        }
+        CustomResourceDefinition { status, ..widgets("v1") }
     }
 
     fn clash() -> Value {
@@ -211,10 +179,7 @@ mod tests {
     #[test]
     fn null_conditions_mean_keep_waiting() {
         for crd in [widgets("v1"), with(Value::Null), with(json!([]))] {
-            assert!(matches!(
-                check_established(&crd),
-                Err(Cause::NotEstablished(_))
-            ));
+            assert!(matches!(check_established(&crd), Err(Cause::NotEstablished(_))));
         }
     }
 
@@ -222,14 +187,8 @@ mod tests {
     fn a_name_conflict_is_an_error_with_its_reason_unless_the_kind_is_already_served() {
         let established = |status| json!({"type": "Established", "status": status});
         let conflict = Cause::NameConflict("KindConflict: in use".to_owned());
-        assert_eq!(
-            check_established(&with(json!([clash(), established("False")]))),
-            Err(conflict)
-        );
-        assert_eq!(
-            check_established(&with(json!([clash(), established("True")]))),
-            Ok(())
-        );
+        assert_eq!(check_established(&with(json!([clash(), established("False")]))), Err(conflict));
+        assert_eq!(check_established(&with(json!([clash(), established("True")]))), Ok(()));
     }
 
     #[test]
@@ -241,13 +200,7 @@ mod tests {
 
     #[test]
     fn a_crd_that_serves_none_of_our_versions_is_not_usable() {
-        assert_eq!(
-            usable_versions(&widgets("v1"), &widgets("v1")),
-            Ok(vec!["v1".to_owned()])
-        );
-        assert_eq!(
-            usable_versions(&widgets("v1"), &widgets("v2")),
-            Err(Cause::NotServed("v1".to_owned()))
-        );
+        assert_eq!(usable_versions(&widgets("v1"), &widgets("v1")), Ok(vec!["v1".to_owned()]));
+        assert_eq!(usable_versions(&widgets("v1"), &widgets("v2")), Err(Cause::NotServed("v1".to_owned())));
     }
 }

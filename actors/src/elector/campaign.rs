@@ -39,11 +39,7 @@ pub(super) struct Campaign {
 impl Campaign {
     pub(super) fn new(seat: Arc<Seat>, watched: Arc<Cache>) -> Self {
         Self {
-            candidate: Candidate::new(
-                seat.identity.clone(),
-                seat.lease.clone(),
-                seat.election.lease_duration,
-            ),
+            candidate: Candidate::new(seat.identity.clone(), seat.lease.clone(), seat.election.lease_duration),
             transport: Transport::new(seat.endpoint.clone(), Term::endless()),
             kind: Kind::of::<Lease>(),
             watched,
@@ -58,12 +54,7 @@ impl Campaign {
         loop {
             let term = self.term.clone();
             if term.is_none() {
-                let Seat {
-                    identity,
-                    lease,
-                    monitor,
-                    ..
-                } = &*self.seat;
+                let Seat { identity, lease, monitor, .. } = &*self.seat;
                 monitor.record(Happening::StandingBy { identity, lease });
             }
             // The deadline does not wait for a request that hangs.
@@ -134,10 +125,7 @@ impl Campaign {
 
     /// Sleeps until `next`, or returns true as soon as the watch shows a record that we have not read.
     async fn wait(&self, next: Instant, watched_before: Option<String>) -> bool {
-        let known = self
-            .candidate
-            .lease()
-            .and_then(|lease| lease.metadata.resource_version.clone());
+        let known = self.candidate.lease().and_then(|lease| lease.metadata.resource_version.clone());
         let news = self.watched.until(|_| {
             let watched = self.watched_version();
             watched != watched_before && watched != known
@@ -149,12 +137,7 @@ impl Campaign {
     }
 
     fn watched_version(&self) -> Option<String> {
-        self.watched
-            .store()
-            .get(&self.seat.lease)?
-            .meta()
-            .resource_version
-            .clone()
+        self.watched.store().get(&self.seat.lease)?.meta().resource_version.clone()
     }
 
     fn lead_until(&mut self, deadline: Instant) {
@@ -164,15 +147,10 @@ impl Campaign {
             Some(term) => _ = term.extend(deadline),
             None if Instant::now() < deadline => {
                 let term = self.term.insert(Term::until(deadline)).clone();
-                self.seat.monitor.record(Happening::Leading {
-                    identity: &self.seat.identity,
-                });
+                self.seat.monitor.record(Happening::Leading { identity: &self.seat.identity });
                 self.seat.announcer.send_replace(Some(term.clone()));
                 self.watched.hurry();
-                actix::spawn(self.event(
-                    "became leader",
-                    Transport::new(self.seat.endpoint.clone(), term),
-                ));
+                actix::spawn(self.event("became leader", Transport::new(self.seat.endpoint.clone(), term)));
             }
             None => {}
         }
@@ -183,9 +161,7 @@ impl Campaign {
         let term = self.term.take()?;
         term.shut();
         self.seat.announcer.send_replace(None);
-        self.seat
-            .monitor
-            .record(Happening::StoppedLeading { reason });
+        self.seat.monitor.record(Happening::StoppedLeading { reason });
         Some(term)
     }
 
@@ -194,12 +170,8 @@ impl Campaign {
         let was_leading = self.is_leading();
         if let Some(term) = self.step_down("shutting down") {
             // A replica that may have lost the Lease writes nothing, not even this.
-            let farewell = was_leading.then(|| {
-                timeout(
-                    FAREWELL,
-                    self.event("stopped leading", self.transport.clone()),
-                )
-            });
+            let farewell =
+                was_leading.then(|| timeout(FAREWELL, self.event("stopped leading", self.transport.clone())));
             _ = tokio::join!(timeout(DRAIN, term.drained()), OptionFuture::from(farewell));
         }
         for _ in 0..RELEASE_ATTEMPTS {
@@ -224,9 +196,7 @@ impl Campaign {
     }
 
     async fn read(&mut self) -> Result<(), RequestError> {
-        let lease = self
-            .bounded("get", self.api().get(&self.seat.lease))
-            .await?;
+        let lease = self.bounded("get", self.api().get(&self.seat.lease)).await?;
         let before = self.candidate.holder().map(str::to_owned);
         self.observe(lease);
         let holder = self.candidate.holder();
@@ -249,8 +219,7 @@ impl Campaign {
     }
 
     fn observe(&mut self, lease: Option<Lease>) {
-        self.candidate
-            .observe(lease, self.is_leading(), Instant::now());
+        self.candidate.observe(lease, self.is_leading(), Instant::now());
     }
 
     /// Gives up on a request early enough to try again before the renew deadline.
@@ -262,27 +231,15 @@ impl Campaign {
         let limit = (self.seat.election.renew_deadline / 2).max(Duration::from_secs(1));
         timeout(limit, request).await.unwrap_or_else(|_| {
             self.transport.reconnect();
-            Err(self.api().failure(
-                verb,
-                self.seat.lease.as_str(),
-                format!("no answer within {limit:?}"),
-            ))
+            Err(self.api().failure(verb, self.seat.lease.as_str(), format!("no answer within {limit:?}")))
         })
     }
 
     fn event(&self, what: &str, transport: Transport) -> impl Future<Output = ()> + use<> {
         let recorder = Recorder::new(&self.seat.program, self.seat.monitor.clone());
-        let about = self
-            .candidate
-            .lease()
-            .map(|lease| lease.object_ref(&()))
-            .unwrap_or_default();
+        let about = self.candidate.lease().map(|lease| lease.object_ref(&())).unwrap_or_default();
         let message = format!("{} {what}", self.seat.identity);
-        async move {
-            recorder
-                .record(&transport, &about, "Normal", "LeaderElection", &message)
-                .await
-        }
+        async move { recorder.record(&transport, &about, "Normal", "LeaderElection", &message).await }
     }
 
     fn is_leading(&self) -> bool {
@@ -290,10 +247,7 @@ impl Campaign {
     }
 
     fn api(&self) -> Api<'_> {
-        Api {
-            transport: &self.transport,
-            kind: &self.kind,
-        }
+        Api { transport: &self.transport, kind: &self.kind }
     }
 }
 

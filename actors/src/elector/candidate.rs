@@ -27,14 +27,7 @@ pub(super) struct Candidate {
 
 impl Candidate {
     pub(super) fn new(identity: String, id: Id, duration: Duration) -> Self {
-        Self {
-            identity,
-            id,
-            duration,
-            lease: None,
-            held_until: None,
-            claimed: false,
-        }
+        Self { identity, id, duration, lease: None, held_until: None, claimed: false }
     }
 
     pub(super) fn lease(&self) -> Option<&Lease> {
@@ -42,10 +35,7 @@ impl Candidate {
     }
 
     pub(super) fn holder(&self) -> Option<&str> {
-        self.spec()?
-            .holder_identity
-            .as_deref()
-            .filter(|holder| !holder.is_empty())
+        self.spec()?.holder_identity.as_deref().filter(|holder| !holder.is_empty())
     }
 
     pub(super) fn holds(&self) -> bool {
@@ -59,8 +49,7 @@ impl Candidate {
 
     /// When we may bid, or `None` if nobody stands in the way.
     pub(super) fn must_wait_until(&self, now: Instant) -> Option<Instant> {
-        self.held_until
-            .filter(|&until| now < until && !self.holds())
+        self.held_until.filter(|&until| now < until && !self.holds())
     }
 
     /// Takes in the server's latest word. `leading` says whether our term is certainly still open.
@@ -86,11 +75,8 @@ impl Candidate {
         let (renewing, now) = (self.holds(), Some(MicroTime(wall_clock)));
         // The reply may be lost and the write land all the same.
         self.claimed = true;
-        let transitions = self.spec().map(|spec| {
-            spec.lease_transitions
-                .unwrap_or(0)
-                .saturating_add((!renewing).into())
-        });
+        let transitions =
+            self.spec().map(|spec| spec.lease_transitions.unwrap_or(0).saturating_add((!renewing).into()));
         let mut lease = self.lease.clone().unwrap_or_else(|| Lease {
             metadata: ObjectMeta {
                 namespace: self.id.namespace().map(Into::into),
@@ -127,11 +113,7 @@ impl Candidate {
     }
 
     fn recorded_duration(&self) -> Duration {
-        let seconds = self
-            .spec()
-            .and_then(|spec| u64::try_from(spec.lease_duration_seconds?).ok());
-        seconds
-            .filter(|_| self.holder().is_some())
-            .map_or(self.duration, Duration::from_secs)
+        let seconds = self.spec().and_then(|spec| u64::try_from(spec.lease_duration_seconds?).ok());
+        seconds.filter(|_| self.holder().is_some()).map_or(self.duration, Duration::from_secs)
     }
 }

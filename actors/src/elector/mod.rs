@@ -47,22 +47,12 @@ pub(crate) struct Seat {
 impl Seat {
     /// `hostname_uuid`, as client-go's users have it. Two processes with one identity would both lead.
     pub(crate) fn new_identity() -> String {
-        format!(
-            "{}_{}",
-            gethostname::gethostname().to_string_lossy(),
-            uuid::Uuid::new_v4()
-        )
+        format!("{}_{}", gethostname::gethostname().to_string_lossy(), uuid::Uuid::new_v4())
     }
 
     /// The rights that an election takes in the Lease's namespace.
     pub(crate) fn rules() -> [Rule; 2] {
-        [
-            Rule::on(
-                &Kind::of::<Lease>(),
-                &["get", "list", "watch", "create", "update"],
-            ),
-            Recorder::rule(),
-        ]
+        [Rule::on(&Kind::of::<Lease>(), &["get", "list", "watch", "create", "update"]), Recorder::rule()]
     }
 }
 
@@ -76,10 +66,7 @@ impl Elector {
     pub(crate) const ALLOWANCE: Duration = Duration::from_secs(10);
 
     pub(crate) fn new(seat: Arc<Seat>) -> Self {
-        Self {
-            seat,
-            resign: CancellationToken::new(),
-        }
+        Self { seat, resign: CancellationToken::new() }
     }
 }
 
@@ -87,26 +74,12 @@ impl Actor for Elector {
     type Context = Context<Self>;
 
     fn started(&mut self, ctx: &mut Context<Self>) {
-        let Seat {
-            lease,
-            endpoint,
-            monitor,
-            ..
-        } = &*self.seat;
+        let Seat { lease, endpoint, monitor, .. } = &*self.seat;
         let namespace = lease.namespace().map(str::to_owned);
         let by_name = Selector::fields(format!("metadata.name={}", lease.name()));
         let cache = Cache::new::<Lease>(by_name, namespace.as_slice(), monitor.clone());
         let transport = Transport::new(endpoint.clone(), Term::endless());
-        ctx.spawn(
-            Feed {
-                cache: cache.clone(),
-                namespace,
-                transport,
-                monitor: monitor.clone(),
-            }
-            .run()
-            .into_actor(self),
-        );
+        ctx.spawn(Feed { cache: cache.clone(), namespace, transport, monitor: monitor.clone() }.run().into_actor(self));
 
         let (mut campaign, resign) = (Campaign::new(self.seat.clone(), cache), self.resign.clone());
         let career = async move {

@@ -22,8 +22,7 @@ fn candidate() -> Candidate {
 }
 
 fn lease(spec: Value) -> Option<Lease> {
-    let metadata =
-        json!({ "namespace": "system", "name": "troupe", "uid": "1", "resourceVersion": "7" });
+    let metadata = json!({ "namespace": "system", "name": "troupe", "uid": "1", "resourceVersion": "7" });
     serde_json::from_value(json!({ "metadata": metadata, "spec": spec })).unwrap()
 }
 
@@ -79,11 +78,7 @@ fn a_renewal_restarts_the_wait_and_a_new_label_does_not() {
     us.observe(Some(labelled), false, now + seconds(5));
     assert_eq!(us.must_wait_until(now), Some(now + seconds(15)));
 
-    us.observe(
-        held_by("them", 15, "2030-01-01T12:00:00.500000Z"),
-        false,
-        now + seconds(10),
-    );
+    us.observe(held_by("them", 15, "2030-01-01T12:00:00.500000Z"), false, now + seconds(10));
     assert_eq!(us.must_wait_until(now), Some(now + seconds(25)));
 }
 
@@ -108,11 +103,7 @@ fn only_a_leader_within_its_term_may_replace_a_vanished_lease_at_once() {
 
 #[test]
 fn the_first_record_has_no_transitions_and_a_duration_that_is_rounded_up() {
-    let mut us = Candidate::new(
-        "us".into(),
-        Id::new(Some("system"), "troupe"),
-        Duration::from_millis(1100),
-    );
+    let mut us = Candidate::new("us".into(), Id::new(Some("system"), "troupe"), Duration::from_millis(1100));
     let expected = json!({
         "holderIdentity": "us", "leaseDurationSeconds": 2, "acquireTime": NOON, "renewTime": NOON, "leaseTransitions": 0,
     });
@@ -124,13 +115,7 @@ fn a_takeover_is_a_transition_and_a_renewal_is_not() {
     let (mut us, now) = (candidate(), Instant::now());
     us.observe(held_by("them", 60, NOON), false, now);
     let taken = us.bid(noon());
-    assert_eq!(
-        (
-            taken.metadata.uid.as_deref(),
-            taken.metadata.resource_version.as_deref()
-        ),
-        (Some("1"), Some("7"))
-    );
+    assert_eq!((taken.metadata.uid.as_deref(), taken.metadata.resource_version.as_deref()), (Some("1"), Some("7")));
     us.observe(Some(taken), false, now);
 
     let later = "2030-01-01T12:00:02.000000Z";
@@ -158,10 +143,7 @@ fn an_old_record_of_ours_from_a_restored_backup_is_waited_out() {
     let backup = us.lease().cloned();
     us.observe(held_by("them", 15, NOON), false, now);
     us.observe(backup, false, now);
-    assert_eq!(
-        (us.holds(), us.must_wait_until(now)),
-        (false, Some(now + seconds(15)))
-    );
+    assert_eq!((us.holds(), us.must_wait_until(now)), (false, Some(now + seconds(15))));
 }
 
 #[test]

@@ -69,41 +69,22 @@ struct State {
 
 impl State {
     fn phase(&self) -> Phase {
-        self.shards
-            .iter()
-            .map(|shard| shard.phase)
-            .max()
-            .unwrap_or(Phase::Unsynced)
+        self.shards.iter().map(|shard| shard.phase).max().unwrap_or(Phase::Unsynced)
     }
 
     fn shard(&mut self, namespace: Option<&str>) -> Option<&mut Shard> {
-        self.shards
-            .iter_mut()
-            .find(|shard| shard.namespace.is_none() || shard.namespace.as_deref() == namespace)
+        self.shards.iter_mut().find(|shard| shard.namespace.is_none() || shard.namespace.as_deref() == namespace)
     }
 }
 
 // What controllers do.
 impl Cache {
     /// With no `namespaces`, or for a cluster-scoped kind, the cache covers the whole cluster.
-    pub(crate) fn new<K: View>(
-        selector: Selector,
-        namespaces: &[String],
-        monitor: Monitor,
-    ) -> Arc<Self> {
+    pub(crate) fn new<K: View>(selector: Selector, namespaces: &[String], monitor: Monitor) -> Arc<Self> {
         let kind = Kind::of::<K>();
         let everywhere = namespaces.is_empty() || !kind.namespaced;
-        let scopes = if everywhere {
-            vec![None]
-        } else {
-            namespaces.iter().cloned().map(Some).collect()
-        };
-        let shard = |namespace| Shard {
-            namespace,
-            phase: Phase::Unsynced,
-            answered_once: false,
-            version: None,
-        };
+        let scopes = if everywhere { vec![None] } else { namespaces.iter().cloned().map(Some).collect() };
+        let shard = |namespace| Shard { namespace, phase: Phase::Unsynced, answered_once: false, version: None };
         let shards = scopes.into_iter().map(shard).collect();
         Arc::new(Self {
             meters: monitor.cache_meters(&kind.resource),
@@ -112,11 +93,7 @@ impl Cache {
             selector,
             decode: Entry::decode::<K>,
             monitor,
-            state: Mutex::new(State {
-                store: Store::default(),
-                shards,
-                subscriptions: Vec::new(),
-            }),
+            state: Mutex::new(State { store: Store::default(), shards, subscriptions: Vec::new() }),
             changed: Notify::new(),
             hurry: Notify::new(),
         })
@@ -144,12 +121,7 @@ impl Cache {
 
     /// One for each informer that the cache needs.
     pub(crate) fn namespaces(&self) -> Vec<Option<String>> {
-        self.state
-            .lock()
-            .shards
-            .iter()
-            .map(|shard| shard.namespace.clone())
-            .collect()
+        self.state.lock().shards.iter().map(|shard| shard.namespace.clone()).collect()
     }
 
     pub(crate) fn phase(&self) -> Phase {
@@ -158,20 +130,13 @@ impl Cache {
 
     /// Whether the cache has ever been filled, or been told that there is nothing to fill it with.
     pub(crate) fn is_warm(&self) -> bool {
-        self.state
-            .lock()
-            .shards
-            .iter()
-            .all(|shard| shard.answered_once)
+        self.state.lock().shards.iter().all(|shard| shard.answered_once)
     }
 
     /// Whether a write with this resource version has arrived, or never will.
     pub(crate) fn has_reached(&self, namespace: Option<&str>, version: u64) -> bool {
         let mut state = self.state.lock();
-        state
-            .shard(namespace)
-            .and_then(|shard| shard.version)
-            .is_none_or(|reached| reached >= version)
+        state.shard(namespace).and_then(|shard| shard.version).is_none_or(|reached| reached >= version)
     }
 
     /// Waits until `condition` holds, trying it after each change of the cache.
@@ -213,11 +178,7 @@ impl Cache {
         }
         if let Some(unreadable) = new.unreadable() {
             let (resource, reason) = (&self.kind.resource, &unreadable.reason);
-            self.monitor.record(Happening::Unreadable {
-                resource,
-                key: &id,
-                reason,
-            });
+            self.monitor.record(Happening::Unreadable { resource, key: &id, reason });
         }
         let namesake = old.take_if(|old| old.meta().uid != new.meta().uid);
         let mut state = self.state.lock();
@@ -249,22 +210,9 @@ impl Cache {
         state.store.set(id, new.clone());
         state.store.mark_unindexed(id);
         self.meters.changed(old.as_ref(), new.as_ref());
-        let mut change = Change {
-            view: self.view,
-            id: id.clone(),
-            old,
-            new,
-            origin: None,
-        };
-        change.origin = self
-            .monitor
-            .spans()
-            .map(|_| Arc::new(Origin::of(&self.kind, &change)));
-        for subscription in state
-            .subscriptions
-            .iter()
-            .filter(|subscription| subscription.wants_changes)
-        {
+        let mut change = Change { view: self.view, id: id.clone(), old, new, origin: None };
+        change.origin = self.monitor.spans().map(|_| Arc::new(Origin::of(&self.kind, &change)));
+        for subscription in state.subscriptions.iter().filter(|subscription| subscription.wants_changes) {
             subscription.inbox.deliver(change.clone());
         }
     }
@@ -279,12 +227,7 @@ impl Cache {
     /// Says whether the shard's phase changed.
     pub(crate) fn set_phase(&self, namespace: Option<&str>, phase: Phase) -> bool {
         // A controller that needs the kind waits instead, and must not see its objects vanish.
-        let is_optional = self
-            .state
-            .lock()
-            .subscriptions
-            .iter()
-            .any(|subscription| subscription.optional);
+        let is_optional = self.state.lock().subscriptions.iter().any(|subscription| subscription.optional);
         let changed = self.enter(namespace, phase);
         if phase == Phase::Absent && is_optional {
             self.retain(namespace, &HashSet::new());
@@ -305,10 +248,7 @@ impl Cache {
         shard.answered_once |= phase != Phase::Unsynced;
         let changed = std::mem::replace(&mut shard.phase, phase) != phase;
         if state.phase() != before {
-            state
-                .subscriptions
-                .iter()
-                .for_each(|subscription| subscription.inbox.interrupt());
+            state.subscriptions.iter().for_each(|subscription| subscription.inbox.interrupt());
         }
         changed
     }

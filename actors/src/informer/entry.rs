@@ -69,11 +69,7 @@ impl Entry {
     }
 
     pub(crate) fn controller(&self) -> Option<&OwnerReference> {
-        self.meta()
-            .owner_references
-            .iter()
-            .flatten()
-            .find(|owner| owner.controller == Some(true))
+        self.meta().owner_references.iter().flatten().find(|owner| owner.controller == Some(true))
     }
 
     pub(crate) fn unreadable(&self) -> Option<&Unreadable> {
@@ -83,11 +79,7 @@ impl Entry {
     /// `K` must be the view that the entry was decoded as.
     pub(crate) fn typed<K: View>(self) -> Cached<K> {
         let object: Arc<dyn Any + Send + Sync> = self.0;
-        object.downcast().map_err(|other| {
-            other
-                .downcast()
-                .expect("a cache holds its view or Unreadable")
-        })
+        object.downcast().map_err(|other| other.downcast().expect("a cache holds its view or Unreadable"))
     }
 
     /// Whether this entry, fresh from `decode`, differs from `old` in its resource version at most.

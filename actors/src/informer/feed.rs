@@ -85,10 +85,7 @@ impl Feed {
     }
 
     fn api(&self) -> Api<'_> {
-        Api {
-            transport: &self.transport,
-            kind: &self.cache.kind,
-        }
+        Api { transport: &self.transport, kind: &self.cache.kind }
     }
 
     /// Each page goes straight into the cache, so a relist needs no second copy of it.
@@ -96,20 +93,13 @@ impl Feed {
         let (cache, namespace) = (&self.cache, self.namespace.as_deref());
         let mut listed = HashSet::new();
         let version = self.api().list(namespace, &cache.selector, |page| {
-            page.items().try_for_each(|json| {
-                cache
-                    .put(json)
-                    .map(|entry| _ = listed.insert(Id::of(entry.meta())))
-            })
+            page.items().try_for_each(|json| cache.put(json).map(|entry| _ = listed.insert(Id::of(entry.meta()))))
         });
         let version = version.await?;
         cache.retain(namespace, &listed);
         cache.advance(namespace, &version);
         cache.set_phase(namespace, Phase::Synced);
-        self.monitor.record(Happening::Listed {
-            resource: &cache.kind.resource,
-            objects: listed.len(),
-        });
+        self.monitor.record(Happening::Listed { resource: &cache.kind.resource, objects: listed.len() });
         Ok(version)
     }
 
@@ -117,9 +107,7 @@ impl Feed {
         let namespace = self.namespace.as_deref();
         if error.is_not_found() {
             if self.cache.set_phase(namespace, Phase::Absent) {
-                self.monitor.record(Happening::KindAbsent {
-                    resource: &self.cache.kind.resource,
-                });
+                self.monitor.record(Happening::KindAbsent { resource: &self.cache.kind.resource });
             }
             return Trouble::Absent;
         }
@@ -144,10 +132,7 @@ impl Feed {
         };
         match error.code() {
             None | Some(404 | 410) => {
-                self.monitor.record(Happening::Relisting {
-                    resource: error.resource(),
-                    reason: error.message(),
-                });
+                self.monitor.record(Happening::Relisting { resource: error.resource(), reason: error.message() });
             }
             Some(_) => self.monitor.record(Happening::ReadFailed(&error)),
         }
@@ -156,14 +141,7 @@ impl Feed {
     async fn watch(&self, version: &mut String) -> Result<(), RequestError> {
         let (api, seconds) = (self.api(), fastrand::u32(WATCH_SECONDS));
         let length = Duration::from_secs(seconds.into());
-        let body = api
-            .watch(
-                self.namespace.as_deref(),
-                &self.cache.selector,
-                version,
-                seconds,
-            )
-            .await?;
+        let body = api.watch(self.namespace.as_deref(), &self.cache.selector, version, seconds).await?;
         // The server counts from about here, after any wait for the rate limit.
         let began = Instant::now();
         match timeout(length + WATCH_GRACE, self.read_watch(body, version)).await {
@@ -178,20 +156,12 @@ impl Feed {
         }
     }
 
-    async fn read_watch(
-        &self,
-        mut body: Incoming,
-        version: &mut String,
-    ) -> Result<(), RequestError> {
+    async fn read_watch(&self, mut body: Incoming, version: &mut String) -> Result<(), RequestError> {
         let (api, namespace) = (self.api(), self.namespace.as_deref());
         let mut unfinished = Vec::new();
         while let Some(frame) = body.frame().await {
             let frame = frame.map_err(|error| api.failure("watch", "", error))?;
-            for piece in frame
-                .data_ref()
-                .into_iter()
-                .flat_map(|data| data.split_inclusive(|&byte| byte == b'\n'))
-            {
+            for piece in frame.data_ref().into_iter().flat_map(|data| data.split_inclusive(|&byte| byte == b'\n')) {
                 unfinished.extend_from_slice(piece);
                 if piece.ends_with(b"\n") {
                     let applied = self.apply(&std::mem::take(&mut unfinished));
@@ -208,12 +178,7 @@ impl Feed {
     fn apply(&self, line: &[u8]) -> serde_json::Result<Result<String, Box<Status>>> {
         let Line { what, object } = serde_json::from_slice(line)?;
         let version = match what {
-            "ADDED" | "MODIFIED" => self
-                .cache
-                .put(object.get())?
-                .meta()
-                .resource_version
-                .clone(),
+            "ADDED" | "MODIFIED" => self.cache.put(object.get())?.meta().resource_version.clone(),
             "ERROR" => return serde_json::from_str(object.get()).map(Err),
             _ => {
                 let Header { metadata } = serde_json::from_str(object.get())?;
@@ -224,8 +189,6 @@ impl Feed {
             }
         };
         // Watching from no version would replay the objects that exist, and miss those that are gone.
-        version
-            .map(Ok)
-            .ok_or_else(|| serde::de::Error::missing_field("resourceVersion"))
+        version.map(Ok).ok_or_else(|| serde::de::Error::missing_field("resourceVersion"))
     }
 }

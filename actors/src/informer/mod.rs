@@ -66,27 +66,15 @@ pub(crate) struct Caches {
 
 impl Caches {
     pub(crate) fn new(namespaces: Vec<String>, monitor: Monitor) -> Self {
-        Self {
-            namespaces,
-            monitor,
-            all: Mutex::default(),
-        }
+        Self { namespaces, monitor, all: Mutex::default() }
     }
 
     pub(crate) fn of<K: View>(&self, selector: Selector) -> Arc<Cache> {
         let mut all = self.all.lock();
-        if let Some(cache) = all
-            .iter()
-            .find(|cache| cache.view == TypeId::of::<K>() && cache.selector == selector)
-        {
+        if let Some(cache) = all.iter().find(|cache| cache.view == TypeId::of::<K>() && cache.selector == selector) {
             return cache.clone();
         }
-        all.push_mut(Cache::new::<K>(
-            selector,
-            &self.namespaces,
-            self.monitor.clone(),
-        ))
-        .clone()
+        all.push_mut(Cache::new::<K>(selector, &self.namespaces, self.monitor.clone())).clone()
     }
 
     pub(crate) fn all(&self) -> Vec<Arc<Cache>> {

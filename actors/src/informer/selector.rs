@@ -10,27 +10,18 @@ pub struct Selector {
 impl Selector {
     /// The objects that match a label selector, such as `tier=edge,!canary`.
     pub fn labels(selector: impl Into<String>) -> Self {
-        Self {
-            labels: Some(selector.into()),
-            fields: None,
-        }
+        Self { labels: Some(selector.into()), fields: None }
     }
 
     /// The objects that match a field selector, such as `metadata.name=web`.
     pub fn fields(selector: impl Into<String>) -> Self {
-        Self {
-            labels: None,
-            fields: Some(selector.into()),
-        }
+        Self { labels: None, fields: Some(selector.into()) }
     }
 
     /// The objects that match both selectors.
     #[must_use]
     pub fn and(self, other: Self) -> Self {
         let both = |a: Option<String>, b| a.into_iter().chain(b).reduce(|a, b| format!("{a},{b}"));
-        Self {
-            labels: both(self.labels, other.labels),
-            fields: both(self.fields, other.fields),
-        }
+        Self { labels: both(self.labels, other.labels), fields: both(self.fields, other.fields) }
     }
 }

@@ -29,10 +29,7 @@ impl Store {
     }
 
     /// The objects of one namespace, or all, in the order of their keys.
-    pub(crate) fn within<'a>(
-        &'a self,
-        namespace: Option<&'a str>,
-    ) -> impl Iterator<Item = (&'a Id, &'a Entry)> {
+    pub(crate) fn within<'a>(&'a self, namespace: Option<&'a str>) -> impl Iterator<Item = (&'a Id, &'a Entry)> {
         let objects = match namespace {
             Some(_) => self.objects.range(Id::new(namespace, "")..),
             None => self.objects.range::<Id, _>(..),
@@ -70,8 +67,7 @@ impl Store {
             if let Some(owner) = old_owner {
                 self.by_owner.remove(&(owner, Some(id.clone())));
             }
-            self.by_owner
-                .extend(new_owner.map(|owner| (owner, Some(id.clone()))));
+            self.by_owner.extend(new_owner.map(|owner| (owner, Some(id.clone()))));
         }
     }
 

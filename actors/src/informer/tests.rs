@@ -17,11 +17,7 @@ impl Rig {
         let namespaces: Vec<_> = namespaces.iter().map(ToString::to_string).collect();
         let cache = Cache::new::<ConfigMap>(Selector::default(), &namespaces, Monitor::default());
         let inbox = Arc::<Inbox>::default();
-        cache.subscribe(Subscription {
-            inbox: inbox.clone(),
-            wants_changes: true,
-            optional,
-        });
+        cache.subscribe(Subscription { inbox: inbox.clone(), wants_changes: true, optional });
         inbox.take();
         Self { cache, inbox }
     }
@@ -41,20 +37,11 @@ impl Rig {
             Some(Event::Deleted(last)) => format!("deleted {}", uid(last)),
             None => "unreadable".into(),
         };
-        self.inbox
-            .take()
-            .unwrap()
-            .iter()
-            .map(|change| describe(change.typed()))
-            .collect()
+        self.inbox.take().unwrap().iter().map(|change| describe(change.typed())).collect()
     }
 
     fn keys(&self, namespace: Option<&str>) -> Vec<String> {
-        self.cache
-            .store()
-            .within(namespace)
-            .map(|(id, _)| id.as_str().to_owned())
-            .collect()
+        self.cache.store().within(namespace).map(|(id, _)| id.as_str().to_owned()).collect()
     }
 }
 
@@ -65,13 +52,7 @@ fn an_update_that_leaves_the_view_equal_emits_nothing_and_refreshes_the_version(
     rig.put(json!({ "metadata": { "resourceVersion": "2", "managedFields": [{ "manager": "x" }] }, "unknown": 1 }));
     assert_eq!(rig.events(), ["added 1"]);
     let cached = rig.cache.store().get(&Id::new(Some("a"), "web")).unwrap();
-    assert_eq!(
-        (
-            cached.meta().resource_version.as_deref(),
-            &cached.meta().managed_fields
-        ),
-        (Some("2"), &None)
-    );
+    assert_eq!((cached.meta().resource_version.as_deref(), &cached.meta().managed_fields), (Some("2"), &None));
 
     rig.put(json!({ "data": { "a": "b" } }));
     assert_eq!(rig.events(), ["updated 1"]);
@@ -92,16 +73,7 @@ fn an_unreadable_object_stays_with_its_metadata_and_its_owner() {
     rig.put(json!({ "metadata": { "ownerReferences": [owner] }, "data": 5 }));
     assert_eq!(rig.events(), ["unreadable"]);
     let owned = rig.cache.store().owned_by("owner");
-    assert_eq!(
-        owned[0]
-            .clone()
-            .typed::<ConfigMap>()
-            .unwrap_err()
-            .metadata
-            .name
-            .as_deref(),
-        Some("web")
-    );
+    assert_eq!(owned[0].clone().typed::<ConfigMap>().unwrap_err().metadata.name.as_deref(), Some("web"));
 
     rig.put(json!({}));
     assert!(rig.cache.store().owned_by("owner").is_empty());
@@ -114,13 +86,9 @@ fn a_relist_of_one_namespace_deletes_what_it_lacks_there_and_nowhere_else() {
         rig.put(json!({ "metadata": { "namespace": namespace, "name": name, "uid": name } }));
     }
     rig.events();
-    rig.cache
-        .retain(Some("a"), &HashSet::from([Id::new(Some("a"), "kept")]));
+    rig.cache.retain(Some("a"), &HashSet::from([Id::new(Some("a"), "kept")]));
     assert_eq!(rig.events(), ["deleted lost"]);
-    assert_eq!(
-        (rig.keys(Some("a")), rig.keys(Some("a-b"))),
-        (vec!["a/kept".into()], vec!["a-b/other".into()])
-    );
+    assert_eq!((rig.keys(Some("a")), rig.keys(Some("a-b"))), (vec!["a/kept".into()], vec!["a-b/other".into()]));
 }
 
 #[test]
@@ -158,18 +126,9 @@ fn only_the_same_view_and_selector_share_a_cache() {
 #[test]
 fn an_object_too_deep_to_decode_is_unreadable_and_fails_nothing_else() {
     let deep = format!("{}1{}", r#"{"f:a":"#.repeat(500), "}".repeat(500));
-    let json =
-        format!(r#"{{"metadata":{{"name":"deep","managedFields":[{{"fieldsV1":{deep}}}]}}}}"#);
+    let json = format!(r#"{{"metadata":{{"name":"deep","managedFields":[{{"fieldsV1":{deep}}}]}}}}"#);
     let rig = Rig::new(&[], false);
     rig.cache.put(&json).unwrap();
-    assert_eq!(
-        (rig.events(), rig.keys(None)),
-        (vec!["unreadable".into()], vec!["deep".into()])
-    );
-    assert_eq!(
-        serde_json::from_str::<Metadata<ConfigMap>>(&json)
-            .unwrap()
-            .name_any(),
-        "deep"
-    );
+    assert_eq!((rig.events(), rig.keys(None)), (vec!["unreadable".into()], vec!["deep".into()]));
+    assert_eq!(serde_json::from_str::<Metadata<ConfigMap>>(&json).unwrap().name_any(), "deep");
 }

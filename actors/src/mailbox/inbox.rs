@@ -22,10 +22,7 @@ pub(crate) struct Inbox {
 
 impl Inbox {
     pub(crate) fn counting(overflows: IntCounter) -> Self {
-        Self {
-            overflows: Some(overflows),
-            ..Self::default()
-        }
+        Self { overflows: Some(overflows), ..Self::default() }
     }
 
     pub(crate) fn deliver(&self, change: Change) {

@@ -55,26 +55,16 @@ impl Mailbox {
     pub(crate) fn wake(&mut self, id: Id, change: &Change, now: Instant) {
         if let Some(origin) = &change.origin {
             let origins = self.origins.entry(id.clone()).or_default();
-            if origins.len() < MOST_ORIGINS
-                && origins.last().is_none_or(|last| !Arc::ptr_eq(last, origin))
-            {
+            if origins.len() < MOST_ORIGINS && origins.last().is_none_or(|last| !Arc::ptr_eq(last, origin)) {
                 origins.push(origin.clone());
             }
         }
-        self.queue.add(
-            id,
-            change.stamp().map_or(Cause::Outside, Cause::Change),
-            now,
-        );
+        self.queue.add(id, change.stamp().map_or(Cause::Outside, Cause::Change), now);
     }
 
     pub(crate) fn next(&mut self, now: Instant) -> Option<Turn> {
         let (id, waited) = self.queue.next(now)?;
-        Some(Turn {
-            origins: self.origins.remove(&id).unwrap_or_default(),
-            id,
-            waited,
-        })
+        Some(Turn { origins: self.origins.remove(&id).unwrap_or_default(), id, waited })
     }
 
     /// Drops every key, at the end of a term.
@@ -108,9 +98,7 @@ impl Mailbox {
 
     /// Whether the controller knew another object under the key of this one.
     pub(crate) fn knew_namesake(&self, id: &Id, current: &Entry) -> bool {
-        self.known
-            .get(id)
-            .is_some_and(|known| *known != current.uid())
+        self.known.get(id).is_some_and(|known| *known != current.uid())
     }
 
     pub(crate) fn forget(&mut self, id: &Id) {

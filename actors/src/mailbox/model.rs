@@ -46,14 +46,7 @@ struct Record {
     echo: bool,
 }
 
-const IDLE: Record = Record {
-    state: State::Idle,
-    lane: Lane::Backlog,
-    failures: 0,
-    since: 0,
-    news: None,
-    echo: false,
-};
+const IDLE: Record = Record { state: State::Idle, lane: Lane::Backlog, failures: 0, since: 0, news: None, echo: false };
 
 struct Model {
     keys: [Record; KEYS],
@@ -64,23 +57,13 @@ struct Model {
 impl Model {
     fn place(&mut self, key: usize, state: State, lane: Lane) {
         self.moves += 1;
-        self.keys[key] = Record {
-            state,
-            lane,
-            failures: self.keys[key].failures,
-            since: self.moves,
-            ..IDLE
-        };
+        self.keys[key] = Record { state, lane, failures: self.keys[key].failures, since: self.moves, ..IDLE };
     }
 
     fn all(&self, wanted: impl Fn(&Record) -> bool) -> Vec<usize> {
         let mut keys: Vec<_> = (0..KEYS).filter(|&key| wanted(&self.keys[key])).collect();
         let due = |record: &Record| {
-            if let State::Delayed(due) = record.state {
-                Some(due)
-            } else {
-                None
-            }
+            if let State::Delayed(due) = record.state { Some(due) } else { None }
         };
         keys.sort_by_key(|&key| (due(&self.keys[key]), self.keys[key].since));
         keys
@@ -93,11 +76,7 @@ impl Model {
             State::Running => self.keys[key].news = record.news.max(Some(lane)),
             State::Ready if lane <= record.lane => {}
             State::Delayed(due) if record.failures > 0 => {
-                self.place(
-                    key,
-                    State::Delayed(due.min(now + CURE)),
-                    lane.max(record.lane),
-                );
+                self.place(key, State::Delayed(due.min(now + CURE)), lane.max(record.lane));
             }
             _ => self.place(key, State::Ready, lane),
         }
@@ -107,55 +86,28 @@ impl Model {
         for key in self.all(|record| matches!(record.state, State::Delayed(due) if due <= now)) {
             self.place(key, State::Ready, self.keys[key].lane);
         }
-        let first = |lane| {
-            self.all(|record| record.state == State::Ready && record.lane == lane)
-                .first()
-                .copied()
-        };
+        let first = |lane| self.all(|record| record.state == State::Ready && record.lane == lane).first().copied();
         let (fresh, backlog) = (first(Lane::Fresh), first(Lane::Backlog));
-        let key = if self.fresh_in_a_row == FRESH_IN_A_ROW {
-            backlog.or(fresh)
-        } else {
-            fresh.or(backlog)
-        };
-        self.fresh_in_a_row = if backlog.is_some() && key != backlog {
-            self.fresh_in_a_row + 1
-        } else {
-            0
-        };
+        let key = if self.fresh_in_a_row == FRESH_IN_A_ROW { backlog.or(fresh) } else { fresh.or(backlog) };
+        self.fresh_in_a_row = if backlog.is_some() && key != backlog { self.fresh_in_a_row + 1 } else { 0 };
         key.inspect(|&key| self.keys[key].state = State::Running)
     }
 
     /// A retry's delay is random, so the model checks the queue's choice and then adopts it.
     fn finish(&mut self, key: usize, outcome: Outcome, now: Instant, chosen: Option<Instant>) {
-        let Record {
-            lane,
-            failures,
-            news,
-            echo,
-            ..
-        } = self.keys[key];
+        let Record { lane, failures, news, echo, .. } = self.keys[key];
         self.keys[key] = IDLE;
         match (outcome, news.max(echo.then_some(lane)), news) {
             (Outcome::Retry, ..) => {
                 let longest = if news.is_some() { CURE } else { LONGEST_RETRY };
                 let ideal = (FIRST_RETRY * 2u32.pow(failures.min(20))).min(LONGEST_RETRY);
                 let allowed = ideal.mul_f64(0.79).min(longest)..=ideal.mul_f64(1.21).min(longest);
-                assert!(
-                    allowed.contains(&(chosen.unwrap() - now)),
-                    "after {failures} failures"
-                );
+                assert!(allowed.contains(&(chosen.unwrap() - now)), "after {failures} failures");
                 self.keys[key].failures = failures + 1;
-                self.place(
-                    key,
-                    State::Delayed(chosen.unwrap()),
-                    lane.max(news.unwrap_or(lane)),
-                );
+                self.place(key, State::Delayed(chosen.unwrap()), lane.max(news.unwrap_or(lane)));
             }
             (Outcome::Terminal, _, Some(lane)) => self.place(key, State::Ready, lane),
-            (Outcome::Done | Outcome::After(_), Some(lane), _) => {
-                self.place(key, State::Ready, lane)
-            }
+            (Outcome::Done | Outcome::After(_), Some(lane), _) => self.place(key, State::Ready, lane),
             (Outcome::After(delay), None, _) => self.place(key, State::Delayed(now + delay), lane),
             (Outcome::Done | Outcome::Terminal, ..) => {}
         }
@@ -163,12 +115,8 @@ impl Model {
 }
 
 fn step() -> impl Strategy<Value = Step> {
-    let cause = prop::sample::select(vec![
-        Cause::Change(OURS),
-        Cause::Change(Stamp(2)),
-        Cause::Outside,
-        Cause::Recovery,
-    ]);
+    let cause =
+        prop::sample::select(vec![Cause::Change(OURS), Cause::Change(Stamp(2)), Cause::Outside, Cause::Recovery]);
     let delay = || prop_oneof![0..20u64, 0..3000u64].prop_map(Duration::from_millis);
     let outcome = prop_oneof![
         1 => Just(Outcome::Done),

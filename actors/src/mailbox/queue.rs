@@ -119,10 +119,7 @@ impl Queue {
             (Place::Running { woken, .. }, _) => return *woken = Some(lane).max(*woken),
             (Place::Ready(..), _) if slot.lane >= lane => return,
             (Place::Ready(since, _), _) => Some(When::ReadySince(*since)),
-            (Place::Delayed(due, _), _) => slot
-                .backoff
-                .is_some()
-                .then(|| When::Due((*due).min(now + CURE))),
+            (Place::Delayed(due, _), _) => slot.backoff.is_some().then(|| When::Due((*due).min(now + CURE))),
         };
         let Some(slot) = self.take(&id) else { return };
         match when {
@@ -143,18 +140,10 @@ impl Queue {
         }
 
         let [backlog, fresh] = &mut self.ready;
-        let backlogs_turn =
-            !backlog.is_empty() && (fresh.is_empty() || self.fresh_in_a_row >= FRESH_IN_A_ROW);
-        self.fresh_in_a_row = if backlogs_turn || backlog.is_empty() {
-            0
-        } else {
-            self.fresh_in_a_row + 1
-        };
+        let backlogs_turn = !backlog.is_empty() && (fresh.is_empty() || self.fresh_in_a_row >= FRESH_IN_A_ROW);
+        self.fresh_in_a_row = if backlogs_turn || backlog.is_empty() { 0 } else { self.fresh_in_a_row + 1 };
         let (_, id) = if backlogs_turn { backlog } else { fresh }.pop_first()?;
-        let running = Place::Running {
-            stamps: Vec::new(),
-            woken: None,
-        };
+        let running = Place::Running { stamps: Vec::new(), woken: None };
         match std::mem::replace(&mut self.slots.get_mut(&id)?.place, running) {
             Place::Ready(since, _) => Some((id, now - since)),
             _ => Some((id, Duration::ZERO)),
@@ -163,43 +152,21 @@ impl Queue {
 
     /// Ends a run that made the writes in `own`.
     pub(crate) fn finish(&mut self, id: Id, outcome: Outcome, own: &HashSet<Stamp>, now: Instant) {
-        let Some(Slot {
-            place: Place::Running { stamps, woken },
-            lane,
-            backoff,
-        }) = self.take(&id)
-        else {
+        let Some(Slot { place: Place::Running { stamps, woken }, lane, backoff }) = self.take(&id) else {
             return;
         };
         let changed_by_others = stamps.iter().any(|stamp| !own.contains(stamp));
         let news = woken.max(changed_by_others.then_some(Lane::Fresh));
-        let echo = stamps
-            .iter()
-            .any(|stamp| own.contains(stamp))
-            .then_some(lane);
-        let again = if matches!(outcome, Outcome::Terminal) {
-            news
-        } else {
-            news.max(echo)
-        };
+        let echo = stamps.iter().any(|stamp| own.contains(stamp)).then_some(lane);
+        let again = if matches!(outcome, Outcome::Terminal) { news } else { news.max(echo) };
         match (outcome, again) {
             (Outcome::Retry, _) => {
-                let mut backoff =
-                    backoff.unwrap_or_else(|| Box::new(Backoff::new(FIRST_RETRY, LONGEST_RETRY)));
-                let wait = backoff
-                    .next()
-                    .min(if news.is_some() { CURE } else { LONGEST_RETRY });
-                self.delay(
-                    id,
-                    lane.max(news.unwrap_or(lane)),
-                    now + wait,
-                    Some(backoff),
-                );
+                let mut backoff = backoff.unwrap_or_else(|| Box::new(Backoff::new(FIRST_RETRY, LONGEST_RETRY)));
+                let wait = backoff.next().min(if news.is_some() { CURE } else { LONGEST_RETRY });
+                self.delay(id, lane.max(news.unwrap_or(lane)), now + wait, Some(backoff));
             }
             (_, Some(lane)) => self.enqueue(id, lane, now, None),
-            (Outcome::After(delay), None) => {
-                self.delay(id, lane, now + delay.min(LONGEST_DELAY), None)
-            }
+            (Outcome::After(delay), None) => self.delay(id, lane, now + delay.min(LONGEST_DELAY), None),
             (Outcome::Done | Outcome::Terminal, None) => {}
         }
     }
@@ -213,9 +180,7 @@ impl Queue {
 
     /// Takes back every running key, because their workers are gone.
     pub(crate) fn reclaim(&mut self, now: Instant) {
-        let running = self
-            .slots
-            .extract_if(|_, slot| matches!(slot.place, Place::Running { .. }));
+        let running = self.slots.extract_if(|_, slot| matches!(slot.place, Place::Running { .. }));
         for (id, slot) in running.collect::<BTreeMap<_, _>>() {
             self.enqueue(id, slot.lane, now, slot.backoff);
         }
@@ -223,22 +188,12 @@ impl Queue {
 
     /// Drops every key.
     pub(super) fn clear(&mut self) {
-        *self = Self {
-            adds: self.adds,
-            retries: self.retries,
-            ..Self::default()
-        };
+        *self = Self { adds: self.adds, retries: self.retries, ..Self::default() };
     }
 
     pub(crate) fn load(&self) -> Load {
         let [backlog, fresh] = self.ready.each_ref().map(BTreeMap::len);
-        Load {
-            fresh,
-            backlog,
-            delayed: self.delayed.len(),
-            adds: self.adds,
-            retries: self.retries,
-        }
+        Load { fresh, backlog, delayed: self.delayed.len(), adds: self.adds, retries: self.retries }
     }
 
     /// When the first delayed key is due.
@@ -256,11 +211,7 @@ impl Queue {
 
     #[cfg(test)]
     pub(super) fn len(&self) -> usize {
-        let running = self
-            .slots
-            .values()
-            .filter(|slot| matches!(slot.place, Place::Running { .. }))
-            .count();
+        let running = self.slots.values().filter(|slot| matches!(slot.place, Place::Running { .. })).count();
         let placed = self.ready[0].len() + self.ready[1].len() + self.delayed.len() + running;
         assert_eq!(placed, self.slots.len(), "each key is in exactly one place");
         placed
@@ -289,14 +240,7 @@ impl Queue {
                 Place::Ready(since, ticket)
             }
         };
-        self.slots.insert(
-            id,
-            Slot {
-                place,
-                lane,
-                backoff,
-            },
-        );
+        self.slots.insert(id, Slot { place, lane, backoff });
     }
 
     fn take(&mut self, id: &Id) -> Option<Slot> {

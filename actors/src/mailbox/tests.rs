@@ -20,10 +20,7 @@ struct Rig {
 
 impl Rig {
     fn new() -> Self {
-        Self {
-            queue: Queue::default(),
-            now: Instant::now(),
-        }
+        Self { queue: Queue::default(), now: Instant::now() }
     }
 
     fn add(&mut self, name: &str, cause: Cause) {
@@ -31,18 +28,11 @@ impl Rig {
     }
 
     fn start(&mut self) -> Option<String> {
-        self.queue
-            .next(self.now)
-            .map(|(id, _)| id.name().to_owned())
+        self.queue.next(self.now).map(|(id, _)| id.name().to_owned())
     }
 
     fn finish(&mut self, name: &str, outcome: Outcome) {
-        self.queue.finish(
-            Id::new(None, name),
-            outcome,
-            &HashSet::from([OURS]),
-            self.now,
-        );
+        self.queue.finish(Id::new(None, name), outcome, &HashSet::from([OURS]), self.now);
     }
 
     fn drain(&mut self) -> Vec<String> {
@@ -70,9 +60,7 @@ impl Rig {
 #[test]
 fn a_waiting_key_is_held_once() {
     let mut rig = Rig::new();
-    ["a", "b", "a"]
-        .iter()
-        .for_each(|name| rig.add(name, Cause::Outside));
+    ["a", "b", "a"].iter().for_each(|name| rig.add(name, Cause::Outside));
     assert_eq!(rig.drain(), ["a", "b"]);
 }
 
@@ -93,9 +81,7 @@ fn a_key_that_changes_while_it_runs_runs_once_more_afterwards() {
 #[test]
 fn a_fresh_change_overtakes_the_backlog_even_from_within_it() {
     let mut rig = Rig::new();
-    ["a", "b", "c"]
-        .iter()
-        .for_each(|name| rig.add(name, Cause::Recovery));
+    ["a", "b", "c"].iter().for_each(|name| rig.add(name, Cause::Recovery));
     rig.add("new", Cause::Outside);
     rig.add("c", Cause::Change(THEIRS));
     assert_eq!(rig.drain(), ["new", "c", "a", "b"]);
@@ -106,18 +92,13 @@ fn a_flood_of_fresh_changes_does_not_starve_the_backlog() {
     let mut rig = Rig::new();
     rig.add("old", Cause::Recovery);
     (0..100).for_each(|n| rig.add(&n.to_string(), Cause::Outside));
-    assert_eq!(
-        rig.drain().iter().position(|name| name == "old"),
-        Some(FRESH_IN_A_ROW)
-    );
+    assert_eq!(rig.drain().iter().position(|name| name == "old"), Some(FRESH_IN_A_ROW));
 }
 
 #[test]
 fn an_echo_keeps_the_priority_of_its_cause() {
     let mut rig = Rig::new();
-    ["a", "b"]
-        .iter()
-        .for_each(|name| rig.add(name, Cause::Recovery));
+    ["a", "b"].iter().for_each(|name| rig.add(name, Cause::Recovery));
     rig.start();
     rig.add("a", Cause::Change(OURS));
     rig.finish("a", Outcome::Done);

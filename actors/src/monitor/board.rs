@@ -10,8 +10,7 @@ use super::{
     metrics::Metrics,
     now,
     snapshot::{
-        Actor, Controller, ControllerState, Election, Incident, Informer, InformerState, KeyState,
-        Snapshot, Trouble,
+        Actor, Controller, ControllerState, Election, Incident, Informer, InformerState, KeyState, Snapshot, Trouble,
     },
 };
 use crate::{
@@ -54,86 +53,51 @@ impl Default for Board {
 
 /// Informers of different views of one resource go by one name.
 pub(crate) fn informer_name(resource: &str, namespace: Option<&str>) -> String {
-    let scope = namespace
-        .map(|namespace| format!(" in {namespace}"))
-        .unwrap_or_default();
+    let scope = namespace.map(|namespace| format!(" in {namespace}")).unwrap_or_default();
     format!("informer of {resource}{scope}")
 }
 
 impl Board {
     pub(super) fn post(&mut self, happening: Happening<'_>, metrics: &Metrics) {
-        let incident = |message: &str| Incident {
-            at: now(),
-            message: brief(message.to_owned()),
-        };
+        let incident = |message: &str| Incident { at: now(), message: brief(message.to_owned()) };
         match happening {
-            Happening::Started { actor } => {
-                self.update(actor, metrics, |actor| actor.running = true)
-            }
+            Happening::Started { actor } => self.update(actor, metrics, |actor| actor.running = true),
             Happening::Crashed { actor, cause, .. } => {
-                self.update(actor, metrics, |actor| {
-                    (actor.running, actor.last_panic) = (false, Some(incident(cause)))
-                });
+                self.update(actor, metrics, |actor| (actor.running, actor.last_panic) = (false, Some(incident(cause))));
             }
             Happening::Restarted { actor } => {
-                self.update(actor, metrics, |actor| {
-                    (actor.running, actor.restarts) = (true, actor.restarts + 1)
-                });
+                self.update(actor, metrics, |actor| (actor.running, actor.restarts) = (true, actor.restarts + 1));
             }
-            Happening::Degraded { actor } => {
-                self.update(actor, metrics, |actor| actor.degraded = true)
-            }
-            Happening::Recovered { actor } => {
-                self.update(actor, metrics, |actor| actor.degraded = false)
-            }
-            Happening::Reconciled {
-                controller,
-                ending: Ending::Panicked(panic),
-                ..
-            } => {
-                self.update(controller, metrics, |actor| {
-                    actor.last_panic = Some(incident(panic))
-                });
+            Happening::Degraded { actor } => self.update(actor, metrics, |actor| actor.degraded = true),
+            Happening::Recovered { actor } => self.update(actor, metrics, |actor| actor.degraded = false),
+            Happening::Reconciled { controller, ending: Ending::Panicked(panic), .. } => {
+                self.update(controller, metrics, |actor| actor.last_panic = Some(incident(panic)));
             }
             Happening::ReadFailed(error) => {
-                self.read_errors
-                    .insert(error.resource().to_owned(), incident(&error.to_string()));
+                self.read_errors.insert(error.resource().to_owned(), incident(&error.to_string()));
             }
             Happening::StandingBy { identity, lease } => {
                 let election = self.election.get_or_insert_default();
-                (election.identity, election.lease) =
-                    (identity.to_owned(), lease.as_str().to_owned());
+                (election.identity, election.lease) = (identity.to_owned(), lease.as_str().to_owned());
                 self.set_leading(false, metrics);
             }
             Happening::Leading { .. } => self.set_leading(true, metrics),
             Happening::StoppedLeading { .. } => self.set_leading(false, metrics),
             Happening::NewHolder { holder } => {
-                self.election.get_or_insert_default().holder =
-                    holder.map(|holder| brief(holder.to_owned()));
+                self.election.get_or_insert_default().holder = holder.map(|holder| brief(holder.to_owned()));
             }
-            Happening::RenewalInDoubt => metrics
-                .slow_renewals
-                .with_label_values(&[self.lease_name()])
-                .inc(),
+            Happening::RenewalInDoubt => metrics.slow_renewals.with_label_values(&[self.lease_name()]).inc(),
             _ => {}
         }
     }
 
     fn update(&mut self, name: &str, metrics: &Metrics, change: impl FnOnce(&mut Actor)) {
-        let actor = self.actors.entry(name.to_owned()).or_insert_with(|| Actor {
-            name: name.to_owned(),
-            ..Actor::default()
-        });
+        let actor =
+            self.actors.entry(name.to_owned()).or_insert_with(|| Actor { name: name.to_owned(), ..Actor::default() });
         let restarts = actor.restarts;
         change(actor);
-        metrics
-            .restarts
-            .with_label_values(&[name])
-            .inc_by(actor.restarts - restarts);
-        metrics
-            .degraded
-            .with_label_values(&[name])
-            .set(actor.degraded.into());
+        metrics.restarts.with_label_values(&[name]).inc_by(actor.restarts - restarts);
+        metrics.degraded.with_label_values(&[name]).set(actor.degraded.into());
     }
 
     fn set_leading(&mut self, leading: bool, metrics: &Metrics) {
@@ -142,39 +106,23 @@ impl Board {
         if leading {
             election.holder = Some(election.identity.clone());
         } else {
-            election
-                .holder
-                .take_if(|holder| *holder == election.identity);
+            election.holder.take_if(|holder| *holder == election.identity);
         }
-        metrics
-            .leading
-            .with_label_values(&[self.lease_name()])
-            .set(leading.into());
-        metrics
-            .slow_renewals
-            .with_label_values(&[self.lease_name()]);
+        metrics.leading.with_label_values(&[self.lease_name()]).set(leading.into());
+        metrics.slow_renewals.with_label_values(&[self.lease_name()]);
     }
 
     fn lease_name(&self) -> &str {
-        self.election
-            .as_ref()
-            .and_then(|election| election.lease.rsplit('/').next())
-            .unwrap_or_default()
+        self.election.as_ref().and_then(|election| election.lease.rsplit('/').next()).unwrap_or_default()
     }
 
     fn actor(&self, name: &str) -> Actor {
-        self.actors.get(name).cloned().unwrap_or_else(|| Actor {
-            name: name.to_owned(),
-            ..Actor::default()
-        })
+        self.actors.get(name).cloned().unwrap_or_else(|| Actor { name: name.to_owned(), ..Actor::default() })
     }
 
     fn controller(&self, ledger: &Ledger, wiring: &Wiring, leading: bool) -> Controller {
         let waiting_for = wiring.caches.iter().find_map(|(cache, optional)| {
-            cache
-                .upgrade()
-                .filter(|cache| !cache.phase().is_usable(*optional))
-                .map(|cache| cache.kind.resource.clone())
+            cache.upgrade().filter(|cache| !cache.phase().is_usable(*optional)).map(|cache| cache.kind.resource.clone())
         });
         let state = ledger.state.lock();
         Controller {
@@ -203,10 +151,7 @@ impl Board {
 
     fn informer(&self, resource: &str, caches: &[Arc<Cache>], monitor: &Monitor) -> Informer {
         let meters = monitor.cache_meters(resource);
-        let namespaces = caches
-            .first()
-            .map(|cache| cache.namespaces())
-            .unwrap_or_default();
+        let namespaces = caches.first().map(|cache| cache.namespaces()).unwrap_or_default();
         Informer {
             resource: resource.to_owned(),
             state: match caches.iter().map(|cache| cache.phase()).max() {
@@ -231,31 +176,16 @@ impl Board {
         let (mut shown, mut matching, mut total) = (Vec::new(), 0, 0);
         for (ledger, _) in &self.controllers {
             let state = ledger.state.lock();
-            let mut found: Vec<_> = state
-                .notes
-                .iter()
-                .filter(|(id, note)| note.matches(ledger.name, id, search))
-                .collect();
+            let mut found: Vec<_> =
+                state.notes.iter().filter(|(id, note)| note.matches(ledger.name, id, search)).collect();
             (matching, total) = (matching + found.len(), total + state.notes.len());
             found.sort_by_key(|(_, note)| note.trouble);
-            shown.extend(
-                found
-                    .iter()
-                    .take(KEYS_SHOWN)
-                    .map(|(id, note)| note.state(ledger.name, id))
-                    .enumerate(),
-            );
+            shown.extend(found.iter().take(KEYS_SHOWN).map(|(id, note)| note.state(ledger.name, id)).enumerate());
         }
         // Controllers take turns, so that one with thousands of failing keys hides no other's few.
         shown.sort_by_key(|(rank, key)| (key.state > Trouble::Terminal, *rank));
-        let mut shown: Vec<_> = shown
-            .into_iter()
-            .take(KEYS_SHOWN)
-            .map(|(_, key)| key)
-            .collect();
-        shown.sort_by(|a, b| {
-            (a.state, &a.controller, &a.key).cmp(&(b.state, &b.controller, &b.key))
-        });
+        let mut shown: Vec<_> = shown.into_iter().take(KEYS_SHOWN).map(|(_, key)| key).collect();
+        shown.sort_by(|a, b| (a.state, &a.controller, &a.key).cmp(&(b.state, &b.controller, &b.key)));
         (shown, matching, total)
     }
 }
@@ -265,17 +195,15 @@ impl Monitor {
     pub(crate) fn snapshot(&self, inputs: &Inputs, search: &str) -> Snapshot {
         // A copy, so that the elector never waits for the search.
         let board = self.0.board.lock().clone();
-        let election = inputs.options.election.as_ref().map(|_| Election {
-            actor: board.actor("elector"),
-            ..board.election.clone().unwrap_or_default()
-        });
+        let election = inputs
+            .options
+            .election
+            .as_ref()
+            .map(|_| Election { actor: board.actor("elector"), ..board.election.clone().unwrap_or_default() });
         let leading = election.as_ref().is_none_or(|election| election.leading);
         let mut by_resource = BTreeMap::<_, Vec<_>>::new();
         for cache in inputs.caches.all() {
-            by_resource
-                .entry(cache.kind.resource.clone())
-                .or_default()
-                .push(cache);
+            by_resource.entry(cache.kind.resource.clone()).or_default().push(cache);
         }
         let (keys, keys_matching, keys_total) = board.keys(&search.trim().to_lowercase());
         Snapshot {
@@ -285,10 +213,7 @@ impl Monitor {
             started: board.started,
             election,
             trace_url: inputs.options.trace_url.clone(),
-            informers: by_resource
-                .iter()
-                .map(|(resource, caches)| board.informer(resource, caches, self))
-                .collect(),
+            informers: by_resource.iter().map(|(resource, caches)| board.informer(resource, caches, self)).collect(),
             controllers: board
                 .controllers
                 .iter()

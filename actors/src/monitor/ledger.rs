@@ -75,10 +75,7 @@ impl Ledger {
         let count = |family: &IntCounterVec| family.with_label_values(controller);
         // No reconcile ends this way, but dashboards expect the series.
         result("requeue");
-        metrics
-            .workers
-            .with_label_values(controller)
-            .set(workers as i64);
+        metrics.workers.with_label_values(controller).set(workers as i64);
         let meters = Meters {
             succeeded: result("success"),
             delayed: result("requeue_after"),
@@ -100,12 +97,7 @@ impl Ledger {
             unfinished_work: metrics.unfinished_work.with_label_values(queue),
             longest_running: metrics.longest_running.with_label_values(queue),
         };
-        Self {
-            name,
-            workers,
-            meters,
-            state: Mutex::default(),
-        }
+        Self { name, workers, meters, state: Mutex::default() }
     }
 
     pub(crate) fn overflows(&self) -> IntCounter {
@@ -124,33 +116,15 @@ impl Ledger {
         let (mut state, began) = (self.state.lock(), Instant::now());
         state.sample.wait_ms = state.sample.wait_ms.max(waited.as_secs_f64() * 1000.0);
         state.running.push(began);
-        Running {
-            ledger: self,
-            began,
-        }
+        Running { ledger: self, began }
     }
 
     /// The span of the key's last run, if that failed.
     pub(crate) fn last_attempt(&self, id: &Id) -> Option<SpanContext> {
-        self.state
-            .lock()
-            .notes
-            .get(id)
-            .filter(|note| note.attempts > 0)?
-            .span
-            .clone()
+        self.state.lock().notes.get(id).filter(|note| note.attempts > 0)?.span.clone()
     }
 
-    pub(crate) fn note(
-        &self,
-        next_run: Option<Instant>,
-        id: Id,
-        Report {
-            ending,
-            waiting_for,
-            span,
-        }: Report,
-    ) {
+    pub(crate) fn note(&self, next_run: Option<Instant>, id: Id, Report { ending, waiting_for, span }: Report) {
         let (error, waiting_for) = (ending.error().map(brief), waiting_for.map(brief));
         let mut state = self.state.lock();
         let last = state.notes.remove(&id);
@@ -161,26 +135,9 @@ impl Ledger {
             _ if ending.is_terminal() => Trouble::Terminal,
             _ => Trouble::Failing,
         };
-        let attempts = if error.is_some() {
-            last.as_ref().map_or(0, |last| last.attempts) + 1
-        } else {
-            0
-        };
-        let since = last
-            .filter(|last| last.trouble == trouble)
-            .map_or_else(now, |last| last.since);
-        state.notes.insert(
-            id,
-            Note {
-                trouble,
-                error,
-                waiting_for,
-                attempts,
-                since,
-                next_run,
-                span,
-            },
-        );
+        let attempts = if error.is_some() { last.as_ref().map_or(0, |last| last.attempts) + 1 } else { 0 };
+        let since = last.filter(|last| last.trouble == trouble).map_or_else(now, |last| last.since);
+        state.notes.insert(id, Note { trouble, error, waiting_for, attempts, since, next_run, span });
     }
 
     /// A standby has no keys.
@@ -190,14 +147,8 @@ impl Ledger {
 
     pub(super) fn close_sample(&self) {
         let mut state = self.state.lock();
-        let next = Sample {
-            depth: state.load.fresh + state.load.backlog,
-            ..Sample::default()
-        };
-        let sample = Sample {
-            at: now(),
-            ..std::mem::replace(&mut state.sample, next)
-        };
+        let next = Sample { depth: state.load.fresh + state.load.backlog, ..Sample::default() };
+        let sample = Sample { at: now(), ..std::mem::replace(&mut state.sample, next) };
         if state.history.len() == SAMPLES_KEPT {
             state.history.pop_front();
         }
@@ -207,23 +158,14 @@ impl Ledger {
     /// Brings up to date the metrics that are cheaper to work out when asked than to keep.
     pub(super) fn refresh(&self) {
         let (state, meters) = (self.state.lock(), &self.meters);
-        let ages = || {
-            state
-                .running
-                .iter()
-                .map(|began| began.elapsed().as_secs_f64())
-        };
+        let ages = || state.running.iter().map(|began| began.elapsed().as_secs_f64());
         meters.active_workers.set(state.running.len() as i64);
-        meters
-            .unfinished_work
-            .set(ages().fold(0.0, |sum, age| sum + age));
+        meters.unfinished_work.set(ages().fold(0.0, |sum, age| sum + age));
         meters.longest_running.set(ages().fold(0.0, f64::max));
         meters.fresh.set(state.load.fresh as i64);
         meters.backlog.set(state.load.backlog as i64);
         meters.adds.inc_by(state.load.adds - meters.adds.get());
-        meters
-            .retries
-            .inc_by(state.load.retries - meters.retries.get());
+        meters.retries.inc_by(state.load.retries - meters.retries.get());
     }
 }
 
@@ -239,10 +181,7 @@ impl Running<'_> {
         let (result, particular) = match ending {
             Ending::Succeeded(Next::Done) | Ending::Paused => (&meters.succeeded, None),
             Ending::Succeeded(Next::After(_)) => (&meters.delayed, None),
-            Ending::Failed(error) => (
-                &meters.failed,
-                error.is_terminal().then_some(&meters.terminal_errors),
-            ),
+            Ending::Failed(error) => (&meters.failed, error.is_terminal().then_some(&meters.terminal_errors)),
             Ending::TimedOut(_) => (&meters.failed, Some(&meters.timeouts)),
             Ending::Panicked(_) => (&meters.failed, Some(&meters.panics)),
         };
@@ -273,17 +212,8 @@ impl Drop for Running<'_> {
 impl Note {
     /// `search` is in lower case.
     pub(super) fn matches(&self, controller: &str, id: &Id, search: &str) -> bool {
-        let texts = [
-            Some(controller),
-            Some(id.as_str()),
-            self.error.as_deref(),
-            self.waiting_for.as_deref(),
-        ];
-        search.is_empty()
-            || texts
-                .into_iter()
-                .flatten()
-                .any(|text| text.to_lowercase().contains(search))
+        let texts = [Some(controller), Some(id.as_str()), self.error.as_deref(), self.waiting_for.as_deref()];
+        search.is_empty() || texts.into_iter().flatten().any(|text| text.to_lowercase().contains(search))
     }
 
     pub(super) fn state(&self, controller: &str, id: &Id) -> KeyState {
@@ -295,9 +225,7 @@ impl Note {
             waiting_for: self.waiting_for.clone(),
             attempts: self.attempts,
             since: self.since,
-            next_run: self
-                .next_run
-                .map(|due| now() + (due - Instant::now()).as_millis() as i64),
+            next_run: self.next_run.map(|due| now() + (due - Instant::now()).as_millis() as i64),
             trace_id: self.span.as_ref().map(|span| span.trace_id().to_string()),
         }
     }

@@ -23,28 +23,15 @@ impl Log {
         use Happening::*;
         match happening {
             Connecting { context, server } => info!(context, server, "connecting"),
-            Serving {
-                what: Listener::Probes,
-                address,
-            } => info!(address, "serving probes"),
-            Serving {
-                what: Listener::Metrics,
-                address,
-            } => info!(address, "serving metrics"),
-            Serving {
-                what: Listener::Status,
-                address,
-            } => info!(address, "serving status"),
+            Serving { what: Listener::Probes, address } => info!(address, "serving probes"),
+            Serving { what: Listener::Metrics, address } => info!(address, "serving metrics"),
+            Serving { what: Listener::Status, address } => info!(address, "serving status"),
             ShuttingDown { signal } => info!(signal, "shutting down"),
             ExportFailed { error } => warn!(error, "cannot export spans"),
             ExportResumed => info!("exporting spans again"),
 
             Started { actor } => debug!(actor, "actor started"),
-            Crashed {
-                actor,
-                cause,
-                restart_in,
-            } => error!(actor, cause, ?restart_in, "actor crashed"),
+            Crashed { actor, cause, restart_in } => error!(actor, cause, ?restart_in, "actor crashed"),
             Restarted { actor } => info!(actor, "actor restarted"),
             Degraded { actor } => error!(actor, "actor is degraded"),
             Recovered { actor } => info!(actor, "actor is no longer degraded"),
@@ -56,48 +43,21 @@ impl Log {
                 info!(resource, "the API server does not serve this kind yet")
             }
             ReadFailed(failure) => {
-                let (verb, resource, error) =
-                    (failure.verb(), failure.resource(), failure.message());
+                let (verb, resource, error) = (failure.verb(), failure.resource(), failure.message());
                 if self.is_news(&format!("{verb} {resource} {}", failure.object()), error) {
                     warn!(verb, resource, error, "cannot read from the API server");
                 }
             }
-            Unreadable {
-                resource,
-                key,
-                reason,
-            } => {
-                warn!(
-                    resource,
-                    key = key.as_str(),
-                    error = reason,
-                    "object is unreadable"
-                );
+            Unreadable { resource, key, reason } => {
+                warn!(resource, key = key.as_str(), error = reason, "object is unreadable");
             }
 
             Synced { controller } => info!(controller, "caches are synced"),
-            Stalled {
-                controller,
-                resource,
-            } => info!(controller, resource, "waiting for a cache"),
+            Stalled { controller, resource } => info!(controller, resource, "waiting for a cache"),
             Recovering { controller, keys } => debug!(controller, keys, "queueing every key"),
-            Reconciled {
-                controller,
-                key,
-                ending,
-                took,
-            } => reconciled(controller, key.as_str(), ending, took),
-            IndexPanicked {
-                resource,
-                key,
-                panic,
-            } => {
-                error!(
-                    resource,
-                    key = key.as_str(),
-                    error = panic,
-                    "object is left out of an index"
-                );
+            Reconciled { controller, key, ending, took } => reconciled(controller, key.as_str(), ending, took),
+            IndexPanicked { resource, key, panic } => {
+                error!(resource, key = key.as_str(), error = panic, "object is left out of an index");
             }
             CrdFailed { crd, error } if self.is_news(crd, error) => {
                 error!(crd, error, "cannot install a CRD")
@@ -109,9 +69,7 @@ impl Log {
             StandingBy { identity, lease } => {
                 info!(identity, lease = lease.as_str(), "standing by")
             }
-            NewHolder {
-                holder: Some(holder),
-            } => info!(holder, "another replica leads"),
+            NewHolder { holder: Some(holder) } => info!(holder, "another replica leads"),
             Leading { identity } => info!(identity, "became leader"),
             StoppedLeading { reason } => info!(reason, "stopped leading"),
             LeaseFailed(failure) if self.is_news("lease", failure.message()) => {
@@ -119,20 +77,14 @@ impl Log {
             }
             LeaseReleased => info!("released the Lease"),
 
-            CrdFailed { .. }
-            | EventLost(_)
-            | NewHolder { .. }
-            | RenewalInDoubt
-            | LeaseFailed(_) => {}
+            CrdFailed { .. } | EventLost(_) | NewHolder { .. } | RenewalInDoubt | LeaseFailed(_) => {}
         }
     }
 
     /// Retries are frequent, so the same trouble is mentioned only now and then.
     fn is_news(&self, subject: &str, trouble: &str) -> bool {
         let mut troubles = self.troubles.lock();
-        let known = troubles
-            .get(subject)
-            .is_some_and(|(said, at)| said == trouble && at.elapsed() < REMINDER);
+        let known = troubles.get(subject).is_some_and(|(said, at)| said == trouble && at.elapsed() < REMINDER);
         if !known {
             troubles.insert(subject.to_owned(), (trouble.to_owned(), Instant::now()));
         }
@@ -146,21 +98,10 @@ fn reconciled(controller: &str, key: &str, ending: &Ending, took: Duration) {
         Ending::Paused => info!(controller, key, "object is paused"),
         // A cache that lags is routine, and the retry cures it.
         Ending::Failed(error) if error.is_conflict() => {
-            debug!(
-                controller,
-                key,
-                error = error.to_string(),
-                "reconcile met a conflict"
-            );
+            debug!(controller, key, error = error.to_string(), "reconcile met a conflict");
         }
         Ending::Failed(_) | Ending::TimedOut(_) => {
-            warn!(
-                controller,
-                key,
-                error = ending.error(),
-                will_retry = !ending.is_terminal(),
-                "reconcile failed"
-            );
+            warn!(controller, key, error = ending.error(), will_retry = !ending.is_terminal(), "reconcile failed");
         }
         Ending::Panicked(panic) => error!(controller, key, error = panic, "reconcile panicked"),
     }

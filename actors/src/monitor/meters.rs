@@ -18,10 +18,8 @@ pub(crate) struct CacheMeters {
 
 impl CacheMeters {
     pub(crate) fn changed(&self, old: Option<&Entry>, new: Option<&Entry>) {
-        let unreadable =
-            |entry: Option<&Entry>| i64::from(entry.and_then(Entry::unreadable).is_some());
-        self.cached
-            .add(i64::from(new.is_some()) - i64::from(old.is_some()));
+        let unreadable = |entry: Option<&Entry>| i64::from(entry.and_then(Entry::unreadable).is_some());
+        self.cached.add(i64::from(new.is_some()) - i64::from(old.is_some()));
         self.unreadable.add(unreadable(new) - unreadable(old));
         self.events.inc();
     }
@@ -42,23 +40,11 @@ impl Monitor {
         }
     }
 
-    pub(crate) fn requested(
-        &self,
-        host: &str,
-        method: &Method,
-        status: Option<StatusCode>,
-        took: Duration,
-    ) {
+    pub(crate) fn requested(&self, host: &str, method: &Method, status: Option<StatusCode>, took: Duration) {
         let (metrics, method) = (&self.0.metrics, method.as_str());
         let code = status.as_ref().map_or("<error>", StatusCode::as_str);
-        metrics
-            .requests
-            .with_label_values(&[code, method, host])
-            .inc();
-        metrics
-            .request_time
-            .with_label_values(&[method, host])
-            .observe(took.as_secs_f64());
+        metrics.requests.with_label_values(&[code, method, host]).inc();
+        metrics.request_time.with_label_values(&[method, host]).observe(took.as_secs_f64());
     }
 
     pub(crate) fn fenced_write(&self) {

@@ -49,8 +49,7 @@ impl Monitor {
     pub(crate) fn record(&self, happening: Happening<'_>) {
         self.0.log.write(happening);
         // The rest of what a reconcile tells is in its ledger, which shares no lock with other controllers.
-        if matches!(happening, Happening::Reconciled { ending, .. } if !matches!(ending, Ending::Panicked(_)))
-        {
+        if matches!(happening, Happening::Reconciled { ending, .. } if !matches!(ending, Ending::Panicked(_))) {
             return;
         }
         self.0.board.lock().post(happening, &self.0.metrics);
@@ -68,18 +67,9 @@ impl Monitor {
         self.0.spans.get()
     }
 
-    pub(crate) fn open_ledger(
-        &self,
-        controller: &'static str,
-        workers: usize,
-        wiring: Wiring,
-    ) -> Arc<Ledger> {
+    pub(crate) fn open_ledger(&self, controller: &'static str, workers: usize, wiring: Wiring) -> Arc<Ledger> {
         let ledger = Arc::new(Ledger::new(controller, workers, &self.0.metrics));
-        self.0
-            .board
-            .lock()
-            .controllers
-            .push((ledger.clone(), Arc::new(wiring)));
+        self.0.board.lock().controllers.push((ledger.clone(), Arc::new(wiring)));
         ledger
     }
 
@@ -93,53 +83,26 @@ impl Monitor {
     pub(crate) async fn sample(self) {
         loop {
             tokio::time::sleep(SAMPLE_EVERY).await;
-            self.ledgers()
-                .iter()
-                .for_each(|ledger| ledger.close_sample());
+            self.ledgers().iter().for_each(|ledger| ledger.close_sample());
         }
     }
 
     fn ledgers(&self) -> Vec<Arc<Ledger>> {
-        self.0
-            .board
-            .lock()
-            .controllers
-            .iter()
-            .map(|(ledger, _)| ledger.clone())
-            .collect()
+        self.0.board.lock().controllers.iter().map(|(ledger, _)| ledger.clone()).collect()
     }
 }
 
 fn trace(spans: &Spans, happening: Happening<'_>) {
     let attribute = |key, value: &str| KeyValue::new(key, value.to_owned());
     match happening {
-        Happening::Crashed {
-            actor,
-            cause,
-            restart_in,
-        } => {
-            spans.milestone(
-                format!("{actor} restart"),
-                restart_in,
-                attribute("troupe.actor", actor),
-                Some(cause),
-            );
+        Happening::Crashed { actor, cause, restart_in } => {
+            spans.milestone(format!("{actor} restart"), restart_in, attribute("troupe.actor", actor), Some(cause));
         }
         Happening::Leading { identity } => {
-            spans.milestone(
-                "became leader".into(),
-                Duration::ZERO,
-                attribute("troupe.identity", identity),
-                None,
-            );
+            spans.milestone("became leader".into(), Duration::ZERO, attribute("troupe.identity", identity), None);
         }
         Happening::StoppedLeading { reason } => {
-            spans.milestone(
-                "stopped leading".into(),
-                Duration::ZERO,
-                attribute("troupe.reason", reason),
-                None,
-            );
+            spans.milestone("stopped leading".into(), Duration::ZERO, attribute("troupe.reason", reason), None);
         }
         _ => {}
     }

@@ -52,23 +52,13 @@ impl Origin {
             _ => "updated",
         };
         let (id, stamp) = (change.id.clone(), change.stamp());
-        Self {
-            at: SystemTime::now(),
-            kind: kind.name.clone(),
-            verb,
-            id,
-            stamp,
-            span: OnceLock::new(),
-        }
+        Self { at: SystemTime::now(), kind: kind.name.clone(), verb, id, stamp, span: OnceLock::new() }
     }
 }
 
 impl Spans {
     pub(super) fn new(tracer: SdkTracer) -> Self {
-        Self {
-            tracer,
-            writes: Mutex::default(),
-        }
+        Self { tracer, writes: Mutex::default() }
     }
 
     /// Begins a reconcile's span in the trace of the first event that woke its key. The other events
@@ -80,17 +70,8 @@ impl Spans {
         turn: &Turn,
         retried: Option<SpanContext>,
     ) -> Context {
-        let mut events = turn
-            .origins
-            .iter()
-            .map(|origin| (origin.at, self.event(origin)));
-        let subject = || {
-            about(
-                &kind.name,
-                &turn.id,
-                Some(KeyValue::new("troupe.controller", controller)),
-            )
-        };
+        let mut events = turn.origins.iter().map(|origin| (origin.at, self.event(origin)));
+        let subject = || about(&kind.name, &turn.id, Some(KeyValue::new("troupe.controller", controller)));
         let (woken, event) = events.next().unzip();
         let cause = event.map(child_of).unwrap_or_default();
         let mut mailbox = SpanBuilder::from_name(format!("{controller} mailbox"))
@@ -102,23 +83,15 @@ impl Spans {
         let merged = events.map(|(_, event)| link(event, "merged"));
         let reconcile = SpanBuilder::from_name(format!("{controller} reconcile"))
             .with_attributes(subject())
-            .with_links(
-                merged
-                    .chain(retried.map(|attempt| link(attempt, "retry")))
-                    .collect(),
-            )
+            .with_links(merged.chain(retried.map(|attempt| link(attempt, "retry"))).collect())
             .start_with_context(&self.tracer, &child_of(mailbox.span_context().clone()));
         Context::new().with_span(reconcile)
     }
 
     fn event(&self, origin: &Origin) -> SpanContext {
         let span = origin.span.get_or_init(|| {
-            let write = origin.stamp.and_then(|stamp| {
-                self.writes
-                    .lock()
-                    .iter()
-                    .find_map(|writes| writes.get(&stamp).cloned())
-            });
+            let write =
+                origin.stamp.and_then(|stamp| self.writes.lock().iter().find_map(|writes| writes.get(&stamp).cloned()));
             let mut span = SpanBuilder::from_name(format!("{} {}", origin.kind, origin.verb))
                 .with_kind(SpanKind::Consumer)
                 .with_start_time(origin.at)
@@ -142,10 +115,7 @@ impl Spans {
     /// Begins the span of a request that a reconcile makes, and names it in `traceparent`.
     pub(crate) fn request<B>(&self, request: &mut Request<B>, server: &str) -> Option<Span> {
         let parent = Some(Context::current()).filter(Context::has_active_span)?;
-        let (method, path) = (
-            request.method().to_string(),
-            request.uri().path().to_owned(),
-        );
+        let (method, path) = (request.method().to_string(), request.uri().path().to_owned());
         let span = SpanBuilder::from_name(format!("{method} {}", resource_in(&path)))
             .with_kind(SpanKind::Client)
             .with_attributes([
@@ -155,31 +125,17 @@ impl Spans {
             ])
             .start_with_context(&self.tracer, &parent);
         let ids = span.span_context();
-        let header = format!(
-            "00-{}-{}-{:02x}",
-            ids.trace_id(),
-            ids.span_id(),
-            u8::from(ids.is_sampled())
-        );
-        request.headers_mut().extend(
-            HeaderValue::try_from(header)
-                .map(|value| (http::HeaderName::from_static("traceparent"), value)),
-        );
+        let header = format!("00-{}-{}-{:02x}", ids.trace_id(), ids.span_id(), u8::from(ids.is_sampled()));
+        request
+            .headers_mut()
+            .extend(HeaderValue::try_from(header).map(|value| (http::HeaderName::from_static("traceparent"), value)));
         Some(span)
     }
 
     /// A trace of one span, for something that happened to the manager itself.
-    pub(super) fn milestone(
-        &self,
-        name: String,
-        lasts: Duration,
-        attribute: KeyValue,
-        error: Option<&str>,
-    ) {
-        let mut span = self.tracer.build_with_context(
-            SpanBuilder::from_name(name).with_attributes([attribute]),
-            &Context::new(),
-        );
+    pub(super) fn milestone(&self, name: String, lasts: Duration, attribute: KeyValue, error: Option<&str>) {
+        let mut span =
+            self.tracer.build_with_context(SpanBuilder::from_name(name).with_attributes([attribute]), &Context::new());
         if let Some(error) = error {
             span.set_status(Status::error(brief(error.to_owned())));
         }
@@ -205,16 +161,10 @@ pub(crate) fn end_reconcile(trace: &Context, ending: &Ending) -> Option<SpanCont
 }
 
 /// Returns the span's ids if it was sampled.
-pub(crate) fn end_request(
-    mut span: Span,
-    answer: Result<StatusCode, String>,
-) -> Option<SpanContext> {
+pub(crate) fn end_request(mut span: Span, answer: Result<StatusCode, String>) -> Option<SpanContext> {
     match answer {
         Ok(status) => {
-            span.set_attribute(KeyValue::new(
-                "http.response.status_code",
-                i64::from(status.as_u16()),
-            ));
+            span.set_attribute(KeyValue::new("http.response.status_code", i64::from(status.as_u16())));
             if status.is_client_error() || status.is_server_error() {
                 span.set_status(Status::error(status.to_string()));
             }
@@ -226,13 +176,9 @@ pub(crate) fn end_request(
 }
 
 fn about(kind: &str, id: &Id, more: Option<KeyValue>) -> impl Iterator<Item = KeyValue> + use<> {
-    let namespace = id
-        .namespace()
-        .map(|namespace| KeyValue::new("k8s.namespace.name", namespace.to_owned()));
-    let object = [
-        KeyValue::new("k8s.object.kind", kind.to_owned()),
-        KeyValue::new("k8s.object.name", id.name().to_owned()),
-    ];
+    let namespace = id.namespace().map(|namespace| KeyValue::new("k8s.namespace.name", namespace.to_owned()));
+    let object =
+        [KeyValue::new("k8s.object.kind", kind.to_owned()), KeyValue::new("k8s.object.name", id.name().to_owned())];
     object.into_iter().chain(namespace).chain(more)
 }
 
@@ -246,10 +192,7 @@ fn link(to: SpanContext, why: &'static str) -> Link {
 
 /// The resource and subresource in an API path, without any object's name.
 fn resource_in(path: &str) -> String {
-    let segments: Vec<_> = path
-        .split('/')
-        .filter(|segment| !segment.is_empty())
-        .collect();
+    let segments: Vec<_> = path.split('/').filter(|segment| !segment.is_empty()).collect();
     let within_group = match segments.as_slice() {
         ["api", _, rest @ ..] | ["apis", _, _, rest @ ..] if !rest.is_empty() => rest,
         other => return format!("/{}", other.first().unwrap_or(&"")),
@@ -278,14 +221,8 @@ mod tests {
             ("/api/v1/namespaces/shop", "namespaces"),
             ("/api/v1/namespaces/shop/status", "namespaces/status"),
             ("/apis/apps/v1/namespaces/shop/deployments", "deployments"),
-            (
-                "/apis/apps/v1/namespaces/shop/deployments/web",
-                "deployments",
-            ),
-            (
-                "/apis/apps/v1/namespaces/shop/deployments/web/scale",
-                "deployments/scale",
-            ),
+            ("/apis/apps/v1/namespaces/shop/deployments/web", "deployments"),
+            ("/apis/apps/v1/namespaces/shop/deployments/web/scale", "deployments/scale"),
             ("/apis/apps/v1", "/apis"),
             ("/readyz", "/readyz"),
         ] {

@@ -40,32 +40,16 @@ struct Tally {
 
 impl std::fmt::Debug for Tally {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Tally")
-            .field("waiting", &self.waiting)
-            .finish_non_exhaustive()
+        f.debug_struct("Tally").field("waiting", &self.waiting).finish_non_exhaustive()
     }
 }
 
 impl Batches {
     pub(super) fn new(exporter: impl SpanExporter + 'static, monitor: Monitor) -> Self {
-        let tally = Arc::new(Tally {
-            waiting: AtomicUsize::new(0),
-            failing: AtomicBool::new(false),
-            monitor,
-        });
-        let config = BatchConfigBuilder::default()
-            .with_max_queue_size(MOST_WAITING)
-            .build();
-        let exporter = Tallied {
-            inner: exporter,
-            tally: tally.clone(),
-        };
-        Self {
-            inner: BatchSpanProcessor::builder(exporter)
-                .with_batch_config(config)
-                .build(),
-            tally,
-        }
+        let tally = Arc::new(Tally { waiting: AtomicUsize::new(0), failing: AtomicBool::new(false), monitor });
+        let config = BatchConfigBuilder::default().with_max_queue_size(MOST_WAITING).build();
+        let exporter = Tallied { inner: exporter, tally: tally.clone() };
+        Self { inner: BatchSpanProcessor::builder(exporter).with_batch_config(config).build(), tally }
     }
 }
 
@@ -96,20 +80,11 @@ impl SpanProcessor for Batches {
 impl<E: SpanExporter> SpanExporter for Tallied<E> {
     /// A collector that is away is mentioned when it goes and when it returns, not for each batch.
     async fn export(&self, batch: Vec<SpanData>) -> OTelSdkResult {
-        let (
-            Tally {
-                waiting,
-                failing,
-                monitor,
-            },
-            spans,
-        ) = (&*self.tally, batch.len());
+        let (Tally { waiting, failing, monitor }, spans) = (&*self.tally, batch.len());
         waiting.fetch_sub(spans, Relaxed);
         let result = self.inner.export(batch).await;
         match (&result, failing.swap(result.is_err(), Relaxed)) {
-            (Err(error), false) => monitor.record(Happening::ExportFailed {
-                error: &error.to_string(),
-            }),
+            (Err(error), false) => monitor.record(Happening::ExportFailed { error: &error.to_string() }),
             (Ok(()), true) => monitor.record(Happening::ExportResumed),
             _ => {}
         }

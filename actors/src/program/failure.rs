@@ -32,17 +32,9 @@ impl Failure {
             Self::Other(line) => (line, 1),
         };
         let escape = |c: char| {
-            if c.is_control() {
-                c.escape_default().to_string()
-            } else {
-                c.to_string()
-            }
+            if c.is_control() { c.escape_default().to_string() } else { c.to_string() }
         };
-        _ = writeln!(
-            io::stderr(),
-            "{program}: {}",
-            line.chars().map(escape).collect::<String>()
-        );
+        _ = writeln!(io::stderr(), "{program}: {}", line.chars().map(escape).collect::<String>());
         ExitCode::from(status)
     }
 }
@@ -50,19 +42,13 @@ impl Failure {
 impl From<clap::Error> for Failure {
     fn from(error: clap::Error) -> Self {
         use ErrorKind::{DisplayHelp, DisplayHelpOnMissingArgumentOrSubcommand, DisplayVersion};
-        if matches!(
-            error.kind(),
-            DisplayHelp | DisplayHelpOnMissingArgumentOrSubcommand | DisplayVersion
-        ) {
+        if matches!(error.kind(), DisplayHelp | DisplayHelpOnMissingArgumentOrSubcommand | DisplayVersion) {
             return Self::Help(error);
         }
         let text = error.to_string();
         let paragraphs = text.trim_start_matches("error: ").split("\n\n");
-        let useful = paragraphs
-            .take_while(|part| !part.starts_with("Usage:") && !part.starts_with("For more"));
-        let useful: Vec<_> = useful
-            .map(|part| part.split_whitespace().collect::<Vec<_>>().join(" "))
-            .collect();
+        let useful = paragraphs.take_while(|part| !part.starts_with("Usage:") && !part.starts_with("For more"));
+        let useful: Vec<_> = useful.map(|part| part.split_whitespace().collect::<Vec<_>>().join(" ")).collect();
         Self::Usage(useful.join("; "))
     }
 }

@@ -23,19 +23,12 @@ const LARGEST_REQUEST: usize = 16 << 10;
 
 pub(crate) type Answer = Response<Full<Bytes>>;
 
-pub(crate) fn answer(
-    status: StatusCode,
-    content_type: &'static str,
-    body: impl Into<Bytes>,
-) -> Answer {
+pub(crate) fn answer(status: StatusCode, content_type: &'static str, body: impl Into<Bytes>) -> Answer {
     let mut response = Response::new(Full::new(body.into()));
     *response.status_mut() = status;
     let headers = response.headers_mut();
     headers.insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));
-    headers.insert(
-        header::X_CONTENT_TYPE_OPTIONS,
-        HeaderValue::from_static("nosniff"),
-    );
+    headers.insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
     headers.insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
     response
 }
@@ -49,14 +42,9 @@ pub(crate) fn not_found() -> Answer {
 }
 
 /// Takes the port before anything else starts, so that one in use is a mistake of the configuration.
-pub(super) fn bind(
-    setting: &Setting<Address>,
-    config: &Config,
-) -> Result<Option<net::TcpListener>, Failure> {
+pub(super) fn bind(setting: &Setting<Address>, config: &Config) -> Result<Option<net::TcpListener>, Failure> {
     let address = config.get(setting);
-    Ok(address
-        .listen()
-        .map_err(|error| config.invalid(setting, format!("cannot listen on {address}: {error}")))?)
+    Ok(address.listen().map_err(|error| config.invalid(setting, format!("cannot listen on {address}: {error}")))?)
 }
 
 pub(super) fn serve(
@@ -66,15 +54,9 @@ pub(super) fn serve(
     respond: impl AsyncFn(Parts) -> Answer + 'static,
 ) -> Result<(), Failure> {
     let address = socket.local_addr().map_err(Failure::other)?.to_string();
-    let socket = socket
-        .set_nonblocking(true)
-        .and_then(|()| TcpListener::from_std(socket))
-        .map_err(Failure::other)?;
+    let socket = socket.set_nonblocking(true).and_then(|()| TcpListener::from_std(socket)).map_err(Failure::other)?;
     actix::spawn(accept(socket, respond));
-    monitor.record(Happening::Serving {
-        what,
-        address: &address,
-    });
+    monitor.record(Happening::Serving { what, address: &address });
     Ok(())
 }
 
@@ -104,10 +86,7 @@ async fn accept(listener: TcpListener, respond: impl AsyncFn(Parts) -> Answer + 
         });
         let mut http = http1::Builder::new();
         http.keep_alive(false).max_buf_size(LARGEST_REQUEST);
-        open.push_back(actix::spawn(timeout(
-            CONNECTION_LIMIT,
-            http.serve_connection(TokioIo::new(stream), service),
-        )));
+        open.push_back(actix::spawn(timeout(CONNECTION_LIMIT, http.serve_connection(TokioIo::new(stream), service))));
         // One at a time, or a flood on this listener would fill the thread's queue ahead of the probes.
         tokio::task::yield_now().await;
     }

@@ -27,50 +27,30 @@ const CHATTY: [&str; 4] = ["hyper_util", "kube_client", "rustls", "tower"];
 
 pub(super) fn start(options: &Options, traces: Option<&Traces>) -> Result<(), Failure> {
     let terminal = io::stderr().is_terminal();
-    let format = options.log_format.unwrap_or(if terminal {
-        LogFormat::Text
-    } else {
-        LogFormat::Json
-    });
+    let format = options.log_format.unwrap_or(if terminal { LogFormat::Text } else { LogFormat::Json });
     // By default a failed write is reported to the same stream, by a macro that panics if that fails too.
-    let logs = fmt::layer()
-        .with_writer(io::stderr)
-        .log_internal_errors(false);
+    let logs = fmt::layer().with_writer(io::stderr).log_internal_errors(false);
     let line = fmt::format().with_target(false);
     let logs = match format {
         LogFormat::Json => {
             let line = line.json().flatten_event(true).with_span_list(false);
-            logs.fmt_fields(JsonFields::new())
-                .event_format(WithTraceId { line, json: true })
-                .boxed()
+            logs.fmt_fields(JsonFields::new()).event_format(WithTraceId { line, json: true }).boxed()
         }
         _ => {
             let colour = terminal && env::var_os("NO_COLOR").is_none();
-            logs.with_ansi(colour)
-                .event_format(WithTraceId {
-                    line: line.with_ansi(colour),
-                    json: false,
-                })
-                .boxed()
+            logs.with_ansi(colour).event_format(WithTraceId { line: line.with_ansi(colour), json: false }).boxed()
         }
     };
-    let subscriber = tracing_subscriber::registry()
-        .with(logs.with_filter(filter(options)?))
-        .with(traces.map(Traces::layer));
+    let subscriber =
+        tracing_subscriber::registry().with(logs.with_filter(filter(options)?)).with(traces.map(Traces::layer));
     // A program that has set up a subscriber of its own keeps it.
     _ = subscriber.try_init();
 
     std::panic::set_hook(Box::new(|panic| {
         let location = panic.location().map(ToString::to_string);
-        let backtrace =
-            Some(Backtrace::capture()).filter(|trace| trace.status() == BacktraceStatus::Captured);
+        let backtrace = Some(Backtrace::capture()).filter(|trace| trace.status() == BacktraceStatus::Captured);
         let backtrace = backtrace.map(|trace| trace.to_string());
-        tracing::error!(
-            panic = panic.payload_as_str(),
-            location,
-            backtrace,
-            "panicked"
-        );
+        tracing::error!(panic = panic.payload_as_str(), location, backtrace, "panicked");
     }));
     for warning in &options.warnings {
         tracing::warn!(warning, "the configuration may not be what was meant");
@@ -79,25 +59,11 @@ pub(super) fn start(options: &Options, traces: Option<&Traces>) -> Result<(), Fa
 }
 
 fn filter(options: &Options) -> Result<EnvFilter, Failure> {
-    let from_env = || {
-        env::var("RUST_LOG")
-            .ok()
-            .filter(|level| !level.trim().is_empty())
-    };
-    let level = options
-        .log_level
-        .clone()
-        .or_else(from_env)
-        .unwrap_or_else(|| "info".into());
-    let quiet = CHATTY
-        .iter()
-        .filter(|target| !level.contains(**target))
-        .map(|target| format!(",{target}=error"));
-    EnvFilter::try_new(level.clone() + &quiet.collect::<String>()).map_err(|error| {
-        Failure::Usage(format!(
-            "variable RUST_LOG: {level:?} is no log filter: {error}"
-        ))
-    })
+    let from_env = || env::var("RUST_LOG").ok().filter(|level| !level.trim().is_empty());
+    let level = options.log_level.clone().or_else(from_env).unwrap_or_else(|| "info".into());
+    let quiet = CHATTY.iter().filter(|target| !level.contains(**target)).map(|target| format!(",{target}=error"));
+    EnvFilter::try_new(level.clone() + &quiet.collect::<String>())
+        .map_err(|error| Failure::Usage(format!("variable RUST_LOG: {level:?} is no log filter: {error}")))
 }
 
 /// Ends each line that is logged within a sampled trace with that trace's id.
@@ -112,12 +78,7 @@ where
     N: for<'a> FormatFields<'a> + 'static,
     F: FormatEvent<S, N>,
 {
-    fn format_event(
-        &self,
-        cx: &FmtContext<'_, S, N>,
-        mut out: Writer<'_>,
-        event: &Event<'_>,
-    ) -> std::fmt::Result {
+    fn format_event(&self, cx: &FmtContext<'_, S, N>, mut out: Writer<'_>, event: &Event<'_>) -> std::fmt::Result {
         let span = opentelemetry::Context::map_current(|trace| trace.span().span_context().clone());
         if !span.is_sampled() {
             return self.line.format_event(cx, out, event);

@@ -46,13 +46,7 @@ impl Program {
     /// A program without controllers. `version` is a semantic version: it decides whether this
     /// program may upgrade a CRD that another release of it installed.
     pub fn new(name: &'static str, version: &'static str) -> Self {
-        Self {
-            name,
-            version,
-            about: "A Kubernetes controller manager",
-            roles: Vec::new(),
-            commands: Vec::new(),
-        }
+        Self { name, version, about: "A Kubernetes controller manager", roles: Vec::new(), commands: Vec::new() }
     }
 
     /// Sets the line that `--help` begins with.
@@ -70,11 +64,7 @@ impl Program {
 
     /// Adds a command. `action` gets its arguments, and is called outside any async runtime.
     #[must_use]
-    pub fn command(
-        mut self,
-        command: Command,
-        action: impl FnOnce(&ArgMatches) -> ExitCode + 'static,
-    ) -> Self {
+    pub fn command(mut self, command: Command, action: impl FnOnce(&ArgMatches) -> ExitCode + 'static) -> Self {
         self.commands.push((command, Box::new(action)));
         self
     }
@@ -87,10 +77,7 @@ impl Program {
     /// All settings of `run`, for a command that reads the same flags, variables and file.
     pub fn schema(&self) -> Result<Schema, troupe_config::Error> {
         let own = self.roles.iter().flat_map(|role| role.settings);
-        Schema::new(
-            self.name,
-            settings::ALL.iter().chain(own).copied().collect(),
-        )
+        Schema::new(self.name, settings::ALL.iter().chain(own).copied().collect())
     }
 
     /// Does what the command line says. Return the result from `main`.
@@ -103,8 +90,7 @@ impl Program {
     /// Like [`main`](Self::main), with the given arguments. The first is the program's own name.
     pub fn main_from(self, args: impl IntoIterator<Item = impl Into<OsString>>) -> ExitCode {
         let name = self.name;
-        self.execute(args.into_iter().map(Into::into).collect())
-            .unwrap_or_else(|failure| failure.report(name))
+        self.execute(args.into_iter().map(Into::into).collect()).unwrap_or_else(|failure| failure.report(name))
     }
 
     fn execute(mut self, args: Vec<OsString>) -> Result<ExitCode, Failure> {
@@ -116,11 +102,7 @@ impl Program {
             return Ok(ExitCode::SUCCESS);
         };
 
-        if let Some(index) = self
-            .commands
-            .iter()
-            .position(|(added, _)| added.get_name() == command)
-        {
+        if let Some(index) = self.commands.iter().position(|(added, _)| added.get_name() == command) {
             let (_, action) = self.commands.swap_remove(index);
             return Ok(action(args));
         }
@@ -137,10 +119,7 @@ impl Program {
 
     fn cli(&self, schema: &Schema) -> Command {
         let configured = |name, about| Command::new(name).about(about).args(schema.args());
-        let shell = Arg::new("shell")
-            .value_name("SHELL")
-            .required(true)
-            .value_parser(value_parser!(Shell));
+        let shell = Arg::new("shell").value_name("SHELL").required(true).value_parser(value_parser!(Shell));
         let controllers = format!("Controllers: {}", self.controller_names().join(", "));
         Command::new(self.name)
             .version(self.version)
@@ -151,20 +130,10 @@ impl Program {
             .subcommand(configured("run", "Run the manager").after_help(&controllers))
             .subcommand(status::command::command(schema))
             .subcommands(self.commands.iter().map(|(command, _)| command.clone()))
-            .subcommand(configured(
-                "crds",
-                "Print the CRDs of the enabled controllers",
-            ))
-            .subcommand(configured(
-                "rbac",
-                "Print the roles that the enabled controllers need",
-            ))
+            .subcommand(configured("crds", "Print the CRDs of the enabled controllers"))
+            .subcommand(configured("rbac", "Print the roles that the enabled controllers need"))
             .subcommand(configured("config", "Print the effective configuration"))
-            .subcommand(
-                Command::new("completions")
-                    .about("Print a shell's completion script")
-                    .arg(shell),
-            )
+            .subcommand(Command::new("completions").about("Print a shell's completion script").arg(shell))
     }
 
     fn check_names(&self) -> Result<(), Failure> {
@@ -177,9 +146,7 @@ impl Program {
                 )));
             }
             if names[..index].contains(name) {
-                return Err(Failure::other(format!(
-                    "controller {name}: two controllers have this name"
-                )));
+                return Err(Failure::other(format!("controller {name}: two controllers have this name")));
             }
         }
         Ok(())
@@ -188,29 +155,14 @@ impl Program {
     fn cast(&self, schema: &Schema, args: &ArgMatches) -> Result<Cast, Failure> {
         let config = schema.load(args, env::vars_os())?;
         let options = Options::new(&config, &self.controller_names())?;
-        let inputs = Inputs::new(
-            Owner {
-                program: self.name.into(),
-                version: self.version.into(),
-            },
-            config,
-            options,
-        );
-        let on = self
-            .roles
-            .iter()
-            .filter(|role| inputs.options.controllers.is_on(role.name));
-        let members = on
-            .map(|role| Ok((*role, role.declarations(&inputs)?)))
-            .collect::<Result<_, String>>();
+        let inputs = Inputs::new(Owner { program: self.name.into(), version: self.version.into() }, config, options);
+        let on = self.roles.iter().filter(|role| inputs.options.controllers.is_on(role.name));
+        let members = on.map(|role| Ok((*role, role.declarations(&inputs)?))).collect::<Result<_, String>>();
         let members: Vec<(Role, Declarations)> = members.map_err(Failure::other)?;
-        let unconfinable = members
-            .iter()
-            .find_map(|(role, declared)| Some((role.name, declared.needs_all_namespaces?)));
+        let unconfinable =
+            members.iter().find_map(|(role, declared)| Some((role.name, declared.needs_all_namespaces?)));
         if let Some((name, why)) = unconfinable.filter(|_| !inputs.options.namespaces.is_empty()) {
-            let why = format!(
-                "the {name} controller cannot be confined: {why}; leave it out with --controllers"
-            );
+            let why = format!("the {name} controller cannot be confined: {why}; leave it out with --controllers");
             return Err(inputs.config.invalid(&settings::NAMESPACES, why).into());
         }
         Ok(Cast { inputs, members })

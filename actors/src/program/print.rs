@@ -15,35 +15,16 @@ use super::{Cast, Failure};
 use crate::{elector::Seat, rbac};
 
 pub(super) fn crds(cast: &Cast) -> Result<(), Failure> {
-    let crds = cast
-        .members
-        .iter()
-        .flat_map(|(_, declared)| &declared.crds)
-        .map(|define| define());
-    let by_name: BTreeMap<_, _> = crds
-        .map(|crd| (crd.name().to_owned(), crd.stamped(&cast.inputs.owner)))
-        .collect();
-    output(
-        cast,
-        &by_name
-            .values()
-            .map(document)
-            .collect::<Result<String, _>>()?,
-    )
+    let crds = cast.members.iter().flat_map(|(_, declared)| &declared.crds).map(|define| define());
+    let by_name: BTreeMap<_, _> = crds.map(|crd| (crd.name().to_owned(), crd.stamped(&cast.inputs.owner))).collect();
+    output(cast, &by_name.values().map(document).collect::<Result<String, _>>()?)
 }
 
 pub(super) fn rbac(cast: &Cast) -> Result<(), Failure> {
     let program = &cast.inputs.owner.program;
     let mut yaml = document(&ClusterRole {
-        metadata: ObjectMeta {
-            name: Some(program.clone()),
-            ..ObjectMeta::default()
-        },
-        rules: Some(rbac::merge(
-            cast.members
-                .iter()
-                .flat_map(|(_, declared)| &declared.rules),
-        )),
+        metadata: ObjectMeta { name: Some(program.clone()), ..ObjectMeta::default() },
+        rules: Some(rbac::merge(cast.members.iter().flat_map(|(_, declared)| &declared.rules))),
         aggregation_rule: None,
     })?;
     if let Some(election) = &cast.inputs.options.election {
@@ -70,18 +51,12 @@ pub(super) fn completions(shell: Option<Shell>, cli: &mut Command) -> Result<(),
 }
 
 fn document(object: &impl Serialize) -> Result<String, Failure> {
-    serde_saphyr::to_string(object)
-        .map(|yaml| format!("---\n{yaml}"))
-        .map_err(Failure::other)
+    serde_saphyr::to_string(object).map(|yaml| format!("---\n{yaml}")).map_err(Failure::other)
 }
 
 fn output(cast: &Cast, text: &str) -> Result<(), Failure> {
     for warning in &cast.inputs.options.warnings {
-        _ = writeln!(
-            io::stderr(),
-            "{}: warning: {warning}",
-            cast.inputs.owner.program
-        );
+        _ = writeln!(io::stderr(), "{}: warning: {warning}", cast.inputs.owner.program);
     }
     write_stdout(text.as_bytes())
 }

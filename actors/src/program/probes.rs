@@ -24,70 +24,38 @@ struct Check {
 
 impl Check {
     fn new(name: &str, passes: bool, otherwise: &'static str) -> Self {
-        Self {
-            name: name.to_owned(),
-            failure: (!passes).then_some(otherwise),
-        }
+        Self { name: name.to_owned(), failure: (!passes).then_some(otherwise) }
     }
 }
 
 impl Probes {
     pub(super) async fn answer(&self, uri: &Uri) -> Answer {
         let path = uri.path().trim_matches('/');
-        let (probe, only) = path
-            .split_once('/')
-            .map_or((path, None), |(probe, check)| (probe, Some(check)));
+        let (probe, only) = path.split_once('/').map_or((path, None), |(probe, check)| (probe, Some(check)));
         let ping = iter::once(Check::new("ping", true, ""));
         match probe {
             "healthz" => {
                 // A restart of the process would not help these, so they are named and fail nothing.
                 let degraded = self.supervisor.send(ListDegraded).await.unwrap_or_default();
-                let threads = self
-                    .threads
-                    .responsive()
-                    .map(|(name, fine)| Check::new(name, fine, "its thread is stuck"));
-                report(
-                    probe,
-                    ping.chain(threads).collect(),
-                    only,
-                    uri.query(),
-                    &degraded,
-                )
+                let threads =
+                    self.threads.responsive().map(|(name, fine)| Check::new(name, fine, "its thread is stuck"));
+                report(probe, ping.chain(threads).collect(), only, uri.query(), &degraded)
             }
             "readyz" => {
-                let check = |cache: &Arc<Cache>| {
-                    Check::new(&cache.kind.resource, cache.is_warm(), "not listed yet")
-                };
-                report(
-                    probe,
-                    ping.chain(self.caches.iter().map(check)).collect(),
-                    only,
-                    uri.query(),
-                    &[],
-                )
+                let check = |cache: &Arc<Cache>| Check::new(&cache.kind.resource, cache.is_warm(), "not listed yet");
+                report(probe, ping.chain(self.caches.iter().map(check)).collect(), only, uri.query(), &[])
             }
             _ => not_found(),
         }
     }
 }
 
-fn report(
-    probe: &str,
-    mut checks: Vec<Check>,
-    only: Option<&str>,
-    query: Option<&str>,
-    degraded: &[String],
-) -> Answer {
+fn report(probe: &str, mut checks: Vec<Check>, only: Option<&str>, query: Option<&str>, degraded: &[String]) -> Answer {
     checks.retain(|check| only.is_none_or(|name| name == check.name));
     if checks.is_empty() {
         return not_found();
     }
-    let parameters = || {
-        query
-            .unwrap_or_default()
-            .split('&')
-            .map(|pair| pair.split_once('=').unwrap_or((pair, "")))
-    };
+    let parameters = || query.unwrap_or_default().split('&').map(|pair| pair.split_once('=').unwrap_or((pair, "")));
     let (mut lines, mut passed) = (String::new(), true);
     for Check { name, failure } in &checks {
         _ = match failure {
@@ -107,9 +75,6 @@ fn report(
     match (passed, parameters().any(|(key, _)| key == "verbose")) {
         (true, false) => text(StatusCode::OK, "ok"),
         (true, true) => text(StatusCode::OK, format!("{lines}{probe} check passed\n")),
-        (false, _) => text(
-            StatusCode::INTERNAL_SERVER_ERROR,
-            format!("{lines}{probe} check failed\n"),
-        ),
+        (false, _) => text(StatusCode::INTERNAL_SERVER_ERROR, format!("{lines}{probe} check failed\n")),
     }
 }

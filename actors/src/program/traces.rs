@@ -38,73 +38,42 @@ impl Traces {
     /// Call this on the main thread's runtime, which carries the requests.
     pub(super) fn from_env(program: &str, monitor: &Monitor) -> Result<Option<Self>, Failure> {
         let variable = |suffix| {
-            let names = [
-                format!("OTEL_EXPORTER_OTLP_TRACES_{suffix}"),
-                format!("OTEL_EXPORTER_OTLP_{suffix}"),
-            ];
-            names.into_iter().find_map(|name| {
-                Some((
-                    env::var(&name).ok().filter(|value| !value.is_empty())?,
-                    name,
-                ))
-            })
+            let names = [format!("OTEL_EXPORTER_OTLP_TRACES_{suffix}"), format!("OTEL_EXPORTER_OTLP_{suffix}")];
+            names.into_iter().find_map(|name| Some((env::var(&name).ok().filter(|value| !value.is_empty())?, name)))
         };
-        let is =
-            |name, value: &str| env::var(name).is_ok_and(|set| set.eq_ignore_ascii_case(value));
+        let is = |name, value: &str| env::var(name).is_ok_and(|set| set.eq_ignore_ascii_case(value));
         let switched_off = is("OTEL_SDK_DISABLED", "true") || is("OTEL_TRACES_EXPORTER", "none");
         let Some((endpoint, name)) = variable("ENDPOINT").filter(|_| !switched_off) else {
             return Ok(None);
         };
         if !endpoint.starts_with("http://") && !endpoint.starts_with("https://") {
-            return Err(Failure::Usage(format!(
-                "variable {name}: it must begin with http:// or https://"
-            )));
+            return Err(Failure::Usage(format!("variable {name}: it must begin with http:// or https://")));
         }
-        if let Some((protocol, name)) =
-            variable("PROTOCOL").filter(|(protocol, _)| protocol != "http/protobuf")
-        {
-            return Err(Failure::Usage(format!(
-                "variable {name}: {protocol:?} is not supported, only http/protobuf"
-            )));
+        if let Some((protocol, name)) = variable("PROTOCOL").filter(|(protocol, _)| protocol != "http/protobuf") {
+            return Err(Failure::Usage(format!("variable {name}: {protocol:?} is not supported, only http/protobuf")));
         }
 
         let exporter = Courier::new(endpoint.starts_with("https://"))
-            .and_then(|courier| {
-                Ok(SpanExporter::builder()
-                    .with_http()
-                    .with_http_client(courier)
-                    .build()?)
-            })
+            .and_then(|courier| Ok(SpanExporter::builder().with_http().with_http_client(courier).build()?))
             .map_err(|error| Failure::Usage(format!("variable {name}: {error}")))?;
         let mut resource = Resource::builder();
         let is_named = env::var_os("OTEL_SERVICE_NAME").is_some()
-            || env::var("OTEL_RESOURCE_ATTRIBUTES")
-                .is_ok_and(|attributes| attributes.contains("service.name="));
+            || env::var("OTEL_RESOURCE_ATTRIBUTES").is_ok_and(|attributes| attributes.contains("service.name="));
         if !is_named {
             resource = resource.with_service_name(program.to_owned());
         }
         let batches = Batches::new(exporter, monitor.clone());
-        let traces = Self(
-            SdkTracerProvider::builder()
-                .with_resource(resource.build())
-                .with_span_processor(batches)
-                .build(),
-        );
+        let traces =
+            Self(SdkTracerProvider::builder().with_resource(resource.build()).with_span_processor(batches).build());
         monitor.trace_with(traces.tracer());
         Ok(Some(traces))
     }
 
     /// Carries an author's own `tracing` spans into the trace.
     pub(super) fn layer<S: Subscriber + for<'a> LookupSpan<'a>>(&self) -> impl Layer<S> + use<S> {
-        let wanted = Targets::new()
-            .with_default(LevelFilter::INFO)
-            .with_target(LOG_ONLY, LevelFilter::OFF);
+        let wanted = Targets::new().with_default(LevelFilter::INFO).with_target(LOG_ONLY, LevelFilter::OFF);
         let layer = tracing_opentelemetry::layer().with_tracer(self.tracer());
-        layer
-            .with_location(false)
-            .with_threads(false)
-            .with_tracked_inactivity(false)
-            .with_filter(wanted)
+        layer.with_location(false).with_threads(false).with_tracked_inactivity(false).with_filter(wanted)
     }
 
     fn tracer(&self) -> SdkTracer {
@@ -125,21 +94,12 @@ struct Courier {
 
 impl Courier {
     fn new(https: bool) -> Result<Self, HttpError> {
-        let tls = ClientConfig::builder_with_provider(crypto::provider())
-            .with_safe_default_protocol_versions()?;
+        let tls = ClientConfig::builder_with_provider(crypto::provider()).with_safe_default_protocol_versions()?;
         // A minimal image has no root certificates, and needs none for a collector on plain HTTP.
-        let tls = if https {
-            tls.with_native_roots()?
-        } else {
-            tls.with_root_certificates(RootCertStore::empty())
-        };
+        let tls = if https { tls.with_native_roots()? } else { tls.with_root_certificates(RootCertStore::empty()) };
         let connector = HttpsConnectorBuilder::new().with_tls_config(tls.with_no_client_auth());
-        let client = Client::builder(TokioExecutor::new())
-            .build(connector.https_or_http().enable_http1().build());
-        Ok(Self {
-            client,
-            runtime: Handle::current(),
-        })
+        let client = Client::builder(TokioExecutor::new()).build(connector.https_or_http().enable_http1().build());
+        Ok(Self { client, runtime: Handle::current() })
     }
 }
 
@@ -151,14 +111,9 @@ impl HttpClient for Courier {
             let (head, body) = response.await?.into_parts();
             Ok::<_, HttpError>(Response::from_parts(
                 head,
-                Limited::new(body, LARGEST_REPLY)
-                    .collect()
-                    .await?
-                    .to_bytes(),
+                Limited::new(body, LARGEST_REPLY).collect().await?.to_bytes(),
             ))
         };
-        self.runtime
-            .spawn(async { tokio::time::timeout(EXPORT_LIMIT, exchange).await })
-            .await??
+        self.runtime.spawn(async { tokio::time::timeout(EXPORT_LIMIT, exchange).await }).await??
     }
 }

@@ -23,16 +23,13 @@ const LARGEST_REPLY: usize = 16 << 20;
 const LONGEST_SEARCH: usize = 200;
 
 pub(crate) fn command(schema: &Schema) -> Command {
-    let shared = schema
-        .args()
-        .into_iter()
-        .filter_map(|arg| match arg.get_long() {
-            Some("config") => Some(arg),
-            Some("status-bind-address") => Some(arg.help(
-                "Where the manager serves its status, as given to `run` [default: 127.0.0.1:8082]",
-            )),
-            _ => None,
-        });
+    let shared = schema.args().into_iter().filter_map(|arg| match arg.get_long() {
+        Some("config") => Some(arg),
+        Some("status-bind-address") => {
+            Some(arg.help("Where the manager serves its status, as given to `run` [default: 127.0.0.1:8082]"))
+        }
+        _ => None,
+    });
     let search = |text: &str| match text.chars().count() {
         ..=LONGEST_SEARCH => Ok(text.to_owned()),
         _ => Err(format!("it is longer than {LONGEST_SEARCH} characters")),
@@ -60,18 +57,11 @@ pub(crate) fn command(schema: &Schema) -> Command {
 /// What the command prints.
 pub(crate) fn report(schema: &Schema, args: &ArgMatches) -> Result<String, Failure> {
     let config = schema.load(args, env::vars_os())?;
-    let address = reachable(config.get(&STATUS_BIND_ADDRESS)).ok_or_else(|| {
-        config.invalid(
-            &STATUS_BIND_ADDRESS,
-            "give the port that the manager listens on",
-        )
-    })?;
+    let address = reachable(config.get(&STATUS_BIND_ADDRESS))
+        .ok_or_else(|| config.invalid(&STATUS_BIND_ADDRESS, "give the port that the manager listens on"))?;
     let text = |name| args.get_one::<String>(name).map_or("", String::as_str);
 
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build()
-        .map_err(Failure::other)?;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Failure::other)?;
     let snapshot = runtime
         .block_on(async { timeout(PATIENCE, fetch(address, text("search"))).await })
         .unwrap_or_else(|_| Err(format!("no reply in {PATIENCE:?}").into()))
@@ -104,10 +94,7 @@ fn reachable(address: Address) -> Option<SocketAddr> {
     (address.port() != 0).then_some(address)
 }
 
-async fn fetch(
-    address: SocketAddr,
-    search: &str,
-) -> Result<Snapshot, Box<dyn Error + Send + Sync>> {
+async fn fetch(address: SocketAddr, search: &str) -> Result<Snapshot, Box<dyn Error + Send + Sync>> {
     let stream = TokioIo::new(TcpStream::connect(address).await?);
     let (mut sender, connection) = hyper::client::conn::http1::handshake(stream).await?;
     tokio::spawn(connection);
@@ -119,9 +106,7 @@ async fn fetch(
     if !response.status().is_success() {
         return Err(format!("the reply is {}", response.status()).into());
     }
-    let body = Limited::new(response.into_body(), LARGEST_REPLY)
-        .collect()
-        .await?;
+    let body = Limited::new(response.into_body(), LARGEST_REPLY).collect().await?;
     serde_json::from_slice(&body.to_bytes()).map_err(|error| {
         let (line, column) = (error.line(), error.column());
         format!("the reply is not a snapshot of this version (line {line}, column {column})").into()

@@ -30,14 +30,8 @@ mod tests {
         let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/src/status/page");
         for file in std::fs::read_dir(folder).unwrap() {
             let name = file.unwrap().file_name().into_string().unwrap();
-            let is_needed = [".js", ".css", ".svg"]
-                .iter()
-                .any(|end| name.ends_with(end));
-            assert_eq!(
-                super::find(&format!("/{name}")).is_some(),
-                is_needed,
-                "{name}"
-            );
+            let is_needed = [".js", ".css", ".svg"].iter().any(|end| name.ends_with(end));
+            assert_eq!(super::find(&format!("/{name}")).is_some(), is_needed, "{name}");
         }
     }
 }

@@ -14,8 +14,7 @@ use crate::{
     program::listener::{Answer, answer, not_found, text},
 };
 
-const POLICY: &str =
-    "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
+const POLICY: &str = "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
 
 pub(crate) struct Status {
     pub(crate) inputs: Arc<Inputs>,
@@ -26,33 +25,20 @@ impl Status {
     pub(crate) fn respond(&self, request: &Parts) -> Answer {
         // A web page elsewhere can point a name of its own at 127.0.0.1, and so read from here.
         if self.on_loopback && !is_addressed_to_loopback(request) {
-            return text(
-                StatusCode::FORBIDDEN,
-                "403 the Host header must be localhost or a loopback address\n",
-            );
+            return text(StatusCode::FORBIDDEN, "403 the Host header must be localhost or a loopback address\n");
         }
         let mut response = match request.uri.path() {
             "/status.json" => self.snapshot(request.uri.query().unwrap_or_default()),
-            path => files::find(path).map_or_else(not_found, |(media_type, contents)| {
-                answer(StatusCode::OK, media_type, contents)
-            }),
+            path => files::find(path)
+                .map_or_else(not_found, |(media_type, contents)| answer(StatusCode::OK, media_type, contents)),
         };
-        response.headers_mut().insert(
-            header::CONTENT_SECURITY_POLICY,
-            HeaderValue::from_static(POLICY),
-        );
-        response.headers_mut().insert(
-            header::REFERRER_POLICY,
-            HeaderValue::from_static("no-referrer"),
-        );
+        response.headers_mut().insert(header::CONTENT_SECURITY_POLICY, HeaderValue::from_static(POLICY));
+        response.headers_mut().insert(header::REFERRER_POLICY, HeaderValue::from_static("no-referrer"));
         response
     }
 
     fn snapshot(&self, query: &str) -> Answer {
-        let search = form_urlencoded::parse(query.as_bytes())
-            .find(|(key, _)| key == "search")
-            .unwrap_or_default()
-            .1;
+        let search = form_urlencoded::parse(query.as_bytes()).find(|(key, _)| key == "search").unwrap_or_default().1;
         match serde_json::to_vec(&self.inputs.monitor.snapshot(&self.inputs, &search)) {
             Ok(json) => answer(StatusCode::OK, "application/json", json),
             Err(error) => text(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()),
@@ -67,7 +53,6 @@ fn is_addressed_to_loopback(request: &Parts) -> bool {
     };
     Authority::try_from(host.as_bytes()).is_ok_and(|authority| {
         let host = authority.host().trim_matches(['[', ']']);
-        host.eq_ignore_ascii_case("localhost")
-            || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
+        host.eq_ignore_ascii_case("localhost") || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
     })
 }

@@ -2,23 +2,13 @@
 
 use super::terminal::{printable, table};
 use crate::monitor::snapshot::{
-    Actor, Controller, ControllerState, Election, Incident, Informer, InformerState, KeyState,
-    Sample, Snapshot, Trouble,
+    Actor, Controller, ControllerState, Election, Incident, Informer, InformerState, KeyState, Sample, Snapshot,
+    Trouble,
 };
 
 pub(super) fn render(snapshot: &Snapshot) -> String {
-    let Snapshot {
-        program,
-        version,
-        now,
-        started,
-        election,
-        ..
-    } = snapshot;
-    let (uptime, leader) = (
-        duration(now.saturating_sub(*started)),
-        leader(election.as_ref(), *now),
-    );
+    let Snapshot { program, version, now, started, election, .. } = snapshot;
+    let (uptime, leader) = (duration(now.saturating_sub(*started)), leader(election.as_ref(), *now));
     [
         printable(&format!("{program} {version}, up {uptime}. {leader}")) + "\n",
         table(
@@ -38,29 +28,12 @@ pub(super) fn render(snapshot: &Snapshot) -> String {
             snapshot.controllers.iter().map(controller),
         ),
         table(
-            [
-                "INFORMER",
-                "STATE",
-                "RESTARTS",
-                "OBJECTS",
-                "UNREADABLE",
-                "EVENTS",
-                "RELISTS",
-            ],
+            ["INFORMER", "STATE", "RESTARTS", "OBJECTS", "UNREADABLE", "EVENTS", "RELISTS"],
             snapshot.informers.iter().map(informer),
         ),
         table(["ACTOR", "AGO", "LAST PANIC OR ERROR"], incidents(snapshot)),
         table(
-            [
-                "KEY",
-                "CONTROLLER",
-                "STATE",
-                "FOR",
-                "ATTEMPTS",
-                "NEXT-RUN",
-                "TRACE",
-                "WHY",
-            ],
+            ["KEY", "CONTROLLER", "STATE", "FOR", "ATTEMPTS", "NEXT-RUN", "TRACE", "WHY"],
             snapshot.keys.iter().map(|each| key(each, *now)),
         ),
         format!("\n{}\n", printable(&footer(snapshot))),
@@ -69,15 +42,7 @@ pub(super) fn render(snapshot: &Snapshot) -> String {
 }
 
 fn leader(election: Option<&Election>, now: i64) -> String {
-    let Some(Election {
-        lease,
-        identity,
-        leading,
-        holder,
-        since,
-        actor,
-    }) = election
-    else {
+    let Some(Election { lease, identity, leading, holder, since, actor }) = election else {
         return "Election is off.".into();
     };
     let time = duration(now.saturating_sub(*since));
@@ -88,10 +53,7 @@ fn leader(election: Option<&Election>, now: i64) -> String {
     };
     match (trouble(std::slice::from_ref(actor)), actor.restarts) {
         (None, 0) => who,
-        (state, restarts) => format!(
-            "{who} The elector is {} (restarts: {restarts}).",
-            state.unwrap_or("running")
-        ),
+        (state, restarts) => format!("{who} The elector is {} (restarts: {restarts}).", state.unwrap_or("running")),
     }
 }
 
@@ -99,24 +61,17 @@ fn trouble(actors: &[Actor]) -> Option<&'static str> {
     if actors.iter().any(|actor| actor.degraded) {
         return Some("degraded");
     }
-    actors
-        .iter()
-        .any(|actor| !actor.running)
-        .then_some("restarting")
+    actors.iter().any(|actor| !actor.running).then_some("restarting")
 }
 
 fn controller(controller: &Controller) -> [String; 11] {
-    let state = match (
-        trouble(std::slice::from_ref(&controller.actor)),
-        controller.state,
-    ) {
+    let state = match (trouble(std::slice::from_ref(&controller.actor)), controller.state) {
         (Some(trouble), _) => trouble.into(),
         (None, ControllerState::Working) => "working".into(),
         (None, ControllerState::Standby) => "standby".into(),
-        (None, ControllerState::Waiting) => format!(
-            "waiting for {}",
-            controller.waiting_for.as_deref().unwrap_or("a cache")
-        ),
+        (None, ControllerState::Waiting) => {
+            format!("waiting for {}", controller.waiting_for.as_deref().unwrap_or("a cache"))
+        }
     };
     let peak = |of: fn(&Sample) -> f64| controller.history.iter().map(of).fold(0.0, f64::max);
     [
@@ -124,10 +79,7 @@ fn controller(controller: &Controller) -> [String; 11] {
         state,
         controller.actor.restarts.to_string(),
         format!("{}/{}", controller.running, controller.workers),
-        controller
-            .fresh
-            .saturating_add(controller.backlog)
-            .to_string(),
+        controller.fresh.saturating_add(controller.backlog).to_string(),
         controller.delayed.to_string(),
         controller.reconciles.to_string(),
         controller.errors.to_string(),
@@ -158,19 +110,13 @@ fn informer(informer: &Informer) -> [String; 7] {
 fn incidents(snapshot: &Snapshot) -> impl Iterator<Item = [String; 3]> {
     let row = |name: &str, incident: &Option<Incident>| {
         let Incident { at, message } = incident.as_ref()?;
-        Some([
-            name.to_owned(),
-            duration(snapshot.now.saturating_sub(*at)),
-            message.clone(),
-        ])
+        Some([name.to_owned(), duration(snapshot.now.saturating_sub(*at)), message.clone()])
     };
     let elector = snapshot.election.iter().map(|election| &election.actor);
     let controllers = snapshot.controllers.iter().map(|each| &each.actor);
     let informers = snapshot.informers.iter().flat_map(|each| &each.actors);
-    let panics = elector
-        .chain(controllers)
-        .chain(informers)
-        .filter_map(move |actor| row(&actor.name, &actor.last_panic));
+    let panics =
+        elector.chain(controllers).chain(informers).filter_map(move |actor| row(&actor.name, &actor.last_panic));
     let errors = snapshot
         .informers
         .iter()
@@ -190,10 +136,7 @@ fn key(key: &KeyState, now: i64) -> [String; 8] {
         Some(..500) => "now".into(),
         Some(millis) => format!("in {}", duration(millis)),
     };
-    let waits = key
-        .waiting_for
-        .iter()
-        .map(|what| format!("waits for {what}"));
+    let waits = key.waiting_for.iter().map(|what| format!("waits for {what}"));
     let why: Vec<_> = key.error.iter().cloned().chain(waits).collect();
     [
         key.key.clone(),
@@ -208,11 +151,7 @@ fn key(key: &KeyState, now: i64) -> [String; 8] {
 }
 
 fn footer(snapshot: &Snapshot) -> String {
-    let (shown, matching, total) = (
-        snapshot.keys.len(),
-        snapshot.keys_matching,
-        snapshot.keys_total,
-    );
+    let (shown, matching, total) = (snapshot.keys.len(), snapshot.keys_matching, snapshot.keys_total);
     if total == 0 {
         return "No key is failing or waiting.".into();
     }
@@ -239,11 +178,7 @@ fn duration(millis: i64) -> String {
 }
 
 fn latency(millis: f64) -> String {
-    if millis < 1000.0 {
-        format!("{millis:.0}ms")
-    } else {
-        format!("{:.1}s", millis / 1000.0)
-    }
+    if millis < 1000.0 { format!("{millis:.0}ms") } else { format!("{:.1}s", millis / 1000.0) }
 }
 
 #[cfg(test)]
@@ -254,8 +189,7 @@ mod tests {
 
     #[test]
     fn every_part_of_a_snapshot_has_its_row() {
-        let actor =
-            |name| json!({ "name": name, "running": true, "degraded": false, "restarts": 0 });
+        let actor = |name| json!({ "name": name, "running": true, "degraded": false, "restarts": 0 });
         let snapshot = json!({
             "program": "troupe", "version": "1.0.0", "now": 600_000, "started": 0,
             "traceUrl": "http://jaeger/trace/{id}",

@@ -16,8 +16,7 @@ impl Message for Stop {
 }
 
 /// Builds the actor afresh and runs it until it stops or panics. The token asks it to stop.
-pub(super) type Life =
-    Box<dyn FnMut(CancellationToken) -> LocalBoxFuture<'static, Result<(), String>>>;
+pub(super) type Life = Box<dyn FnMut(CancellationToken) -> LocalBoxFuture<'static, Result<(), String>>>;
 
 pub(crate) struct Child {
     pub(super) name: String,
@@ -44,12 +43,7 @@ impl Child {
             let mut build = prepare();
             Box::new(move |stop| Box::pin(live(panics::catch(&mut build), stop)))
         });
-        Self {
-            name,
-            thread,
-            allowance,
-            prepare,
-        }
+        Self { name, thread, allowance, prepare }
     }
 }
 

@@ -20,11 +20,7 @@ pub(super) struct Crashes {
 
 impl Default for Crashes {
     fn default() -> Self {
-        Self {
-            recent: VecDeque::new(),
-            backoff: Backoff::new(FIRST_DELAY, LONGEST_DELAY),
-            degraded: false,
-        }
+        Self { recent: VecDeque::new(), backoff: Backoff::new(FIRST_DELAY, LONGEST_DELAY), degraded: false }
     }
 }
 

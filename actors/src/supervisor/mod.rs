@@ -63,14 +63,11 @@ impl Supervisor {
         if ward.stop.is_cancelled() || ward.starts.try_send(()).is_err() {
             return;
         }
-        self.monitor
-            .record(Happening::Restarted { actor: &ward.name });
+        self.monitor.record(Happening::Restarted { actor: &ward.name });
         ward.probation = Some(ctx.run_later(WINDOW, move |supervisor, _| {
             let ward = &mut supervisor.wards[index];
             if std::mem::take(&mut ward.crashes).is_degraded() {
-                supervisor
-                    .monitor
-                    .record(Happening::Recovered { actor: &ward.name });
+                supervisor.monitor.record(Happening::Recovered { actor: &ward.name });
             }
         }));
     }
@@ -78,12 +75,7 @@ impl Supervisor {
 
 /// Starts a child under a keeper on its own thread, which reports each end and awaits the next start.
 fn adopt(child: Child, index: usize, stage: usize, supervisor: Addr<Supervisor>) -> Ward {
-    let Child {
-        name,
-        thread,
-        allowance,
-        prepare,
-    } = child;
+    let Child { name, thread, allowance, prepare } = child;
     let (starts, mut next_start) = mpsc::channel(1);
     let stop = CancellationToken::new();
     let stopped = stop.clone();
@@ -91,34 +83,18 @@ fn adopt(child: Child, index: usize, stage: usize, supervisor: Addr<Supervisor>)
         let mut life = prepare();
         actix::spawn(async move {
             loop {
-                let cause = life(stopped.clone())
-                    .await
-                    .err()
-                    .unwrap_or_else(|| "it stopped".into());
+                let cause = life(stopped.clone()).await.err().unwrap_or_else(|| "it stopped".into());
                 if stopped.is_cancelled() {
                     return;
                 }
                 supervisor.do_send(Crashed { index, cause });
-                if stopped
-                    .run_until_cancelled(next_start.recv())
-                    .await
-                    .flatten()
-                    .is_none()
-                {
+                if stopped.run_until_cancelled(next_start.recv()).await.flatten().is_none() {
                     return;
                 }
             }
         });
     });
-    Ward {
-        name,
-        stage,
-        allowance,
-        starts,
-        stop,
-        crashes: Crashes::default(),
-        probation: None,
-    }
+    Ward { name, stage, allowance, starts, stop, crashes: Crashes::default(), probation: None }
 }
 
 impl Actor for Supervisor {
@@ -144,18 +120,11 @@ impl Handler<Crashed> for Supervisor {
         }
         let was_degraded = ward.crashes.is_degraded();
         let restart_in = ward.crashes.record(Instant::now());
-        self.monitor.record(Happening::Crashed {
-            actor: &ward.name,
-            cause: &cause,
-            restart_in,
-        });
+        self.monitor.record(Happening::Crashed { actor: &ward.name, cause: &cause, restart_in });
         if ward.crashes.is_degraded() && !was_degraded {
-            self.monitor
-                .record(Happening::Degraded { actor: &ward.name });
+            self.monitor.record(Happening::Degraded { actor: &ward.name });
         }
-        ctx.run_later(restart_in, move |supervisor, ctx| {
-            supervisor.restart(index, ctx)
-        });
+        ctx.run_later(restart_in, move |supervisor, ctx| supervisor.restart(index, ctx));
     }
 }
 
@@ -165,8 +134,7 @@ impl Handler<Stop> for Supervisor {
 
     fn handle(&mut self, Stop: Stop, _: &mut Context<Self>) -> Self::Result {
         let stop_one = |ward: &Ward| {
-            let (name, allowance, monitor) =
-                (ward.name.clone(), ward.allowance, self.monitor.clone());
+            let (name, allowance, monitor) = (ward.name.clone(), ward.allowance, self.monitor.clone());
             let (stop, starts) = (ward.stop.clone(), ward.starts.clone());
             async move {
                 stop.cancel();
@@ -176,9 +144,7 @@ impl Handler<Stop> for Supervisor {
             }
         };
         let stages = self.wards.chunk_by(|a, b| a.stage == b.stage).rev();
-        let stages: Vec<_> = stages
-            .map(|stage| join_all(stage.iter().map(stop_one)))
-            .collect();
+        let stages: Vec<_> = stages.map(|stage| join_all(stage.iter().map(stop_one))).collect();
         Box::pin(async move {
             for stage in stages {
                 stage.await;
@@ -198,10 +164,6 @@ impl Handler<ListDegraded> for Supervisor {
     type Result = Vec<String>;
 
     fn handle(&mut self, ListDegraded: ListDegraded, _: &mut Context<Self>) -> Vec<String> {
-        self.wards
-            .iter()
-            .filter(|ward| ward.crashes.is_degraded())
-            .map(|ward| ward.name.clone())
-            .collect()
+        self.wards.iter().filter(|ward| ward.crashes.is_degraded()).map(|ward| ward.name.clone()).collect()
     }
 }

@@ -36,12 +36,7 @@ impl Diary {
     }
 
     fn times(&self, wanted: &str) -> Vec<Instant> {
-        self.0
-            .lock()
-            .iter()
-            .filter(|(line, _)| line == wanted)
-            .map(|(_, at)| *at)
-            .collect()
+        self.0.lock().iter().filter(|(line, _)| line == wanted).map(|(_, at)| *at).collect()
     }
 
     /// A child on this thread, whose n-th incarnation has the n-th flaw.
@@ -51,11 +46,7 @@ impl Diary {
             diary.note(format!("{name} built"));
             let flaw = flaws.next();
             assert!(flaw != Some(Flaw::PanicsWhenBuilt));
-            Extra {
-                name,
-                flaw,
-                diary: diary.clone(),
-            }
+            Extra { name, flaw, diary: diary.clone() }
         };
         Child::new(name.into(), Arbiter::current(), SECOND, || build)
     }
@@ -107,21 +98,11 @@ fn in_paused_time(test: impl Future<Output = ()>) {
 fn a_child_is_built_afresh_however_it_ends_and_its_sibling_is_not() {
     in_paused_time(async {
         let diary = Diary::default();
-        let flaws = vec![
-            Flaw::PanicsWhenBuilt,
-            Flaw::Panics,
-            Flaw::PanicsAndPanicsAgainWhenStopped,
-            Flaw::Quits,
-        ];
-        let _supervisor = Supervisor::start(
-            vec![vec![diary.child("a", flaws), diary.child("b", vec![])]],
-            Monitor::default(),
-        );
+        let flaws = vec![Flaw::PanicsWhenBuilt, Flaw::Panics, Flaw::PanicsAndPanicsAgainWhenStopped, Flaw::Quits];
+        let _supervisor =
+            Supervisor::start(vec![vec![diary.child("a", flaws), diary.child("b", vec![])]], Monitor::default());
         sleep(WINDOW).await;
-        assert_eq!(
-            (diary.times("a built").len(), diary.times("b built").len()),
-            (5, 1)
-        );
+        assert_eq!((diary.times("a built").len(), diary.times("b built").len()), (5, 1));
     });
 }
 
@@ -129,23 +110,12 @@ fn a_child_is_built_afresh_however_it_ends_and_its_sibling_is_not() {
 fn restarts_slow_down_to_the_longest_delay_and_never_cease() {
     in_paused_time(async {
         let diary = Diary::default();
-        let _supervisor = Supervisor::start(
-            vec![vec![diary.child("a", vec![Flaw::Quits; 40])]],
-            Monitor::default(),
-        );
+        let _supervisor = Supervisor::start(vec![vec![diary.child("a", vec![Flaw::Quits; 40])]], Monitor::default());
         sleep(LONGEST_DELAY * 40).await;
-        let delays: Vec<_> = diary
-            .times("a built")
-            .windows(2)
-            .map(|pair| pair[1] - pair[0])
-            .collect();
+        let delays: Vec<_> = diary.times("a built").windows(2).map(|pair| pair[1] - pair[0]).collect();
         assert_eq!(delays.len(), 40);
         assert!((FIRST_DELAY..FIRST_DELAY * 2).contains(&delays[0]));
-        assert!(
-            delays[10..]
-                .iter()
-                .all(|delay| (LONGEST_DELAY / 2..LONGEST_DELAY + FIRST_DELAY).contains(delay))
-        );
+        assert!(delays[10..].iter().all(|delay| (LONGEST_DELAY / 2..LONGEST_DELAY + FIRST_DELAY).contains(delay)));
     });
 }
 
@@ -153,10 +123,7 @@ fn restarts_slow_down_to_the_longest_delay_and_never_cease() {
 fn six_crashes_in_a_minute_degrade_a_child_until_it_has_run_for_a_minute() {
     in_paused_time(async {
         let diary = Diary::default();
-        let children = vec![
-            diary.child("five", vec![Flaw::Quits; 5]),
-            diary.child("six", vec![Flaw::Quits; 6]),
-        ];
+        let children = vec![diary.child("five", vec![Flaw::Quits; 5]), diary.child("six", vec![Flaw::Quits; 6])];
         let supervisor = Supervisor::start(vec![children], Monitor::default());
         sleep(WINDOW).await;
         assert_eq!(supervisor.send(ListDegraded).await.unwrap(), ["six"]);
@@ -169,27 +136,12 @@ fn six_crashes_in_a_minute_degrade_a_child_until_it_has_run_for_a_minute() {
 fn stages_start_in_order_and_stop_in_reverse_within_their_allowance() {
     in_paused_time(async {
         let diary = Diary::default();
-        let stages = vec![
-            vec![diary.child("first", vec![])],
-            vec![diary.child("last", vec![Flaw::IgnoresStop])],
-        ];
+        let stages = vec![vec![diary.child("first", vec![])], vec![diary.child("last", vec![Flaw::IgnoresStop])]];
         let supervisor = Supervisor::start(stages, Monitor::default());
         sleep(SECOND).await;
         supervisor.send(Stop).await.unwrap();
-        assert_eq!(
-            diary.lines(),
-            [
-                "first built",
-                "last built",
-                "last asked to stop",
-                "first asked to stop"
-            ]
-        );
-        assert_eq!(
-            (diary.times("first asked to stop")[0] - diary.times("last asked to stop")[0])
-                .as_secs(),
-            1
-        );
+        assert_eq!(diary.lines(), ["first built", "last built", "last asked to stop", "first asked to stop"]);
+        assert_eq!((diary.times("first asked to stop")[0] - diary.times("last asked to stop")[0]).as_secs(), 1);
     });
 }
 
@@ -197,10 +149,7 @@ fn stages_start_in_order_and_stop_in_reverse_within_their_allowance() {
 fn a_child_that_awaits_its_restart_is_not_restarted_after_the_stop() {
     in_paused_time(async {
         let diary = Diary::default();
-        let supervisor = Supervisor::start(
-            vec![vec![diary.child("a", vec![Flaw::Quits])]],
-            Monitor::default(),
-        );
+        let supervisor = Supervisor::start(vec![vec![diary.child("a", vec![Flaw::Quits])]], Monitor::default());
         sleep(FIRST_DELAY / 2).await;
         supervisor.send(Stop).await.unwrap();
         sleep(WINDOW).await;

@@ -24,34 +24,21 @@ struct Thread {
 impl Threads {
     pub(crate) fn spawn(&mut self, name: &str) -> io::Result<ArbiterHandle> {
         let title = name.to_owned();
-        let arbiter = Arbiter::builder()
-            .name(move |_, _| title.clone())
-            .try_build()?
-            .handle();
-        self.0.push(Thread {
-            name: name.to_owned(),
-            arbiter: arbiter.clone(),
-            pinged: Arc::default(),
-        });
+        let arbiter = Arbiter::builder().name(move |_, _| title.clone()).try_build()?.handle();
+        self.0.push(Thread { name: name.to_owned(), arbiter: arbiter.clone(), pinged: Arc::default() });
         Ok(arbiter)
     }
 
     /// Says for each thread whether it has answered the pings of earlier calls in time, and pings it again.
     pub(crate) fn responsive(&self) -> impl Iterator<Item = (&str, bool)> {
-        self.0.iter().map(
-            |Thread {
-                 name,
-                 arbiter,
-                 pinged,
-             }| {
-                let mut unanswered = pinged.lock();
-                let since = *unanswered.get_or_insert_with(|| {
-                    let pinged = pinged.clone();
-                    arbiter.spawn_fn(move || *pinged.lock() = None);
-                    Instant::now()
-                });
-                (name.as_str(), since.elapsed() < STUCK_AFTER)
-            },
-        )
+        self.0.iter().map(|Thread { name, arbiter, pinged }| {
+            let mut unanswered = pinged.lock();
+            let since = *unanswered.get_or_insert_with(|| {
+                let pinged = pinged.clone();
+                arbiter.spawn_fn(move || *pinged.lock() = None);
+                Instant::now()
+            });
+            (name.as_str(), since.elapsed() < STUCK_AFTER)
+        })
     }
 }

@@ -7,10 +7,7 @@ const CLEAN: &str = "context: prod\nleader-elect: false\nnamespaces:\n  - a\n  -
 #[test]
 fn an_untidy_file_reads_as_a_clean_one() {
     let expected = flags(&["--context=prod", "--leader-elect=false", "--namespaces=a,b"]).options();
-    let utf16 = format!("\u{feff}{CLEAN}")
-        .encode_utf16()
-        .flat_map(u16::to_le_bytes)
-        .collect::<Vec<_>>();
+    let utf16 = format!("\u{feff}{CLEAN}").encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>();
     assert_eq!(file(&utf16).options(), expected);
     for text in [
         CLEAN,
@@ -31,15 +28,7 @@ fn an_untidy_file_reads_as_a_clean_one() {
 
 #[test]
 fn a_file_with_nothing_in_it_gives_the_defaults() {
-    for text in [
-        "",
-        "\n",
-        "\u{feff}",
-        "# note",
-        "---",
-        "---\r\n...\r\n",
-        "{}",
-    ] {
+    for text in ["", "\n", "\u{feff}", "# note", "---", "---\r\n...\r\n", "{}"] {
         assert_eq!(file(text).options(), flags(&[]).options(), "{text:?}");
     }
 }
@@ -60,10 +49,7 @@ fn an_alias_repeats_a_value() {
 #[test]
 fn a_mistake_is_refused_with_its_line() {
     for (text, why) in [
-        (
-            "leaderElect: true",
-            "unknown key \"leaderElect\"; did you mean \"leader-elect\"?",
-        ),
+        ("leaderElect: true", "unknown key \"leaderElect\"; did you mean \"leader-elect\"?"),
         ("namespace: a", "did you mean \"namespaces\"?"),
         ("config: other.yaml", "cannot be in the file itself"),
         ("context: b", "context: already set on line 1"),
@@ -105,16 +91,9 @@ fn an_endless_file_is_refused() {
 fn aliases_and_nesting_are_bounded() {
     let mut deep = "a0: &a0 []\n".to_owned();
     for level in 1..40 {
-        deep += &format!(
-            "a{level}: &a{level} [{}]\n",
-            format!("*a{},", level - 1).repeat(9)
-        );
+        deep += &format!("a{level}: &a{level} [{}]\n", format!("*a{},", level - 1).repeat(9));
     }
-    let wide = format!(
-        "context: &a {}\nnamespaces: [{}]",
-        "x".repeat(400_000),
-        "*a,".repeat(10_000)
-    );
+    let wide = format!("context: &a {}\nnamespaces: [{}]", "x".repeat(400_000), "*a,".repeat(10_000));
     for bomb in [deep, wide] {
         file(&bomb).assert_refused("FILE, line ", "aliases expand to more than 1 MiB");
     }

@@ -17,24 +17,15 @@ struct Input<'a> {
 }
 
 fn flags<'a>(flags: &'a [&'a str]) -> Input<'a> {
-    Input {
-        flags,
-        ..Input::default()
-    }
+    Input { flags, ..Input::default() }
 }
 
 fn env<'a>(env: &'a [(&'a str, &'a str)]) -> Input<'a> {
-    Input {
-        env,
-        ..Input::default()
-    }
+    Input { env, ..Input::default() }
 }
 
 fn file(content: &(impl AsRef<[u8]> + ?Sized)) -> Input<'_> {
-    Input {
-        file: Some(content.as_ref()),
-        ..Input::default()
-    }
+    Input { file: Some(content.as_ref()), ..Input::default() }
 }
 
 impl Input<'_> {
@@ -67,9 +58,6 @@ impl Input<'_> {
     fn assert_refused(&self, start: &str, then: &str) {
         let error = self.load().unwrap_err();
         assert!(error.starts_with(start) && error.contains(then), "{error}");
-        assert!(
-            error.len() < 400 && !error.contains(char::is_control),
-            "{error:?}"
-        );
+        assert!(error.len() < 400 && !error.contains(char::is_control), "{error:?}");
     }
 }

@@ -20,47 +20,23 @@ fn a_flag_beats_the_environment_which_beats_the_file() {
 
 #[test]
 fn an_empty_variable_is_unset_but_an_empty_flag_clears() {
-    let input = Input {
-        env: &[("TROUPE_NAMESPACES", "")],
-        ..file("namespaces: a")
-    };
+    let input = Input { env: &[("TROUPE_NAMESPACES", "")], ..file("namespaces: a") };
     assert_eq!(input.options().namespaces, ["a"]);
-    assert!(
-        Input {
-            flags: &["--namespaces="],
-            ..input
-        }
-        .options()
-        .namespaces
-        .is_empty()
-    );
+    assert!(Input { flags: &["--namespaces="], ..input }.options().namespaces.is_empty());
 }
 
 #[test]
 fn booleans_take_three_forms() {
-    for (flag, expected) in [
-        ("--install-crds", true),
-        ("--install-crds=true", true),
-        ("--install-crds=false", false),
-    ] {
+    for (flag, expected) in [("--install-crds", true), ("--install-crds=true", true), ("--install-crds=false", false)] {
         let beneath = format!("install-crds: {}", !expected);
-        let input = Input {
-            flags: &[flag],
-            ..file(&beneath)
-        };
+        let input = Input { flags: &[flag], ..file(&beneath) };
         assert_eq!(input.options().install_crds, expected, "{flag}");
     }
 }
 
 #[test]
 fn a_repeated_list_adds_up_and_otherwise_the_last_flag_wins() {
-    let options = flags(&[
-        "--namespaces=b, a,",
-        "--namespaces=c,a",
-        "--context=1",
-        "--context=2",
-    ])
-    .options();
+    let options = flags(&["--namespaces=b, a,", "--namespaces=c,a", "--context=1", "--context=2"]).options();
     assert_eq!(options.namespaces, ["a", "b", "c"]);
     assert_eq!(options.context.as_deref(), Some("2"));
 }
@@ -68,33 +44,23 @@ fn a_repeated_list_adds_up_and_otherwise_the_last_flag_wins() {
 #[test]
 fn an_error_names_its_source() {
     let why = "\"soon\" is not a duration";
-    flags(&["--leader-elect-retry-period=soon"])
-        .assert_refused("--leader-elect-retry-period: ", why);
-    env(&[("TROUPE_LEADER_ELECT_RETRY_PERIOD", "soon")])
-        .assert_refused("TROUPE_LEADER_ELECT_RETRY_PERIOD: ", why);
-    file("\n\nleader-elect-retry-period: soon")
-        .assert_refused("FILE, line 3: leader-elect-retry-period: ", why);
-    env(&[("TROUPE_CONFIG", "no\nsuch")])
-        .assert_refused("TROUPE_CONFIG: cannot read no\\nsuch", "");
+    flags(&["--leader-elect-retry-period=soon"]).assert_refused("--leader-elect-retry-period: ", why);
+    env(&[("TROUPE_LEADER_ELECT_RETRY_PERIOD", "soon")]).assert_refused("TROUPE_LEADER_ELECT_RETRY_PERIOD: ", why);
+    file("\n\nleader-elect-retry-period: soon").assert_refused("FILE, line 3: leader-elect-retry-period: ", why);
+    env(&[("TROUPE_CONFIG", "no\nsuch")]).assert_refused("TROUPE_CONFIG: cannot read no\\nsuch", "");
 }
 
 #[test]
 fn a_bad_value_is_refused_even_if_overridden() {
-    let input = Input {
-        flags: &["--leader-elect"],
-        ..file("leader-elect: maybe")
-    };
+    let input = Input { flags: &["--leader-elect"], ..file("leader-elect: maybe") };
     input.assert_refused("FILE, line 1: leader-elect: ", "neither true nor false");
 }
 
 #[test]
 fn variables_of_a_service_are_ignored_and_a_misspelt_one_gets_a_warning() {
-    let options = env(&[
-        ("TROUPE_PORT", "tcp://127.0.0.1:80"),
-        ("TROUPE_SERVICE_HOST", "127.0.0.1"),
-        ("TROUPE_NAMESPACE", "a"),
-    ])
-    .options();
+    let options =
+        env(&[("TROUPE_PORT", "tcp://127.0.0.1:80"), ("TROUPE_SERVICE_HOST", "127.0.0.1"), ("TROUPE_NAMESPACE", "a")])
+            .options();
     let warning = "the variable \"TROUPE_NAMESPACE\" is ignored; did you mean TROUPE_NAMESPACES?";
     assert_eq!(options.warnings, [warning]);
 }
@@ -102,20 +68,8 @@ fn variables_of_a_service_are_ignored_and_a_misspelt_one_gets_a_warning() {
 #[test]
 fn printed_yaml_loads_to_the_same_values() {
     let long = "word ".repeat(60);
-    let texts = [
-        "null",
-        "~",
-        "1.10",
-        "no",
-        "*",
-        "a: b #c",
-        " x ",
-        "'\"\\",
-        "a\nb\n",
-        "a\r\n",
-        "\u{1b}\u{85}\u{feff}é",
-        &long,
-    ];
+    let texts =
+        ["null", "~", "1.10", "no", "*", "a: b #c", " x ", "'\"\\", "a\nb\n", "a\r\n", "\u{1b}\u{85}\u{feff}é", &long];
     for text in texts {
         let context = format!("--context={text}");
         let args = [
@@ -133,11 +87,7 @@ fn printed_yaml_loads_to_the_same_values() {
     let (defaults, options) = flags(&[]).load().unwrap();
     let yaml = defaults.to_yaml();
     assert_eq!(file(&yaml).options(), options);
-    for line in [
-        "leader-elect: true",
-        "kube-api-burst: 30",
-        "leader-elect-resource-name: troupe",
-    ] {
+    for line in ["leader-elect: true", "kube-api-burst: 30", "leader-elect-resource-name: troupe"] {
         assert!(yaml.lines().any(|printed| printed == line), "{yaml}");
     }
 }
@@ -148,10 +98,7 @@ fn the_prefix_and_the_lease_name_follow_the_program() {
     let env = [("MY_OPERATOR_CONTEXT".into(), "x".into())];
     let config = schema.load(&clap::ArgMatches::default(), env).unwrap();
     assert_eq!(config.get(&settings::CONTEXT).as_deref(), Some("x"));
-    assert_eq!(
-        config.get(&settings::LEADER_ELECT_RESOURCE_NAME),
-        "my-operator"
-    );
+    assert_eq!(config.get(&settings::LEADER_ELECT_RESOURCE_NAME), "my-operator");
     assert_eq!(config.try_get(&Setting::<u8>::new("other", "1", "")), None);
 }
 
@@ -161,19 +108,9 @@ fn a_wrongly_declared_setting_is_refused_by_name() {
     const RESERVED: Setting<bool> = Setting::new("help", "true", "");
     const MALFORMED: Setting<bool> = Setting::new("--x", "true", "");
     const UNPARSABLE: Setting<Duration> = Setting::new("x", "5", "");
-    let error = |setting| {
-        Schema::new("troupe", vec![&settings::CONTEXT, setting])
-            .unwrap_err()
-            .to_string()
-    };
-    assert_eq!(
-        error(&TAKEN),
-        "setting \"context\": the name is already taken"
-    );
-    assert_eq!(
-        error(&RESERVED),
-        "setting \"help\": the name is already taken"
-    );
+    let error = |setting| Schema::new("troupe", vec![&settings::CONTEXT, setting]).unwrap_err().to_string();
+    assert_eq!(error(&TAKEN), "setting \"context\": the name is already taken");
+    assert_eq!(error(&RESERVED), "setting \"help\": the name is already taken");
     assert!(error(&MALFORMED).starts_with("setting \"--x\": a name is"));
     assert!(error(&UNPARSABLE).starts_with("setting \"x\": bad default"));
 }

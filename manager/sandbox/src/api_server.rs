@@ -20,12 +20,7 @@ pub struct ApiServer {
 }
 
 impl ApiServer {
-    pub(crate) async fn launch(
-        folder: &Folder,
-        flags: Flags,
-        client: Https,
-        port: Option<u16>,
-    ) -> Result<Self> {
+    pub(crate) async fn launch(folder: &Folder, flags: Flags, client: Https, port: Option<u16>) -> Result<Self> {
         let server = Server {
             program: Program::ApiServer,
             flags,
@@ -33,18 +28,10 @@ impl ApiServer {
             logs: folder.logs(),
             client,
             // The server reports ready before it has made its own namespaces.
-            probes: &[
-                "/readyz",
-                "/api/v1/namespaces/default",
-                "/api/v1/namespaces/kube-system",
-            ],
+            probes: &["/readyz", "/api/v1/namespaces/default", "/api/v1/namespaces/kube-system"],
         };
         let (process, port) = server.start_anywhere(port).await?;
-        Ok(Self {
-            server,
-            port,
-            process: Mutex::new(Some(process)),
-        })
+        Ok(Self { server, port, process: Mutex::new(Some(process)) })
     }
 
     /// Such as `https://127.0.0.1:16443`.
@@ -121,8 +108,5 @@ pub(crate) fn audited(flags: Flags, log: &Path) -> Result<Flags> {
     write_private(&policy_file, &policy.to_string())?;
     // Servers append to a file that exists, so several can share it.
     write_private(log, "")?;
-    Ok(flags
-        .set("audit-policy-file", policy_file)
-        .set("audit-log-path", log)
-        .set("audit-log-maxsize", "1000000"))
+    Ok(flags.set("audit-policy-file", policy_file).set("audit-log-path", log).set("audit-log-maxsize", "1000000"))
 }

@@ -87,9 +87,6 @@ mod tests {
         let range = first.to_string();
         assert!(refusal.to_string().contains(&range), "{refusal}");
         drop(first);
-        assert_eq!(
-            Block::claim(folder.path(), "a").await.unwrap().to_string(),
-            range
-        );
+        assert_eq!(Block::claim(folder.path(), "a").await.unwrap().to_string(), range);
     }
 }

@@ -20,10 +20,7 @@ pub(crate) async fn start(folder: &Folder, client: Https, overrides: &[String]) 
         .set("tls-private-key-file", keys.join("serving.key"))
         .set("root-ca-file", keys.join("ca.crt"))
         // The default is a system folder, which it would try to create.
-        .set(
-            "flex-volume-plugin-dir",
-            folder.logs().join("volume-plugins"),
-        );
+        .set("flex-volume-plugin-dir", folder.logs().join("volume-plugins"));
     let server = Server {
         program: Program::ControllerManager,
         flags: flags.overridden_by(overrides),

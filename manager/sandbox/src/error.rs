@@ -18,9 +18,7 @@ pub enum Error {
         reason: String,
     },
     /// Jaeger is not installed and could not be fetched, for this reason.
-    #[error(
-        "cannot find jaeger-all-in-one, and {0}. Install Jaeger 1.x in a folder that is on PATH"
-    )]
+    #[error("cannot find jaeger-all-in-one, and {0}. Install Jaeger 1.x in a folder that is on PATH")]
     NoJaeger(String),
     /// There is no package of a program at this version, or it could not be fetched.
     #[error("cannot get {program}: {reason}")]
@@ -79,11 +77,7 @@ pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 /// For `map_err`: names the step and the file that an I/O error belongs to.
 pub(crate) fn cannot(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> Error + use<> {
     let path = path.to_owned();
-    move |cause| Error::Io {
-        action,
-        path,
-        cause,
-    }
+    move |cause| Error::Io { action, path, cause }
 }
 
 /// The innermost cause: the HTTP client's outer layers only say that a request failed.

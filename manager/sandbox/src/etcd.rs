@@ -49,10 +49,7 @@ impl Etcd {
             flags = flags
                 .set(&format!("{prefix}cert-file"), keys.join("etcd.crt"))
                 .set(&format!("{prefix}key-file"), keys.join("etcd.key"))
-                .set(
-                    &format!("{prefix}trusted-ca-file"),
-                    keys.join("etcd-ca.crt"),
-                )
+                .set(&format!("{prefix}trusted-ca-file"), keys.join("etcd-ca.crt"))
                 .set(&format!("{prefix}client-cert-auth"), "true");
         }
         if folder.is_temporary() {
@@ -61,22 +58,13 @@ impl Etcd {
         let server = Server {
             program: Program::Etcd,
             flags,
-            listen: |flags, port| {
-                flags
-                    .set("listen-client-urls", url(port))
-                    .set("advertise-client-urls", url(port))
-            },
+            listen: |flags, port| flags.set("listen-client-urls", url(port)).set("advertise-client-urls", url(port)),
             logs: folder.logs(),
             client: Https::new(&authority.certificate, &identity)?,
             probes: &["/health"],
         };
         let (process, port) = server.start_anywhere(None).await?;
-        Ok(Self {
-            server,
-            port,
-            data: folder.etcd(),
-            process: Mutex::new(process),
-        })
+        Ok(Self { server, port, data: folder.etcd(), process: Mutex::new(process) })
     }
 
     pub(crate) fn url(&self) -> String {
@@ -84,19 +72,10 @@ impl Etcd {
     }
 
     pub(crate) async fn compact(&self) -> Result<()> {
-        let call = async |method, body| {
-            self.server
-                .client
-                .post(&format!("{}/v3/kv/{method}", self.url()), body)
-                .await
-        };
+        let call = async |method, body| self.server.client.post(&format!("{}/v3/kv/{method}", self.url()), body).await;
         // etcd refuses to compact one revision twice, so make a new one. The key is "sandbox".
         let written = call("put", json!({ "key": "c2FuZGJveA==" })).await?;
-        call(
-            "compaction",
-            json!({ "revision": written["header"]["revision"], "physical": true }),
-        )
-        .await?;
+        call("compaction", json!({ "revision": written["header"]["revision"], "physical": true })).await?;
         Ok(())
     }
 
@@ -104,13 +83,8 @@ impl Etcd {
     pub(crate) async fn snapshot(&self) -> Result<Snapshot> {
         let snapshot = Folder::temporary()?;
         let mut process = self.process.lock().await;
-        let copied = process
-            .signal(Signal::Stop)
-            .and_then(|()| copy_tree(&self.data, &snapshot.etcd()));
-        process
-            .signal(Signal::Continue)
-            .and(copied)
-            .map_err(cannot("take a snapshot of", &self.data))?;
+        let copied = process.signal(Signal::Stop).and_then(|()| copy_tree(&self.data, &snapshot.etcd()));
+        process.signal(Signal::Continue).and(copied).map_err(cannot("take a snapshot of", &self.data))?;
         Ok(Snapshot(snapshot))
     }
 
@@ -136,10 +110,7 @@ fn copy_tree(from: &Path, to: &Path) -> io::Result<()> {
             fs::create_dir(&target)?;
             fs::set_permissions(&target, entry.metadata()?.permissions())?;
             copy_tree(&source, &target)?;
-        } else if source
-            .extension()
-            .is_none_or(|extension| extension != "tmp")
-        {
+        } else if source.extension().is_none_or(|extension| extension != "tmp") {
             fs::copy(source, target)?;
         }
     }

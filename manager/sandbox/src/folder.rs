@@ -51,38 +51,23 @@ impl Folder {
             .process_group(0)
             .spawn()
             .map_err(cannot("run", Path::new("/bin/sh")))?;
-        Self {
-            path: folder.keep(),
-            keeping: Keeping::Temporary { janitor },
-        }
-        .furnish()
+        Self { path: folder.keep(), keeping: Keeping::Temporary { janitor } }.furnish()
     }
 
     pub(crate) fn lasting(path: &Path) -> Result<Self> {
         let path = std::path::absolute(path).map_err(cannot("find", path))?;
-        let refuse = |reason: String| {
-            Err(Error::Folder {
-                path: path.clone(),
-                reason,
-            })
-        };
+        let refuse = |reason: String| Err(Error::Folder { path: path.clone(), reason });
         create_private(&path)?;
 
         let marker = path.join(MARKER);
         if !marker.exists() {
             let mut names = [KUBECONFIG, KEYS, LOGS, ETCD, PORT, NODE].into_iter();
             if let Some(name) = names.find(|name| path.join(name).symlink_metadata().is_ok()) {
-                return refuse(format!(
-                    "its {name:?} is not a sandbox's, and would be overwritten"
-                ));
+                return refuse(format!("its {name:?} is not a sandbox's, and would be overwritten"));
             }
         }
-        let mut lock = File::options()
-            .read(true)
-            .append(true)
-            .create(true)
-            .open(&marker)
-            .map_err(cannot("open", &marker))?;
+        let mut lock =
+            File::options().read(true).append(true).create(true).open(&marker).map_err(cannot("open", &marker))?;
         match lock.try_lock() {
             Ok(()) => {}
             Err(TryLockError::WouldBlock) => {
@@ -91,32 +76,21 @@ impl Folder {
             Err(TryLockError::Error(error)) => return Err(cannot("lock", &marker)(error)),
         }
         let mut format = String::new();
-        (&lock)
-            .take(64)
-            .read_to_string(&mut format)
-            .map_err(cannot("read", &marker))?;
+        (&lock).take(64).read_to_string(&mut format).map_err(cannot("read", &marker))?;
         match format.trim() {
             "" => writeln!(lock, "{FORMAT}").map_err(cannot("write", &marker))?,
             FORMAT => {}
             other => {
-                return refuse(format!(
-                    "its state has format {other:?}, and this version reads {FORMAT:?}"
-                ));
+                return refuse(format!("its state has format {other:?}, and this version reads {FORMAT:?}"));
             }
         }
-        Self {
-            path,
-            keeping: Keeping::Lasting { lock },
-        }
-        .furnish()
+        Self { path, keeping: Keeping::Lasting { lock } }.furnish()
     }
 
     fn furnish(self) -> Result<Self> {
         // Logs are named by port, so those of earlier runs would pile up.
         let _ = fs::remove_dir_all(self.logs());
-        [self.keys(), self.logs(), self.etcd()]
-            .iter()
-            .try_for_each(|path| create_private(path))?;
+        [self.keys(), self.logs(), self.etcd()].iter().try_for_each(|path| create_private(path))?;
         Ok(self)
     }
 
@@ -150,11 +124,7 @@ impl Folder {
 
     /// The API server's port in the last run. Using it again keeps copies of the kubeconfig working.
     pub(crate) fn last_port(&self) -> Option<u16> {
-        fs::read_to_string(self.path.join(PORT))
-            .ok()?
-            .trim()
-            .parse()
-            .ok()
+        fs::read_to_string(self.path.join(PORT)).ok()?.trim().parse().ok()
     }
 
     pub(crate) fn remember_port(&self, port: u16) -> Result<()> {
@@ -176,11 +146,7 @@ impl Drop for Folder {
 }
 
 pub(crate) fn create_private(path: &Path) -> Result<()> {
-    DirBuilder::new()
-        .recursive(true)
-        .mode(0o700)
-        .create(path)
-        .map_err(cannot("create", path))
+    DirBuilder::new().recursive(true).mode(0o700).create(path).map_err(cannot("create", path))
 }
 
 /// Replaces a file in one step with one of mode 0600.
@@ -229,9 +195,7 @@ mod tests {
     #[test]
     fn a_temporary_folder_goes_with_its_owner() {
         let mut folder = Folder::temporary().unwrap();
-        let Keeping::Temporary { janitor } = &mut folder.keeping else {
-            unreachable!()
-        };
+        let Keeping::Temporary { janitor } = &mut folder.keeping else { unreachable!() };
         // Waiting closes the janitor's pipe, as the owner's death would.
         janitor.wait().unwrap();
         assert!(!folder.path().exists());

@@ -8,10 +8,7 @@ use serde_json::Value;
 use crate::error::{Error, Result, root_cause};
 use crate::pki::Identity;
 
-#[allow(
-    deprecated,
-    reason = "kube uses ring too, and the alternative is a long C build"
-)]
+#[allow(deprecated, reason = "kube uses ring too, and the alternative is a long C build")]
 pub(crate) fn builder() -> ClientBuilder {
     // reqwest takes its cryptography from the process. A choice that the program made stands.
     let _ = rustls::crypto::ring::default_provider().install_default();
@@ -35,9 +32,7 @@ impl Https {
                 .timeout(Duration::from_secs(30))
                 .build()
         };
-        build()
-            .map(Self)
-            .map_err(|error| Error::Tls(root_cause(&error)))
+        build().map(Self).map_err(|error| Error::Tls(root_cause(&error)))
     }
 
     pub(crate) async fn get(&self, url: &str) -> Result<Value> {
@@ -58,19 +53,10 @@ impl Https {
 
 /// A successful answer as JSON, or as a string if it is none.
 async fn send(url: &str, request: RequestBuilder) -> Result<Value> {
-    let failed = |reason| Error::Request {
-        url: url.to_owned(),
-        reason,
-    };
-    let response = request
-        .send()
-        .await
-        .map_err(|error| failed(root_cause(&error)))?;
+    let failed = |reason| Error::Request { url: url.to_owned(), reason };
+    let response = request.send().await.map_err(|error| failed(root_cause(&error)))?;
     let status = response.status();
-    let text = response
-        .text()
-        .await
-        .map_err(|error| failed(root_cause(&error)))?;
+    let text = response.text().await.map_err(|error| failed(root_cause(&error)))?;
     if !status.is_success() {
         return Err(failed(format!("{status}: {}", text.trim())));
     }

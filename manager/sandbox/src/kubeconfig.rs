@@ -46,8 +46,7 @@ impl Kubeconfig {
             Credentials::Token(token) => json!({ "token": token }),
             Credentials::TokenFile(path) => json!({ "tokenFile": path.to_string_lossy() }),
         };
-        let cluster =
-            json!({ "server": self.server, "certificate-authority-data": encode(&self.authority) });
+        let cluster = json!({ "server": self.server, "certificate-authority-data": encode(&self.authority) });
         let file = json!({
             "apiVersion": "v1",
             "kind": "Config",
@@ -68,10 +67,7 @@ impl Kubeconfig {
 impl fmt::Debug for Credentials {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Certificate(identity) => formatter
-                .debug_tuple("Certificate")
-                .field(identity)
-                .finish(),
+            Self::Certificate(identity) => formatter.debug_tuple("Certificate").field(identity).finish(),
             Self::Token(_) => formatter.write_str("Token(..)"),
             Self::TokenFile(path) => formatter.debug_tuple("TokenFile").field(path).finish(),
         }

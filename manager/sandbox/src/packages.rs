@@ -29,11 +29,7 @@ struct Package {
     sha256: &'static str,
 }
 
-const CONTROL_PLANE: &[&str] = &[
-    "kube-apiserver",
-    "kube-controller-manager",
-    "kube-scheduler",
-];
+const CONTROL_PLANE: &[&str] = &["kube-apiserver", "kube-controller-manager", "kube-scheduler"];
 
 /// Of the packages that hold one program, the newest comes first.
 static PINNED: &[Package] = &[
@@ -86,9 +82,9 @@ static PINNED: &[Package] = &[
 
 /// The package with `program` for this version of Kubernetes, or for the newest.
 fn choose(program: &str, kubernetes: Option<&str>) -> Result<&'static Package, String> {
-    let holders = PINNED.iter().filter(|package| {
-        Some(package.platform) == Subdir::current() && package.programs.contains(&program)
-    });
+    let holders = PINNED
+        .iter()
+        .filter(|package| Some(package.platform) == Subdir::current() && package.programs.contains(&program));
     let mut others = Vec::new();
     for package in holders {
         match package.kubernetes.zip(kubernetes) {
@@ -98,9 +94,7 @@ fn choose(program: &str, kubernetes: Option<&str>) -> Result<&'static Package, S
     }
     if others.is_empty() {
         let (system, processor) = (std::env::consts::OS, std::env::consts::ARCH);
-        return Err(format!(
-            "no package of it is pinned for {system} on {processor}"
-        ));
+        return Err(format!("no package of it is pinned for {system} on {processor}"));
     }
     Err(format!("it is pinned only at {}", others.join(" and ")))
 }
@@ -113,17 +107,11 @@ pub(crate) async fn fetch(program: &str, kubernetes: Option<&str>) -> Result<Pat
         .cache_dir()
         .join("troupe/packages")
         .join(package.platform.as_str());
-    let channel = Channel::from_name(
-        "conda-forge",
-        &ChannelConfig::default_with_root_dir(cache.clone()),
-    );
-    package
-        .install(&channel.platform_url(package.platform), &cache)
-        .await
-        .map_err(|error| {
-            let (name, cache, cause) = (package.name, cache.display(), root_cause(&*error));
-            format!("fetching {name} from conda-forge into {cache} failed: {cause}")
-        })
+    let channel = Channel::from_name("conda-forge", &ChannelConfig::default_with_root_dir(cache.clone()));
+    package.install(&channel.platform_url(package.platform), &cache).await.map_err(|error| {
+        let (name, cache, cause) = (package.name, cache.display(), root_cause(&*error));
+        format!("fetching {name} from conda-forge into {cache} failed: {cause}")
+    })
 }
 
 impl Package {
@@ -149,8 +137,7 @@ impl Package {
         let file = format!("{}.{}", self.name, self.extension);
         let archive = partial.join(&file);
         let progress = self.progress_bar()?;
-        self.download(channel.join(&file)?, &archive, &progress)
-            .await?;
+        self.download(channel.join(&file)?, &archive, &progress).await?;
 
         progress.set_prefix("Unpacking");
         spawn_blocking(move || {
@@ -166,16 +153,9 @@ impl Package {
     }
 
     /// Verifies the archive before anything unpacks it.
-    async fn download(
-        &self,
-        url: Url,
-        archive: &Path,
-        progress: &ProgressBar,
-    ) -> Result<(), Failure> {
-        let client = https::builder()
-            .connect_timeout(Duration::from_secs(20))
-            .read_timeout(Duration::from_secs(60))
-            .build()?;
+    async fn download(&self, url: Url, archive: &Path, progress: &ProgressBar) -> Result<(), Failure> {
+        let client =
+            https::builder().connect_timeout(Duration::from_secs(20)).read_timeout(Duration::from_secs(60)).build()?;
         let mut response = client.get(url).send().await?.error_for_status()?;
         let mut file = File::create(archive)?;
         let mut digest = Sha256::new();
@@ -187,11 +167,7 @@ impl Package {
             digest.update(&chunk);
             file.write_all(&chunk)?;
         }
-        let actual: String = digest
-            .finalize()
-            .iter()
-            .map(|byte| format!("{byte:02x}"))
-            .collect();
+        let actual: String = digest.finalize().iter().map(|byte| format!("{byte:02x}")).collect();
         if actual != self.sha256 {
             return Err(format!("its SHA-256 is {actual}, not {}", self.sha256).into());
         }
@@ -202,8 +178,7 @@ impl Package {
         if !std::io::stderr().is_terminal() {
             eprintln!("Fetching {} ({} MiB), once", self.name, self.size >> 20);
         }
-        let style =
-            ProgressStyle::with_template("{prefix} {msg} {wide_bar} {bytes}/{total_bytes}")?;
+        let style = ProgressStyle::with_template("{prefix} {msg} {wide_bar} {bytes}/{total_bytes}")?;
         Ok(ProgressBar::new(self.size)
             .with_style(style)
             .with_prefix("Fetching")
@@ -238,15 +213,8 @@ mod tests {
         let url = format!("http://{}/", listener.local_addr().unwrap());
         std::thread::spawn(move || {
             let (mut stream, _) = listener.accept().unwrap();
-            BufReader::new(&stream)
-                .lines()
-                .find(|line| line.as_ref().unwrap().is_empty());
-            write!(
-                stream,
-                "HTTP/1.1 200 OK\r\nContent-Length: {}\r\n\r\n",
-                body.len()
-            )
-            .unwrap();
+            BufReader::new(&stream).lines().find(|line| line.as_ref().unwrap().is_empty());
+            write!(stream, "HTTP/1.1 200 OK\r\nContent-Length: {}\r\n\r\n", body.len()).unwrap();
             stream.write_all(&body).unwrap();
         });
         url.parse().unwrap()
@@ -259,10 +227,7 @@ mod tests {
         let install = || TINY.install(&channel, cache.path());
         let (first, second) = tokio::join!(install(), install());
         for folder in [first, second] {
-            assert_eq!(
-                fs::read_to_string(folder.unwrap().join("bin/etcd")).unwrap(),
-                "hello"
-            );
+            assert_eq!(fs::read_to_string(folder.unwrap().join("bin/etcd")).unwrap(), "hello");
         }
     }
 
@@ -271,16 +236,11 @@ mod tests {
         let cache = tempfile::tempdir().unwrap();
         let flipped = ARCHIVE.iter().map(|byte| !byte).collect();
         for (body, complaint) in [(flipped, "SHA-256"), (ARCHIVE.repeat(2), "larger")] {
-            let error = TINY
-                .install(&serve_once(body), cache.path())
-                .await
-                .unwrap_err();
+            let error = TINY.install(&serve_once(body), cache.path()).await.unwrap_err();
             assert!(error.to_string().contains(complaint), "{error}");
             assert!(!cache.path().join("tiny").exists());
         }
-        TINY.install(&serve_once(ARCHIVE.to_vec()), cache.path())
-            .await
-            .unwrap();
+        TINY.install(&serve_once(ARCHIVE.to_vec()), cache.path()).await.unwrap();
         assert!(!cache.path().join("tiny.partial").exists());
     }
 }

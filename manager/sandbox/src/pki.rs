@@ -4,8 +4,8 @@ use std::path::Path;
 use std::{fmt, fs, io};
 
 use rcgen::{
-    BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa,
-    Issuer, KeyPair, KeyUsagePurpose,
+    BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
+    KeyUsagePurpose,
 };
 
 use crate::error::{Error, Result, cannot};
@@ -31,10 +31,7 @@ impl Identity {
 
 impl fmt::Debug for Identity {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter
-            .debug_struct("Identity")
-            .field("certificate", &self.certificate)
-            .finish_non_exhaustive()
+        formatter.debug_struct("Identity").field("certificate", &self.certificate).finish_non_exhaustive()
     }
 }
 
@@ -50,16 +47,10 @@ impl Authority {
         let mut params = CertificateParams::default();
         params.distinguished_name = subject(&format!("troupe-sandbox-{name}"), None);
         params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
-        params.key_usages = vec![
-            KeyUsagePurpose::KeyCertSign,
-            KeyUsagePurpose::DigitalSignature,
-        ];
+        params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::DigitalSignature];
         let certificate = params.self_signed(&key).map_err(tls)?.pem();
         write_private(&folder.join(format!("{name}.crt")), &certificate)?;
-        Ok(Self {
-            issuer: Issuer::new(params, key),
-            certificate,
-        })
+        Ok(Self { issuer: Issuer::new(params, key), certificate })
     }
 
     pub(crate) fn client(&self, user: &str, group: Option<&str>) -> Result<Identity> {
@@ -71,8 +62,7 @@ impl Authority {
 
     /// For a server on loopback, with any further uses that it has for the same certificate.
     pub(crate) fn server(&self, also: &[ExtendedKeyUsagePurpose]) -> Result<Identity> {
-        let mut params =
-            CertificateParams::new(["127.0.0.1", "localhost"].map(String::from)).map_err(tls)?;
+        let mut params = CertificateParams::new(["127.0.0.1", "localhost"].map(String::from)).map_err(tls)?;
         params.distinguished_name = subject("localhost", None);
         params.extended_key_usages = [&[ExtendedKeyUsagePurpose::ServerAuth], also].concat();
         self.sign(params)
@@ -83,18 +73,14 @@ impl Authority {
         params.use_authority_key_identifier_extension = true;
         let key = KeyPair::generate().map_err(tls)?;
         let certificate = params.signed_by(&key, &self.issuer).map_err(tls)?.pem();
-        Ok(Identity {
-            certificate,
-            key: key.serialize_pem(),
-        })
+        Ok(Identity { certificate, key: key.serialize_pem() })
     }
 }
 
 /// The key in this file, which is made if it is not there.
 pub(crate) fn lasting_key(path: &Path) -> Result<KeyPair> {
     match fs::read_to_string(path) {
-        Ok(pem) => KeyPair::from_pem(&pem)
-            .map_err(|error| Error::Tls(format!("{}: {error}", path.display()))),
+        Ok(pem) => KeyPair::from_pem(&pem).map_err(|error| Error::Tls(format!("{}: {error}", path.display()))),
         Err(error) if error.kind() == io::ErrorKind::NotFound => {
             let key = KeyPair::generate().map_err(tls)?;
             write_private(path, &key.serialize_pem())?;

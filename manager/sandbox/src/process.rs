@@ -44,18 +44,12 @@ pub struct Process {
 impl Process {
     /// Starts `program`, with the arguments, environment and output that `configure` sets. Its
     /// standard input is empty. A program that cannot be run ends with status 126 or 127.
-    pub fn spawn(
-        program: impl AsRef<OsStr>,
-        configure: impl FnOnce(&mut Command),
-    ) -> io::Result<Self> {
+    pub fn spawn(program: impl AsRef<OsStr>, configure: impl FnOnce(&mut Command)) -> io::Result<Self> {
         let mut command = Command::new("/bin/sh");
         command.args(["-c", TETHER, "sh"]).arg(program);
         configure(&mut command);
         let mut child = command.stdin(Stdio::piped()).process_group(0).spawn()?;
-        Ok(Self {
-            _tether: child.stdin.take(),
-            child,
-        })
+        Ok(Self { _tether: child.stdin.take(), child })
     }
 
     /// The program's process id.
@@ -122,9 +116,7 @@ mod tests {
     fn family() -> (Process, impl Read) {
         let (reader, writer) = io::pipe().unwrap();
         let process = Process::spawn("sh", |command| {
-            command
-                .args(["-c", "sleep 600 & echo started; wait"])
-                .stdout(writer);
+            command.args(["-c", "sleep 600 & echo started; wait"]).stdout(writer);
         })
         .unwrap();
         let mut reader = BufReader::new(reader);

@@ -36,10 +36,7 @@ impl Program {
         }
         match packages::fetch(self.name(), None).await {
             Ok(package) => Ok(package.join("bin").join(self.name())),
-            Err(reason) => Err(Error::Missing {
-                program: self.name(),
-                reason,
-            }),
+            Err(reason) => Err(Error::Missing { program: self.name(), reason }),
         }
     }
 
@@ -58,16 +55,12 @@ impl Program {
 pub async fn pinned(program: &str, kubernetes: &str) -> Result<PathBuf> {
     match packages::fetch(program, Some(kubernetes)).await {
         Ok(package) => Ok(package.join("bin").join(program)),
-        Err(reason) => Err(Error::Unavailable {
-            program: format!("{program} {kubernetes}"),
-            reason,
-        }),
+        Err(reason) => Err(Error::Unavailable { program: format!("{program} {kubernetes}"), reason }),
     }
 }
 
 fn is_executable(path: &Path) -> bool {
-    path.metadata()
-        .is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
+    path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
 }
 
 #[cfg(test)]
@@ -86,10 +79,7 @@ mod tests {
             fs::set_permissions(folder.join("etcd"), fs::Permissions::from_mode(mode)).unwrap();
             folder
         });
-        assert_eq!(
-            Program::Etcd.find_in(folders.clone()),
-            Some(root.path().join("b/etcd"))
-        );
+        assert_eq!(Program::Etcd.find_in(folders.clone()), Some(root.path().join("b/etcd")));
         assert_eq!(Program::ApiServer.find_in(folders), None);
     }
 }

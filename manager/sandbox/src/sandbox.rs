@@ -49,20 +49,14 @@ impl Sandbox {
     }
 
     pub(crate) async fn launch(options: Builder) -> Result<Self> {
-        let folder = options
-            .dir
-            .as_deref()
-            .map_or_else(Folder::temporary, Folder::lasting)?;
+        let folder = options.dir.as_deref().map_or_else(Folder::temporary, Folder::lasting)?;
         let service_addresses = match options.node {
             true => Some(Block::claim(&folder.node(), "service-addresses").await?),
             false => None,
         };
         let authority = Authority::open(&folder.keys(), "ca")?;
         authority.server(&[])?.write(&folder.keys(), "serving")?;
-        let client = Https::new(
-            &authority.certificate,
-            &authority.client("sandbox", Some(ADMINS))?,
-        )?;
+        let client = Https::new(&authority.certificate, &authority.client("sandbox", Some(ADMINS))?)?;
         let etcd = Etcd::start(&folder).await?;
 
         let mut flags = api_server::flags(&folder, &etcd.url())?;
@@ -74,13 +68,8 @@ impl Sandbox {
             flags = api_server::audited(flags, log)?;
         }
         let api_server_flags = flags.overridden_by(&options.api_server_flags);
-        let api_server = ApiServer::launch(
-            &folder,
-            api_server_flags.clone(),
-            client.clone(),
-            folder.last_port(),
-        )
-        .await?;
+        let api_server =
+            ApiServer::launch(&folder, api_server_flags.clone(), client.clone(), folder.last_port()).await?;
         folder.remember_port(api_server.port())?;
 
         let mut sandbox = Self {
@@ -97,9 +86,7 @@ impl Sandbox {
             folder,
         };
         sandbox.admin(ADMIN)?.write(sandbox.kubeconfig())?;
-        sandbox
-            .admin(controller_manager::USER)?
-            .write(sandbox.folder.keys().join(controller_manager::KUBECONFIG))?;
+        sandbox.admin(controller_manager::USER)?.write(sandbox.folder.keys().join(controller_manager::KUBECONFIG))?;
         let controllers = async {
             if options.controllers.is_empty() {
                 return Ok(None);
@@ -118,10 +105,7 @@ impl Sandbox {
             let scheduler = scheduler::start(folder, client, &access).await?;
             Ok((Some(node), Some(scheduler)))
         };
-        (
-            sandbox.controller_manager,
-            (sandbox.node, sandbox.scheduler),
-        ) = tokio::try_join!(controllers, workers)?;
+        (sandbox.controller_manager, (sandbox.node, sandbox.scheduler)) = tokio::try_join!(controllers, workers)?;
         Ok(sandbox)
     }
 
@@ -148,51 +132,30 @@ impl Sandbox {
 
     /// A user who may do everything.
     pub fn admin(&self, name: &str) -> Result<Kubeconfig> {
-        Ok(self.access(
-            name,
-            Credentials::Certificate(self.authority.client(name, Some(ADMINS))?),
-        ))
+        Ok(self.access(name, Credentials::Certificate(self.authority.client(name, Some(ADMINS))?)))
     }
 
     /// A user with no rights until a role is bound to the name.
     pub fn user(&self, name: &str) -> Result<Kubeconfig> {
-        Ok(self.access(
-            name,
-            Credentials::Certificate(self.authority.client(name, None)?),
-        ))
+        Ok(self.access(name, Credentials::Certificate(self.authority.client(name, None)?)))
     }
 
     /// A new token, good for a day, of a service account, which is created if need be.
     pub async fn service_account(&self, namespace: &str, name: &str) -> Result<Kubeconfig> {
-        let url = format!(
-            "{}/api/v1/namespaces/{namespace}/serviceaccounts/{name}",
-            self.api_server.url()
-        );
-        let account =
-            json!({ "apiVersion": "v1", "kind": "ServiceAccount", "metadata": { "name": name } });
+        let url = format!("{}/api/v1/namespaces/{namespace}/serviceaccounts/{name}", self.api_server.url());
+        let account = json!({ "apiVersion": "v1", "kind": "ServiceAccount", "metadata": { "name": name } });
         self.client.apply(&url, account).await?;
         let request = json!({ "spec": { "expirationSeconds": 24 * 60 * 60 } });
         let answer = self.client.post(&format!("{url}/token"), request).await?;
         let Some(token) = answer["status"]["token"].as_str() else {
-            return Err(Error::Request {
-                url,
-                reason: "the answer holds no token".into(),
-            });
+            return Err(Error::Request { url, reason: "the answer holds no token".into() });
         };
-        Ok(self.access(
-            &format!("system:serviceaccount:{namespace}:{name}"),
-            Credentials::Token(token.into()),
-        ))
+        Ok(self.access(&format!("system:serviceaccount:{namespace}:{name}"), Credentials::Token(token.into())))
     }
 
     fn access(&self, user: &str, credentials: Credentials) -> Kubeconfig {
         let authority = self.authority.certificate.clone();
-        Kubeconfig {
-            server: self.api_server.url(),
-            authority,
-            user: user.into(),
-            credentials,
-        }
+        Kubeconfig { server: self.api_server.url(), authority, user: user.into(), credentials }
     }
 
     /// A certificate for a webhook or proxy on loopback, signed by [`Kubeconfig::authority`].
@@ -207,20 +170,14 @@ impl Sandbox {
 
     /// Starts one more API server on the same etcd and audit log, with the first one's flags and
     /// these. It runs until it is dropped.
-    pub async fn add_api_server(
-        &self,
-        flags: impl IntoIterator<Item = impl Into<String>>,
-    ) -> Result<ApiServer> {
+    pub async fn add_api_server(&self, flags: impl IntoIterator<Item = impl Into<String>>) -> Result<ApiServer> {
         let flags = self.api_server_flags.clone().overridden_by(&strings(flags));
         ApiServer::launch(&self.folder, flags, self.client.clone(), None).await
     }
 
     /// Starts a kube-controller-manager, which runs until it is dropped. Unless the flags say
     /// otherwise, it collects garbage and takes part in no election.
-    pub async fn add_controller_manager(
-        &self,
-        flags: impl IntoIterator<Item = impl Into<String>>,
-    ) -> Result<Process> {
+    pub async fn add_controller_manager(&self, flags: impl IntoIterator<Item = impl Into<String>>) -> Result<Process> {
         let flags = strings(flags);
         controller_manager::start(&self.folder, self.client.clone(), &flags).await
     }

@@ -29,11 +29,7 @@ impl Flags {
     /// Go programs add up repeated list flags, so an override must remove the default.
     pub(crate) fn overridden_by(mut self, flags: &[String]) -> Self {
         let name = |flag: &str| flag.split('=').next().map(str::to_owned);
-        self.0.retain(|old| {
-            flags
-                .iter()
-                .all(|new| name(new) != name(&old.to_string_lossy()))
-        });
+        self.0.retain(|old| flags.iter().all(|new| name(new) != name(&old.to_string_lossy())));
         self.0.extend(flags.iter().map(OsString::from));
         self
     }
@@ -55,14 +51,10 @@ pub(crate) struct Server {
 impl Server {
     /// Another program can take a port between our choosing and the server's binding it.
     pub(crate) async fn start_anywhere(&self, preferred: Option<u16>) -> Result<(Process, u16)> {
-        let mut port = preferred
-            .filter(|port| is_free(*port))
-            .unwrap_or_else(free_port);
+        let mut port = preferred.filter(|port| is_free(*port)).unwrap_or_else(free_port);
         for _ in 1..PORT_ATTEMPTS {
             match self.start(port).await {
-                Err(Error::Start { log, .. }) if log.contains("address already in use") => {
-                    port = free_port()
-                }
+                Err(Error::Start { log, .. }) if log.contains("address already in use") => port = free_port(),
                 outcome => return Ok((outcome?, port)),
             }
         }
@@ -71,22 +63,13 @@ impl Server {
 
     pub(crate) async fn start(&self, port: u16) -> Result<Process> {
         let program = self.program.locate().await?;
-        let log = self
-            .logs
-            .join(format!("{}-{port}.log", self.program.name()));
+        let log = self.logs.join(format!("{}-{port}.log", self.program.name()));
         let stdout = File::create(&log).map_err(cannot("create", &log))?;
         let stderr = stdout.try_clone().map_err(cannot("open", &log))?;
         let mut process = Process::spawn(&program, |command| {
             // ETCD_*, proxy and in-cluster variables would all change what these programs do.
-            command.env_clear().envs(
-                ["PATH", "HOME"]
-                    .iter()
-                    .filter_map(|name| Some((name, std::env::var_os(name)?))),
-            );
-            command
-                .args((self.listen)(self.flags.clone(), port).0)
-                .stdout(stdout)
-                .stderr(stderr);
+            command.env_clear().envs(["PATH", "HOME"].iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
+            command.args((self.listen)(self.flags.clone(), port).0).stdout(stdout).stderr(stderr);
         })
         .map_err(cannot("run", &program))?;
 
@@ -103,11 +86,7 @@ impl Server {
                 Err(_) => tokio::time::sleep(Duration::from_millis(50)).await,
             }
         };
-        Err(Error::Start {
-            program: self.program.name(),
-            reason,
-            log: last_lines(&log),
-        })
+        Err(Error::Start { program: self.program.name(), reason, log: last_lines(&log) })
     }
 
     async fn probe(&self, port: u16) -> Result<()> {
@@ -126,10 +105,7 @@ pub(crate) fn url(port: u16) -> String {
 /// server is still free when it starts again. If none is free, the server will say why.
 pub(crate) fn free_port() -> u16 {
     let random = || fastrand::u16(12_000..30_000);
-    std::iter::repeat_with(random)
-        .take(100)
-        .find(|port| is_free(*port))
-        .unwrap_or_else(random)
+    std::iter::repeat_with(random).take(100).find(|port| is_free(*port)).unwrap_or_else(random)
 }
 
 fn is_free(port: u16) -> bool {

@@ -16,22 +16,20 @@ mod shoot_status;
 pub mod syntax;
 
 pub use condition::Condition;
-pub use daemon::{
-    WorkloadSummary, WorkloadTemplate, YurtAppDaemon, YurtAppDaemonSpec, YurtAppDaemonStatus,
-};
+pub use daemon::{WorkloadSummary, WorkloadTemplate, YurtAppDaemon, YurtAppDaemonSpec, YurtAppDaemonStatus};
 pub use overrider::{Entry, ImageItem, Item, Patch, Subject, YurtAppOverrider};
 pub use pool::{NodePool, NodePoolSpec, NodePoolStatus};
 pub use seed::{
-    Exposure, ExposureType, LoadBalancerServices, Reference, Scheduling, Seed, SeedNetworks,
-    SeedProvider, SeedSettings, SeedSpec, SeedStatus, SeedTaint, SeedVolume, ShootCount,
+    Exposure, ExposureType, LoadBalancerServices, Reference, Scheduling, Seed, SeedNetworks, SeedProvider,
+    SeedSettings, SeedSpec, SeedStatus, SeedTaint, SeedVolume, ShootCount,
 };
 pub use shoot::{
-    Hibernation, HibernationSchedule, KubeApiServer, Kubernetes, Networking, Purpose, SeedSelector,
-    Shoot, ShootProvider, ShootSpec,
+    Hibernation, HibernationSchedule, KubeApiServer, Kubernetes, Networking, Purpose, SeedSelector, Shoot,
+    ShootProvider, ShootSpec,
 };
 pub use shoot_status::{
-    AdvertisedAddress, HibernationStatus, LastError, LastOperation, OperationState, OperationType,
-    ShootStatus, Turn, TurnState,
+    AdvertisedAddress, HibernationStatus, LastError, LastOperation, OperationState, OperationType, ShootStatus, Turn,
+    TurnState,
 };
 
 /// The API group of OpenYurt's kinds.

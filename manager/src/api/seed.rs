@@ -60,8 +60,7 @@ impl Seed {
 
     /// Whether the Seed, with its present spec, was healthy when it was last probed.
     pub fn is_ready(&self) -> bool {
-        self.current_health()
-            .is_some_and(|ready| ready.status == "True")
+        self.current_health().is_some_and(|ready| ready.status == "True")
     }
 }
 

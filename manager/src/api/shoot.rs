@@ -231,9 +231,6 @@ pub struct HibernationSchedule {
     pub end: Option<String>,
     /// The time zone, such as `Europe/Berlin`. The default is UTC.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(
-        length(max = 64),
-        pattern("^[A-Za-z][-+_A-Za-z0-9]*(/[-+_A-Za-z0-9]+)*$")
-    )]
+    #[schemars(length(max = 64), pattern("^[A-Za-z][-+_A-Za-z0-9]*(/[-+_A-Za-z0-9]+)*$"))]
     pub location: Option<String>,
 }

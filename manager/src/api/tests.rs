@@ -6,13 +6,7 @@ use super::syntax::{check_annotation_key, check_key, check_value};
 use super::*;
 
 fn crds() -> [CustomResourceDefinition; 5] {
-    [
-        Seed::crd(),
-        Shoot::crd(),
-        YurtAppDaemon::crd(),
-        NodePool::crd(),
-        YurtAppOverrider::crd(),
-    ]
+    [Seed::crd(), Shoot::crd(), YurtAppDaemon::crd(), NodePool::crd(), YurtAppOverrider::crd()]
 }
 
 #[test]
@@ -59,28 +53,10 @@ fn every_crd_fits_in_the_annotation_that_kubectl_apply_writes() {
 #[test]
 fn keys_and_values_follow_the_rules_of_kubernetes() {
     let (long_name, long_prefix) = ("a".repeat(64), format!("{}/a", "a".repeat(254)));
-    for key in [
-        "a",
-        "A_b.c-9",
-        "example.com/a",
-        &long_name[1..],
-        &long_prefix[1..],
-    ] {
+    for key in ["a", "A_b.c-9", "example.com/a", &long_name[1..], &long_prefix[1..]] {
         assert_eq!(check_key(key), Ok(()), "{key}");
     }
-    for key in [
-        "",
-        "a b",
-        "/a",
-        "a/",
-        "a/b/c",
-        "-a",
-        "a..b/c",
-        "Ex.com/a",
-        "é",
-        &long_name,
-        &long_prefix,
-    ] {
+    for key in ["", "a b", "/a", "a/", "a/b/c", "-a", "a..b/c", "Ex.com/a", "é", &long_name, &long_prefix] {
         assert!(check_key(key).is_err(), "{key}");
     }
     assert_eq!(check_annotation_key("Ex.com/a"), Ok(()));

@@ -12,7 +12,8 @@ pub(super) const YELLOW: Style = AnsiColor::Yellow.on_default();
 pub(super) fn printable(text: &str) -> String {
     let mut line = String::with_capacity(text.len());
     for c in text.chars() {
-        let moves_text = matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        let moves_text =
+            matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
         if c.is_control() || moves_text {
             line.push_str(&format!("\\u{:04x}", u32::from(c)));
         } else {

@@ -54,9 +54,7 @@ pub(crate) enum Refusal {
     NoCurrentContext,
     #[error("must define the {0} that it uses exactly once")]
     Undefined(&'static str),
-    #[error(
-        "has {0}; only an HTTPS server, an inline CA, and an inline token or certificate are accepted"
-    )]
+    #[error("has {0}; only an HTTPS server, an inline CA, and an inline token or certificate are accepted")]
     Forbidden(&'static str),
     #[error("has no {0}")]
     Missing(&'static str),
@@ -67,10 +65,7 @@ pub(crate) enum Refusal {
 /// The configuration for the current context.
 pub(crate) fn parse(bytes: &[u8]) -> Result<kube::Config, Refusal> {
     let file = document(bytes)?;
-    let context = match (
-        &file["current-context"],
-        file["contexts"].as_array().map(Vec::as_slice),
-    ) {
+    let context = match (&file["current-context"], file["contexts"].as_array().map(Vec::as_slice)) {
         (name, _) if is_set(name) => entry(&file["contexts"], name, "context")?,
         (_, Some([only])) => &only["context"],
         _ => return Err(Refusal::NoCurrentContext),
@@ -88,8 +83,7 @@ pub(crate) fn parse(bytes: &[u8]) -> Result<kube::Config, Refusal> {
     if is_set(&user[CERTIFICATE]) || is_set(&user[KEY]) {
         let (certificate, key) = (decoded(user, CERTIFICATE)?, decoded(user, KEY)?);
         certificates(&certificate, CERTIFICATE)?;
-        PrivateKeyDer::from_pem_slice(&key)
-            .map_err(|_| Refusal::Malformed(KEY, "a PEM private key"))?;
+        PrivateKeyDer::from_pem_slice(&key).map_err(|_| Refusal::Malformed(KEY, "a PEM private key"))?;
         config.auth_info.client_certificate_data = Some(BASE64_STANDARD.encode(certificate));
         config.auth_info.client_key_data = Some(BASE64_STANDARD.encode(key).into());
     } else if config.auth_info.token.is_none() {
@@ -103,27 +97,18 @@ fn document(bytes: &[u8]) -> Result<Value, Refusal> {
         return Err(Refusal::TooLarge);
     }
     let text = str::from_utf8(bytes).map_err(|_| Refusal::NotText)?;
-    let mut documents: Vec<Value> =
-        serde_saphyr::from_multiple(text).map_err(|error| Refusal::Syntax {
-            line: error.location().map(|location| location.line()),
-        })?;
+    let mut documents: Vec<Value> = serde_saphyr::from_multiple(text)
+        .map_err(|error| Refusal::Syntax { line: error.location().map(|location| location.line()) })?;
     documents.retain(|document| !document.is_null());
     if documents.len() > 1 {
         return Err(Refusal::Syntax { line: None });
     }
-    documents
-        .pop()
-        .filter(Value::is_object)
-        .ok_or(Refusal::NotAMapping)
+    documents.pop().filter(Value::is_object).ok_or(Refusal::NotAMapping)
 }
 
 /// The `kind` of this name in a list of clusters, users or contexts.
 fn entry<'a>(list: &'a Value, name: &Value, kind: &'static str) -> Result<&'a Value, Refusal> {
-    let mut named = list
-        .as_array()
-        .into_iter()
-        .flatten()
-        .filter(|entry| entry["name"] == *name);
+    let mut named = list.as_array().into_iter().flatten().filter(|entry| entry["name"] == *name);
     match (named.next(), named.next()) {
         (Some(entry), None) => Ok(&entry[kind]),
         _ => Err(Refusal::Undefined(kind)),
@@ -140,9 +125,7 @@ fn allow_only(entry: &Value, allowed: &[&str]) -> Result<(), Refusal> {
     match fields.find(|(name, value)| is_set(value) && !allowed.contains(&name.as_str())) {
         Some((name, _)) => {
             let known = REFUSED.into_iter().find(|known| known == name);
-            Err(Refusal::Forbidden(
-                known.unwrap_or("an unknown field in its cluster or user"),
-            ))
+            Err(Refusal::Forbidden(known.unwrap_or("an unknown field in its cluster or user")))
         }
         None => Ok(()),
     }
@@ -163,32 +146,21 @@ fn server(cluster: &Value) -> Result<Uri, Refusal> {
         url.scheme_str() == Some("https") && has_host && !text.contains(['@', '?', '#'])
     };
     let url = text.parse().ok().filter(is_plain);
-    url.ok_or(Refusal::Malformed(
-        SERVER,
-        "an https:// URL without user or query",
-    ))
+    url.ok_or(Refusal::Malformed(SERVER, "an https:// URL without user or query"))
 }
 
 fn token(user: &Value) -> Result<&str, Refusal> {
     let token = text(user, TOKEN)?;
     let is_word = !token.is_empty() && token.bytes().all(|byte| byte.is_ascii_graphic());
-    is_word
-        .then_some(token)
-        .ok_or(Refusal::Malformed(TOKEN, "one word of ASCII"))
+    is_word.then_some(token).ok_or(Refusal::Malformed(TOKEN, "one word of ASCII"))
 }
 
 fn decoded(entry: &Value, field: &'static str) -> Result<Vec<u8>, Refusal> {
     let unwrapped: String = text(entry, field)?.split_whitespace().collect();
-    BASE64_STANDARD
-        .decode(unwrapped)
-        .map_err(|_| Refusal::Malformed(field, "base64"))
+    BASE64_STANDARD.decode(unwrapped).map_err(|_| Refusal::Malformed(field, "base64"))
 }
 
 fn certificates(pem: &[u8], field: &'static str) -> Result<Vec<Vec<u8>>, Refusal> {
-    let all: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(pem)
-        .map(|der| der.map(|der| der.to_vec()))
-        .collect();
-    all.ok()
-        .filter(|all| !all.is_empty())
-        .ok_or(Refusal::Malformed(field, "a PEM certificate"))
+    let all: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(pem).map(|der| der.map(|der| der.to_vec())).collect();
+    all.ok().filter(|all| !all.is_empty()).ok_or(Refusal::Malformed(field, "a PEM certificate"))
 }

@@ -72,20 +72,14 @@ impl Reach {
             (None, Some(host)) => self.access_to(host, cx).await?,
             (None, None) => return Ok(self.garden.get(cx)),
         };
-        let revision = format!(
-            "{:?} {:?}",
-            secret.metadata.uid, secret.metadata.resource_version
-        );
+        let revision = format!("{:?} {:?}", secret.metadata.uid, secret.metadata.resource_version);
         let name = format!("seed/{}", seed.name_any());
-        cx.other_cluster(&name, &revision, || configuration(&secret))
-            .await
+        cx.other_cluster(&name, &revision, || configuration(&secret)).await
     }
 
     /// The Secret that `shoot` keeps beside the host's control plane. The one beside the Shoot is the tenant's to edit.
     async fn access_to(&self, reference: &Reference, cx: &Context) -> Result<Rc<Secret>, Error> {
-        let host = self
-            .shoot(reference)
-            .ok_or_else(|| Error::NoHost(reference.clone(), "does not exist"))?;
+        let host = self.shoot(reference).ok_or_else(|| Error::NoHost(reference.clone(), "does not exist"))?;
         let uid = host.uid().unwrap_or_default();
         let mut earlier = None;
         if let Some(known) = self.hosts.borrow_mut().get_mut(&uid) {
@@ -102,38 +96,21 @@ impl Reach {
         };
         let mut hosts = self.hosts.borrow_mut();
         hosts.retain(|_, known| known.read_at.elapsed() < 10 * REFRESH);
-        hosts.insert(
-            uid,
-            HostAccess {
-                host,
-                secret: secret.clone(),
-                read_at: Instant::now(),
-            },
-        );
+        hosts.insert(uid, HostAccess { host, secret: secret.clone(), read_at: Instant::now() });
         Ok(secret)
     }
 
-    async fn read_access(
-        &self,
-        reference: &Reference,
-        host: &Shoot,
-        cx: &Context,
-    ) -> Result<Secret, Error> {
+    async fn read_access(&self, reference: &Reference, host: &Shoot, cx: &Context) -> Result<Secret, Error> {
         if self.is_in_cycle(host) {
             return Err(Error::Cycle(reference.clone()));
         }
         let not_running = || Error::NoHost(reference.clone(), "has no control plane yet");
-        let namespace = host
-            .status
-            .as_ref()
-            .and_then(|status| status.technical_id.clone());
+        let namespace = host.status.as_ref().and_then(|status| status.technical_id.clone());
         let (namespace, beneath) = namespace.zip(self.seed_of(host)).ok_or_else(not_running)?;
         let client = Box::pin(self.client(&beneath, cx)).await?;
         let name = Shoot::ACCESS_SECRET.to_owned();
         match read(client, &Reference { namespace, name }).await {
-            Ok(secret) if secret.labels().get(Shoot::UID) == host.metadata.uid.as_ref() => {
-                Ok(secret)
-            }
+            Ok(secret) if secret.labels().get(Shoot::UID) == host.metadata.uid.as_ref() => Ok(secret),
             Ok(_) | Err(Error::NoSecret(_)) => Err(not_running()),
             Err(error) => Err(error),
         }
@@ -142,8 +119,7 @@ impl Reach {
     fn is_in_cycle(&self, host: &Shoot) -> bool {
         let parent = |shoot: &Shoot| self.shoot(self.seed_of(shoot)?.spec.shoot_ref.as_ref()?);
         let mut seen = std::collections::HashSet::new();
-        std::iter::successors(parent(host), |shoot| parent(shoot))
-            .any(|shoot| !seen.insert(Key::of(&*shoot)))
+        std::iter::successors(parent(host), |shoot| parent(shoot)).any(|shoot| !seen.insert(Key::of(&*shoot)))
     }
 
     fn shoot(&self, reference: &Reference) -> Option<Arc<Shoot>> {
@@ -164,39 +140,26 @@ pub(crate) fn key_of(host: &Reference) -> Key<Shoot> {
 pub(crate) fn describe(error: &kube::Error) -> String {
     match error {
         kube::Error::Api(status) => {
-            let code =
-                http::StatusCode::from_u16(status.code).unwrap_or(http::StatusCode::BAD_GATEWAY);
+            let code = http::StatusCode::from_u16(status.code).unwrap_or(http::StatusCode::BAD_GATEWAY);
             format!("the server answered {code}")
         }
-        kube::Error::SerdeError(_) | kube::Error::FromUtf8(_) => {
-            "the answer is not an API server's".to_owned()
-        }
+        kube::Error::SerdeError(_) | kube::Error::FromUtf8(_) => "the answer is not an API server's".to_owned(),
         _ => {
-            let causes = std::iter::successors(Some(error as &dyn std::error::Error), |error| {
-                error.source()
-            });
+            let causes = std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source());
             causes.last().map(ToString::to_string).unwrap_or_default()
         }
     }
 }
 
 async fn read(client: Client, reference: &Reference) -> Result<Secret, Error> {
-    let found = Api::namespaced(client, &reference.namespace)
-        .get_opt(&reference.name)
-        .await;
+    let found = Api::namespaced(client, &reference.namespace).get_opt(&reference.name).await;
     let found = found.map_err(|error| Error::Unreadable(reference.clone(), describe(&error)))?;
     found.ok_or_else(|| Error::NoSecret(reference.clone()))
 }
 
 fn configuration(secret: &Secret) -> Result<kube::Config, Error> {
-    let reference = || Reference {
-        namespace: secret.namespace().unwrap_or_default(),
-        name: secret.name_any(),
-    };
-    let text = secret
-        .data
-        .as_ref()
-        .and_then(|data| data.get(Seed::KUBECONFIG_KEY));
+    let reference = || Reference { namespace: secret.namespace().unwrap_or_default(), name: secret.name_any() };
+    let text = secret.data.as_ref().and_then(|data| data.get(Seed::KUBECONFIG_KEY));
     let text = text.ok_or_else(|| Error::NoKey(reference()))?;
     kubeconfig::parse(&text.0).map_err(|refusal| Error::Refused(reference(), refusal))
 }

@@ -6,9 +6,7 @@ use super::kubeconfig::{Refusal, parse};
 const SECRET: &str = "hunter2";
 
 fn pem(label: &str) -> String {
-    BASE64_STANDARD.encode(format!(
-        "-----BEGIN {label}-----\nAQID\n-----END {label}-----\n"
-    ))
+    BASE64_STANDARD.encode(format!("-----BEGIN {label}-----\nAQID\n-----END {label}-----\n"))
 }
 
 /// A good kubeconfig with these changes to its cluster and user.
@@ -26,10 +24,7 @@ fn kubeconfig(cluster: Value, user: Value) -> Value {
 
 fn refusal(text: impl ToString) -> String {
     let refusal = parse(text.to_string().as_bytes()).map(drop).unwrap_err();
-    assert!(
-        !format!("{refusal} {refusal:?}").contains(SECRET),
-        "{refusal}"
-    );
+    assert!(!format!("{refusal} {refusal:?}").contains(SECRET), "{refusal}");
     refusal.to_string()
 }
 
@@ -40,12 +35,10 @@ fn an_inline_token_or_certificate_is_accepted() {
     assert_eq!(config.root_cert, Some(vec![vec![1, 2, 3]]));
     assert!(config.auth_info.token.is_some());
 
-    let user = json!({"token": null, "client-certificate-data": pem("CERTIFICATE"), "client-key-data": pem("EC PRIVATE KEY")});
+    let user =
+        json!({"token": null, "client-certificate-data": pem("CERTIFICATE"), "client-key-data": pem("EC PRIVATE KEY")});
     let config = parse(kubeconfig(json!({}), user).to_string().as_bytes()).unwrap();
-    assert_eq!(
-        config.auth_info.client_certificate_data,
-        Some(pem("CERTIFICATE"))
-    );
+    assert_eq!(config.auth_info.client_certificate_data, Some(pem("CERTIFICATE")));
     assert!(config.auth_info.client_key_data.is_some() && config.auth_info.token.is_none());
 }
 
@@ -59,12 +52,7 @@ fn the_forms_that_editors_and_tools_write_are_read_alike() {
          {head}\n      {tail}\ncontexts:\n- name: only\n  context: {{cluster: 1, user: u, namespace: x}}\nusers:\n\
          - name: u\n  user:\n    token: |\n      {SECRET}\n    exec: null\n- name: unused\n  user: {{exec: {{command: x}}}}\n"
     );
-    for text in [
-        plain.clone(),
-        plain.replace('\n', "\r\n"),
-        format!("\u{feff}{plain}"),
-        format!("{plain}---\n"),
-    ] {
+    for text in [plain.clone(), plain.replace('\n', "\r\n"), format!("\u{feff}{plain}"), format!("{plain}---\n")] {
         let config = parse(text.as_bytes()).unwrap();
         assert_eq!(config.cluster_url, "https://127.0.0.1:6443/k8s/c-1");
         assert_eq!(config.root_cert, Some(vec![vec![1, 2, 3]]));
@@ -74,12 +62,7 @@ fn the_forms_that_editors_and_tools_write_are_read_alike() {
 
 #[test]
 fn whatever_reads_a_file_runs_a_program_or_weakens_tls_is_refused_by_name() {
-    for field in [
-        "certificate-authority",
-        "insecure-skip-tls-verify",
-        "proxy-url",
-        "tls-server-name",
-    ] {
+    for field in ["certificate-authority", "insecure-skip-tls-verify", "proxy-url", "tls-server-name"] {
         let said = refusal(kubeconfig(json!({field: SECRET}), json!({})));
         assert!(said.starts_with(&format!("has {field};")), "{said}");
     }
@@ -120,36 +103,19 @@ fn only_a_plain_https_url_is_a_server() {
 fn a_missing_or_malformed_part_is_named_and_not_quoted() {
     let cluster = |change| refusal(kubeconfig(change, json!({})));
     let user = |change| refusal(kubeconfig(json!({}), change));
-    assert_eq!(
-        cluster(json!({"certificate-authority-data": null})),
-        "has no certificate-authority-data"
-    );
+    assert_eq!(cluster(json!({"certificate-authority-data": null})), "has no certificate-authority-data");
     assert!(cluster(json!({"certificate-authority-data": "hunter2!"})).ends_with("not base64"));
-    assert!(
-        cluster(json!({"certificate-authority-data": pem("PRIVATE KEY")}))
-            .ends_with("not a PEM certificate")
-    );
-    assert_eq!(
-        user(json!({"token": null})),
-        "has no token or client-certificate-data"
-    );
-    assert!(
-        user(json!({"token": "hunter2\r\nImpersonate-User: x"})).ends_with("one word of ASCII")
-    );
-    assert_eq!(
-        user(json!({"client-certificate-data": pem("CERTIFICATE")})),
-        "has no client-key-data"
-    );
+    assert!(cluster(json!({"certificate-authority-data": pem("PRIVATE KEY")})).ends_with("not a PEM certificate"));
+    assert_eq!(user(json!({"token": null})), "has no token or client-certificate-data");
+    assert!(user(json!({"token": "hunter2\r\nImpersonate-User: x"})).ends_with("one word of ASCII"));
+    assert_eq!(user(json!({"client-certificate-data": pem("CERTIFICATE")})), "has no client-key-data");
 }
 
 #[test]
 fn an_ambiguous_choice_of_cluster_is_refused() {
     let mut file = kubeconfig(json!({}), json!({}));
     file["clusters"] = json!([file["clusters"][0], file["clusters"][0]]);
-    assert_eq!(
-        refusal(&file),
-        "must define the cluster that it uses exactly once"
-    );
+    assert_eq!(refusal(&file), "must define the cluster that it uses exactly once");
     file["contexts"] = json!([file["contexts"][0], {"name": "other"}]);
     file["current-context"] = json!("");
     assert_eq!(refusal(&file), "has no current-context");

@@ -45,31 +45,17 @@ impl Contender {
         match name {
             Name::ControllerManager => {
                 for number in 0..BACKLOG {
-                    cluster
-                        .create(NAMESPACE.object(&format!("backlog-{number}"), json!({})))
-                        .await;
+                    cluster.create(NAMESPACE.object(&format!("backlog-{number}"), json!({}))).await;
                 }
             }
             Name::Troupe => {
-                let fleet = Fleet::with_installer(
-                    cluster.manager().program(troupe),
-                    cluster.clone(),
-                    POOLS,
-                )
-                .await;
+                let fleet = Fleet::with_installer(cluster.manager().program(troupe), cluster.clone(), POOLS).await;
                 for number in 1..DAEMONS {
-                    fleet
-                        .create(fleet.daemon(&format!("web-{number}"), "web:0"))
-                        .await;
+                    fleet.create(fleet.daemon(&format!("web-{number}"), "web:0")).await;
                 }
             }
         }
-        Self {
-            name,
-            troupe: troupe.to_owned(),
-            cluster,
-            lease,
-        }
+        Self { name, troupe: troupe.to_owned(), cluster, lease }
     }
 
     /// The resource that it creates.
@@ -85,17 +71,10 @@ impl Contender {
         self.cluster.delete_all(LEASE).await;
         self.cluster.delete_all(DEPLOYMENT).await;
         let path = "/api/v1/configmaps?fieldSelector=metadata.name%3Dkube-root-ca.crt";
-        let published = self
-            .cluster
-            .try_request(http::Method::GET, path, None)
-            .await
-            .expect("a list");
+        let published = self.cluster.try_request(http::Method::GET, path, None).await.expect("a list");
         for map in published["items"].as_array().into_iter().flatten() {
             let namespace = map["metadata"]["namespace"].as_str().expect("a namespace");
-            self.cluster
-                .in_namespace(namespace)
-                .delete(CONFIG_MAP, "kube-root-ca.crt")
-                .await;
+            self.cluster.in_namespace(namespace).delete(CONFIG_MAP, "kube-root-ca.crt").await;
         }
     }
 
@@ -103,25 +82,17 @@ impl Contender {
     pub(crate) async fn start(&self) -> Candidate {
         match self.name {
             Name::ControllerManager => {
-                let (user, kubeconfig) =
-                    (self.cluster.new_admin(), self.cluster.scratch("kubeconfig"));
+                let (user, kubeconfig) = (self.cluster.new_admin(), self.cluster.scratch("kubeconfig"));
                 user.write(&kubeconfig).expect("a kubeconfig");
                 let mut flags = vec![format!("--kubeconfig={}", kubeconfig.display())];
                 flags.push("--controllers=root-ca-certificate-publisher-controller".to_owned());
                 flags.extend(self.lease.flags(self.cluster.namespace()));
                 flags.extend(LIMIT.map(String::from));
                 let process = self.cluster.sandbox().add_controller_manager(flags).await;
-                Candidate::Go {
-                    user: user.user,
-                    process: process.unwrap_or_else(|error| panic!("{error}")),
-                }
+                Candidate::Go { user: user.user, process: process.unwrap_or_else(|error| panic!("{error}")) }
             }
             Name::Troupe => {
-                let replica = self
-                    .cluster
-                    .manager()
-                    .program(&self.troupe)
-                    .controllers("yurtappdaemon");
+                let replica = self.cluster.manager().program(&self.troupe).controllers("yurtappdaemon");
                 Candidate::Troupe(replica.elected(self.lease).flags(LIMIT).ready().await)
             }
         }
@@ -150,10 +121,7 @@ impl Candidate {
 
     pub(crate) fn has_exited(&mut self) -> bool {
         match self {
-            Self::Go { process, .. } => process
-                .try_wait()
-                .expect("the process can be waited for")
-                .is_some(),
+            Self::Go { process, .. } => process.try_wait().expect("the process can be waited for").is_some(),
             Self::Troupe(manager) => manager.exit_status().is_some(),
         }
     }

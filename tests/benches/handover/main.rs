@@ -22,18 +22,10 @@ struct Options {
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u16).range(1..))]
     runs: u16,
     /// The rows to measure
-    #[arg(
-        long,
-        value_delimiter = ',',
-        default_value = "sigterm,sigkill,freeze,outage"
-    )]
+    #[arg(long, value_delimiter = ',', default_value = "sigterm,sigkill,freeze,outage")]
     rows: Vec<Row>,
     /// The programs to measure
-    #[arg(
-        long,
-        value_delimiter = ',',
-        default_value = "kube-controller-manager,troupe"
-    )]
+    #[arg(long, value_delimiter = ',', default_value = "kube-controller-manager,troupe")]
     contenders: Vec<Name>,
     /// Use a lease of 4 s / 3 s / 0.5 s instead of 15 s / 10 s / 2 s, for a quick try
     #[arg(long)]
@@ -53,24 +45,13 @@ async fn main() {
         return;
     }
     let options = Options::parse();
-    let milliseconds = if options.tiny {
-        [4_000, 3_000, 500]
-    } else {
-        [15_000, 10_000, 2_000]
-    };
+    let milliseconds = if options.tiny { [4_000, 3_000, 500] } else { [15_000, 10_000, 2_000] };
     let [duration, renew_deadline, retry_period] = milliseconds.map(Duration::from_millis);
-    let lease = Lease {
-        name: "handover",
-        duration,
-        renew_deadline,
-        retry_period,
-    };
+    let lease = Lease { name: "handover", duration, renew_deadline, retry_period };
     // Cargo runs benchmarks in their package's folder, so a relative path would mislead.
-    let troupe = options.troupe.map_or_else(shipped_binary, |path| {
-        PathBuf::from(env!("CARGO_MANIFEST_DIR"))
-            .join("..")
-            .join(path)
-    });
+    let troupe = options
+        .troupe
+        .map_or_else(shipped_binary, |path| PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("..").join(path));
 
     let mut columns = Vec::new();
     for &name in &options.contenders {
@@ -88,16 +69,9 @@ async fn main() {
         columns.push(cells);
     }
 
-    println!(
-        "Lease {duration:?} / {renew_deadline:?} / {retry_period:?}; median (range) of {} runs\n",
-        options.runs
-    );
+    println!("Lease {duration:?} / {renew_deadline:?} / {retry_period:?}; median (range) of {} runs\n", options.runs);
     let names: Vec<_> = options.contenders.iter().map(Name::to_string).collect();
-    println!(
-        "| | {} |\n|---|{}",
-        names.join(" | "),
-        "---|".repeat(names.len())
-    );
+    println!("| | {} |\n|---|{}", names.join(" | "), "---|".repeat(names.len()));
     for (index, row) in options.rows.iter().enumerate() {
         let cells: Vec<_> = columns.iter().map(|cells| cells[index].as_str()).collect();
         println!("| {} | {} |", row.title(lease), cells.join(" | "));
@@ -108,15 +82,8 @@ fn summary(row: Row, outcomes: &[Outcome]) -> String {
     let mut values: Vec<f64> = outcomes.iter().map(|outcome| outcome.value).collect();
     values.sort_by(f64::total_cmp);
     let count = values.len();
-    let (least, median, most) = (
-        values[0],
-        values[(count - 1) / 2].midpoint(values[count / 2]),
-        values[count - 1],
-    );
-    let exits = outcomes
-        .iter()
-        .filter(|outcome| outcome.leader_exited)
-        .count();
+    let (least, median, most) = (values[0], values[(count - 1) / 2].midpoint(values[count / 2]), values[count - 1]);
+    let exits = outcomes.iter().filter(|outcome| outcome.leader_exited).count();
     match row {
         Row::Sigterm | Row::Sigkill => format!("{median:.3} s ({least:.3} to {most:.3})"),
         Row::Freeze => format!("{median} ({least} to {most}); {exits} of {count} leaders exited"),

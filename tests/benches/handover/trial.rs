@@ -23,10 +23,7 @@ impl Row {
             Self::Sigterm => "SIGTERM to the successor's first write, with a backlog".to_owned(),
             Self::Sigkill => "SIGKILL to the successor's first write".to_owned(),
             Self::Freeze => "Writes sent by a leader frozen past its lease, once thawed".to_owned(),
-            Self::Outage => format!(
-                "API server ready after {:?} away, to the first write",
-                outage(lease)
-            ),
+            Self::Outage => format!("API server ready after {:?} away, to the first write", outage(lease)),
         }
     }
 }
@@ -50,30 +47,14 @@ pub(crate) async fn run(contender: &Contender, row: Row) -> Outcome {
     let standby = contender.start().await;
     // The event falls anywhere in the cycle of renewals.
     sleep(Duration::from_secs(1) + lease.retry_period.mul_f64(fastrand::f64())).await;
-    let done = cluster
-        .audit()
-        .await
-        .by(leader.user())
-        .resource(contender.children())
-        .verb("create")
-        .len();
-    assert!(
-        done < BACKLOG / 2,
-        "the standby took so long to start that the backlog is nearly gone"
-    );
+    let done = cluster.audit().await.by(leader.user()).resource(contender.children()).verb("create").len();
+    assert!(done < BACKLOG / 2, "the standby took so long to start that the backlog is nearly gone");
 
     let start = Audit::now();
     let value = match row {
         Row::Sigterm | Row::Sigkill => {
-            leader.signal(if matches!(row, Row::Sigterm) {
-                Signal::Terminate
-            } else {
-                Signal::Kill
-            });
-            first_write(contender, &[standby.user()], start)
-                .await
-                .duration_since(start)
-                .as_secs_f64()
+            leader.signal(if matches!(row, Row::Sigterm) { Signal::Terminate } else { Signal::Kill });
+            first_write(contender, &[standby.user()], start).await.duration_since(start).as_secs_f64()
         }
         Row::Freeze => {
             leader.signal(Signal::Stop);
@@ -81,24 +62,13 @@ pub(crate) async fn run(contender: &Contender, row: Row) -> Outcome {
             let thawed = Audit::now();
             leader.signal(Signal::Continue);
             sleep(lease.renew_deadline + lease.retry_period).await;
-            cluster
-                .audit()
-                .await
-                .since(thawed)
-                .by(leader.user())
-                .writes()
-                .len() as f64
+            cluster.audit().await.since(thawed).by(leader.user()).writes().len() as f64
         }
         Row::Outage => {
             cluster.sandbox().api_server().stop().await;
             sleep(outage(*lease)).await;
             let restarted = Audit::now();
-            cluster
-                .sandbox()
-                .api_server()
-                .start()
-                .await
-                .unwrap_or_else(|error| panic!("{error}"));
+            cluster.sandbox().api_server().start().await.unwrap_or_else(|error| panic!("{error}"));
             // The server takes requests a little before it reports ready, so this can be negative.
             let ready = Audit::now();
             first_write(contender, &[leader.user(), standby.user()], restarted)
@@ -107,10 +77,7 @@ pub(crate) async fn run(contender: &Contender, row: Row) -> Outcome {
                 .as_secs_f64()
         }
     };
-    Outcome {
-        value,
-        leader_exited: leader.has_exited(),
-    }
+    Outcome { value, leader_exited: leader.has_exited() }
 }
 
 /// When the first child that one of these users created since then arrived.
@@ -118,19 +85,8 @@ async fn first_write(contender: &Contender, users: &[&str], since: Timestamp) ->
     eventually("a first write", async || {
         // Looking seldom keeps the benchmark's own work out of what it measures.
         sleep(Duration::from_secs(1)).await;
-        let writes = contender
-            .cluster
-            .audit()
-            .await
-            .since(since)
-            .writes()
-            .resource(contender.children())
-            .succeeded();
-        writes
-            .iter()
-            .find(|write| users.contains(&write.user.as_str()))
-            .map(|write| write.received)
-            .context("none yet")
+        let writes = contender.cluster.audit().await.since(since).writes().resource(contender.children()).succeeded();
+        writes.iter().find(|write| users.contains(&write.user.as_str())).map(|write| write.received).context("none yet")
     })
     .await
 }

@@ -39,23 +39,14 @@ impl Contender {
 
 /// User and system time of all threads, those that have ended included.
 pub(crate) fn cpu_seconds(process: u32) -> anyhow::Result<f64> {
-    let stat = fs::read_to_string(format!("/proc/{process}/stat"))
-        .context("this benchmark needs Linux's /proc")?;
+    let stat = fs::read_to_string(format!("/proc/{process}/stat")).context("this benchmark needs Linux's /proc")?;
     let (_, after_name) = stat.rsplit_once(')').context("no name")?;
-    let ticks = after_name
-        .split_whitespace()
-        .skip(11)
-        .take(2)
-        .map(str::parse::<f64>)
-        .sum::<Result<f64, _>>()?;
+    let ticks = after_name.split_whitespace().skip(11).take(2).map(str::parse::<f64>).sum::<Result<f64, _>>()?;
     Ok(ticks / rustix::param::clock_ticks_per_second() as f64)
 }
 
 pub(crate) fn peak_mib(process: u32) -> anyhow::Result<f64> {
     let status = fs::read_to_string(format!("/proc/{process}/status"))?;
-    let peak = status
-        .lines()
-        .find_map(|line| line.strip_prefix("VmHWM:"))
-        .context("the contender has ended")?;
+    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).context("the contender has ended")?;
     Ok(peak.trim().trim_end_matches(" kB").parse::<f64>()? / 1024.0)
 }

@@ -52,24 +52,14 @@ async fn main() -> anyhow::Result<()> {
     if options.contenders.is_empty() {
         options.contenders = Contender::value_variants().to_vec();
     }
-    let programs = options
-        .contenders
-        .iter()
-        .map(|contender| contender.program())
-        .collect::<Vec<_>>();
+    let programs = options.contenders.iter().map(|contender| contender.program()).collect::<Vec<_>>();
     let stage = Stage::set_up(options.namespaces).await?;
 
     let progress = ProgressBar::new(u64::from(options.runs) * options.contenders.len() as u64);
     let mut results: Vec<Vec<Measured>> = options.contenders.iter().map(|_| Vec::new()).collect();
     for _ in 0..options.runs {
-        for ((&contender, program), runs) in
-            options.contenders.iter().zip(&programs).zip(&mut results)
-        {
-            runs.push(
-                stage
-                    .measure(contender, program.as_deref(), options.repairs as usize)
-                    .await?,
-            );
+        for ((&contender, program), runs) in options.contenders.iter().zip(&programs).zip(&mut results) {
+            runs.push(stage.measure(contender, program.as_deref(), options.repairs as usize).await?);
             progress.inc(1);
         }
     }
@@ -79,11 +69,7 @@ async fn main() -> anyhow::Result<()> {
         "{} namespaces, {} repairs; median (range) of {} runs\n",
         options.namespaces, options.repairs, options.runs
     );
-    println!(
-        "| | {} |\n|---{}|",
-        COLUMNS.map(|(title, _)| title).join(" | "),
-        "|---".repeat(COLUMNS.len())
-    );
+    println!("| | {} |\n|---{}|", COLUMNS.map(|(title, _)| title).join(" | "), "|---".repeat(COLUMNS.len()));
     for (contender, runs) in options.contenders.iter().zip(&results) {
         let cells = COLUMNS.map(|(_, value)| summary(runs.iter().map(value).collect()));
         println!("| {} | {} |", contender.title(), cells.join(" | "));

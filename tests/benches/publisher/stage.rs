@@ -45,8 +45,7 @@ pub(crate) struct Measured {
 
 impl Measured {
     pub(crate) fn repair_ms(&self, quantile: f64) -> f64 {
-        self.repairs[((self.repairs.len() - 1) as f64 * quantile).round() as usize].as_secs_f64()
-            * 1000.0
+        self.repairs[((self.repairs.len() - 1) as f64 * quantile).round() as usize].as_secs_f64() * 1000.0
     }
 }
 
@@ -62,8 +61,7 @@ pub(crate) struct Stage {
 impl Stage {
     pub(crate) async fn set_up(namespaces: usize) -> anyhow::Result<Self> {
         let sandbox = Sandbox::start().await?;
-        let mut config =
-            kube::Config::try_from(kube::config::Kubeconfig::read_from(sandbox.kubeconfig())?)?;
+        let mut config = kube::Config::try_from(kube::config::Kubeconfig::read_from(sandbox.kubeconfig())?)?;
         config.proxy_url = None;
         let client = Client::try_from(config)?;
         let collector = TcpListener::bind("127.0.0.1:0").await?;
@@ -78,48 +76,18 @@ impl Stage {
 
         let mut events = stage.watch().await?;
         let go = stage.start(Contender::Go, None).await?;
-        let ConfigMap { metadata, data, .. } = stage
-            .maps(&next_added(&mut events).await?)
-            .get(NAME)
-            .await?;
-        let metadata = ObjectMeta {
-            name: metadata.name,
-            annotations: metadata.annotations,
-            ..ObjectMeta::default()
-        };
-        stage.template = ConfigMap {
-            metadata,
-            data,
-            ..ConfigMap::default()
-        };
+        let ConfigMap { metadata, data, .. } = stage.maps(&next_added(&mut events).await?).get(NAME).await?;
+        let metadata = ObjectMeta { name: metadata.name, annotations: metadata.annotations, ..ObjectMeta::default() };
+        stage.template = ConfigMap { metadata, data, ..ConfigMap::default() };
         drop(go);
 
         let api = Api::<Namespace>::all(client);
         let create = async |number| {
-            let metadata = ObjectMeta {
-                name: Some(format!("tenant-{number}")),
-                ..ObjectMeta::default()
-            };
-            api.create(
-                &Default::default(),
-                &Namespace {
-                    metadata,
-                    ..Namespace::default()
-                },
-            )
-            .await
-            .map(drop)
+            let metadata = ObjectMeta { name: Some(format!("tenant-{number}")), ..ObjectMeta::default() };
+            api.create(&Default::default(), &Namespace { metadata, ..Namespace::default() }).await.map(drop)
         };
-        stream::iter(0..namespaces)
-            .map(Ok)
-            .try_for_each_concurrent(AT_ONCE, create)
-            .await?;
-        stage.namespaces = api
-            .list(&Default::default())
-            .await?
-            .iter()
-            .map(ResourceExt::name_any)
-            .collect();
+        stream::iter(0..namespaces).map(Ok).try_for_each_concurrent(AT_ONCE, create).await?;
+        stage.namespaces = api.list(&Default::default()).await?.iter().map(ResourceExt::name_any).collect();
         Ok(stage)
     }
 
@@ -141,13 +109,8 @@ impl Stage {
         let mut times = Vec::new();
         for namespace in self.namespaces.iter().cycle().take(repairs) {
             let began = Instant::now();
-            self.maps(namespace)
-                .delete(NAME, &Default::default())
-                .await?;
-            ensure!(
-                next_added(&mut events).await? == *namespace,
-                "another namespace was repaired"
-            );
+            self.maps(namespace).delete(NAME, &Default::default()).await?;
+            ensure!(next_added(&mut events).await? == *namespace, "another namespace was repaired");
             times.push(began.elapsed());
         }
         times.sort();
@@ -159,23 +122,16 @@ impl Stage {
         };
 
         let maps = self.published().await?;
-        let right = maps.iter().filter(|map| {
-            map.data == self.template.data && map.annotations() == self.template.annotations()
-        });
-        ensure!(
-            right.count() == self.namespaces.len(),
-            "{} did not do the job",
-            contender.title()
-        );
+        let right = maps
+            .iter()
+            .filter(|map| map.data == self.template.data && map.annotations() == self.template.annotations());
+        ensure!(right.count() == self.namespaces.len(), "{} did not do the job", contender.title());
         Ok(measured)
     }
 
     async fn start(&self, contender: Contender, program: Option<&Path>) -> anyhow::Result<Process> {
         let Some(program) = program else {
-            let flags = [
-                "--controllers=root-ca-certificate-publisher-controller",
-                "--kube-api-qps=-1",
-            ];
+            let flags = ["--controllers=root-ca-certificate-publisher-controller", "--kube-api-qps=-1"];
             return Ok(self.sandbox.add_controller_manager(flags).await?);
         };
         let template = serde_json::to_string(&self.template)?;
@@ -186,10 +142,8 @@ impl Stage {
                 .env("CONFIG_MAP", template)
                 .stderr(Stdio::null());
             command.args(["run", "--leader-elect-resource-namespace=default"]);
-            command.args(
-                ["health-probe", "metrics", "status"]
-                    .map(|what| format!("--{what}-bind-address=127.0.0.1:0")),
-            );
+            command
+                .args(["health-probe", "metrics", "status"].map(|what| format!("--{what}-bind-address=127.0.0.1:0")));
             if contender == Contender::Traced {
                 command.env("OTEL_EXPORTER_OTLP_ENDPOINT", &self.collector);
             }
@@ -201,36 +155,20 @@ impl Stage {
             .delete_collection(&Default::default(), &Default::default())
             .await?;
         let delete = async |map: ConfigMap| {
-            self.maps(&map.namespace().unwrap_or_default())
-                .delete(NAME, &Default::default())
-                .await
-                .map(drop)
+            self.maps(&map.namespace().unwrap_or_default()).delete(NAME, &Default::default()).await.map(drop)
         };
-        Ok(stream::iter(self.published().await?)
-            .map(Ok)
-            .try_for_each_concurrent(AT_ONCE, delete)
-            .await?)
+        Ok(stream::iter(self.published().await?).map(Ok).try_for_each_concurrent(AT_ONCE, delete).await?)
     }
 
     async fn published(&self) -> kube::Result<Vec<ConfigMap>> {
-        Ok(Api::all(self.client.clone())
-            .list(&ListParams::default().fields(SELECTOR))
-            .await?
-            .items)
+        Ok(Api::all(self.client.clone()).list(&ListParams::default().fields(SELECTOR)).await?.items)
     }
 
     async fn watch(&self) -> anyhow::Result<Events> {
         let maps = Api::<PartialObjectMeta<ConfigMap>>::all(self.client.clone());
-        let version = maps
-            .list(&ListParams::default().limit(1))
-            .await?
-            .metadata
-            .resource_version
-            .context("no version")?;
-        Ok(maps
-            .watch(&WatchParams::default().fields(SELECTOR), &version)
-            .await?
-            .boxed())
+        let version =
+            maps.list(&ListParams::default().limit(1)).await?.metadata.resource_version.context("no version")?;
+        Ok(maps.watch(&WatchParams::default().fields(SELECTOR), &version).await?.boxed())
     }
 
     fn maps(&self, namespace: &str) -> Api<ConfigMap> {
@@ -241,10 +179,7 @@ impl Stage {
 /// The namespace of the next ConfigMap that is created.
 async fn next_added(events: &mut Events) -> anyhow::Result<String> {
     loop {
-        match timeout(Duration::from_secs(60), events.try_next())
-            .await
-            .context("the contender does nothing")??
-        {
+        match timeout(Duration::from_secs(60), events.try_next()).await.context("the contender does nothing")?? {
             Some(WatchEvent::Added(map)) => return map.namespace().context("no namespace"),
             Some(WatchEvent::Error(status)) => bail!("the watch failed: {status}"),
             Some(_) => {}
@@ -256,11 +191,7 @@ async fn next_added(events: &mut Events) -> anyhow::Result<String> {
 async fn discard_spans(listener: TcpListener) {
     while let Ok((stream, _)) = listener.accept().await {
         let discard = service_fn(async |request: http::Request<hyper::body::Incoming>| {
-            request
-                .into_body()
-                .collect()
-                .await
-                .map(|_| http::Response::new(String::new()))
+            request.into_body().collect().await.map(|_| http::Response::new(String::new()))
         });
         tokio::spawn(http1::Builder::new().serve_connection(TokioIo::new(stream), discard));
     }

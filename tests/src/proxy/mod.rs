@@ -22,11 +22,7 @@ use crate::cluster::Cluster;
 
 /// Proxies run apart from their tests, so that a test that blocks its thread injects no fault.
 static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
-    tokio::runtime::Builder::new_multi_thread()
-        .worker_threads(2)
-        .enable_all()
-        .build()
-        .expect("a runtime")
+    tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build().expect("a runtime")
 });
 
 /// Stands in for an API server, with a certificate from the cluster's authority. It passes on tokens,
@@ -56,11 +52,7 @@ impl Cluster {
         let listener = std::net::TcpListener::bind("127.0.0.1:0").expect("a free port");
         listener.set_nonblocking(true).expect("a socket");
         let address = listener.local_addr().expect("a bound socket");
-        Proxy {
-            address,
-            task: RUNTIME.spawn(accept(listener, relay.clone())),
-            relay,
-        }
+        Proxy { address, task: RUNTIME.spawn(accept(listener, relay.clone())), relay }
     }
 }
 
@@ -113,13 +105,7 @@ impl Proxy {
 
     /// The matching requests that have arrived, struck or not.
     pub fn requests(&self, wanted: Match) -> Vec<Request> {
-        self.relay
-            .requests
-            .lock()
-            .iter()
-            .filter(|request| wanted.covers(request))
-            .cloned()
-            .collect()
+        self.relay.requests.lock().iter().filter(|request| wanted.covers(request)).cloned().collect()
     }
 }
 

@@ -37,17 +37,9 @@ impl Relay {
             self.handshakes.until_lifted(&rule).await;
         }
         let stream = self.tls.acceptor.accept(stream).await?;
-        let upstream = self.tls.upstream(
-            stream
-                .get_ref()
-                .1
-                .peer_certificates()
-                .and_then(<[_]>::first),
-        )?;
+        let upstream = self.tls.upstream(stream.get_ref().1.peer_certificates().and_then(<[_]>::first))?;
         let service = service_fn(|message| self.answer(&upstream, message));
-        Ok(hyper::server::conn::http1::Builder::new()
-            .serve_connection(TokioIo::new(stream), service)
-            .await?)
+        Ok(hyper::server::conn::http1::Builder::new().serve_connection(TokioIo::new(stream), service).await?)
     }
 
     /// An error cuts the connection.
@@ -99,22 +91,19 @@ impl Relay {
     fn stream(&self, reply: Response<Incoming>, request: Request) -> Response<Body> {
         let rules = self.rules.clone();
         reply.map(|body| {
-            let frames = futures::stream::try_unfold(
-                (body, rules, request),
-                async |(mut body, rules, request)| {
-                    let next = async {
-                        let frame = body.frame().await;
-                        rules.until_flowing(&request).await;
-                        frame
-                    };
-                    let frame = tokio::select! {
-                        biased;
-                        () = rules.until_cut(&request) => bail!("the connection is cut"),
-                        frame = next => frame.transpose()?,
-                    };
-                    Ok(frame.map(|frame| (frame, (body, rules, request))))
-                },
-            );
+            let frames = futures::stream::try_unfold((body, rules, request), async |(mut body, rules, request)| {
+                let next = async {
+                    let frame = body.frame().await;
+                    rules.until_flowing(&request).await;
+                    frame
+                };
+                let frame = tokio::select! {
+                    biased;
+                    () = rules.until_cut(&request) => bail!("the connection is cut"),
+                    frame = next => frame.transpose()?,
+                };
+                Ok(frame.map(|frame| (frame, (body, rules, request))))
+            });
             StreamBody::new(frames).boxed_unsync()
         })
     }
@@ -124,10 +113,7 @@ fn status(code: u16) -> anyhow::Result<Value> {
     let reason = match code {
         410 => "Expired".to_owned(),
         500 => "InternalError".to_owned(),
-        _ => StatusCode::from_u16(code)?
-            .canonical_reason()
-            .unwrap_or_default()
-            .replace(' ', ""),
+        _ => StatusCode::from_u16(code)?.canonical_reason().unwrap_or_default().replace(' ', ""),
     };
     Ok(json!({
         "apiVersion": "v1", "kind": "Status", "metadata": {}, "status": "Failure",
@@ -136,15 +122,9 @@ fn status(code: u16) -> anyhow::Result<Value> {
 }
 
 fn reply(code: u16, body: &Value) -> anyhow::Result<Response<Body>> {
-    let mut reply = Response::builder()
-        .status(code)
-        .header("content-type", "application/json");
+    let mut reply = Response::builder().status(code).header("content-type", "application/json");
     if code == 429 {
         reply = reply.header("retry-after", "1");
     }
-    Ok(reply.body(
-        Full::from(format!("{body}\n"))
-            .map_err(|never| match never {})
-            .boxed_unsync(),
-    )?)
+    Ok(reply.body(Full::from(format!("{body}\n")).map_err(|never| match never {}).boxed_unsync())?)
 }

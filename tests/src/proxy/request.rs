@@ -33,10 +33,7 @@ pub struct Request {
 impl Request {
     pub(super) fn new(number: usize, method: &Method, uri: &str) -> Self {
         let (path, query) = uri.split_once('?').unwrap_or((uri, ""));
-        let segments: Vec<_> = path
-            .split('/')
-            .filter(|segment| !segment.is_empty())
-            .collect();
+        let segments: Vec<_> = path.split('/').filter(|segment| !segment.is_empty()).collect();
         let target = match segments.as_slice() {
             ["api", _, rest @ ..] | ["apis", _, _, rest @ ..] => match rest {
                 ["namespaces", _, "status" | "finalize"] => rest,
@@ -51,12 +48,7 @@ impl Request {
             Method::PUT => "update",
             Method::PATCH => "patch",
             Method::DELETE => "delete",
-            _ if query
-                .split('&')
-                .any(|pair| pair == "watch=true" || pair == "watch=1") =>
-            {
-                "watch"
-            }
+            _ if query.split('&').any(|pair| pair == "watch=true" || pair == "watch=1") => "watch",
             _ if target.len() == 1 => "list",
             _ => "get",
         };
@@ -86,11 +78,7 @@ pub struct Match {
 impl Match {
     /// Every request.
     pub fn any() -> Self {
-        Self {
-            test: Arc::new(|_| true),
-            skip: 0,
-            times: usize::MAX,
-        }
+        Self { test: Arc::new(|_| true), skip: 0, times: usize::MAX }
     }
 
     /// Every request for a change.
@@ -112,26 +100,17 @@ impl Match {
     /// Only those that also pass a test.
     pub fn and(self, test: impl Fn(&Request) -> bool + Send + Sync + 'static) -> Self {
         let earlier = self.test;
-        Self {
-            test: Arc::new(move |request| earlier(request) && test(request)),
-            ..self
-        }
+        Self { test: Arc::new(move |request| earlier(request) && test(request)), ..self }
     }
 
     /// For a rule: lets the first `count` of them pass.
     pub fn skip(self, count: usize) -> Self {
-        Self {
-            skip: count,
-            ..self
-        }
+        Self { skip: count, ..self }
     }
 
     /// For a rule: strikes only `count` of them.
     pub fn times(self, count: usize) -> Self {
-        Self {
-            times: count,
-            ..self
-        }
+        Self { times: count, ..self }
     }
 
     pub(super) fn covers(&self, request: &Request) -> bool {
@@ -152,36 +131,14 @@ mod tests {
     #[test]
     fn paths_are_read_as_the_api_server_reads_them() {
         for (method, uri, expected) in [
-            (
-                Method::GET,
-                "/apis/apps/v1/deployments?&watch=true",
-                "watch deployments  ",
-            ),
-            (
-                Method::GET,
-                "/api/v1/namespaces/a/pods?limit=5",
-                "list pods  ",
-            ),
+            (Method::GET, "/apis/apps/v1/deployments?&watch=true", "watch deployments  "),
+            (Method::GET, "/api/v1/namespaces/a/pods?limit=5", "list pods  "),
             (Method::GET, "/api/v1/namespaces/a", "get namespaces a "),
-            (
-                Method::PUT,
-                "/api/v1/namespaces/a/finalize",
-                "update namespaces a finalize",
-            ),
-            (
-                Method::PATCH,
-                "/apis/g/v1/namespaces/a/things/b/status",
-                "patch things b status",
-            ),
+            (Method::PUT, "/api/v1/namespaces/a/finalize", "update namespaces a finalize"),
+            (Method::PATCH, "/apis/g/v1/namespaces/a/things/b/status", "patch things b status"),
             (Method::GET, "/version", "get   "),
         ] {
-            let Request {
-                verb,
-                resource,
-                name,
-                subresource,
-                ..
-            } = Request::new(0, &method, uri);
+            let Request { verb, resource, name, subresource, .. } = Request::new(0, &method, uri);
             assert_eq!(format!("{verb} {resource} {name} {subresource}"), expected);
         }
     }

@@ -77,18 +77,9 @@ pub(super) struct Rules(watch::Sender<State>);
 
 impl Rules {
     pub(super) fn add(&self, wanted: Match, fault: Fault) -> Rule {
-        let entry = Arc::new(Entry {
-            wanted,
-            fault,
-            seen: Mutex::new(0),
-            struck: Mutex::default(),
-        });
-        self.0
-            .send_modify(|state| state.entries.push(entry.clone()));
-        Rule {
-            rules: self.clone(),
-            entry,
-        }
+        let entry = Arc::new(Entry { wanted, fault, seen: Mutex::new(0), struck: Mutex::default() });
+        self.0.send_modify(|state| state.entries.push(entry.clone()));
+        Rule { rules: self.clone(), entry }
     }
 
     pub(super) fn cut(&self, wanted: Match) {
@@ -97,37 +88,25 @@ impl Rules {
 
     /// The oldest rule that strikes a new request.
     pub(super) fn claim(&self, request: &Request) -> Option<Arc<Entry>> {
-        self.0
-            .borrow()
-            .entries
-            .iter()
-            .find(|entry| entry.claims(request))
-            .cloned()
+        self.0.borrow().entries.iter().find(|entry| entry.claims(request)).cloned()
     }
 
     pub(super) async fn until_lifted(&self, entry: &Arc<Entry>) {
-        self.until(|state| !state.entries.iter().any(|other| Arc::ptr_eq(other, entry)))
-            .await;
+        self.until(|state| !state.entries.iter().any(|other| Arc::ptr_eq(other, entry))).await;
     }
 
     pub(super) async fn until_flowing(&self, request: &Request) {
-        let stalls = |entry: &Arc<Entry>| {
-            matches!(entry.fault, Fault::Stall | Fault::Partition) && entry.wanted.covers(request)
-        };
+        let stalls =
+            |entry: &Arc<Entry>| matches!(entry.fault, Fault::Stall | Fault::Partition) && entry.wanted.covers(request);
         self.until(|state| !state.entries.iter().any(stalls)).await;
     }
 
     pub(super) async fn until_cut(&self, request: &Request) {
-        self.until(|state| state.cuts.iter().any(|wanted| wanted.covers(request)))
-            .await;
+        self.until(|state| state.cuts.iter().any(|wanted| wanted.covers(request))).await;
     }
 
     async fn until(&self, test: impl FnMut(&State) -> bool) {
-        self.0
-            .subscribe()
-            .wait_for(test)
-            .await
-            .expect("we hold the sender");
+        self.0.subscribe().wait_for(test).await.expect("we hold the sender");
     }
 }
 
@@ -146,15 +125,10 @@ impl Rule {
 
     /// Waits for the `count`-th [hit](Self::hits), counting from 1, and returns it.
     pub async fn wait_for_hit(&self, count: usize) -> Request {
-        eventually(
-            &format!("{count} requests to meet {:?}", self.entry.fault),
-            async || {
-                let hits = self.hits();
-                hits.get(count - 1)
-                    .cloned()
-                    .with_context(|| format!("{} did", hits.len()))
-            },
-        )
+        eventually(&format!("{count} requests to meet {:?}", self.entry.fault), async || {
+            let hits = self.hits();
+            hits.get(count - 1).cloned().with_context(|| format!("{} did", hits.len()))
+        })
         .await
     }
 
@@ -164,10 +138,6 @@ impl Rule {
 
 impl Drop for Rule {
     fn drop(&mut self) {
-        self.rules.0.send_modify(|state| {
-            state
-                .entries
-                .retain(|other| !Arc::ptr_eq(other, &self.entry))
-        });
+        self.rules.0.send_modify(|state| state.entries.retain(|other| !Arc::ptr_eq(other, &self.entry)));
     }
 }

@@ -21,12 +21,7 @@ struct Demo(Child);
 impl Demo {
     fn start(dir: &Path, flags: &[&str]) -> Self {
         let mut command = Command::new(binary("troupe"));
-        command
-            .arg("demo")
-            .arg("--dir")
-            .arg(dir)
-            .args(flags)
-            .env("NO_COLOR", "1");
+        command.arg("demo").arg("--dir").arg(dir).args(flags).env("NO_COLOR", "1");
         // Meant for a real cluster, it would stop a replica from starting.
         command.env("TROUPE_CONTEXT", "production");
         Self(command.stdout(Stdio::piped()).spawn().unwrap())
@@ -34,15 +29,9 @@ impl Demo {
 
     /// What it prints up to the line with `text`.
     fn read_until(&mut self, text: &str) -> String {
-        let (mut output, mut stdout) = (
-            String::new(),
-            BufReader::new(self.0.stdout.as_mut().unwrap()),
-        );
+        let (mut output, mut stdout) = (String::new(), BufReader::new(self.0.stdout.as_mut().unwrap()));
         while !output.contains(text) {
-            assert!(
-                stdout.read_line(&mut output).unwrap() > 0,
-                "no {text:?} in:\n{output}"
-            );
+            assert!(stdout.read_line(&mut output).unwrap() > 0, "no {text:?} in:\n{output}");
         }
         output
     }
@@ -61,17 +50,9 @@ impl Drop for Demo {
 
 /// Every program of a demo has its folder among its arguments.
 fn processes_in(dir: &Path) -> Vec<String> {
-    let listing = Command::new("ps")
-        .args(["-A", "-ww", "-o", "args="])
-        .output()
-        .unwrap()
-        .stdout;
+    let listing = Command::new("ps").args(["-A", "-ww", "-o", "args="]).output().unwrap().stdout;
     let listing = String::from_utf8_lossy(&listing);
-    listing
-        .lines()
-        .filter(|line| line.contains(dir.to_str().unwrap()))
-        .map(Into::into)
-        .collect()
+    listing.lines().filter(|line| line.contains(dir.to_str().unwrap())).map(Into::into).collect()
 }
 
 async fn wait_until_none_is_left(dir: &Path) {
@@ -85,21 +66,14 @@ async fn wait_until_none_is_left(dir: &Path) {
 
 async fn admin(dir: &Path) -> Client {
     let file = Kubeconfig::read_from(dir.join("kubeconfig")).unwrap();
-    let mut config = Config::from_custom_kubeconfig(file, &Default::default())
-        .await
-        .unwrap();
+    let mut config = Config::from_custom_kubeconfig(file, &Default::default()).await.unwrap();
     config.proxy_url = None;
     config.try_into().unwrap()
 }
 
 async fn names(client: &Client, resource: &ApiResource) -> Vec<String> {
-    let list = Api::<DynamicObject>::all_with(client.clone(), resource)
-        .list(&Default::default())
-        .await;
-    list.unwrap()
-        .into_iter()
-        .filter_map(|object| object.metadata.name)
-        .collect()
+    let list = Api::<DynamicObject>::all_with(client.clone(), resource).list(&Default::default()).await;
+    list.unwrap().into_iter().filter_map(|object| object.metadata.name).collect()
 }
 
 #[tokio::test]
@@ -122,10 +96,7 @@ async fn the_tour_passes_and_passes_again_in_a_kept_folder() {
     }
     assert_eq!(output.contains("and the Seed has not"), has_local_node());
     let client = admin(&dir).await;
-    assert_eq!(
-        names(&client, &ApiResource::erase::<YurtAppDaemon>(&())).await,
-        ["hello"]
-    );
+    assert_eq!(names(&client, &ApiResource::erase::<YurtAppDaemon>(&())).await, ["hello"]);
     assert_eq!(first.stop(Signal::INT), Some(0));
     wait_until_none_is_left(&dir).await;
 
@@ -142,29 +113,14 @@ async fn an_empty_demo_outlives_no_sigkill_and_keeps_what_the_user_made() {
     let mut empty = Demo::start(dir, &["--empty"]);
     empty.read_until(STAYS_UP);
     let client = admin(dir).await;
-    assert!(
-        names(&client, &ApiResource::erase::<NodePool>(&()))
-            .await
-            .is_empty()
-    );
-    assert!(
-        names(&client, &ApiResource::erase::<YurtAppDaemon>(&()))
-            .await
-            .is_empty()
-    );
+    assert!(names(&client, &ApiResource::erase::<NodePool>(&())).await.is_empty());
+    assert!(names(&client, &ApiResource::erase::<YurtAppDaemon>(&())).await.is_empty());
     let nodes = names(&client, &ApiResource::erase::<Node>(&())).await;
     assert_eq!(nodes == ["local"], has_local_node());
-    assert!(
-        names(&client, &ApiResource::erase::<Seed>(&()))
-            .await
-            .is_empty()
-    );
+    assert!(names(&client, &ApiResource::erase::<Seed>(&())).await.is_empty());
     let mut mine = NodePool::default();
     mine.metadata.name = Some("lisbon".into());
-    Api::all(client)
-        .create(&PostParams::default(), &mine)
-        .await
-        .unwrap();
+    Api::all(client).create(&PostParams::default(), &mine).await.unwrap();
     assert!(processes_in(dir).len() > 5);
     assert_eq!(empty.stop(Signal::KILL), None);
     wait_until_none_is_left(dir).await;
@@ -181,12 +137,7 @@ async fn ctrl_c_while_the_control_plane_starts_leaves_nothing() {
     let dir = tempfile::tempdir().unwrap();
     let demo = Demo::start(dir.path(), &["--once"]);
     eventually("the API server to be started", async || {
-        ensure!(
-            processes_in(dir.path())
-                .iter()
-                .any(|line| line.contains("kube-apiserver")),
-            "not yet"
-        );
+        ensure!(processes_in(dir.path()).iter().any(|line| line.contains("kube-apiserver")), "not yet");
         Ok(())
     })
     .await;

@@ -1,10 +1,7 @@
 //! Black-box tests against a real API server. They are one binary, so that they link once and can
 //! share control planes.
 
-#![allow(
-    clippy::unwrap_used,
-    reason = "a test's helpers fail by panicking, as the test does"
-)]
+#![allow(clippy::unwrap_used, reason = "a test's helpers fail by panicking, as the test does")]
 
 mod chaos;
 mod cli;

@@ -17,11 +17,7 @@ pub const MANIFEST: &str = include_str!("../../fixtures/openyurt/manifest.json")
 
 /// Installs OpenYurt's own CRDs if `TROUPE_TEST_OPENYURT_CRDS` names their folder, and else ours made as lax.
 pub async fn install_crds(cluster: &Cluster) {
-    for ours in [
-        NodePool::crd(),
-        YurtAppDaemon::crd(),
-        YurtAppOverrider::crd(),
-    ] {
+    for ours in [NodePool::crd(), YurtAppDaemon::crd(), YurtAppOverrider::crd()] {
         let crd = match std::env::var_os("TROUPE_TEST_OPENYURT_CRDS") {
             Some(folder) => {
                 let file = format!("apps.openyurt.io_{}.yaml", ours.spec.names.plural);
@@ -47,14 +43,9 @@ fn lax(mut crd: Value) -> Value {
             true => &["conditions", "observedGeneration"],
             false => &["selectedPools", "updatedPools", "readyPools"],
         };
-        status
-            .as_object_mut()
-            .unwrap()
-            .retain(|name, _| !ours_alone.contains(&name.as_str()));
+        status.as_object_mut().unwrap().retain(|name, _| !ours_alone.contains(&name.as_str()));
     }
-    if let Some(templates) =
-        schema.pointer_mut("/properties/spec/properties/workloadTemplate/properties")
-    {
+    if let Some(templates) = schema.pointer_mut("/properties/spec/properties/workloadTemplate/properties") {
         let anything = json!({"x-kubernetes-preserve-unknown-fields": true});
         for template in templates.as_object_mut().unwrap().values_mut() {
             template["properties"] = json!({"metadata": anything, "spec": anything});
@@ -77,13 +68,7 @@ fn strip(schema: &mut Value) {
             strip(value);
             true
         }
-        other => [
-            "type",
-            "format",
-            "nullable",
-            "x-kubernetes-preserve-unknown-fields",
-        ]
-        .contains(&other),
+        other => ["type", "format", "nullable", "x-kubernetes-preserve-unknown-fields"].contains(&other),
     });
 }
 
@@ -98,29 +83,17 @@ pub async fn load(cluster: &Cluster, objects: Vec<Value>) {
     let mut owner = Value::Null;
     for mut object in objects {
         let metadata = object["metadata"].as_object_mut().unwrap();
-        metadata.retain(|field, _| {
-            !["uid", "namespace", "creationTimestamp"].contains(&field.as_str())
-        });
+        metadata.retain(|field, _| !["uid", "namespace", "creationTimestamp"].contains(&field.as_str()));
         if let Some(uid) = object.pointer_mut("/metadata/ownerReferences/0/uid") {
             *uid = owner.clone();
         }
         let text = |pointer| object.pointer(pointer).unwrap().as_str().unwrap();
-        let path = cluster
-            .path(Kind::new(text("/apiVersion"), text("/kind")))
-            .await;
+        let path = cluster.path(Kind::new(text("/apiVersion"), text("/kind"))).await;
         let as_openyurt = |path: &str| format!("{path}?fieldManager=yurt-manager");
         // The server keeps the bytes of a revision's data, so they are spelled as Go spells them.
-        let body = object
-            .to_string()
-            .replace('<', "\\u003c")
-            .replace('&', "\\u0026");
-        let request =
-            http::Request::post(as_openyurt(&path)).header("content-type", "application/json");
-        let stored: Value = match cluster
-            .client()
-            .request(request.body(body.into_bytes()).unwrap())
-            .await
-        {
+        let body = object.to_string().replace('<', "\\u003c").replace('&', "\\u0026");
+        let request = http::Request::post(as_openyurt(&path)).header("content-type", "application/json");
+        let stored: Value = match cluster.client().request(request.body(body.into_bytes()).unwrap()).await {
             Err(kube::Error::Api(status)) if status.is_already_exists() => continue,
             created => created.unwrap(),
         };
@@ -133,10 +106,7 @@ pub async fn load(cluster: &Cluster, objects: Vec<Value>) {
                 *observed = stored["metadata"]["generation"].clone();
             }
             let path = as_openyurt(&format!("{path}/{}/status", text("/metadata/name")));
-            cluster
-                .try_request(Method::PATCH, &path, Some(&status))
-                .await
-                .unwrap();
+            cluster.try_request(Method::PATCH, &path, Some(&status)).await.unwrap();
         }
     }
 }

@@ -19,32 +19,18 @@ async fn through_a_proxy() -> (Cluster, Proxy, String, Api<ConfigMap>) {
 }
 
 async fn create(maps: &Api<ConfigMap>, name: &str) -> kube::Result<ConfigMap> {
-    maps.create(
-        &Default::default(),
-        &serde_json::from_value(CONFIG_MAP.object(name, json!({}))).unwrap(),
-    )
-    .await
+    maps.create(&Default::default(), &serde_json::from_value(CONFIG_MAP.object(name, json!({}))).unwrap()).await
 }
 
 #[tokio::test]
 async fn only_a_write_whose_reply_is_lost_reaches_the_server() {
     let (cluster, proxy, user, maps) = through_a_proxy().await;
-    for (name, fault) in [
-        ("cut", Fault::Cut),
-        ("failed", Fault::Status(500)),
-        ("lost", Fault::LoseReply),
-    ] {
+    for (name, fault) in [("cut", Fault::Cut), ("failed", Fault::Status(500)), ("lost", Fault::LoseReply)] {
         let _rule = proxy.inject(Match::writes(), fault);
         create(&maps, name).await.unwrap_err();
     }
     let writes = cluster.audit().await.by(&user).writes();
-    assert_eq!(
-        writes
-            .iter()
-            .map(|write| (write.name.as_str(), write.code))
-            .collect::<Vec<_>>(),
-        [("lost", 201)]
-    );
+    assert_eq!(writes.iter().map(|write| (write.name.as_str(), write.code)).collect::<Vec<_>>(), [("lost", 201)]);
 }
 
 #[tokio::test]
@@ -64,23 +50,11 @@ async fn the_chosen_write_is_held_until_it_is_released() {
 #[tokio::test]
 async fn an_open_watch_can_be_stalled_resumed_and_cut() {
     let (cluster, proxy, user, maps) = through_a_proxy().await;
-    let version = maps
-        .list(&Default::default())
-        .await
-        .unwrap()
-        .metadata
-        .resource_version
-        .unwrap();
-    let mut events = maps
-        .watch(&Default::default(), &version)
-        .await
-        .unwrap()
-        .boxed();
+    let version = maps.list(&Default::default()).await.unwrap().metadata.resource_version.unwrap();
+    let mut events = maps.watch(&Default::default(), &version).await.unwrap().boxed();
     let rule = proxy.silence(Match::verb("watch"));
     create(&maps, "news").await.unwrap();
-    tokio::time::timeout(Duration::from_millis(300), events.next())
-        .await
-        .unwrap_err();
+    tokio::time::timeout(Duration::from_millis(300), events.next()).await.unwrap_err();
     rule.lift();
     events.next().await.unwrap().unwrap();
     proxy.cut(Match::verb("watch"));

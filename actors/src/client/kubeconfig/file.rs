@@ -36,9 +36,7 @@ fn parse(bytes: &[u8]) -> Result<Kubeconfig, String> {
     let documents: Vec<Kubeconfig> = serde_saphyr::from_multiple_with_options(&text, options)
         // The full message quotes the lines around the fault, and they may hold a key.
         .map_err(|error| explain(error.without_snippet()))?;
-    let merged = documents
-        .into_iter()
-        .try_fold(Kubeconfig::default(), Kubeconfig::merge);
+    let merged = documents.into_iter().try_fold(Kubeconfig::default(), Kubeconfig::merge);
     let mut kubeconfig = merged.map_err(|error| explain(&error))?;
     // kubectl saves "no context" as an empty name, which must not hide a later file's.
     kubeconfig.current_context.take_if(|name| name.is_empty());
@@ -51,30 +49,17 @@ fn resolve_paths(kubeconfig: &mut Kubeconfig, folder: &Path) {
         let given = path.take().filter(|path| !path.is_empty());
         *path = given.map(|path| folder.join(path).to_string_lossy().into_owned());
     };
-    for cluster in kubeconfig
-        .clusters
-        .iter_mut()
-        .flat_map(|entry| &mut entry.cluster)
-    {
+    for cluster in kubeconfig.clusters.iter_mut().flat_map(|entry| &mut entry.cluster) {
         resolve(&mut cluster.certificate_authority);
-        cluster
-            .certificate_authority_data
-            .take_if(|data| data.is_empty());
+        cluster.certificate_authority_data.take_if(|data| data.is_empty());
     }
-    for user in kubeconfig
-        .auth_infos
-        .iter_mut()
-        .flat_map(|entry| &mut entry.auth_info)
-    {
+    for user in kubeconfig.auth_infos.iter_mut().flat_map(|entry| &mut entry.auth_info) {
         resolve(&mut user.client_certificate);
         resolve(&mut user.client_key);
         resolve(&mut user.token_file);
         // A bare command is looked for in PATH.
         if let Some(exec) = &mut user.exec
-            && exec
-                .command
-                .as_ref()
-                .is_some_and(|command| command.contains(MAIN_SEPARATOR))
+            && exec.command.as_ref().is_some_and(|command| command.contains(MAIN_SEPARATOR))
         {
             resolve(&mut exec.command);
         }
@@ -95,20 +80,14 @@ users:
 
     #[test]
     fn comments_and_encodings_make_no_difference() {
-        let commented = CLEAN.replace(
-            "users:\n",
-            &format!("users:\n{}", "# - name: old\n".repeat(500)),
-        );
+        let commented = CLEAN.replace("users:\n", &format!("users:\n{}", "# - name: old\n".repeat(500)));
         let windows = format!("\u{feff}{}", CLEAN.replace('\n', "\r\n"));
         let utf16: Vec<u8> = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
         let json = |bytes| serde_json::json!(parse(bytes).unwrap());
         for bytes in [commented.as_bytes(), windows.as_bytes(), &utf16] {
             assert_eq!(json(bytes), json(CLEAN.as_bytes()));
         }
-        assert_eq!(
-            parse(&utf16[..utf16.len() - 1]).unwrap_err(),
-            "it is not valid UTF-16LE"
-        );
+        assert_eq!(parse(&utf16[..utf16.len() - 1]).unwrap_err(), "it is not valid UTF-16LE");
     }
 
     #[cfg(unix)]
@@ -123,16 +102,10 @@ users:
         let mut kubeconfig = parse(CLEAN.as_bytes()).unwrap();
         resolve_paths(&mut kubeconfig, Path::new("/kube"));
         let json = serde_json::json!(kubeconfig);
-        assert_eq!(
-            json["clusters"][0]["cluster"]["certificate-authority"],
-            "/kube/ca.crt"
-        );
+        assert_eq!(json["clusters"][0]["cluster"]["certificate-authority"], "/kube/ca.crt");
         let [a, b] = [0, 1].map(|index| &json["users"][index]["user"]);
         assert_eq!(a["client-key"], "/keys/a");
         assert!(a["tokenFile"].is_null());
-        assert_eq!(
-            [&a["exec"]["command"], &b["exec"]["command"]],
-            ["/kube/bin/login", "aws"]
-        );
+        assert_eq!([&a["exec"]["command"], &b["exec"]["command"]], ["/kube/bin/login", "aws"]);
     }
 }

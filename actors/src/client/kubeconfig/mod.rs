@@ -27,27 +27,15 @@ pub struct ConnectError {
 
 impl ConnectError {
     fn new(origin: &str, problem: impl Into<String>) -> Self {
-        Self {
-            origin: origin.to_owned(),
-            problem: problem.into(),
-        }
+        Self { origin: origin.to_owned(), problem: problem.into() }
     }
 }
 
 /// A client that finds its cluster as `run` does, for a program's other commands.
 ///
 /// It is behind no fence. Call this within a Tokio runtime.
-pub fn connect(
-    program: &str,
-    kubeconfig: Option<&Path>,
-    context: Option<&str>,
-) -> Result<kube::Client, ConnectError> {
-    let endpoint = Endpoint::new(
-        Cluster::find(kubeconfig, context)?.into_keyring(),
-        program,
-        None,
-        Default::default(),
-    );
+pub fn connect(program: &str, kubeconfig: Option<&Path>, context: Option<&str>) -> Result<kube::Client, ConnectError> {
+    let endpoint = Endpoint::new(Cluster::find(kubeconfig, context)?.into_keyring(), program, None, Default::default());
     Ok(Transport::new(endpoint, Term::endless()).into_client())
 }
 
@@ -58,10 +46,7 @@ pub(crate) struct Cluster {
 }
 
 impl Cluster {
-    pub(crate) fn find(
-        kubeconfig: Option<&Path>,
-        context: Option<&str>,
-    ) -> Result<Self, ConnectError> {
+    pub(crate) fn find(kubeconfig: Option<&Path>, context: Option<&str>) -> Result<Self, ConnectError> {
         let files = kubeconfig.map_or_else(usual_files, |file| Ok(vec![file.to_owned()]))?;
         let (origin, cluster) = if files.is_empty() {
             (POD.to_owned(), Self::of_pod(context)?)
@@ -82,18 +67,11 @@ impl Cluster {
             };
             ConnectError::new(&origin, problem)
         })?;
-        Ok(Self {
-            credentials: Some(credentials),
-            ..cluster
-        })
+        Ok(Self { credentials: Some(credentials), ..cluster })
     }
 
     pub(crate) fn new(context: String, config: kube::Config) -> Self {
-        Self {
-            context,
-            config,
-            credentials: None,
-        }
+        Self { context, config, credentials: None }
     }
 
     /// Call this on a runtime that no controller can block.
@@ -104,14 +82,8 @@ impl Cluster {
     /// The server's URL, without any password that it holds.
     pub(crate) fn server(&self) -> String {
         let url = self.config.cluster_url.to_string();
-        let userinfo = self
-            .config
-            .cluster_url
-            .authority()
-            .and_then(|authority| authority.as_str().rsplit_once('@'));
-        userinfo.map_or(url.clone(), |(userinfo, _)| {
-            url.replacen(&format!("{userinfo}@"), "", 1)
-        })
+        let userinfo = self.config.cluster_url.authority().and_then(|authority| authority.as_str().rsplit_once('@'));
+        userinfo.map_or(url.clone(), |(userinfo, _)| url.replacen(&format!("{userinfo}@"), "", 1))
     }
 
     fn of_pod(context: Option<&str>) -> Result<Self, ConnectError> {
@@ -129,10 +101,7 @@ impl Cluster {
     fn of_kubeconfig(kubeconfig: &Kubeconfig, context: Option<&str>) -> Result<Self, String> {
         let context = context.or(kubeconfig.current_context.as_deref());
         let context = context.ok_or("it has no current-context, and --context is not given")?;
-        Ok(Self::new(
-            context.to_owned(),
-            context::config(kubeconfig, context)?,
-        ))
+        Ok(Self::new(context.to_owned(), context::config(kubeconfig, context)?))
     }
 }
 
@@ -142,15 +111,10 @@ fn usual_files() -> Result<Vec<PathBuf>, ConnectError> {
         let home = env::home_dir().map(|home| home.join(".kube").join("config"));
         return Ok(home.into_iter().filter(|file| file.exists()).collect());
     };
-    let files: Vec<_> = env::split_paths(&listed)
-        .filter(|file| file.exists())
-        .collect();
+    let files: Vec<_> = env::split_paths(&listed).filter(|file| file.exists()).collect();
     if files.is_empty() {
         // Falling back could reach a cluster that the user did not mean.
-        return Err(ConnectError::new(
-            "KUBECONFIG",
-            format!("no file of {listed:?} exists"),
-        ));
+        return Err(ConnectError::new("KUBECONFIG", format!("no file of {listed:?} exists")));
     }
     Ok(files)
 }
@@ -161,13 +125,8 @@ fn describe(files: &[PathBuf]) -> String {
 }
 
 fn merge(files: &[PathBuf]) -> Result<Kubeconfig, ConnectError> {
-    files
-        .iter()
-        .try_fold(Kubeconfig::default(), |merged, file| {
-            let merged = file::read(file)
-                .and_then(|next| merged.merge(next).map_err(|error| explain(&error)));
-            merged.map_err(|problem| {
-                ConnectError::new(&describe(std::slice::from_ref(file)), problem)
-            })
-        })
+    files.iter().try_fold(Kubeconfig::default(), |merged, file| {
+        let merged = file::read(file).and_then(|next| merged.merge(next).map_err(|error| explain(&error)));
+        merged.map_err(|problem| ConnectError::new(&describe(std::slice::from_ref(file)), problem))
+    })
 }

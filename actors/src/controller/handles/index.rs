@@ -27,37 +27,19 @@ pub struct Index<K> {
 
 impl<K> Clone for Index<K> {
     fn clone(&self) -> Self {
-        Self {
-            postings: self.postings.clone(),
-            values: self.values.clone(),
-        }
+        Self { postings: self.postings.clone(), values: self.values.clone() }
     }
 }
 
 impl<K: View> Index<K> {
-    pub(crate) fn new(
-        postings: Rc<Postings>,
-        values: impl Fn(&K) -> Vec<String> + 'static,
-    ) -> Self {
-        Self {
-            postings,
-            values: Rc::new(values),
-        }
+    pub(crate) fn new(postings: Rc<Postings>, values: impl Fn(&K) -> Vec<String> + 'static) -> Self {
+        Self { postings, values: Rc::new(values) }
     }
 
     /// The objects that have this value, in the order of their keys.
     pub fn get(&self, value: &str) -> Vec<Arc<K>> {
-        self.postings.catch_up(&|entry| {
-            entry
-                .typed()
-                .map(|object| (self.values)(&object))
-                .unwrap_or_default()
-        });
-        self.postings
-            .get(value)
-            .into_iter()
-            .filter_map(|entry| entry.typed().ok())
-            .collect()
+        self.postings.catch_up(&|entry| entry.typed().map(|object| (self.values)(&object)).unwrap_or_default());
+        self.postings.get(value).into_iter().filter_map(|entry| entry.typed().ok()).collect()
     }
 }
 
@@ -73,49 +55,27 @@ pub(crate) struct Postings {
 impl Postings {
     pub(crate) fn new(cache: Arc<Cache>, monitor: Monitor) -> Self {
         let unindexed = cache.store().add_index();
-        Self {
-            cache,
-            monitor,
-            unindexed,
-            by_value: RefCell::default(),
-            by_id: RefCell::default(),
-        }
+        Self { cache, monitor, unindexed, by_value: RefCell::default(), by_id: RefCell::default() }
     }
 
     fn get(&self, value: &str) -> Vec<Entry> {
         let store = self.cache.store();
-        self.by_value
-            .borrow()
-            .get(value)
-            .into_iter()
-            .flatten()
-            .filter_map(|id| store.get(id))
-            .collect()
+        self.by_value.borrow().get(value).into_iter().flatten().filter_map(|id| store.get(id)).collect()
     }
 
     fn catch_up(&self, values: &dyn Fn(Entry) -> Vec<String>) {
         let unindexed = self.unindexed.lock().replace(HashSet::new());
         let unindexed = unindexed.unwrap_or_else(|| {
             let store = self.cache.store();
-            store
-                .within(None)
-                .map(|(id, _)| id)
-                .chain(self.by_id.borrow().keys())
-                .cloned()
-                .collect()
+            store.within(None).map(|(id, _)| id).chain(self.by_id.borrow().keys()).cloned().collect()
         });
         for id in unindexed {
             let entry = self.cache.store().get(&id);
-            let values =
-                panics::catch(|| entry.map(values).unwrap_or_default()).unwrap_or_else(|panic| {
-                    let resource = &self.cache.kind.resource;
-                    self.monitor.record(Happening::IndexPanicked {
-                        resource,
-                        key: &id,
-                        panic: &panic,
-                    });
-                    Vec::new()
-                });
+            let values = panics::catch(|| entry.map(values).unwrap_or_default()).unwrap_or_else(|panic| {
+                let resource = &self.cache.kind.resource;
+                self.monitor.record(Happening::IndexPanicked { resource, key: &id, panic: &panic });
+                Vec::new()
+            });
             self.post(id, values);
         }
     }
@@ -123,18 +83,12 @@ impl Postings {
     fn post(&self, id: Id, values: Vec<String>) {
         let (mut by_value, mut by_id) = (self.by_value.borrow_mut(), self.by_id.borrow_mut());
         for value in by_id.remove(&id).into_iter().flatten() {
-            if by_value
-                .get_mut(&value)
-                .is_some_and(|ids| ids.remove(&id) && ids.is_empty())
-            {
+            if by_value.get_mut(&value).is_some_and(|ids| ids.remove(&id) && ids.is_empty()) {
                 by_value.remove(&value);
             }
         }
         for value in &values {
-            by_value
-                .entry(value.clone())
-                .or_default()
-                .insert(id.clone());
+            by_value.entry(value.clone()).or_default().insert(id.clone());
         }
         if !values.is_empty() {
             by_id.insert(id, values);

@@ -21,19 +21,13 @@ pub struct Reader<K> {
 
 impl<K> Clone for Reader<K> {
     fn clone(&self) -> Self {
-        Self {
-            source: self.source.clone(),
-            view: PhantomData,
-        }
+        Self { source: self.source.clone(), view: PhantomData }
     }
 }
 
 impl<K: View> Reader<K> {
     pub(crate) fn new(source: Rc<Source>) -> Self {
-        Self {
-            source,
-            view: PhantomData,
-        }
+        Self { source, view: PhantomData }
     }
 
     /// The cached object with this key.
@@ -65,15 +59,8 @@ impl<K: View> Reader<K> {
     /// The object as the API server has it now, decoded as `T`: the view, or a fuller type.
     ///
     /// `None` means that it certainly does not exist. The watch's selector plays no part.
-    pub async fn live<T: DeserializeOwned>(
-        &self,
-        cx: &Context,
-        key: &Key<K>,
-    ) -> Result<Option<T>, RequestError> {
-        cx.api(&self.source.cache.kind)
-            .get(&key.id)
-            .await
-            .or_else(|error| self.excuse(error))
+    pub async fn live<T: DeserializeOwned>(&self, cx: &Context, key: &Key<K>) -> Result<Option<T>, RequestError> {
+        cx.api(&self.source.cache.kind).get(&key.id).await.or_else(|error| self.excuse(error))
     }
 
     /// The objects that the API server has now, in one namespace or in all that are watched.
@@ -86,42 +73,25 @@ impl<K: View> Reader<K> {
         labels: Option<&str>,
     ) -> Result<Vec<Result<T, Unreadable>>, RequestError> {
         let cache = &self.source.cache;
-        let labels = labels
-            .filter(|labels| !labels.is_empty())
-            .map(Selector::labels);
+        let labels = labels.filter(|labels| !labels.is_empty()).map(Selector::labels);
         let selector = cache.selector.clone().and(labels.unwrap_or_default());
-        let namespaces = namespace.map_or_else(
-            || cache.namespaces(),
-            |namespace| vec![Some(namespace.into())],
-        );
+        let namespaces = namespace.map_or_else(|| cache.namespaces(), |namespace| vec![Some(namespace.into())]);
         let mut objects = Vec::new();
         for namespace in &namespaces {
-            let listed = cx
-                .api(&cache.kind)
-                .list(namespace.as_deref(), &selector, |page| {
-                    page.items()
-                        .try_for_each(|json| view::decode(json).map(|object| objects.push(object)))
-                });
+            let listed = cx.api(&cache.kind).list(namespace.as_deref(), &selector, |page| {
+                page.items().try_for_each(|json| view::decode(json).map(|object| objects.push(object)))
+            });
             listed.await.or_else(|error| self.excuse(error))?;
         }
         Ok(objects)
     }
 
     fn within(&self, namespace: Option<&str>) -> Vec<Cached<K>> {
-        self.source
-            .cache
-            .store()
-            .within(namespace)
-            .map(|(_, entry)| entry.clone().typed())
-            .collect()
+        self.source.cache.store().within(namespace).map(|(_, entry)| entry.clone().typed()).collect()
     }
 
     /// An optional kind that is not served has nothing.
     fn excuse<T: Default>(&self, error: RequestError) -> Result<T, RequestError> {
-        if error.is_not_found() && self.source.optional.get() {
-            Ok(T::default())
-        } else {
-            Err(error)
-        }
+        if error.is_not_found() && self.source.optional.get() { Ok(T::default()) } else { Err(error) }
     }
 }

@@ -34,10 +34,7 @@ pub struct Recorder {
 
 impl Recorder {
     pub(crate) fn new(component: &str, monitor: Monitor) -> Self {
-        Self {
-            component: component.to_owned(),
-            monitor,
-        }
+        Self { component: component.to_owned(), monitor }
     }
 
     pub(crate) fn rule() -> Rule {
@@ -46,20 +43,12 @@ impl Recorder {
 
     /// Records that something happened as it should.
     pub async fn normal(&self, cx: &Context, about: &ObjectReference, reason: &str, message: &str) {
-        self.record(&cx.clients.transport, about, "Normal", reason, message)
-            .await;
+        self.record(&cx.clients.transport, about, "Normal", reason, message).await;
     }
 
     /// Records that something needs attention.
-    pub async fn warning(
-        &self,
-        cx: &Context,
-        about: &ObjectReference,
-        reason: &str,
-        message: &str,
-    ) {
-        self.record(&cx.clients.transport, about, "Warning", reason, message)
-            .await;
+    pub async fn warning(&self, cx: &Context, about: &ObjectReference, reason: &str, message: &str) {
+        self.record(&cx.clients.transport, about, "Warning", reason, message).await;
     }
 
     pub(crate) async fn record(
@@ -72,8 +61,7 @@ impl Recorder {
     ) {
         let message = &message[..message.floor_char_boundary(LONGEST_MESSAGE)];
         let subject = about.name.as_deref().unwrap_or_default();
-        let prefix =
-            subject[..subject.floor_char_boundary(LONGEST_PREFIX)].trim_end_matches(['-', '.']);
+        let prefix = subject[..subject.floor_char_boundary(LONGEST_PREFIX)].trim_end_matches(['-', '.']);
         let now = Some(Time(Timestamp::now()));
         let event = Event {
             metadata: ObjectMeta {
@@ -88,24 +76,14 @@ impl Recorder {
             type_: Some(severity.into()),
             reason: Some(reason.into()),
             message: Some(message.into()),
-            source: Some(EventSource {
-                component: Some(self.component.clone()),
-                host: None,
-            }),
+            source: Some(EventSource { component: Some(self.component.clone()), host: None }),
             reporting_component: Some(self.component.clone()),
             count: Some(1),
             first_timestamp: now.clone(),
             last_timestamp: now,
             ..Event::default()
         };
-        if let Err(error) = write(
-            Api {
-                transport,
-                kind: &Kind::of::<Event>(),
-            },
-            &event,
-        )
-        .await
+        if let Err(error) = write(Api { transport, kind: &Kind::of::<Event>() }, &event).await
             && transport.term().is_open()
         {
             self.monitor.record(Happening::EventLost(&error));
@@ -117,13 +95,8 @@ async fn write(api: Api<'_>, event: &Event) -> Result<(), RequestError> {
     let id = Id::of(&event.metadata);
     match api.create(&id, event).await {
         Err(error) if error.is_already_exists() => {
-            let count = api
-                .get::<Event>(&id)
-                .await?
-                .and_then(|earlier| earlier.count)
-                .unwrap_or(1);
-            let patch =
-                json!({ "count": count.saturating_add(1), "lastTimestamp": event.last_timestamp });
+            let count = api.get::<Event>(&id).await?.and_then(|earlier| earlier.count).unwrap_or(1);
+            let patch = json!({ "count": count.saturating_add(1), "lastTimestamp": event.last_timestamp });
             api.patch(&id, None, &Patch::Merge(patch)).await.map(drop)
         }
         created => created.map(drop),

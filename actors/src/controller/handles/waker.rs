@@ -23,10 +23,7 @@ impl<K> Clone for Waker<K> {
 
 impl<K> Waker<K> {
     pub(crate) fn new() -> Self {
-        Self(Rc::new(Shared {
-            keys: RefCell::default(),
-            bell: Notify::new(),
-        }))
+        Self(Rc::new(Shared { keys: RefCell::default(), bell: Notify::new() }))
     }
 
     /// Queues a key.

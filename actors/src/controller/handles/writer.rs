@@ -28,36 +28,20 @@ pub struct Editor<K> {
 
 impl<K: View> Editor<K> {
     pub(crate) fn new() -> Self {
-        Self {
-            kind: Rc::new(Kind::of::<K>()),
-            view: PhantomData,
-        }
+        Self { kind: Rc::new(Kind::of::<K>()), view: PhantomData }
     }
 
     /// Applies a JSON merge patch, and returns the object as it was stored.
-    pub async fn patch(
-        &self,
-        cx: &Context,
-        of: &ObjectMeta,
-        patch: Value,
-    ) -> Result<K, RequestError> {
+    pub async fn patch(&self, cx: &Context, of: &ObjectMeta, patch: Value) -> Result<K, RequestError> {
         merge_patch(cx, &self.kind, of, None, patch, K::meta).await
     }
 
     /// Replaces the whole object, and returns it as it was stored. Build `object` from a
     /// [live](crate::Reader::live) read: whatever it lacks, as a view may, is erased.
-    pub async fn replace(
-        &self,
-        cx: &Context,
-        of: &ObjectMeta,
-        object: Value,
-    ) -> Result<K, RequestError> {
+    pub async fn replace(&self, cx: &Context, of: &ObjectMeta, object: Value) -> Result<K, RequestError> {
         let (api, id) = (cx.api(&self.kind), Id::of(of));
-        let object =
-            conditional(object, of).map_err(|why| api.failure("update", id.as_str(), why))?;
-        let reply = api
-            .replace(&id, None, &with_type(object, &self.kind))
-            .await?;
+        let object = conditional(object, of).map_err(|why| api.failure("update", id.as_str(), why))?;
+        let reply = api.replace(&id, None, &with_type(object, &self.kind)).await?;
         acknowledge(cx, &self.kind, "update", &id, &reply, K::meta)
     }
 }
@@ -96,17 +80,14 @@ impl<K: View> Writer<K> {
     /// collector. One that is gone already is no error.
     pub async fn delete(&self, cx: &Context, of: &ObjectMeta) -> Result<(), RequestError> {
         let (api, id) = (cx.api(&self.kind), Id::of(of));
-        let preconditions =
-            preconditions(of).map_err(|why| api.failure("delete", id.as_str(), why))?;
+        let preconditions = preconditions(of).map_err(|why| api.failure("delete", id.as_str(), why))?;
         match api.delete(&id, preconditions).await {
             Ok(reply) => {
                 cx.deleted(&self.kind, of, &reply);
                 // With a finalizer the reply is the object, and its echo an update.
                 _ = acknowledge(cx, &self.kind, "delete", &id, &reply, header);
             }
-            Err(error) if error.is_object_missing() => {
-                cx.deleted(&self.kind, of, &Reply::default())
-            }
+            Err(error) if error.is_object_missing() => cx.deleted(&self.kind, of, &Reply::default()),
             Err(error) => return Err(error),
         }
         Ok(())
@@ -140,48 +121,25 @@ impl<K: View> StatusWriter<K> {
     }
 
     /// Merges `status` into the object's. A list is replaced whole, and `null` removes a field.
-    pub async fn patch(
-        &self,
-        cx: &Context,
-        of: &ObjectMeta,
-        status: Value,
-    ) -> Result<(), RequestError> {
-        merge_patch(
-            cx,
-            &self.0.kind,
-            of,
-            Some("status"),
-            json!({ "status": status }),
-            header,
-        )
-        .await
-        .map(drop)
+    pub async fn patch(&self, cx: &Context, of: &ObjectMeta, status: Value) -> Result<(), RequestError> {
+        merge_patch(cx, &self.0.kind, of, Some("status"), json!({ "status": status }), header).await.map(drop)
     }
 
     /// Makes `status` the object's whole status.
-    pub async fn replace(
-        &self,
-        cx: &Context,
-        of: &ObjectMeta,
-        status: Value,
-    ) -> Result<(), RequestError> {
+    pub async fn replace(&self, cx: &Context, of: &ObjectMeta, status: Value) -> Result<(), RequestError> {
         let kind = &self.0.kind;
         let (api, id) = (cx.api(kind), Id::of(of));
-        let Preconditions {
-            uid,
-            resource_version,
-        } = preconditions(of).map_err(|why| api.failure("patch", id.as_str(), why))?;
+        let Preconditions { uid, resource_version } =
+            preconditions(of).map_err(|why| api.failure("patch", id.as_str(), why))?;
         // Not a PUT, which for some kinds would also overwrite the labels and annotations.
         let operations = json!([
             { "op": "replace", "path": "/metadata/uid", "value": uid },
             { "op": "replace", "path": "/metadata/resourceVersion", "value": resource_version },
             { "op": "add", "path": "/status", "value": status },
         ]);
-        let operations = serde_json::from_value(operations)
-            .map_err(|error| api.failure("patch", id.as_str(), error))?;
-        let reply = api
-            .patch(&id, Some("status"), &Patch::Json(operations))
-            .await?;
+        let operations =
+            serde_json::from_value(operations).map_err(|error| api.failure("patch", id.as_str(), error))?;
+        let reply = api.patch(&id, Some("status"), &Patch::Json(operations)).await?;
         acknowledge(cx, kind, "patch", &id, &reply, header).map(drop)
     }
 }
@@ -209,9 +167,7 @@ fn acknowledge<T: DeserializeOwned>(
     reply: &Reply,
     meta: fn(&T) -> &ObjectMeta,
 ) -> Result<T, RequestError> {
-    cx.api(kind)
-        .decode(verb, id, reply)
-        .inspect(|stored| cx.stored(kind, meta(stored), reply))
+    cx.api(kind).decode(verb, id, reply).inspect(|stored| cx.stored(kind, meta(stored), reply))
 }
 
 fn header(header: &Header) -> &ObjectMeta {
@@ -222,21 +178,13 @@ fn preconditions(of: &ObjectMeta) -> Result<Preconditions, &'static str> {
     if of.uid.is_none() || of.resource_version.is_none() {
         return Err("the metadata has no uid or resourceVersion to make the write conditional on");
     }
-    Ok(Preconditions {
-        uid: of.uid.clone(),
-        resource_version: of.resource_version.clone(),
-    })
+    Ok(Preconditions { uid: of.uid.clone(), resource_version: of.resource_version.clone() })
 }
 
 /// Makes an object or a merge patch apply only to the state that `of` describes.
 fn conditional(mut body: Value, of: &ObjectMeta) -> Result<Value, &'static str> {
-    let Preconditions {
-        uid,
-        resource_version,
-    } = preconditions(of)?;
-    let metadata = body
-        .as_object_mut()
-        .and_then(|body| body.entry("metadata").or_insert(json!({})).as_object_mut());
+    let Preconditions { uid, resource_version } = preconditions(of)?;
+    let metadata = body.as_object_mut().and_then(|body| body.entry("metadata").or_insert(json!({})).as_object_mut());
     let metadata = metadata.ok_or("the body and its metadata must be JSON objects")?;
     metadata.insert("name".into(), of.name.clone().into());
     metadata.insert("uid".into(), uid.into());
@@ -247,12 +195,8 @@ fn conditional(mut body: Value, of: &ObjectMeta) -> Result<Value, &'static str> 
 /// Items of a list, and most views, lack the two fields that the server requires of a custom resource.
 fn with_type(mut object: Value, kind: &Kind) -> Value {
     if let Some(fields) = object.as_object_mut() {
-        fields
-            .entry("apiVersion")
-            .or_insert_with(|| kind.api_version.clone().into());
-        fields
-            .entry("kind")
-            .or_insert_with(|| kind.name.clone().into());
+        fields.entry("apiVersion").or_insert_with(|| kind.api_version.clone().into());
+        fields.entry("kind").or_insert_with(|| kind.name.clone().into());
     }
     object
 }

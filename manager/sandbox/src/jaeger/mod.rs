@@ -101,10 +101,7 @@ impl Jaeger {
             let answer = serde_json::from_slice(&response.bytes().await?)?;
             Ok::<_, Box<dyn std::error::Error + Send + Sync>>(answer)
         };
-        ask.await.map_err(|error| Error::Request {
-            reason: root_cause(&*error),
-            url,
-        })
+        ask.await.map_err(|error| Error::Request { reason: root_cause(&*error), url })
     }
 
     async fn launch(program: &Path) -> Result<Self> {
@@ -140,20 +137,10 @@ impl Jaeger {
         })
         .map_err(cannot("run", program))?;
 
-        let mut jaeger = Self {
-            relay,
-            url: format!("http://{query}"),
-            client,
-            process,
-            _folder: folder,
-        };
+        let mut jaeger = Self { relay, url: format!("http://{query}"), client, process, _folder: folder };
         match jaeger.wait_until_ready().await {
             Ok(()) => Ok(jaeger),
-            Err(reason) => Err(Error::Start {
-                program: Program::Jaeger.name(),
-                reason,
-                log: last_lines(&log),
-            }),
+            Err(reason) => Err(Error::Start { program: Program::Jaeger.name(), reason, log: last_lines(&log) }),
         }
     }
 

@@ -44,29 +44,16 @@ impl Relay {
             let runtime = Builder::new_current_thread().enable_all().build()?;
             let _context = runtime.enter();
             let listener = TcpListener::from_std(listener)?;
-            runtime.spawn(serve(
-                listener,
-                Intake {
-                    client,
-                    url: intake,
-                },
-            ));
+            runtime.spawn(serve(listener, Intake { client, url: intake }));
             _ = ready.send(());
             _ = runtime.block_on(dropped);
             io::Result::Ok(())
         };
-        let thread = thread::Builder::new()
-            .name("otlp-relay".into())
-            .spawn(run)?;
+        let thread = thread::Builder::new().name("otlp-relay".into()).spawn(run)?;
         if started.recv().is_err() {
-            thread
-                .join()
-                .map_err(|_| io::Error::other("it panicked"))??;
+            thread.join().map_err(|_| io::Error::other("it panicked"))??;
         }
-        Ok(Self {
-            address,
-            _alive: alive,
-        })
+        Ok(Self { address, _alive: alive })
     }
 
     pub(super) fn url(&self) -> String {

@@ -41,9 +41,7 @@ impl Struct {
 
     pub(super) fn list(self, number: i16, items: impl IntoIterator<Item = Self>) -> Self {
         let items: Vec<_> = items.into_iter().map(Self::into_bytes).collect();
-        self.field(LIST, number, &[STRUCT])
-            .append(&length(&items))
-            .append(&items.concat())
+        self.field(LIST, number, &[STRUCT]).append(&length(&items)).append(&items.concat())
     }
 
     pub(super) fn into_bytes(self) -> Vec<u8> {
@@ -51,9 +49,7 @@ impl Struct {
     }
 
     fn field(self, kind: u8, number: i16, value: &[u8]) -> Self {
-        self.append(&[kind])
-            .append(&number.to_be_bytes())
-            .append(value)
+        self.append(&[kind]).append(&number.to_be_bytes()).append(value)
     }
 
     fn append(mut self, bytes: &[u8]) -> Self {

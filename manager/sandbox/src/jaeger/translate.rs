@@ -19,20 +19,14 @@ pub(super) fn batch(spans: &ResourceSpans) -> Struct {
         .partition(|attribute| attribute.key == "service.name");
     let name = names.first().map(|name| to_json(name.value.as_ref()));
     let name = name.as_ref().and_then(|name| name.as_str());
-    let process = Struct::default()
-        .bytes(1, name.unwrap_or("unknown_service"))
-        .list(2, others.into_iter().map(tag));
+    let process = Struct::default().bytes(1, name.unwrap_or("unknown_service")).list(2, others.into_iter().map(tag));
     let spans = spans.scope_spans.iter().flat_map(|scope| &scope.spans);
-    Struct::default()
-        .nested(1, process)
-        .list(2, spans.map(span))
+    Struct::default().nested(1, process).list(2, spans.map(span))
 }
 
 fn span(span: &Span) -> Struct {
     let (high, low) = halves(&span.trace_id);
-    let lasted = span
-        .end_time_unix_nano
-        .saturating_sub(span.start_time_unix_nano);
+    let lasted = span.end_time_unix_nano.saturating_sub(span.start_time_unix_nano);
     let tags = span.attributes.iter().map(tag);
     Struct::default()
         .i64(1, low)
@@ -50,18 +44,12 @@ fn span(span: &Span) -> Struct {
 
 fn reference(link: &Link) -> Struct {
     let (high, low) = halves(&link.trace_id);
-    Struct::default()
-        .i32(1, FOLLOWS_FROM)
-        .i64(2, low)
-        .i64(3, high)
-        .i64(4, id(&link.span_id))
+    Struct::default().i32(1, FOLLOWS_FROM).i64(2, low).i64(3, high).i64(4, id(&link.span_id))
 }
 
 fn log(event: &Event) -> Struct {
     let fields = event.attributes.iter().map(tag);
-    Struct::default()
-        .i64(1, micros(event.time_unix_nano))
-        .list(2, fields.chain([text_tag("event", &event.name)]))
+    Struct::default().i64(1, micros(event.time_unix_nano)).list(2, fields.chain([text_tag("event", &event.name)]))
 }
 
 fn kind_tag(span: &Span) -> Option<Struct> {
@@ -120,11 +108,9 @@ fn to_json(value: Option<&AnyValue>) -> serde_json::Value {
         Some(Value::DoubleValue(number)) => json!(number),
         Some(Value::BytesValue(bytes)) => json!(bytes),
         Some(Value::ArrayValue(list)) => list.values.iter().map(Some).map(to_json).collect(),
-        Some(Value::KvlistValue(map)) => map
-            .values
-            .iter()
-            .map(|entry| (entry.key.clone(), to_json(entry.value.as_ref())))
-            .collect(),
+        Some(Value::KvlistValue(map)) => {
+            map.values.iter().map(|entry| (entry.key.clone(), to_json(entry.value.as_ref()))).collect()
+        }
         _ => serde_json::Value::Null,
     }
 }

@@ -34,14 +34,10 @@ pub(super) async fn join(config: Config, name: &str, token: String) -> Result<Cl
         },
     }))?;
 
-    let requests: Api<CertificateSigningRequest> = Api::all(client_with(AuthInfo {
-        token: Some(token.into()),
-        ..AuthInfo::default()
-    })?);
+    let requests: Api<CertificateSigningRequest> =
+        Api::all(client_with(AuthInfo { token: Some(token.into()), ..AuthInfo::default() })?);
     let request = requests.create(&Default::default(), &request).await;
-    let request = request
-        .context("the bootstrap token bought no certificate")?
-        .name_any();
+    let request = request.context("the bootstrap token bought no certificate")?.name_any();
     let signed = async {
         loop {
             let status = requests.get(&request).await?.status;
@@ -52,8 +48,7 @@ pub(super) async fn join(config: Config, name: &str, token: String) -> Result<Cl
         }
     };
     let certificate = timeout(SIGNING_LIMIT, signed).await;
-    let certificate =
-        certificate.with_context(|| format!("nobody approved and signed {request}"))??;
+    let certificate = certificate.with_context(|| format!("nobody approved and signed {request}"))??;
     Ok(client_with(AuthInfo {
         client_certificate_data: Some(BASE64_STANDARD.encode(certificate)),
         client_key_data: Some(BASE64_STANDARD.encode(key.serialize_pem()).into()),

@@ -24,11 +24,7 @@ impl Invocation {
         let words = container.command.iter().chain(&container.args).flatten();
         let mut words = words.map(|word| expand(word, &variables));
         let program = image.executable(&words.next().context("the container has no command")?)?;
-        Ok(Self {
-            program,
-            arguments: words.collect(),
-            variables,
-        })
+        Ok(Self { program, arguments: words.collect(), variables })
     }
 
     /// Makes the program listen on `address` alone, and find its files in `root`.
@@ -48,34 +44,24 @@ impl Invocation {
                 *argument = format!("{flag}={}", root.locate(path)?.display());
             }
         }
-        self.variables
-            .values_mut()
-            .for_each(|value| *value = root.rewrite(value));
+        self.variables.values_mut().for_each(|value| *value = root.rewrite(value));
         Ok(self)
     }
 
     fn confine_etcd(&mut self, address: Ipv4Addr) -> Result<()> {
         // Such a file overrides every flag.
-        ensure!(
-            self.take("config-file").is_none(),
-            "a local node runs etcd with no --config-file"
-        );
+        ensure!(self.take("config-file").is_none(), "a local node runs etcd with no --config-file");
         self.default("listen-client-urls", "http://localhost:2379");
         self.default("advertise-client-urls", "http://localhost:2379");
         self.default("listen-peer-urls", "http://localhost:2380");
-        for flag in [
-            "listen-client-urls",
-            "listen-peer-urls",
-            "listen-metrics-urls",
-        ] {
+        for flag in ["listen-client-urls", "listen-peer-urls", "listen-metrics-urls"] {
             let Some(urls) = self.take(flag) else {
                 continue;
             };
             let mut moved = Vec::new();
             for url in urls.split(',') {
                 let parts = url.split_once("://").zip(url.rsplit_once(':'));
-                let ((scheme, _), (_, port)) =
-                    parts.with_context(|| format!("--{flag} has no URL in {url:?}"))?;
+                let ((scheme, _), (_, port)) = parts.with_context(|| format!("--{flag} has no URL in {url:?}"))?;
                 moved.push(format!("{scheme}://{address}:{port}"));
             }
             moved.sort();
@@ -112,16 +98,11 @@ impl Invocation {
     fn take(&mut self, flag: &str) -> Option<String> {
         let mut value = None;
         if self.program == "etcd" {
-            value = self
-                .variables
-                .remove(&format!("ETCD_{}", flag.to_uppercase().replace('-', "_")));
+            value = self.variables.remove(&format!("ETCD_{}", flag.to_uppercase().replace('-', "_")));
         }
         let mut arguments = std::mem::take(&mut self.arguments).into_iter();
         while let Some(argument) = arguments.next() {
-            let named = argument
-                .strip_prefix('-')
-                .unwrap_or_default()
-                .trim_start_matches('-');
+            let named = argument.strip_prefix('-').unwrap_or_default().trim_start_matches('-');
             match named.split_once('=') {
                 Some((name, given)) if name == flag => value = Some(given.to_owned()),
                 None if named == flag => value = arguments.next(),
@@ -137,21 +118,12 @@ mod tests {
     use super::*;
 
     fn localized(image: &str, command: &str, variables: &[(&str, &str)]) -> Result<Vec<String>> {
-        let container = Container {
-            command: Some(command.split(' ').map(String::from).collect()),
-            ..Container::default()
-        };
-        let variables = variables
-            .iter()
-            .map(|&(name, value)| (name.into(), value.into()));
-        let root = Root {
-            folder: "/r".into(),
-            mounts: vec!["/pki".into()],
-        };
+        let container =
+            Container { command: Some(command.split(' ').map(String::from).collect()), ..Container::default() };
+        let variables = variables.iter().map(|&(name, value)| (name.into(), value.into()));
+        let root = Root { folder: "/r".into(), mounts: vec!["/pki".into()] };
         let invocation = Invocation::new(&Image::parse(image)?, &container, variables.collect())?;
-        let mut arguments = invocation
-            .localize(Ipv4Addr::new(127, 9, 9, 9), &root)?
-            .arguments;
+        let mut arguments = invocation.localize(Ipv4Addr::new(127, 9, 9, 9), &root)?.arguments;
         arguments.sort();
         Ok(arguments)
     }
@@ -161,10 +133,7 @@ mod tests {
         let arguments = localized(
             "etcd:3.6.5-0",
             "etcd --listen-client-urls https://[::]:2379,https://127.0.0.1:2379 --name=$(POD)",
-            &[
-                ("POD", "etcd-0"),
-                ("ETCD_LISTEN_METRICS_URLS", "http://0.0.0.0:2381"),
-            ],
+            &[("POD", "etcd-0"), ("ETCD_LISTEN_METRICS_URLS", "http://0.0.0.0:2381")],
         );
         let expected = [
             "--advertise-client-urls=http://localhost:2379",

@@ -51,14 +51,7 @@ impl<'a> Runner<'a> {
         resolver: &'a Result<Resolver>,
     ) -> Self {
         let files = Files::new(resident.folder.join("containers").join(&container.name));
-        Self {
-            resident,
-            container,
-            resolver,
-            sources,
-            files,
-            backoff: FIRST_BACKOFF,
-        }
+        Self { resident, container, resolver, sources, files, backoff: FIRST_BACKOFF }
     }
 
     /// Runs an init container until it succeeds, and says whether it did.
@@ -117,9 +110,7 @@ impl<'a> Runner<'a> {
             match self.try_start().await {
                 Ok(started) => return started,
                 Err((reason, error)) => {
-                    self.update(|status| {
-                        status.state = waiting(reason, Some(format!("{error:#}")))
-                    });
+                    self.update(|status| status.state = waiting(reason, Some(format!("{error:#}"))));
                     let _ = timeout(self.next_backoff(), self.sources.changed()).await;
                 }
             }
@@ -137,27 +128,14 @@ impl<'a> Runner<'a> {
         probe::check_supported(container).map_err(configure)?;
         let variables = environment::of(resident, container, &self.sources).map_err(configure)?;
         let invocation = Invocation::new(&image, container, variables).map_err(configure)?;
-        let invocation = invocation
-            .localize(resident.address, self.files.root())
-            .map_err(configure)?;
+        let invocation = invocation.localize(resident.address, self.files.root()).map_err(configure)?;
         let process = self.spawn(&folder, &invocation);
-        Ok((
-            process.map_err(|error| ("RunContainerError", error))?,
-            image,
-        ))
+        Ok((process.map_err(|error| ("RunContainerError", error))?, image))
     }
 
     fn spawn(&self, folder: &Path, invocation: &Invocation) -> Result<Arc<Mutex<Process>>> {
-        let Resident {
-            site,
-            pod,
-            namespace,
-            ..
-        } = self.resident;
-        let resolver = self
-            .resolver
-            .as_ref()
-            .map_err(|error| anyhow::anyhow!("{error:#}"))?;
+        let Resident { site, pod, namespace, .. } = self.resident;
+        let resolver = self.resolver.as_ref().map_err(|error| anyhow::anyhow!("{error:#}"))?;
         let logs = site.layout.pod_logs(namespace, &pod.name_any());
         fs::create_dir_all(&logs)?;
         let log = logs.join(format!("{}.log", self.container.name));
@@ -175,8 +153,7 @@ impl<'a> Runner<'a> {
                 .stderr(stderr);
         });
         let process = Arc::new(Mutex::new(process.context("cannot start the program")?));
-        site.processes
-            .add(namespace.clone(), pod.name_any(), &process);
+        site.processes.add(namespace.clone(), pod.name_any(), &process);
         Ok(process)
     }
 
@@ -188,18 +165,12 @@ impl<'a> Runner<'a> {
             status.restart_count += i32::from(status.container_id.is_some());
             status.container_id = Some(id);
             status.state = Some(ContainerState {
-                running: Some(ContainerStateRunning {
-                    started_at: started_at.clone(),
-                }),
+                running: Some(ContainerStateRunning { started_at: started_at.clone() }),
                 ..ContainerState::default()
             });
         });
 
-        let probes = Probes {
-            resident,
-            container,
-            image,
-        };
+        let probes = Probes { resident, container, image };
         let show_ready = |ready| {
             update(resident, container, |status| {
                 (status.started, status.ready) = (Some(true), ready && serves);
@@ -231,10 +202,7 @@ impl<'a> Runner<'a> {
         };
         self.update(|status| {
             status.started = Some(false);
-            status.state = Some(ContainerState {
-                terminated: Some(terminated),
-                ..ContainerState::default()
-            });
+            status.state = Some(ContainerState { terminated: Some(terminated), ..ContainerState::default() });
         });
         exit_code == 0
     }
@@ -243,15 +211,9 @@ impl<'a> Runner<'a> {
     async fn refresh_files(&mut self) -> std::convert::Infallible {
         loop {
             self.sources.changed().await;
-            if let Err(error) = self
-                .files
-                .project(self.resident, self.container, &self.sources)
-            {
+            if let Err(error) = self.files.project(self.resident, self.container, &self.sources) {
                 let pod = self.resident.pod.name_any();
-                self.resident
-                    .site
-                    .journal
-                    .failed(format_args!("update the files of {pod}"), error);
+                self.resident.site.journal.failed(format_args!("update the files of {pod}"), error);
             }
         }
     }

@@ -11,11 +11,7 @@ use super::sources::{Selection, Sources};
 
 pub(super) type Variables = BTreeMap<String, String>;
 
-pub(super) fn of(
-    resident: &Resident,
-    container: &Container,
-    sources: &Sources,
-) -> Result<Variables> {
+pub(super) fn of(resident: &Resident, container: &Container, sources: &Sources) -> Result<Variables> {
     ensure!(container.env_from.is_none(), "a local node has no envFrom");
     let mut variables = Variables::new();
     for variable in container.env.iter().flatten() {
@@ -26,10 +22,7 @@ pub(super) fn of(
             String::from_utf8_lossy(&bytes).into_owned()
         } else if let Some(from) = &variable.value_from {
             let unknown = || format!("a local node cannot fill in {}", variable.name);
-            field(
-                resident,
-                &from.field_ref.as_ref().with_context(unknown)?.field_path,
-            )?
+            field(resident, &from.field_ref.as_ref().with_context(unknown)?.field_path)?
         } else {
             expand(variable.value.as_deref().unwrap_or_default(), &variables)
         };
@@ -40,13 +33,9 @@ pub(super) fn of(
 
 /// The downward API.
 fn field(resident: &Resident, path: &str) -> Result<String> {
-    let Resident {
-        site, pod, spec, ..
-    } = resident;
+    let Resident { site, pod, spec, .. } = resident;
     let entry = |map: &Variables, key| map.get(key).cloned().unwrap_or_default();
-    let keyed = path
-        .strip_suffix("']")
-        .and_then(|path| path.split_once("['"));
+    let keyed = path.strip_suffix("']").and_then(|path| path.split_once("['"));
     Ok(match keyed.unwrap_or((path, "")) {
         ("metadata.name", _) => pod.name_any(),
         ("metadata.namespace", _) => resident.namespace.clone(),
@@ -66,9 +55,7 @@ pub(super) fn expand(mut text: &str, variables: &Variables) -> String {
     let mut expanded = String::new();
     while let Some((before, after)) = text.split_once('$') {
         expanded += before;
-        let reference = after
-            .strip_prefix('(')
-            .and_then(|rest| rest.split_once(')'));
+        let reference = after.strip_prefix('(').and_then(|rest| rest.split_once(')'));
         match reference.and_then(|(name, rest)| Some((variables.get(name)?, rest))) {
             Some((value, rest)) => {
                 expanded += value;
@@ -90,11 +77,9 @@ mod tests {
     #[test]
     fn references_expand_once_and_only_when_defined() {
         let variables = Variables::from([("A".into(), "$(B)".into()), ("B".into(), "b".into())]);
-        for (text, expected) in [
-            ("x$(A)y$(B)", "x$(B)yb"),
-            ("$$(B) $$$(B)", "$(B) $b"),
-            ("$(C) $B $(B $", "$(C) $B $(B $"),
-        ] {
+        for (text, expected) in
+            [("x$(A)y$(B)", "x$(B)yb"), ("$$(B) $$$(B)", "$(B) $b"), ("$(C) $B $(B $", "$(C) $B $(B $")]
+        {
             assert_eq!(expand(text, &variables), expected);
         }
     }

@@ -27,9 +27,7 @@ impl Root {
     }
 
     pub(super) fn locate(&self, path: &str) -> Result<PathBuf> {
-        let climbs = Path::new(path)
-            .components()
-            .any(|part| part == Component::ParentDir);
+        let climbs = Path::new(path).components().any(|part| part == Component::ParentDir);
         ensure!(!climbs, "a local node allows no \"..\" in {path:?}");
         Ok(self.folder.join(path.trim_matches('/')))
     }
@@ -38,13 +36,8 @@ impl Root {
     /// left alone, since that may be Base64.
     pub(super) fn rewrite(&self, text: &str) -> String {
         let is_mounted = |word: &str| {
-            let mut rests = self
-                .mounts
-                .iter()
-                .filter_map(|mount| word.strip_prefix(mount));
-            rests.any(|rest| {
-                !rest.starts_with(|next: char| next.is_alphanumeric() || "-_.".contains(next))
-            })
+            let mut rests = self.mounts.iter().filter_map(|mount| word.strip_prefix(mount));
+            rests.any(|rest| !rest.starts_with(|next: char| next.is_alphanumeric() || "-_.".contains(next)))
         };
         let prefix = self.folder.to_string_lossy();
         text.split_inclusive([' ', '=', ',', '"', '\''])
@@ -60,13 +53,7 @@ pub(super) struct Files {
 
 impl Files {
     pub(super) fn new(folder: PathBuf) -> Self {
-        Self {
-            root: Root {
-                folder,
-                mounts: Vec::new(),
-            },
-            projected: BTreeSet::new(),
-        }
+        Self { root: Root { folder, mounts: Vec::new() }, projected: BTreeSet::new() }
     }
 
     pub(super) fn root(&self) -> &Root {
@@ -74,12 +61,7 @@ impl Files {
     }
 
     /// Starts from an empty folder, as a new container does, and puts the volumes in it.
-    pub(super) async fn mount(
-        &mut self,
-        resident: &Resident,
-        container: &Container,
-        sources: &Sources,
-    ) -> Result<()> {
+    pub(super) async fn mount(&mut self, resident: &Resident, container: &Container, sources: &Sources) -> Result<()> {
         if self.root.folder.exists() {
             fs::remove_dir_all(&self.root.folder)?;
         }
@@ -93,16 +75,10 @@ impl Files {
                 storage::folder_of(&resident.site, &resident.namespace, &claim.claim_name).await?
             } else if volume.empty_dir.is_some() {
                 resident.folder.join("volumes").join(&volume.name)
-            } else if volume.secret.is_some()
-                || volume.config_map.is_some()
-                || volume.projected.is_some()
-            {
+            } else if volume.secret.is_some() || volume.config_map.is_some() || volume.projected.is_some() {
                 continue;
             } else {
-                bail!(
-                    "a local node has no volume of the kind of {:?}",
-                    volume.name
-                );
+                bail!("a local node has no volume of the kind of {:?}", volume.name);
             };
             let folder = folder.join(mount.sub_path.as_deref().unwrap_or_default());
             let link = self.root.locate(path)?;
@@ -116,12 +92,7 @@ impl Files {
     }
 
     /// Brings the files from Secrets and ConfigMaps up to date, each in one step.
-    pub(super) fn project(
-        &mut self,
-        resident: &Resident,
-        container: &Container,
-        sources: &Sources,
-    ) -> Result<()> {
+    pub(super) fn project(&mut self, resident: &Resident, container: &Container, sources: &Sources) -> Result<()> {
         let mut wanted = BTreeMap::new();
         for (mount, volume) in mounts(resident, container) {
             let sub_path = mount.sub_path.as_deref().unwrap_or_default();
@@ -134,10 +105,7 @@ impl Files {
                 }
             }
         }
-        for gone in self
-            .projected
-            .extract_if(.., |path| !wanted.contains_key(path))
-        {
+        for gone in self.projected.extract_if(.., |path| !wanted.contains_key(path)) {
             let _ = fs::remove_file(gone);
         }
         for (path, contents) in wanted {
@@ -159,22 +127,10 @@ impl Files {
 }
 
 /// Outer mounts come before those within them.
-fn mounts<'a>(
-    resident: &'a Resident,
-    container: &'a Container,
-) -> Vec<(&'a VolumeMount, &'a Volume)> {
-    let volume = |name| {
-        resident
-            .spec
-            .volumes
-            .iter()
-            .flatten()
-            .find(|volume| &volume.name == name)
-    };
+fn mounts<'a>(resident: &'a Resident, container: &'a Container) -> Vec<(&'a VolumeMount, &'a Volume)> {
+    let volume = |name| resident.spec.volumes.iter().flatten().find(|volume| &volume.name == name);
     let mounts = container.volume_mounts.iter().flatten();
-    let mut mounts: Vec<_> = mounts
-        .filter_map(|mount| Some((mount, volume(&mount.name)?)))
-        .collect();
+    let mut mounts: Vec<_> = mounts.filter_map(|mount| Some((mount, volume(&mount.name)?))).collect();
     mounts.sort_by_key(|(mount, _)| &mount.mount_path);
     mounts
 }
@@ -185,23 +141,11 @@ mod tests {
 
     #[test]
     fn only_whole_paths_in_a_mount_are_rewritten() {
-        let root = Root {
-            folder: "/r".into(),
-            mounts: vec!["/pki".into(), "/var/data".into()],
-        };
+        let root = Root { folder: "/r".into(), mounts: vec!["/pki".into(), "/var/data".into()] };
         for (text, expected) in [
-            (
-                "--ca=/pki/a.crt,/pki/b.crt",
-                "--ca=/r/pki/a.crt,/r/pki/b.crt",
-            ),
-            (
-                "key: /pki/k\n{\"d\":\"/var/data\"}",
-                "key: /r/pki/k\n{\"d\":\"/r/var/data\"}",
-            ),
-            (
-                "/pki-old /x/pki /var https://pki/ AA\n/pki/",
-                "/pki-old /x/pki /var https://pki/ AA\n/pki/",
-            ),
+            ("--ca=/pki/a.crt,/pki/b.crt", "--ca=/r/pki/a.crt,/r/pki/b.crt"),
+            ("key: /pki/k\n{\"d\":\"/var/data\"}", "key: /r/pki/k\n{\"d\":\"/r/var/data\"}"),
+            ("/pki-old /x/pki /var https://pki/ AA\n/pki/", "/pki-old /x/pki /var https://pki/ AA\n/pki/"),
         ] {
             assert_eq!(root.rewrite(text), expected);
         }

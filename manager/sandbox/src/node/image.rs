@@ -20,33 +20,21 @@ impl Image {
         let last = named.rsplit('/').next().unwrap_or_default();
         let (name, tag) = last.split_once(':').unwrap_or((last, ""));
         let version = tag.strip_prefix('v').unwrap_or(tag).to_owned();
-        let known = [
-            Program::Etcd,
-            Program::ApiServer,
-            Program::ControllerManager,
-            Program::Scheduler,
-        ];
+        let known = [Program::Etcd, Program::ApiServer, Program::ControllerManager, Program::Scheduler];
         match known.into_iter().find(|program| program.name() == name) {
             Some(Program::Etcd) if !version.starts_with("3.") => {
                 bail!("a local node runs only etcd 3, not {reference:?}")
             }
             Some(program) => Ok(Self { program, version }),
-            None => bail!(
-                "a local node runs only {}, not {reference:?}",
-                known.map(Program::name).join(", ")
-            ),
+            None => bail!("a local node runs only {}, not {reference:?}", known.map(Program::name).join(", ")),
         }
     }
 
     /// The folder with the image's programs.
     pub(super) async fn fetch(&self) -> Result<PathBuf> {
         let name = self.program.name();
-        let package = packages::fetch(name, Some(&self.version))
-            .await
-            .map_err(Error::msg);
-        Ok(package
-            .with_context(|| format!("cannot get {name} {}", self.version))?
-            .join("bin"))
+        let package = packages::fetch(name, Some(&self.version)).await.map_err(Error::msg);
+        Ok(package.with_context(|| format!("cannot get {name} {}", self.version))?.join("bin"))
     }
 
     /// The program that runs for the first word of a container's command.
@@ -75,23 +63,11 @@ mod tests {
 
     #[test]
     fn an_image_is_known_by_its_name_and_tag_alone() {
-        let expected = Image {
-            program: Program::Scheduler,
-            version: "1.33.4".into(),
-        };
-        for reference in [
-            "kube-scheduler:v1.33.4",
-            "mirror.example:5000/k8s/kube-scheduler:v1.33.4@sha256:00",
-        ] {
+        let expected = Image { program: Program::Scheduler, version: "1.33.4".into() };
+        for reference in ["kube-scheduler:v1.33.4", "mirror.example:5000/k8s/kube-scheduler:v1.33.4@sha256:00"] {
             assert_eq!(Image::parse(reference).unwrap(), expected);
         }
-        for reference in [
-            "nginx:1",
-            "etcd",
-            "etcd:2.3",
-            "kube-apiserver/shell:v1.34.3",
-            "",
-        ] {
+        for reference in ["nginx:1", "etcd", "etcd:2.3", "kube-apiserver/shell:v1.34.3", ""] {
             assert!(Image::parse(reference).is_err(), "{reference}");
         }
     }

@@ -32,24 +32,16 @@ pub(super) async fn run(site: &Rc<Site>) {
     loop {
         mirror.changed().await;
         let pods = mirror.list();
-        let is_bound = |uid: &str| {
-            pods.iter()
-                .any(|pod| pod.metadata.uid.as_deref() == Some(uid))
-        };
+        let is_bound = |uid: &str| pods.iter().any(|pod| pod.metadata.uid.as_deref() == Some(uid));
         for (_, worker) in workers.extract_if(.., |uid, _| !is_bound(uid)) {
             worker.task.abort();
             let _ = worker.task.await;
         }
-        for folder in fs::read_dir(&site.layout.pods)
-            .into_iter()
-            .flatten()
-            .flatten()
-        {
+        for folder in fs::read_dir(&site.layout.pods).into_iter().flatten().flatten() {
             if !is_bound(&folder.file_name().to_string_lossy())
                 && let Err(error) = fs::remove_dir_all(folder.path())
             {
-                site.journal
-                    .failed(format_args!("remove {}", folder.path().display()), error);
+                site.journal.failed(format_args!("remove {}", folder.path().display()), error);
             }
         }
 
@@ -63,20 +55,12 @@ pub(super) async fn run(site: &Rc<Site>) {
                 let kept = address_of(pod).filter(|kept| addresses().any(|ours| ours == *kept));
                 let next = || rota.by_ref().take(POD_ADDRESSES.len()).find(is_free);
                 let Some(address) = kept.or_else(next) else {
-                    site.journal
-                        .failed(format_args!("run {}", pod.name_any()), "no address is free");
+                    site.journal.failed(format_args!("run {}", pod.name_any()), "no address is free");
                     continue;
                 };
                 let (grace, stop) = watch::channel(None);
                 let task = spawn_local(pod::run(site.clone(), pod.clone(), address, stop));
-                workers.insert(
-                    uid.clone(),
-                    Worker {
-                        address,
-                        grace,
-                        task,
-                    },
-                );
+                workers.insert(uid.clone(), Worker { address, grace, task });
             }
             if let Some(grace) = pod.metadata.deletion_grace_period_seconds {
                 workers[&uid].grace.send_replace(Some(seconds(grace)));

@@ -59,12 +59,7 @@ where
 
     /// Nothing, until the first list has arrived.
     pub(super) fn list(&self) -> Vec<Rc<K>> {
-        self.0
-            .borrow()
-            .iter()
-            .flat_map(BTreeMap::values)
-            .cloned()
-            .collect()
+        self.0.borrow().iter().flat_map(BTreeMap::values).cloned().collect()
     }
 
     pub(super) fn is_synced(&self) -> bool {
@@ -86,26 +81,16 @@ where
 {
     let uid = |object: &K| object.uid().unwrap_or_default();
     let list = api.list(&ListParams::default().fields(fields)).await?;
-    let objects = list
-        .items
-        .into_iter()
-        .map(|object| (uid(&object), Rc::new(object)));
+    let objects = list.items.into_iter().map(|object| (uid(&object), Rc::new(object)));
     sender.send_replace(Some(objects.collect()));
 
     let version = list.metadata.resource_version.unwrap_or_default();
-    let mut events = pin!(
-        api.watch(&WatchParams::default().fields(fields), &version)
-            .await?
-    );
+    let mut events = pin!(api.watch(&WatchParams::default().fields(fields), &version).await?);
     while let Some(event) = events.try_next().await? {
         match event {
-            WatchEvent::Added(object) | WatchEvent::Modified(object) => {
-                sender.send_modify(|objects| {
-                    objects
-                        .get_or_insert_default()
-                        .insert(uid(&object), Rc::new(object));
-                })
-            }
+            WatchEvent::Added(object) | WatchEvent::Modified(object) => sender.send_modify(|objects| {
+                objects.get_or_insert_default().insert(uid(&object), Rc::new(object));
+            }),
             WatchEvent::Deleted(object) => sender.send_modify(|objects| {
                 objects.get_or_insert_default().remove(&uid(&object));
             }),

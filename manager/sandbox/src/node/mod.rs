@@ -73,10 +73,7 @@ impl Node {
     /// For a node that joins the cluster of this kubeconfig, given as text. Its user must be an
     /// administrator, to provide volumes and load balancers.
     pub fn builder(kubeconfig: impl Into<String>) -> NodeBuilder {
-        NodeBuilder {
-            kubeconfig: kubeconfig.into(),
-            bootstrap_token: None,
-        }
+        NodeBuilder { kubeconfig: kubeconfig.into(), bootstrap_token: None }
     }
 
     /// Why this machine can have no local node, if it cannot.
@@ -108,12 +105,7 @@ impl Node {
     /// All that the containers of a Pod, and of earlier Pods of that name, have printed.
     pub fn log(&self, namespace: &str, pod: &str) -> String {
         let files = fs::read_dir(self.layout.pod_logs(namespace, pod));
-        let mut files: Vec<PathBuf> = files
-            .into_iter()
-            .flatten()
-            .flatten()
-            .map(|file| file.path())
-            .collect();
+        let mut files: Vec<PathBuf> = files.into_iter().flatten().flatten().map(|file| file.path()).collect();
         files.sort();
         let bytes: Vec<u8> = files.iter().flat_map(fs::read).flatten().collect();
         String::from_utf8_lossy(&bytes).into_owned()
@@ -173,18 +165,16 @@ impl NodeBuilder {
         let failed = |error| Error::Node(format!("cannot start its thread: {error}"));
         let mut runtime = tokio::runtime::Builder::new_current_thread();
         let runtime = runtime.enable_all().build().map_err(failed)?;
-        let thread = thread::Builder::new()
-            .name("local-node".into())
-            .spawn(move || {
-                LocalSet::new().block_on(&runtime, async {
-                    tokio::select! {
-                        () = life() => {}
-                        _ = stopped => {}
-                    }
-                });
-                // A fetch may be waiting for another process's lock.
-                runtime.shutdown_background();
+        let thread = thread::Builder::new().name("local-node".into()).spawn(move || {
+            LocalSet::new().block_on(&runtime, async {
+                tokio::select! {
+                    () = life() => {}
+                    _ = stopped => {}
+                }
             });
+            // A fetch may be waiting for another process's lock.
+            runtime.shutdown_background();
+        });
         node.running = Some((stop, thread.map_err(failed)?));
         match outcome.await {
             Ok(Ok(())) => Ok(node),
@@ -195,12 +185,7 @@ impl NodeBuilder {
 }
 
 async fn serve(site: Rc<Site>) {
-    tokio::join!(
-        registration::keep_alive(&site),
-        kubelet::run(&site),
-        services::run(&site),
-        storage::run(&site),
-    );
+    tokio::join!(registration::keep_alive(&site), kubelet::run(&site), services::run(&site), storage::run(&site),);
 }
 
 impl Drop for Node {
@@ -214,10 +199,6 @@ impl Drop for Node {
 
 impl fmt::Debug for Node {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter
-            .debug_struct("Node")
-            .field("name", &self.name)
-            .field("address", &self.address)
-            .finish_non_exhaustive()
+        formatter.debug_struct("Node").field("name", &self.name).field("address", &self.address).finish_non_exhaustive()
     }
 }

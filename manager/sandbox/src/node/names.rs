@@ -29,18 +29,12 @@ impl Resolver {
             listener.set_nonblocking(true)?;
             TcpListener::from_std(listener)
         };
-        let listener =
-            listen().with_context(|| format!("cannot listen on {}", resident.address))?;
+        let listener = listen().with_context(|| format!("cannot listen on {}", resident.address))?;
         let address = listener.local_addr()?;
         let (routes, namespace) = (resident.site.routes.clone(), resident.namespace.clone());
         let mut task = JoinSet::new();
-        task.spawn_local(accept(listener, move |client| {
-            tunnel(client, routes.clone(), namespace.clone())
-        }));
-        Ok(Self {
-            address,
-            _task: task,
-        })
+        task.spawn_local(accept(listener, move |client| tunnel(client, routes.clone(), namespace.clone())));
+        Ok(Self { address, _task: task })
     }
 
     pub(super) fn variables(&self) -> [(&'static str, String); 2] {
@@ -63,8 +57,7 @@ async fn tunnel(mut client: TcpStream, routes: Routes, namespace: String) -> Opt
         routes.connect(&target?).await
     };
     let Some(server) = connect.await else {
-        let refusal =
-            b"HTTP/1.1 502 No Service with a ready Pod has this name\r\nContent-Length: 0\r\n\r\n";
+        let refusal = b"HTTP/1.1 502 No Service with a ready Pod has this name\r\nContent-Length: 0\r\n\r\n";
         return client.write_all(refusal).await.ok();
     };
     client.write_all(b"HTTP/1.1 200 OK\r\n\r\n").await.ok()?;
@@ -76,9 +69,7 @@ async fn tunnel(mut client: TcpStream, routes: Routes, namespace: String) -> Opt
 fn resolve(authority: &str, namespace: &str) -> Option<Target> {
     let (host, port) = authority.rsplit_once(':')?;
     let host = host.trim_end_matches('.');
-    let qualified = host
-        .strip_suffix(".svc.cluster.local")
-        .or(host.strip_suffix(".svc"));
+    let qualified = host.strip_suffix(".svc.cluster.local").or(host.strip_suffix(".svc"));
     let labels: Vec<_> = qualified.unwrap_or(host).split('.').collect();
     let (hostname, service, namespace) = match labels[..] {
         [service] if qualified.is_none() => (None, service, namespace),
@@ -86,12 +77,7 @@ fn resolve(authority: &str, namespace: &str) -> Option<Target> {
         [hostname, service, namespace] => (Some(hostname.into()), service, namespace),
         _ => return None,
     };
-    Some(Target {
-        namespace: namespace.into(),
-        service: service.into(),
-        hostname,
-        port: port.parse().ok()?,
-    })
+    Some(Target { namespace: namespace.into(), service: service.into(), hostname, port: port.parse().ok()? })
 }
 
 #[cfg(test)]
@@ -101,24 +87,13 @@ mod tests {
     #[test]
     fn a_name_may_be_short_or_fully_qualified() {
         let read = |authority| {
-            let Target {
-                namespace,
-                service,
-                hostname,
-                port,
-            } = resolve(authority, "here")?;
-            Some(format!(
-                "{} {service} {namespace} {port}",
-                hostname.as_deref().unwrap_or("*")
-            ))
+            let Target { namespace, service, hostname, port } = resolve(authority, "here")?;
+            Some(format!("{} {service} {namespace} {port}", hostname.as_deref().unwrap_or("*")))
         };
         assert_eq!(read("etcd:1").unwrap(), "* etcd here 1");
         assert_eq!(read("etcd.there:1").unwrap(), "* etcd there 1");
         assert_eq!(read("etcd.there.svc:1").unwrap(), "* etcd there 1");
-        assert_eq!(
-            read("a.etcd.there.svc.cluster.local.:1").unwrap(),
-            "a etcd there 1"
-        );
+        assert_eq!(read("a.etcd.there.svc.cluster.local.:1").unwrap(), "a etcd there 1");
         for unknown in ["etcd", "etcd.svc:1", "192.0.2.1:443", "etcd:http"] {
             assert_eq!(read(unknown), None, "{unknown}");
         }

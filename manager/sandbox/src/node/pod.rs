@@ -32,12 +32,7 @@ pub(super) struct Resident {
     grace: watch::Receiver<Option<Duration>>,
 }
 
-pub(super) async fn run(
-    site: Rc<Site>,
-    pod: Rc<Pod>,
-    address: Ipv4Addr,
-    grace: watch::Receiver<Option<Duration>>,
-) {
+pub(super) async fn run(site: Rc<Site>, pod: Rc<Pod>, address: Ipv4Addr, grace: watch::Receiver<Option<Duration>>) {
     let resident = Resident {
         spec: pod.spec.clone().unwrap_or_default(),
         namespace: pod.namespace().unwrap_or_default(),
@@ -48,11 +43,7 @@ pub(super) async fn run(
         address,
         grace,
     };
-    let phase = resident
-        .pod
-        .status
-        .as_ref()
-        .and_then(|status| status.phase.as_deref());
+    let phase = resident.pod.status.as_ref().and_then(|status| status.phase.as_deref());
     if !matches!(phase, Some("Succeeded" | "Failed")) {
         tokio::join!(resident.run_containers(), resident.report());
     }
@@ -87,8 +78,7 @@ impl Resident {
             outcomes.into_iter().all(|succeeded| succeeded)
         };
         let succeeded = succeeded.await;
-        self.progress
-            .send_modify(|progress| progress.succeeded = Some(succeeded));
+        self.progress.send_modify(|progress| progress.succeeded = Some(succeeded));
     }
 
     /// Writes the status whenever it changes, up to the last.
@@ -101,17 +91,11 @@ impl Resident {
             // The UID keeps this from a successor of the same name.
             let patch = json!({ "metadata": { "uid": self.pod.uid() }, "status": status });
             let (name, patch) = (self.pod.name_any(), Patch::Strategic(patch));
-            match self
-                .api()
-                .patch_status(&name, &Default::default(), &patch)
-                .await
-            {
+            match self.api().patch_status(&name, &Default::default(), &patch).await {
                 Ok(_) if current.succeeded.is_some() => return,
                 Ok(_) => drop(progress.changed().await),
                 Err(error) => {
-                    self.site
-                        .journal
-                        .failed(format_args!("report on {name}"), error);
+                    self.site.journal.failed(format_args!("report on {name}"), error);
                     sleep(RETRY).await;
                 }
             }
@@ -123,17 +107,12 @@ impl Resident {
         let name = self.pod.name_any();
         let params = DeleteParams::default()
             .grace_period(0)
-            .preconditions(Preconditions {
-                uid: self.pod.uid(),
-                resource_version: None,
-            });
+            .preconditions(Preconditions { uid: self.pod.uid(), resource_version: None });
         while let Err(error) = self.api().delete(&name, &params).await {
             if matches!(refusal(&error), Some(404 | 409)) {
                 return;
             }
-            self.site
-                .journal
-                .failed(format_args!("delete {name}"), error);
+            self.site.journal.failed(format_args!("delete {name}"), error);
             sleep(RETRY).await;
         }
     }

@@ -16,11 +16,7 @@ use super::site::seconds;
 use crate::error::root_cause;
 
 pub(super) fn check_supported(container: &Container) -> Result<()> {
-    let probes = [
-        &container.startup_probe,
-        &container.readiness_probe,
-        &container.liveness_probe,
-    ];
+    let probes = [&container.startup_probe, &container.readiness_probe, &container.liveness_probe];
     let mut probes = probes.into_iter().flatten();
     ensure!(
         probes.all(|probe| probe.http_get.is_some() || probe.tcp_socket.is_some()),
@@ -60,9 +56,7 @@ impl Probes<'_> {
             let Some(probe) = &container.liveness_probe else {
                 return pending().await;
             };
-            self.verdict(probe, Result::err)
-                .await
-                .context("the liveness probe failed")
+            self.verdict(probe, Result::err).await.context("the liveness probe failed")
         };
         tokio::select! {
             error = readiness => error,
@@ -78,16 +72,11 @@ impl Probes<'_> {
         let (mut passed, mut run) = (false, 0);
         loop {
             ticks.tick().await;
-            let result =
-                timeout(seconds(probe.timeout_seconds.unwrap_or(1)), self.ask(probe)).await;
+            let result = timeout(seconds(probe.timeout_seconds.unwrap_or(1)), self.ask(probe)).await;
             let result = result.context("no answer in time").flatten();
             run = if result.is_ok() == passed { run + 1 } else { 1 };
             passed = result.is_ok();
-            let threshold = if passed {
-                probe.success_threshold
-            } else {
-                probe.failure_threshold
-            };
+            let threshold = if passed { probe.success_threshold } else { probe.failure_threshold };
             if run >= threshold.unwrap_or(1)
                 && let Some(conclusion) = conclude(result)
             {
@@ -103,29 +92,14 @@ impl Probes<'_> {
         }
         if let Some(get) = &probe.http_get {
             let scheme = get.scheme.as_deref().unwrap_or("HTTP");
-            let path = self.image.probe_path(
-                get.path
-                    .as_deref()
-                    .unwrap_or_default()
-                    .trim_start_matches('/'),
-            );
+            let path = self.image.probe_path(get.path.as_deref().unwrap_or_default().trim_start_matches('/'));
             let url = format!("{scheme}://{}/{path}", self.address(&get.port)?);
-            let request = get
-                .http_headers
-                .iter()
-                .flatten()
-                .fold(self.resident.site.prober.get(url), |request, header| {
+            let request =
+                get.http_headers.iter().flatten().fold(self.resident.site.prober.get(url), |request, header| {
                     request.header(&header.name, &header.value)
                 });
-            let answer = request
-                .send()
-                .await
-                .map_err(|error| Error::msg(root_cause(&error)))?;
-            ensure!(
-                answer.status().as_u16() < 400,
-                "/{path} answered {}",
-                answer.status()
-            );
+            let answer = request.send().await.map_err(|error| Error::msg(root_cause(&error)))?;
+            ensure!(answer.status().as_u16() < 400, "/{path} answered {}", answer.status());
         }
         Ok(())
     }

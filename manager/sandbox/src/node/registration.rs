@@ -44,25 +44,16 @@ async fn beat(site: &Site) -> Result<()> {
         Some(node) => node,
         None => nodes.create(&Default::default(), &describe(site)?).await?,
     };
-    let mut conditions = node
-        .status
-        .iter()
-        .flat_map(|status| status.conditions.iter().flatten());
+    let mut conditions = node.status.iter().flat_map(|status| status.conditions.iter().flatten());
     if !conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True") {
         let patch = Patch::Merge(json!({ "status": describe(site)?.status }));
-        node = nodes
-            .patch_status(&site.name, &Default::default(), &patch)
-            .await?;
+        node = nodes.patch_status(&site.name, &Default::default(), &patch).await?;
     }
     renew_lease(site, &node).await?;
 
     // Admission taints a new Node, and a sandbox runs no controller that would lift the taint.
     let mut taints = node.spec.and_then(|spec| spec.taints).unwrap_or_default();
-    if taints
-        .extract_if(.., |taint| taint.key == NOT_READY)
-        .count()
-        > 0
-    {
+    if taints.extract_if(.., |taint| taint.key == NOT_READY).count() > 0 {
         let patch = Patch::Merge(json!({
             "metadata": { "resourceVersion": node.metadata.resource_version },
             "spec": { "taints": taints },
@@ -89,16 +80,13 @@ async fn renew_lease(site: &Site, node: &Node) -> Result<()> {
     });
     let leases = Api::<Lease>::namespaced(site.kubelet.clone(), "kube-node-lease");
     let params = PatchParams::apply("local-node").force();
-    leases
-        .patch(&site.name, &params, &Patch::Apply(lease))
-        .await?;
+    leases.patch(&site.name, &params, &Patch::Apply(lease)).await?;
     Ok(())
 }
 
 fn describe(site: &Site) -> Result<Node> {
     // Requests are not enforced, so they should keep no Pod away.
-    let capacity =
-        json!({ "pods": "110", "cpu": "256", "memory": "1Ti", "ephemeral-storage": "1Ti" });
+    let capacity = json!({ "pods": "110", "cpu": "256", "memory": "1Ti", "ephemeral-storage": "1Ti" });
     Ok(from_value(json!({
         "metadata": {
             "name": site.name,

@@ -39,17 +39,8 @@ impl Routes {
     /// The port of the Service that has this cluster IP, which need not be on loopback.
     pub(super) fn at(&self, address: SocketAddrV4) -> Option<Target> {
         let cluster_ip = Some(address.ip().to_string());
-        let has_it = |service: &Service| {
-            service
-                .spec
-                .as_ref()
-                .is_some_and(|spec| spec.cluster_ip == cluster_ip)
-        };
-        let service = self
-            .services
-            .list()
-            .into_iter()
-            .find(|service| has_it(service))?;
+        let has_it = |service: &Service| service.spec.as_ref().is_some_and(|spec| spec.cluster_ip == cluster_ip);
+        let service = self.services.list().into_iter().find(|service| has_it(service))?;
         Some(Target {
             namespace: service.namespace()?,
             service: service.name_any(),
@@ -61,14 +52,10 @@ impl Routes {
     /// A connection to any of the Pods that serve the target.
     pub(super) async fn connect(&self, target: &Target) -> Option<TcpStream> {
         let service = self.services.list().into_iter().find(|service| {
-            service.name_any() == target.service
-                && service.metadata.namespace.as_ref() == Some(&target.namespace)
+            service.name_any() == target.service && service.metadata.namespace.as_ref() == Some(&target.namespace)
         })?;
         let pods = self.pods.list();
-        let backends: Vec<_> = pods
-            .iter()
-            .filter_map(|pod| backend(&service, pod, target))
-            .collect();
+        let backends: Vec<_> = pods.iter().filter_map(|pod| backend(&service, pod, target)).collect();
         TcpStream::connect(fastrand::choice(backends)?).await.ok()
     }
 }
@@ -81,11 +68,7 @@ pub(super) async fn relay(mut client: TcpStream, mut server: TcpStream) {
 fn backend(service: &Service, pod: &Pod, target: &Target) -> Option<SocketAddrV4> {
     let (spec, pod_spec) = (service.spec.as_ref()?, pod.spec.as_ref()?);
     let selected = pod.metadata.namespace == service.metadata.namespace
-        && spec
-            .selector
-            .as_ref()?
-            .iter()
-            .all(|(key, value)| pod.labels().get(key) == Some(value))
+        && spec.selector.as_ref()?.iter().all(|(key, value)| pod.labels().get(key) == Some(value))
         && (target.hostname.is_none() || target.hostname == pod_spec.hostname);
     if !selected || !(is_ready(pod) || spec.publish_not_ready_addresses == Some(true)) {
         return None;
@@ -93,21 +76,14 @@ fn backend(service: &Service, pod: &Pod, target: &Target) -> Option<SocketAddrV4
     let port = if spec.cluster_ip.as_deref() == Some("None") {
         target.port
     } else {
-        let port = spec
-            .ports
-            .iter()
-            .flatten()
-            .find(|port| port.port == i32::from(target.port))?;
+        let port = spec.ports.iter().flatten().find(|port| port.port == i32::from(target.port))?;
         port_of(&pod_spec.containers, port.target_port.as_ref()?)?
     };
     Some(SocketAddrV4::new(address_of(pod)?, port))
 }
 
 fn is_ready(pod: &Pod) -> bool {
-    let mut conditions = pod
-        .status
-        .iter()
-        .flat_map(|status| status.conditions.iter().flatten());
+    let mut conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
     pod.metadata.deletion_timestamp.is_none()
         && conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True")
 }
@@ -125,12 +101,8 @@ pub(super) fn port_of(containers: &[Container], port: &IntOrString) -> Option<u1
     let number = match port {
         IntOrString::Int(number) => *number,
         IntOrString::String(name) => {
-            let mut ports = containers
-                .iter()
-                .flat_map(|container| container.ports.iter().flatten());
-            ports
-                .find(|port| port.name.as_ref() == Some(name))?
-                .container_port
+            let mut ports = containers.iter().flat_map(|container| container.ports.iter().flatten());
+            ports.find(|port| port.name.as_ref() == Some(name))?.container_port
         }
     };
     number.try_into().ok()

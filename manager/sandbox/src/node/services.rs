@@ -20,15 +20,10 @@ pub(super) async fn run(site: &Rc<Site>) {
     let mut mirror = site.routes.services.clone();
     let mut listeners = BTreeMap::new();
     // The mirror may not show an address yet that was just given out, so those go round.
-    let mut rota = BALANCER_ADDRESSES
-        .map(|index| site.block.address(index))
-        .cycle();
+    let mut rota = BALANCER_ADDRESSES.map(|index| site.block.address(index)).cycle();
     loop {
         let services = mirror.list();
-        let wanted: BTreeSet<_> = services
-            .iter()
-            .flat_map(|service| entrances(service, site.address()))
-            .collect();
+        let wanted: BTreeSet<_> = services.iter().flat_map(|service| entrances(service, site.address())).collect();
         listeners.retain(|entrance, _| wanted.contains(entrance));
         for entrance in wanted {
             listeners.entry(entrance.clone()).or_insert_with(|| {
@@ -38,19 +33,12 @@ pub(super) async fn run(site: &Rc<Site>) {
             });
         }
 
-        let is_free = |address: &Ipv4Addr| {
-            services
-                .iter()
-                .all(|other| balancer(other) != Some(*address))
-        };
+        let is_free = |address: &Ipv4Addr| services.iter().all(|other| balancer(other) != Some(*address));
         let mut settled = true;
         for service in services.iter().filter(|service| lacks_balancer(service)) {
             let address = rota.by_ref().take(BALANCER_ADDRESSES.len()).find(is_free);
             if let Err(error) = publish(site, service, address).await {
-                site.journal.failed(
-                    format_args!("give {} a load balancer", service.name_any()),
-                    error,
-                );
+                site.journal.failed(format_args!("give {} a load balancer", service.name_any()), error);
                 settled = false;
             }
         }
@@ -67,55 +55,39 @@ fn entrances(service: &Service, node: Ipv4Addr) -> Vec<(SocketAddrV4, Target)> {
         return Vec::new();
     };
     let cluster_ip = spec.cluster_ip.as_deref().and_then(loopback);
-    let ports = spec
-        .ports
-        .iter()
-        .flatten()
-        .filter(|port| port.protocol.as_deref() == Some("TCP"));
+    let ports = spec.ports.iter().flatten().filter(|port| port.protocol.as_deref() == Some("TCP"));
     ports
         .flat_map(|port| {
             let number = Some(port.port);
-            [
-                cluster_ip.zip(number),
-                balancer(service).zip(number),
-                Some(node).zip(port.node_port),
-            ]
-            .into_iter()
-            .flatten()
-            .filter_map(|(address, outer)| {
-                let target = Target {
-                    namespace: service.namespace()?,
-                    service: service.name_any(),
-                    hostname: None,
-                    port: port.port.try_into().ok()?,
-                };
-                Some((SocketAddrV4::new(address, outer.try_into().ok()?), target))
-            })
+            [cluster_ip.zip(number), balancer(service).zip(number), Some(node).zip(port.node_port)]
+                .into_iter()
+                .flatten()
+                .filter_map(|(address, outer)| {
+                    let target = Target {
+                        namespace: service.namespace()?,
+                        service: service.name_any(),
+                        hostname: None,
+                        port: port.port.try_into().ok()?,
+                    };
+                    Some((SocketAddrV4::new(address, outer.try_into().ok()?), target))
+                })
         })
         .collect()
 }
 
 fn balancer(service: &Service) -> Option<Ipv4Addr> {
-    let ingress = service
-        .status
-        .as_ref()?
-        .load_balancer
-        .as_ref()?
-        .ingress
-        .as_ref()?;
+    let ingress = service.status.as_ref()?.load_balancer.as_ref()?.ingress.as_ref()?;
     loopback(ingress.first()?.ip.as_ref()?)
 }
 
 /// A Service that names a class waits for that class's controller.
 fn lacks_balancer(service: &Service) -> bool {
-    let balancer = service
-        .status
-        .as_ref()
-        .and_then(|status| status.load_balancer.as_ref());
+    let balancer = service.status.as_ref().and_then(|status| status.load_balancer.as_ref());
     balancer.is_none_or(|balancer| balancer.ingress.is_none())
-        && service.spec.as_ref().is_some_and(|spec| {
-            spec.type_.as_deref() == Some("LoadBalancer") && spec.load_balancer_class.is_none()
-        })
+        && service
+            .spec
+            .as_ref()
+            .is_some_and(|spec| spec.type_.as_deref() == Some("LoadBalancer") && spec.load_balancer_class.is_none())
 }
 
 async fn publish(site: &Site, service: &Service, address: Option<Ipv4Addr>) -> Result<()> {
@@ -123,11 +95,8 @@ async fn publish(site: &Site, service: &Service, address: Option<Ipv4Addr>) -> R
         "metadata": { "resourceVersion": service.resource_version() },
         "status": { "loadBalancer": { "ingress": [{ "ip": address.context("no address is free")? }] } },
     }));
-    let services =
-        Api::<Service>::namespaced(site.admin.clone(), &service.namespace().unwrap_or_default());
-    services
-        .patch_status(&service.name_any(), &Default::default(), &patch)
-        .await?;
+    let services = Api::<Service>::namespaced(site.admin.clone(), &service.namespace().unwrap_or_default());
+    services.patch_status(&service.name_any(), &Default::default(), &patch).await?;
     Ok(())
 }
 
@@ -135,10 +104,7 @@ async fn publish(site: &Site, service: &Service, address: Option<Ipv4Addr>) -> R
 async fn listen(site: Rc<Site>, (address, target): (SocketAddrV4, Target)) {
     let mut bound = TcpListener::bind(address).await;
     if let Err(error) = &bound {
-        site.journal.failed(
-            format_args!("listen on {address} for {}", target.service),
-            error,
-        );
+        site.journal.failed(format_args!("listen on {address} for {}", target.service), error);
     }
     let listener = loop {
         match bound {

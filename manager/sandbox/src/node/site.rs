@@ -73,17 +73,7 @@ impl Site {
         };
         let journal = Journal(layout.logs.join("node.log"));
         let routes = Routes::watch(&admin, &journal);
-        Ok(Self {
-            name,
-            block,
-            layout,
-            journal,
-            processes,
-            routes,
-            kubelet,
-            admin,
-            prober,
-        })
+        Ok(Self { name, block, layout, journal, processes, routes, kubelet, admin, prober })
     }
 
     pub(super) fn address(&self) -> Ipv4Addr {
@@ -103,11 +93,7 @@ pub(super) struct Layout {
 
 impl Layout {
     pub(super) fn of(folder: &Folder) -> Self {
-        Self {
-            pods: folder.node().join("pods"),
-            volumes: folder.node().join("volumes"),
-            logs: folder.logs(),
-        }
+        Self { pods: folder.node().join("pods"), volumes: folder.node().join("volumes"), logs: folder.logs() }
     }
 
     pub(super) fn pod_logs(&self, namespace: &str, pod: &str) -> PathBuf {
@@ -141,11 +127,7 @@ impl Processes {
     pub(super) fn add(&self, namespace: String, pod: String, process: &Arc<Mutex<Process>>) {
         let mut list = self.0.lock();
         list.retain(|listed| listed.process.strong_count() > 0);
-        list.push(Listed {
-            namespace,
-            pod,
-            process: Arc::downgrade(process),
-        });
+        list.push(Listed { namespace, pod, process: Arc::downgrade(process) });
     }
 
     pub(super) fn signal(&self, namespace: &str, pod: &str, signal: Signal) -> Vec<u32> {

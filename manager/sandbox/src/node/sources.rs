@@ -49,18 +49,9 @@ impl<'a> Selection<'a> {
         if let Some(map) = &volume.config_map {
             all.push(select(Kind::ConfigMap, &map.name, map.optional, &map.items));
         }
-        for source in volume
-            .projected
-            .iter()
-            .flat_map(|projected| projected.sources.iter().flatten())
-        {
+        for source in volume.projected.iter().flat_map(|projected| projected.sources.iter().flatten()) {
             if let Some(secret) = &source.secret {
-                all.push(select(
-                    Kind::Secret,
-                    &secret.name,
-                    secret.optional,
-                    &secret.items,
-                ));
+                all.push(select(Kind::Secret, &secret.name, secret.optional, &secret.items));
             }
             if let Some(map) = &source.config_map {
                 all.push(select(Kind::ConfigMap, &map.name, map.optional, &map.items));
@@ -76,17 +67,8 @@ impl<'a> Selection<'a> {
             (_, Some(map)) => (Kind::ConfigMap, &map.name, &map.key, map.optional),
             _ => return None,
         };
-        let item = KeyToPath {
-            key: key.clone(),
-            path: key.clone(),
-            mode: None,
-        };
-        Some(Self {
-            kind,
-            name,
-            optional,
-            items: Some(vec![item]),
-        })
+        let item = KeyToPath { key: key.clone(), path: key.clone(), mode: None };
+        Some(Self { kind, name, optional, items: Some(vec![item]) })
     }
 }
 
@@ -99,35 +81,20 @@ pub(super) struct Sources {
 
 impl Sources {
     pub(super) fn watch(resident: &Resident) -> Self {
-        let Resident {
-            site,
-            spec,
-            namespace,
-            ..
-        } = resident;
-        let containers = spec
-            .init_containers
-            .iter()
-            .flatten()
-            .chain(&spec.containers);
+        let Resident { site, spec, namespace, .. } = resident;
+        let containers = spec.init_containers.iter().flatten().chain(&spec.containers);
         let variables = containers.flat_map(|container| container.env.iter().flatten());
         let in_volumes = spec.volumes.iter().flatten().flat_map(Selection::in_volume);
         let mut sources = Self::default();
-        for Selection { kind, name, .. } in
-            in_volumes.chain(variables.filter_map(Selection::in_variable))
-        {
+        for Selection { kind, name, .. } in in_volumes.chain(variables.filter_map(Selection::in_variable)) {
             let (client, fields) = (site.kubelet.clone(), format!("metadata.name={name}"));
             match kind {
                 Kind::Secret => {
-                    let start = || {
-                        Mirror::start(Api::namespaced(client, namespace), &fields, &site.journal)
-                    };
+                    let start = || Mirror::start(Api::namespaced(client, namespace), &fields, &site.journal);
                     sources.secrets.entry(name.into()).or_insert_with(start);
                 }
                 Kind::ConfigMap => {
-                    let start = || {
-                        Mirror::start(Api::namespaced(client, namespace), &fields, &site.journal)
-                    };
+                    let start = || Mirror::start(Api::namespaced(client, namespace), &fields, &site.journal);
                     sources.maps.entry(name.into()).or_insert_with(start);
                 }
             }
@@ -136,14 +103,8 @@ impl Sources {
     }
 
     pub(super) async fn changed(&mut self) {
-        let secrets = self
-            .secrets
-            .values_mut()
-            .map(|mirror| mirror.changed().boxed_local());
-        let maps = self
-            .maps
-            .values_mut()
-            .map(|mirror| mirror.changed().boxed_local());
+        let secrets = self.secrets.values_mut().map(|mirror| mirror.changed().boxed_local());
+        let maps = self.maps.values_mut().map(|mirror| mirror.changed().boxed_local());
         select_all(secrets.chain(maps).chain([pending().boxed_local()])).await;
     }
 
@@ -162,12 +123,7 @@ impl Sources {
 
     /// The selected contents, by path.
     pub(super) fn read(&self, selection: &Selection) -> Result<BTreeMap<String, Vec<u8>>> {
-        let Selection {
-            kind,
-            name,
-            optional,
-            items,
-        } = selection;
+        let Selection { kind, name, optional, items } = selection;
         let required = *optional != Some(true);
         let data = match self.data(*kind, name) {
             Some(data) => data,
@@ -194,14 +150,8 @@ impl Sources {
                 (map.binary_data.clone(), map.data.clone())
             }
         };
-        let binary = binary
-            .into_iter()
-            .flatten()
-            .map(|(key, bytes)| (key, bytes.0));
-        let text = text
-            .into_iter()
-            .flatten()
-            .map(|(key, text)| (key, text.into_bytes()));
+        let binary = binary.into_iter().flatten().map(|(key, bytes)| (key, bytes.0));
+        let text = text.into_iter().flatten().map(|(key, text)| (key, text.into_bytes()));
         Some(binary.chain(text).collect())
     }
 }

@@ -38,12 +38,7 @@ impl Progress {
         };
         Self {
             started: status.start_time.unwrap_or_else(now),
-            initializers: spec
-                .init_containers
-                .into_iter()
-                .flatten()
-                .map(fresh)
-                .collect(),
+            initializers: spec.init_containers.into_iter().flatten().map(fresh).collect(),
             containers: spec.containers.into_iter().map(fresh).collect(),
             succeeded: None,
         }
@@ -55,12 +50,7 @@ impl Progress {
     }
 
     /// A strategic merge patch. `conditions` remembers when each last changed.
-    pub(super) fn status(
-        &self,
-        address: Ipv4Addr,
-        host: Ipv4Addr,
-        conditions: &mut Vec<PodCondition>,
-    ) -> Value {
+    pub(super) fn status(&self, address: Ipv4Addr, host: Ipv4Addr, conditions: &mut Vec<PodCondition>) -> Value {
         let has_run = |status: &ContainerStatus| status.container_id.is_some();
         let phase = match self.succeeded {
             Some(true) => "Succeeded",
@@ -70,24 +60,18 @@ impl Progress {
         };
         let all_ready = |statuses: &[ContainerStatus]| statuses.iter().all(|status| status.ready);
         let (initialized, ready) = (all_ready(&self.initializers), all_ready(&self.containers));
-        *conditions = [
-            ("Initialized", initialized),
-            ("ContainersReady", ready),
-            ("Ready", ready),
-        ]
-        .map(|(name, holds)| {
-            let status = if holds { "True" } else { "False" };
-            let same = conditions
-                .iter()
-                .find(|old| old.type_ == name && old.status == status);
-            same.cloned().unwrap_or_else(|| PodCondition {
-                type_: name.into(),
-                status: status.into(),
-                last_transition_time: Some(now()),
-                ..PodCondition::default()
+        *conditions = [("Initialized", initialized), ("ContainersReady", ready), ("Ready", ready)]
+            .map(|(name, holds)| {
+                let status = if holds { "True" } else { "False" };
+                let same = conditions.iter().find(|old| old.type_ == name && old.status == status);
+                same.cloned().unwrap_or_else(|| PodCondition {
+                    type_: name.into(),
+                    status: status.into(),
+                    last_transition_time: Some(now()),
+                    ..PodCondition::default()
+                })
             })
-        })
-        .into();
+            .into();
         json!({
             "phase": phase,
             "conditions": conditions,
@@ -103,10 +87,7 @@ impl Progress {
 
 pub(super) fn waiting(reason: &str, message: Option<String>) -> Option<ContainerState> {
     Some(ContainerState {
-        waiting: Some(ContainerStateWaiting {
-            reason: Some(reason.into()),
-            message,
-        }),
+        waiting: Some(ContainerStateWaiting { reason: Some(reason.into()), message }),
         ..ContainerState::default()
     })
 }

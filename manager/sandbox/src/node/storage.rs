@@ -29,27 +29,19 @@ pub(super) async fn offer_class(site: &Site) -> Result<()> {
         },
         "provisioner": PROVISIONER,
     }))?;
-    let created = Api::all(site.admin.clone())
-        .create(&Default::default(), &class)
-        .await;
+    let created = Api::all(site.admin.clone()).create(&Default::default(), &class).await;
     unless(409, created).context("it cannot create its storage class")
 }
 
 pub(super) async fn run(site: &Site) {
-    let mut claims =
-        Mirror::<PersistentVolumeClaim>::start(Api::all(site.admin.clone()), "", &site.journal);
-    let mut volumes =
-        Mirror::<PersistentVolume>::start(Api::all(site.admin.clone()), "", &site.journal);
+    let mut claims = Mirror::<PersistentVolumeClaim>::start(Api::all(site.admin.clone()), "", &site.journal);
+    let mut volumes = Mirror::<PersistentVolume>::start(Api::all(site.admin.clone()), "", &site.journal);
     loop {
         let mut outcomes = Vec::new();
         for claim in claims.list().iter().filter(|claim| awaits_volume(claim)) {
             outcomes.push(provision(site, claim).await);
         }
-        for volume in volumes
-            .list()
-            .iter()
-            .filter(|volume| is_spent(site, volume))
-        {
+        for volume in volumes.list().iter().filter(|volume| is_spent(site, volume)) {
             outcomes.push(reclaim(site, volume).await);
         }
         let outcome: Result<()> = outcomes.into_iter().collect();
@@ -67,50 +59,27 @@ pub(super) async fn run(site: &Site) {
 /// The folder of a claim's volume.
 pub(super) async fn folder_of(site: &Site, namespace: &str, claim: &str) -> Result<PathBuf> {
     let claims = Api::<PersistentVolumeClaim>::namespaced(site.kubelet.clone(), namespace);
-    let name = claims
-        .get(claim)
-        .await?
-        .spec
-        .and_then(|spec| spec.volume_name);
+    let name = claims.get(claim).await?.spec.and_then(|spec| spec.volume_name);
     let name = name.with_context(|| format!("the claim {claim:?} has no volume yet"))?;
-    let volume = Api::<PersistentVolume>::all(site.kubelet.clone())
-        .get(&name)
-        .await?;
-    ensure!(
-        is_annotated(&volume, HOLDER, &site.name),
-        "the volume {name:?} is not this node's"
-    );
+    let volume = Api::<PersistentVolume>::all(site.kubelet.clone()).get(&name).await?;
+    ensure!(is_annotated(&volume, HOLDER, &site.name), "the volume {name:?} is not this node's");
     Ok(site.layout.volumes.join(name))
 }
 
 fn awaits_volume(claim: &PersistentVolumeClaim) -> bool {
     is_annotated(claim, WANTED_FROM, PROVISIONER)
         && claim.metadata.deletion_timestamp.is_none()
-        && claim
-            .spec
-            .as_ref()
-            .is_some_and(|spec| spec.volume_name.is_none())
+        && claim.spec.as_ref().is_some_and(|spec| spec.volume_name.is_none())
 }
 
 fn is_spent(site: &Site, volume: &PersistentVolume) -> bool {
-    let phase = volume
-        .status
-        .as_ref()
-        .and_then(|status| status.phase.as_deref());
-    let policy = volume
-        .spec
-        .as_ref()
-        .and_then(|spec| spec.persistent_volume_reclaim_policy.as_deref());
-    is_annotated(volume, HOLDER, &site.name)
-        && phase == Some("Released")
-        && policy == Some("Delete")
+    let phase = volume.status.as_ref().and_then(|status| status.phase.as_deref());
+    let policy = volume.spec.as_ref().and_then(|spec| spec.persistent_volume_reclaim_policy.as_deref());
+    is_annotated(volume, HOLDER, &site.name) && phase == Some("Released") && policy == Some("Delete")
 }
 
 fn is_annotated(object: &impl Resource, key: &str, value: &str) -> bool {
-    object
-        .annotations()
-        .get(key)
-        .is_some_and(|found| found == value)
+    object.annotations().get(key).is_some_and(|found| found == value)
 }
 
 /// The name follows from the claim, so of several nodes only one succeeds.
@@ -131,9 +100,7 @@ async fn provision(site: &Site, claim: &PersistentVolumeClaim) -> Result<()> {
             "nodeAffinity": { "required": { "nodeSelectorTerms": [{ "matchExpressions": [here] }] } },
         },
     }))?;
-    let created = Api::all(site.admin.clone())
-        .create(&Default::default(), &volume)
-        .await;
+    let created = Api::all(site.admin.clone()).create(&Default::default(), &volume).await;
     if created.is_ok() {
         create_private(&folder)?;
     }
@@ -147,10 +114,7 @@ async fn reclaim(site: &Site, volume: &PersistentVolume) -> Result<()> {
         _ => {}
     }
     let volumes = Api::<PersistentVolume>::all(site.admin.clone());
-    Ok(unless(
-        404,
-        volumes.delete(&name, &Default::default()).await,
-    )?)
+    Ok(unless(404, volumes.delete(&name, &Default::default()).await)?)
 }
 
 /// Takes a refusal with this code for success.

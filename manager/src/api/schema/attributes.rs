@@ -41,12 +41,9 @@ pub(super) fn annotations() -> Schema {
 
 fn without(mut map: Schema, reserved: &[&str]) -> Schema {
     if let Some(Value::Array(rules)) = map.get_mut(RULES) {
-        rules.extend(reserved.iter().map(|key| {
-            rule(
-                &format!("!('{key}' in self)"),
-                &format!("a pool cannot set {key}"),
-            )
-        }));
+        rules.extend(
+            reserved.iter().map(|key| rule(&format!("!('{key}' in self)"), &format!("a pool cannot set {key}"))),
+        );
     }
     map
 }

@@ -94,10 +94,7 @@ pub(in crate::api) fn taints(_: &mut SchemaGenerator) -> Schema {
         "required": ["key"],
         "properties": {"key": attributes::key(), "value": attributes::value()},
     });
-    let unique = rule(
-        "self.all(a, self.exists_one(b, a == b))",
-        "the same key and value cannot be given twice",
-    );
+    let unique = rule("self.all(a, self.exists_one(b, a == b))", "the same key and value cannot be given twice");
     with(list(32, taint), RULES, [unique])
 }
 
@@ -127,8 +124,7 @@ pub(in crate::api) fn version(_: &mut SchemaGenerator) -> Schema {
     let patches = Kubernetes::RELEASES.map(|(minor, patch)| format!("'1.{minor}': {patch}"));
     let patches = format!("{{{}}}", patches.join(", "));
     let minor = |of| format!("int({of}.split('.')[1])");
-    let patch =
-        |of| format!("({of} in {patches} ? {patches}[{of}] : int(({of} + '.0').split('.')[2]))");
+    let patch = |of| format!("({of} in {patches} ? {patches}[{of}] : int(({of} + '.0').split('.')[2]))");
     let (new, old) = (minor("self"), minor("oldSelf"));
     let (new_patch, old_patch) = (patch("self"), patch("oldSelf"));
     json_schema!({
@@ -187,9 +183,7 @@ fn prefix_length(cidr: &str) -> String {
 fn disjoint(a: &str, b: &str) -> String {
     let number = |cidr: &str| {
         let octet = |at| format!("int({cidr}.replace('/', '.').split('.')[{at}])");
-        (1..4).fold(octet(0), |high, at| {
-            format!("({high} * 256 + {})", octet(at))
-        })
+        (1..4).fold(octet(0), |high, at| format!("({high} * 256 + {})", octet(at)))
     };
     let sizes: Vec<u64> = (0..=32).map(|prefix| 1 << (32 - prefix)).collect();
     let differ = |cidr| {
@@ -237,9 +231,6 @@ pub(in crate::api) fn with_gardeners_other_fields(spec: &mut Schema) {
         };
         *field = shape.clone();
         field["description"] = "Refused: it is about Gardener's workers.".into();
-        field[RULES] = json!([rule(
-            "false",
-            "remove this field: it is about Gardener's workers"
-        )]);
+        field[RULES] = json!([rule("false", "remove this field: it is about Gardener's workers")]);
     }
 }

@@ -53,9 +53,7 @@ pub(super) fn rule(rule: &str, message: &str) -> Value {
 /// CEL that holds while an update leaves these optional fields as they were.
 pub(super) fn unchanged(fields: &[&str]) -> String {
     let same = |field| {
-        format!(
-            "(has(self.{field}) ? has(oldSelf.{field}) && self.{field} == oldSelf.{field} : !has(oldSelf.{field}))"
-        )
+        format!("(has(self.{field}) ? has(oldSelf.{field}) && self.{field} == oldSelf.{field} : !has(oldSelf.{field}))")
     };
     fields.iter().map(same).collect::<Vec<_>>().join(" && ")
 }

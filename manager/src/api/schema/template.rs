@@ -11,18 +11,10 @@ use super::{PRESERVE, RULES, attributes, rule, shapes, unchanged};
 const MAX_CONTAINERS: usize = 64;
 
 pub(in crate::api) fn deployment(_: &mut SchemaGenerator) -> Schema {
-    let fixed = [
-        "minReadySeconds",
-        "revisionHistoryLimit",
-        "paused",
-        "progressDeadlineSeconds",
-    ];
+    let fixed = ["minReadySeconds", "revisionHistoryLimit", "paused", "progressDeadlineSeconds"];
     workload(
         shapes::deployment(),
-        json!([rule(
-            &unchanged(&fixed),
-            "only template, strategy and replicas can be changed",
-        )]),
+        json!([rule(&unchanged(&fixed), "only template, strategy and replicas can be changed",)]),
     )
 }
 
@@ -39,10 +31,7 @@ pub(in crate::api) fn stateful_set(_: &mut SchemaGenerator) -> Schema {
     workload(
         shapes::stateful_set(),
         json!([
-            rule(
-                &unchanged(&fixed),
-                "only template, updateStrategy and replicas can be changed",
-            ),
+            rule(&unchanged(&fixed), "only template, updateStrategy and replicas can be changed",),
             rule(
                 "!has(self.updateStrategy) || !has(self.updateStrategy.rollingUpdate) \
              || !has(self.updateStrategy.rollingUpdate.partition)",

@@ -24,28 +24,15 @@ impl Cluster {
     }
 
     async fn with(file: Kubeconfig) -> Result<Self> {
-        let mut config =
-            kube::Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await?;
+        let mut config = kube::Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await?;
         config.proxy_url = None;
         Ok(Self(config.try_into()?))
     }
 
     /// `None` if there is no such object or kind.
-    async fn request(
-        &self,
-        method: Method,
-        path: &str,
-        body: Option<&Value>,
-    ) -> Result<Option<Value>> {
-        let content = if method == Method::PATCH {
-            "application/merge-patch+json"
-        } else {
-            "application/json"
-        };
-        let request = http::Request::builder()
-            .method(&method)
-            .uri(path)
-            .header(CONTENT_TYPE, content);
+    async fn request(&self, method: Method, path: &str, body: Option<&Value>) -> Result<Option<Value>> {
+        let content = if method == Method::PATCH { "application/merge-patch+json" } else { "application/json" };
+        let request = http::Request::builder().method(&method).uri(path).header(CONTENT_TYPE, content);
         let body = body.map(Value::to_string).unwrap_or_default();
         match self.0.request(request.body(body.into_bytes())?).await {
             Ok(answer) => Ok(Some(answer)),
@@ -57,17 +44,11 @@ impl Cluster {
 
     /// `null` if there is none.
     pub async fn get(&self, path: &str) -> Result<Value> {
-        Ok(self
-            .request(Method::GET, path, None)
-            .await?
-            .unwrap_or_default())
+        Ok(self.request(Method::GET, path, None).await?.unwrap_or_default())
     }
 
     pub async fn list(&self, path: &str) -> Result<Vec<Value>> {
-        Ok(self.get(path).await?["items"]
-            .as_array()
-            .cloned()
-            .unwrap_or_default())
+        Ok(self.get(path).await?["items"].as_array().cloned().unwrap_or_default())
     }
 
     pub async fn create(&self, path: &str, object: &Value) -> Result<Value> {
@@ -83,34 +64,21 @@ impl Cluster {
     /// Deletes an object or a collection, if it exists.
     pub async fn delete(&self, path: &str) -> Result<()> {
         let options = json!({"propagationPolicy": "Background"});
-        self.request(Method::DELETE, path, Some(&options))
-            .await
-            .map(drop)
+        self.request(Method::DELETE, path, Some(&options)).await.map(drop)
     }
 
     /// Waits until the object at `path`, or `null`, passes a test.
-    pub async fn wait_for(
-        &self,
-        what: &str,
-        path: &str,
-        test: impl Fn(&Value) -> bool,
-    ) -> Result<(Value, Duration)> {
+    pub async fn wait_for(&self, what: &str, path: &str, test: impl Fn(&Value) -> bool) -> Result<(Value, Duration)> {
         observe(what, async || Ok(Some(self.get(path).await?).filter(&test))).await
     }
 }
 
 /// Looks until `look` finds something. Returns that, and how long it took.
-pub(super) async fn observe<T>(
-    what: &str,
-    mut look: impl AsyncFnMut() -> Result<Option<T>>,
-) -> Result<(T, Duration)> {
+pub(super) async fn observe<T>(what: &str, mut look: impl AsyncFnMut() -> Result<Option<T>>) -> Result<(T, Duration)> {
     let started = Instant::now();
     let looking = async {
         loop {
-            if let Some(found) = look()
-                .await
-                .with_context(|| format!("while waiting for {what}"))?
-            {
+            if let Some(found) = look().await.with_context(|| format!("while waiting for {what}"))? {
                 return Ok((found, started.elapsed()));
             }
             // Often at first, so that the times shown are close to the true ones.

@@ -10,21 +10,14 @@ use super::narrator::{did, saw_after, table};
 use super::props::{self, DAEMON, DAEMONS, DEPLOYMENTS, NODES, POOLS};
 use crate::api::keys;
 
-const MEMBERS: [(&str, &str); 3] = [
-    ("lisbon-1", "lisbon"),
-    ("osaka-1", "osaka"),
-    ("osaka-2", "osaka"),
-];
+const MEMBERS: [(&str, &str); 3] = [("lisbon-1", "lisbon"), ("osaka-1", "osaka"), ("osaka-2", "osaka")];
 
 pub(super) async fn join(cluster: &Cluster) -> Result<()> {
     did("create the edge pools lisbon and osaka, and the cloud pool hub");
     let taints = json!([{"key": "solar", "effect": "NoSchedule"}]);
     for (name, spec) in [
         ("lisbon", json!({"labels": {"region": "europe"}})),
-        (
-            "osaka",
-            json!({"labels": {"region": "asia"}, "taints": taints}),
-        ),
+        ("osaka", json!({"labels": {"region": "asia"}, "taints": taints})),
         ("hub", json!({"type": "Cloud"})),
     ] {
         cluster.create(POOLS, &props::pool(name, spec)).await?;
@@ -37,41 +30,22 @@ pub(super) async fn join(cluster: &Cluster) -> Result<()> {
         let labels = &node["metadata"]["labels"];
         labels[keys::NODE_POOL] == labels[keys::DESIRED_NODE_POOL] && labels["region"].is_string()
     };
-    let all_joined = |list: &Value| {
-        items(&list["items"])
-            .iter()
-            .filter(|node| has_joined(node))
-            .count()
-            == MEMBERS.len()
-    };
-    let (nodes, time) = cluster
-        .wait_for("the nodes to join", &props::marked(NODES), all_joined)
-        .await?;
-    saw_after(
-        time,
-        "they are members, and carry what their pools give them",
-    );
+    let all_joined =
+        |list: &Value| items(&list["items"]).iter().filter(|node| has_joined(node)).count() == MEMBERS.len();
+    let (nodes, time) = cluster.wait_for("the nodes to join", &props::marked(NODES), all_joined).await?;
+    saw_after(time, "they are members, and carry what their pools give them");
     let row = |node: &Value| {
         let labels = &node["metadata"]["labels"];
-        let [name, pool, region] = [
-            &node["metadata"]["name"],
-            &labels[keys::NODE_POOL],
-            &labels["region"],
-        ]
-        .map(|v| text(v).into());
+        let [name, pool, region] =
+            [&node["metadata"]["name"], &labels[keys::NODE_POOL], &labels["region"]].map(|v| text(v).into());
         [name, pool, region, taint_keys(&node["spec"]["taints"])]
     };
-    table(
-        ["NODE", "POOL", "REGION", "TAINTS"],
-        &items(&nodes["items"]).iter().map(row).collect::<Vec<_>>(),
-    );
+    table(["NODE", "POOL", "REGION", "TAINTS"], &items(&nodes["items"]).iter().map(row).collect::<Vec<_>>());
     Ok(())
 }
 
 pub(super) async fn spread(cluster: &Cluster) -> Result<()> {
-    did(&format!(
-        "create the YurtAppDaemon {DAEMON}, which selects every pool of type edge"
-    ));
+    did(&format!("create the YurtAppDaemon {DAEMON}, which selects every pool of type edge"));
     cluster.create(DAEMONS, &props::daemon()).await?;
     let (deployments, time) = observe("a Deployment in lisbon and in osaka", async || {
         let all = cluster.list(&props::marked(DEPLOYMENTS)).await?;
@@ -79,14 +53,8 @@ pub(super) async fn spread(cluster: &Cluster) -> Result<()> {
         Ok((has("lisbon") && has("osaka")).then_some(all))
     })
     .await?;
-    ensure!(
-        deployments.iter().all(|each| pool_of(each) != "hub"),
-        "the cloud pool got a Deployment"
-    );
-    saw_after(
-        time,
-        "each edge pool has its own Deployment, and the cloud pool has none",
-    );
+    ensure!(deployments.iter().all(|each| pool_of(each) != "hub"), "the cloud pool got a Deployment");
+    saw_after(time, "each edge pool has its own Deployment, and the cloud pool has none");
     let row = |deployment: &Value| {
         let pod = &deployment["spec"]["template"]["spec"];
         [
@@ -95,34 +63,20 @@ pub(super) async fn spread(cluster: &Cluster) -> Result<()> {
             taint_keys(&pod["tolerations"]),
         ]
     };
-    table(
-        ["DEPLOYMENT", "PINNED TO", "TOLERATES"],
-        &deployments.iter().map(row).collect::<Vec<_>>(),
-    );
+    table(["DEPLOYMENT", "PINNED TO", "TOLERATES"], &deployments.iter().map(row).collect::<Vec<_>>());
     Ok(())
 }
 
 pub(super) async fn come_and_go(cluster: &Cluster) -> Result<()> {
     did("create the pool quito");
-    cluster
-        .create(POOLS, &props::pool("quito", json!({})))
-        .await?;
-    let (deployment, time) = observe("a Deployment in quito", async || {
-        deployment_in(cluster, "quito").await
-    })
-    .await?;
+    cluster.create(POOLS, &props::pool("quito", json!({}))).await?;
+    let (deployment, time) = observe("a Deployment in quito", async || deployment_in(cluster, "quito").await).await?;
     let name = name_of(&deployment);
     saw_after(time, &format!("{name} appeared"));
 
     did("delete the pool quito");
     cluster.delete(&format!("{POOLS}/quito")).await?;
-    let (_, time) = cluster
-        .wait_for(
-            "its Deployment to go",
-            &format!("{DEPLOYMENTS}/{name}"),
-            Value::is_null,
-        )
-        .await?;
+    let (_, time) = cluster.wait_for("its Deployment to go", &format!("{DEPLOYMENTS}/{name}"), Value::is_null).await?;
     saw_after(time, &format!("{name} is gone"));
     Ok(())
 }
@@ -136,25 +90,17 @@ pub(super) async fn repair(cluster: &Cluster) -> Result<()> {
 
 /// Deletes a pool's Deployment and waits for the new one. Returns its name, and the time that it took.
 pub(super) async fn knock_out(cluster: &Cluster, pool: &str) -> Result<(String, Duration)> {
-    let old = deployment_in(cluster, pool)
-        .await?
-        .with_context(|| format!("{pool} has no Deployment"))?;
-    cluster
-        .delete(&format!("{DEPLOYMENTS}/{}", name_of(&old)))
-        .await?;
+    let old = deployment_in(cluster, pool).await?.with_context(|| format!("{pool} has no Deployment"))?;
+    cluster.delete(&format!("{DEPLOYMENTS}/{}", name_of(&old))).await?;
     let is_new = |new: &Value| new["metadata"]["uid"] != old["metadata"]["uid"];
-    let (new, time) = observe("the Deployment to come back", async || {
-        Ok(deployment_in(cluster, pool).await?.filter(is_new))
-    })
-    .await?;
+    let (new, time) =
+        observe("the Deployment to come back", async || Ok(deployment_in(cluster, pool).await?.filter(is_new))).await?;
     Ok((name_of(&new).into(), time))
 }
 
 async fn deployment_in(cluster: &Cluster, pool: &str) -> Result<Option<Value>> {
     let all = cluster.list(&props::marked(DEPLOYMENTS)).await?;
-    Ok(all
-        .into_iter()
-        .find(|deployment| pool_of(deployment) == pool))
+    Ok(all.into_iter().find(|deployment| pool_of(deployment) == pool))
 }
 
 fn name_of(object: &Value) -> &str {
@@ -168,12 +114,6 @@ fn pool_of(deployment: &Value) -> &str {
 /// Of taints or tolerations, leaving out those that Kubernetes puts on a node without a kubelet.
 fn taint_keys(list: &Value) -> String {
     let keys = items(list).iter().map(|each| text(&each["key"]));
-    let keys: Vec<_> = keys
-        .filter(|key| !key.starts_with("node.kubernetes.io/"))
-        .collect();
-    if keys.is_empty() {
-        "-".into()
-    } else {
-        keys.join(",")
-    }
+    let keys: Vec<_> = keys.filter(|key| !key.starts_with("node.kubernetes.io/")).collect();
+    if keys.is_empty() { "-".into() } else { keys.join(",") }
 }

@@ -42,35 +42,22 @@ pub(crate) fn command() -> Command {
 }
 
 pub(crate) fn run(flags: &ArgMatches) -> ExitCode {
-    let result = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build()
-        .map(|runtime| {
-            let result = runtime.block_on(until_interrupted(flags));
-            // A download that was being unpacked must not delay the exit.
-            runtime.shutdown_background();
-            result
-        });
-    result
-        .context("cannot start")
-        .flatten()
-        .unwrap_or_else(|error| {
-            narrator::failed(&error);
-            ExitCode::FAILURE
-        })
+    let result = tokio::runtime::Builder::new_current_thread().enable_all().build().map(|runtime| {
+        let result = runtime.block_on(until_interrupted(flags));
+        // A download that was being unpacked must not delay the exit.
+        runtime.shutdown_background();
+        result
+    });
+    result.context("cannot start").flatten().unwrap_or_else(|error| {
+        narrator::failed(&error);
+        ExitCode::FAILURE
+    })
 }
 
 /// Dropping the show stops every process that it started.
 async fn until_interrupted(flags: &ArgMatches) -> Result<ExitCode> {
-    let (mut interrupt, mut terminate) = (
-        signal(SignalKind::interrupt())?,
-        signal(SignalKind::terminate())?,
-    );
-    let mut status = if flags.get_flag("once") {
-        INTERRUPTED
-    } else {
-        0
-    };
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let mut status = if flags.get_flag("once") { INTERRUPTED } else { 0 };
     tokio::select! {
         result = show(flags, &mut status) => result?,
         _ = interrupt.recv() => {}
@@ -84,11 +71,7 @@ async fn show(flags: &ArgMatches, status: &mut u8) -> Result<()> {
     let (once, with_tour) = (flags.get_flag("once"), !flags.get_flag("empty"));
     let dir = flags.get_one::<PathBuf>("dir");
     let mut stage = Stage::set(dir, with_tour).await?;
-    let outcome = if with_tour {
-        tour(&mut stage).await
-    } else {
-        Ok(())
-    };
+    let outcome = if with_tour { tour(&mut stage).await } else { Ok(()) };
     if let Err(error) = &outcome {
         narrator::failed(&stage.explain(error));
     }
@@ -126,19 +109,11 @@ async fn tour(stage: &mut Stage) -> Result<()> {
 /// How the demo starts its replicas: `troupe run`, with the controller that crashes.
 pub(crate) fn replica_command() -> Command {
     let flags = Arg::new("flags").num_args(0..).allow_hyphen_values(true);
-    Command::new(REPLICA_COMMAND)
-        .hide(true)
-        .arg(flags.value_parser(value_parser!(OsString)))
+    Command::new(REPLICA_COMMAND).hide(true).arg(flags.value_parser(value_parser!(OsString)))
 }
 
 pub(crate) fn run_replica(flags: &ArgMatches) -> ExitCode {
-    let flags = flags
-        .get_many::<OsString>("flags")
-        .into_iter()
-        .flatten()
-        .cloned();
+    let flags = flags.get_many::<OsString>("flags").into_iter().flatten().cloned();
     let args = ["troupe".into(), "run".into()].into_iter().chain(flags);
-    crate::program()
-        .controller::<stunt::Stunts>()
-        .main_from(args)
+    crate::program().controller::<stunt::Stunts>().main_from(args)
 }

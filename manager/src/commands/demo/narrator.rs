@@ -28,42 +28,24 @@ pub(super) fn saw(fact: &str) {
 }
 
 pub(super) fn saw_after(time: Duration, fact: &str) {
-    say(&format!(
-        "   {GREEN}✓{GREEN:#} {} {DIM}({}){DIM:#}",
-        printable(fact),
-        duration(time)
-    ));
+    say(&format!("   {GREEN}✓{GREEN:#} {} {DIM}({}){DIM:#}", printable(fact), duration(time)));
 }
 
 pub(super) fn failed(error: &anyhow::Error) {
     let lines: Vec<_> = format!("{error:#}").lines().map(printable).collect();
-    let _ = writeln!(
-        anstream::stderr(),
-        "{RED}error:{RED:#} {}",
-        lines.join("\n")
-    );
+    let _ = writeln!(anstream::stderr(), "{RED}error:{RED:#} {}", lines.join("\n"));
 }
 
 /// Aligned rows under a header.
 pub(super) fn table<const N: usize>(header: [&str; N], rows: &[[String; N]]) {
-    let width = |column: usize| {
-        rows.iter()
-            .map(|row| row[column].len())
-            .fold(header[column].len(), usize::max)
-    };
+    let width = |column: usize| rows.iter().map(|row| row[column].len()).fold(header[column].len(), usize::max);
     let line = |cells: [&str; N]| {
-        let cells = cells
-            .iter()
-            .enumerate()
-            .map(|(column, cell)| format!("{cell:0$}   ", width(column)));
+        let cells = cells.iter().enumerate().map(|(column, cell)| format!("{cell:0$}   ", width(column)));
         printable(cells.collect::<String>().trim_end())
     };
     say(&format!("       {DIM}{}{DIM:#}", line(header)));
     for row in rows {
-        say(&format!(
-            "       {}",
-            line(row.each_ref().map(String::as_str))
-        ));
+        say(&format!("       {}", line(row.each_ref().map(String::as_str))));
     }
 }
 
@@ -86,13 +68,7 @@ pub(super) fn duration(time: Duration) -> String {
 pub(super) fn quoted(path: &Path) -> String {
     let bytes = path.as_os_str().as_encoded_bytes();
     match path.to_str() {
-        Some(text)
-            if bytes
-                .iter()
-                .all(|c| c.is_ascii_alphanumeric() || b"/._-".contains(c)) =>
-        {
-            text.into()
-        }
+        Some(text) if bytes.iter().all(|c| c.is_ascii_alphanumeric() || b"/._-".contains(c)) => text.into(),
         Some(text) if printable(text) == text => format!("'{}'", text.replace('\'', r"'\''")),
         _ => format!("$'{}'", bytes.escape_ascii()),
     }
@@ -104,14 +80,8 @@ mod tests {
 
     #[test]
     fn a_path_is_one_word_for_the_shell() {
-        assert_eq!(
-            quoted(Path::new("/tmp/a-1/kubeconfig")),
-            "/tmp/a-1/kubeconfig"
-        );
-        assert_eq!(
-            quoted(Path::new("/tmp/Jo's $HOME")),
-            r"'/tmp/Jo'\''s $HOME'"
-        );
+        assert_eq!(quoted(Path::new("/tmp/a-1/kubeconfig")), "/tmp/a-1/kubeconfig");
+        assert_eq!(quoted(Path::new("/tmp/Jo's $HOME")), r"'/tmp/Jo'\''s $HOME'");
         assert_eq!(quoted(Path::new("/a'\n\x1b")), r"$'/a\'\n\x1b'");
     }
 }

@@ -20,10 +20,7 @@ pub(super) async fn start_jaeger() -> Option<Jaeger> {
     let started = Instant::now();
     let jaeger = Jaeger::start().await;
     match &jaeger {
-        Ok(jaeger) => saw_after(
-            started.elapsed(),
-            &format!("Jaeger is up at {}", jaeger.url()),
-        ),
+        Ok(jaeger) => saw_after(started.elapsed(), &format!("Jaeger is up at {}", jaeger.url())),
         Err(error) => did(&format!("go on without traces: {error}")),
     }
     jaeger.ok()
@@ -35,38 +32,23 @@ pub(super) async fn explain(stage: &mut Stage) -> Result<()> {
         let since = SystemTime::now().duration_since(UNIX_EPOCH)?.as_micros();
         let taints = ["solar", "typhoon"].map(|key| json!({"key": key, "effect": "NoSchedule"}));
         let patch = json!({"spec": {"taints": taints}});
-        stage
-            .cluster
-            .patch(&format!("{POOLS}/osaka"), &patch)
-            .await?;
+        stage.cluster.patch(&format!("{POOLS}/osaka"), &patch).await?;
         let (trace, _) = observe("its trace in Jaeger", async || {
             let pool = [("k8s.object.kind", "NodePool"), (NAME, "osaka")];
             let mut traces = jaeger.search("troupe", &pool).await?.into_iter();
             Ok(traces.find(|trace| shows_the_taint(trace, since)))
         })
         .await?;
-        saw(&format!(
-            "one trace has all that this caused: {}",
-            jaeger.trace_url(text(&trace["traceID"]))
-        ));
-        table(
-            ["SPAN", "OBJECT"],
-            &outline(items(&trace["spans"]), &Value::Null, 0),
-        );
+        saw(&format!("one trace has all that this caused: {}", jaeger.trace_url(text(&trace["traceID"]))));
+        table(["SPAN", "OBJECT"], &outline(items(&trace["spans"]), &Value::Null, 0));
     }
 
     did("leave the demo's own controller with an object that it keeps failing on");
-    stage
-        .cluster
-        .create(STUNTS, &stunt("stage-fright", true))
-        .await?;
+    stage.cluster.create(STUNTS, &stunt("stage-fright", true)).await?;
     let leader = stage.leader().await?;
     let leader = &mut stage.replicas[leader];
     leader.wait_for_log("reconcile panicked").await?;
-    saw(&format!(
-        "it failed, and {leader} shows why at {}",
-        leader.status_url()?
-    ));
+    saw(&format!("it failed, and {leader} shows why at {}", leader.status_url()?));
     Ok(())
 }
 
@@ -79,37 +61,24 @@ pub(super) fn suggest_pages(stage: &Stage) {
         }
     }
     if let Some(jaeger) = &stage.jaeger {
-        say(&format!(
-            "   {}/search?service=troupe  every trace",
-            jaeger.url()
-        ));
+        say(&format!("   {}/search?service=troupe  every trace", jaeger.url()));
     }
 }
 
 /// A reconcile's span is the last of its branch to end, and so to arrive.
 fn shows_the_taint(trace: &Value, since: u128) -> bool {
     let has = |name| {
-        items(&trace["spans"]).iter().any(|span| {
-            span["operationName"] == name
-                && span["startTime"].as_u64().map(u128::from) >= Some(since)
-        })
+        items(&trace["spans"])
+            .iter()
+            .any(|span| span["operationName"] == name && span["startTime"].as_u64().map(u128::from) >= Some(since))
     };
-    [
-        "NodePool updated",
-        "nodepool reconcile",
-        "PATCH nodes",
-        "yurtappdaemon reconcile",
-    ]
-    .into_iter()
-    .all(has)
+    ["NodePool updated", "nodepool reconcile", "PATCH nodes", "yurtappdaemon reconcile"].into_iter().all(has)
 }
 
 /// The spans beneath `parent`, indented, each with the object that it is about.
 fn outline(spans: &[Value], parent: &Value, depth: usize) -> Vec<[String; 2]> {
-    let mut children: Vec<_> = spans
-        .iter()
-        .filter(|span| lookup(&span["references"], "refType", "CHILD_OF")["spanID"] == *parent)
-        .collect();
+    let mut children: Vec<_> =
+        spans.iter().filter(|span| lookup(&span["references"], "refType", "CHILD_OF")["spanID"] == *parent).collect();
     children.sort_by_key(|span| span["startTime"].as_u64());
     let rows = |span: &Value| {
         let tag = |key| text(&lookup(&span["tags"], "key", key)["value"]);
@@ -121,8 +90,5 @@ fn outline(spans: &[Value], parent: &Value, depth: usize) -> Vec<[String; 2]> {
 }
 
 fn lookup<'a>(list: &'a Value, field: &str, value: &str) -> &'a Value {
-    items(list)
-        .iter()
-        .find(|each| each[field] == value)
-        .unwrap_or(&Value::Null)
+    items(list).iter().find(|each| each[field] == value).unwrap_or(&Value::Null)
 }

@@ -23,27 +23,20 @@ pub(super) async fn establish(stage: &Stage) -> Result<()> {
     cluster.create(POLICIES, &policy()).await?;
     let binding = json!({"metadata": {"name": NAME}, "spec": {"policyName": NAME, "validationActions": ["Deny"]}});
     cluster.create(BINDINGS, &binding).await?;
-    observe("the policy to be in force", async || {
-        match cluster.create(&format!("{CRDS}?dryRun=All"), &crd).await {
-            Ok(_) => Ok(None),
-            Err(refusal) if refusal.to_string().contains(NAME) => Ok(Some(())),
-            Err(error) => Err(error),
-        }
+    observe("the policy to be in force", async || match cluster.create(&format!("{CRDS}?dryRun=All"), &crd).await {
+        Ok(_) => Ok(None),
+        Err(refusal) if refusal.to_string().contains(NAME) => Ok(Some(())),
+        Err(error) => Err(error),
     })
     .await?;
 
     did(&format!("create the CRD {}", Stunt::crd_name()));
     cluster.create(CRDS, &crd).await?;
     let path = format!("{CRDS}/{}", Stunt::crd_name());
-    let (crd, time) = cluster
-        .wait_for("the CRD to be established", &path, is_established)
-        .await?;
+    let (crd, time) = cluster.wait_for("the CRD to be established", &path, is_established).await?;
     let writer = establisher(&crd);
     ensure!(writer == "troupe", "the CRD was established by {writer:?}");
-    saw_after(
-        time,
-        &format!("it is Established, and managedFields says that {writer:?} wrote that"),
-    );
+    saw_after(time, &format!("it is Established, and managedFields says that {writer:?} wrote that"));
     lift(cluster).await
 }
 
@@ -81,8 +74,7 @@ fn policy() -> Value {
 /// The API server keeps the condition's type and message, so only the owner of its status tells.
 fn establisher(crd: &Value) -> &str {
     let owns = |entry: &&Value| {
-        entry["fieldsV1"]["f:status"]["f:conditions"][r#"k:{"type":"Established"}"#]["f:status"]
-            .is_object()
+        entry["fieldsV1"]["f:status"]["f:conditions"][r#"k:{"type":"Established"}"#]["f:status"].is_object()
     };
     let entry = items(&crd["metadata"]["managedFields"]).iter().find(owns);
     entry.map_or("", |entry| text(&entry["manager"]))

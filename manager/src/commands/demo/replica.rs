@@ -39,14 +39,9 @@ struct Recipe {
 
 impl Recipe {
     fn spawn(&self) -> Result<Process> {
-        let log = File::create(&self.log)
-            .with_context(|| format!("cannot create {}", self.log.display()))?;
+        let log = File::create(&self.log).with_context(|| format!("cannot create {}", self.log.display()))?;
         let process = Process::spawn(std::env::current_exe()?, |command| {
-            command
-                .arg(self.command)
-                .args(FLAGS)
-                .arg("--kubeconfig")
-                .arg(&self.kubeconfig);
+            command.arg(self.command).args(FLAGS).arg("--kubeconfig").arg(&self.kubeconfig);
             command.stdout(Stdio::null()).stderr(log);
             // What the user set for a real cluster must not steer this one.
             for (name, _) in std::env::vars_os() {
@@ -66,12 +61,7 @@ impl Recipe {
 }
 
 impl Replica {
-    pub fn start(
-        number: usize,
-        command: &'static str,
-        sandbox: &Sandbox,
-        jaeger: Option<&Jaeger>,
-    ) -> Result<Self> {
+    pub fn start(number: usize, command: &'static str, sandbox: &Sandbox, jaeger: Option<&Jaeger>) -> Result<Self> {
         let log = sandbox.dir().join(format!("logs/troupe-{number}.log"));
         let tracing = |jaeger: &Jaeger| {
             [
@@ -87,10 +77,7 @@ impl Replica {
             log,
             variables: jaeger.into_iter().flat_map(tracing).collect(),
         };
-        Ok(Self {
-            process: recipe.spawn()?,
-            recipe,
-        })
+        Ok(Self { process: recipe.spawn()?, recipe })
     }
 
     /// With a new log. The old one gets the ending `.old`.
@@ -113,9 +100,7 @@ impl Replica {
     }
 
     pub async fn wait_for_exit(&mut self) -> Result<ExitStatus> {
-        Ok(observe("the replica to exit", async || self.exit_status())
-            .await?
-            .0)
+        Ok(observe("the replica to exit", async || self.exit_status()).await?.0)
     }
 
     pub fn ensure_running(&mut self) -> Result<()> {
@@ -131,12 +116,8 @@ impl Replica {
 
     pub fn logged(&self, message: &str) -> Result<Vec<Value>> {
         let log = self.log()?;
-        let entries = log
-            .lines()
-            .filter_map(|line| serde_json::from_str::<Value>(line).ok());
-        Ok(entries
-            .filter(|entry| entry["message"] == message)
-            .collect())
+        let entries = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+        Ok(entries.filter(|entry| entry["message"] == message).collect())
     }
 
     pub fn status_url(&self) -> Result<String> {

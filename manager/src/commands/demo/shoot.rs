@@ -17,17 +17,11 @@ pub(super) async fn create_and_use(garden: &Cluster) -> Result<()> {
         return Ok(());
     }
     // An earlier tour's Shoot needs the manager to go. Its Seed stays, for it may host others by now.
-    let (earlier, is_empty) = (props::marked(SHOOTS), |list: &Value| {
-        list["items"][0].is_null()
-    });
+    let (earlier, is_empty) = (props::marked(SHOOTS), |list: &Value| list["items"][0].is_null());
     garden.delete(&earlier).await?;
-    garden
-        .wait_for("the last tour's Shoot to go", &earlier, is_empty)
-        .await?;
+    garden.wait_for("the last tour's Shoot to go", &earlier, is_empty).await?;
 
-    did(&format!(
-        "make this cluster a Seed, and create the Shoot {SHOOT}"
-    ));
+    did(&format!("make this cluster a Seed, and create the Shoot {SHOOT}"));
     if garden.list(&props::marked(SEEDS)).await?.is_empty() {
         garden.create(SEEDS, &props::seed()).await?;
     }
@@ -35,30 +29,15 @@ pub(super) async fn create_and_use(garden: &Cluster) -> Result<()> {
     let started = Instant::now();
     let shoot = follow(garden).await?;
     let time = started.elapsed();
-    saw_after(
-        time,
-        "it is Ready, and its control plane runs on the local node",
-    );
+    saw_after(time, "it is Ready, and its control plane runs on the local node");
     let home = text(&shoot["status"]["technicalID"]);
-    let pods = garden
-        .list(&format!("/api/v1/namespaces/{home}/pods"))
-        .await?;
+    let pods = garden.list(&format!("/api/v1/namespaces/{home}/pods")).await?;
     let row = |pod: &Value| {
-        [
-            &pod["metadata"]["name"],
-            &pod["status"]["phase"],
-            &pod["status"]["podIP"],
-        ]
-        .map(|cell| text(cell).into())
+        [&pod["metadata"]["name"], &pod["status"]["phase"], &pod["status"]["podIP"]].map(|cell| text(cell).into())
     };
-    table(
-        ["POD", "PHASE", "ADDRESS"],
-        &pods.iter().map(row).collect::<Vec<_>>(),
-    );
+    table(["POD", "PHASE", "ADDRESS"], &pods.iter().map(row).collect::<Vec<_>>());
 
-    did(&format!(
-        "log in with the Secret {SHOOT}.kubeconfig, and create a ConfigMap"
-    ));
+    did(&format!("log in with the Secret {SHOOT}.kubeconfig, and create a ConfigMap"));
     let secret = garden.get(&format!("{SECRETS}/{SHOOT}.kubeconfig")).await?;
     let kubeconfig: ByteString = serde_json::from_value(secret["data"]["kubeconfig"].clone())?;
     let inside = Cluster::log_in(&String::from_utf8(kubeconfig.0)?).await?;
@@ -73,9 +52,7 @@ pub(super) async fn create_and_use(garden: &Cluster) -> Result<()> {
     saw(&format!(
         "Kubernetes {} at {} has {name}, and the Seed has not",
         text(&version["gitVersion"]),
-        addresses
-            .first()
-            .map_or("", |address| text(&address["url"])),
+        addresses.first().map_or("", |address| text(&address["url"])),
     ));
     Ok(())
 }
@@ -89,9 +66,7 @@ async fn follow(garden: &Cluster) -> Result<Value> {
         let is_further = |now: &Value| progress(now) > progress(&shoot) || is_true(now, "Ready");
         let further = garden.wait_for("the Shoot", &path, is_further).await;
         let operation = &shoot["status"]["lastOperation"];
-        shoot = further
-            .with_context(|| format!("its last operation was {operation}"))?
-            .0;
+        shoot = further.with_context(|| format!("its last operation was {operation}"))?.0;
     }
     Ok(shoot)
 }

@@ -40,10 +40,7 @@ impl Stage {
         let cluster = Cluster::connect(&sandbox.kubeconfig()).await?;
         let version = cluster.get("/version").await?;
         let (version, url) = (text(&version["gitVersion"]), sandbox.api_server().url());
-        saw_after(
-            started.elapsed(),
-            &format!("Kubernetes {version} is up at {url}"),
-        );
+        saw_after(started.elapsed(), &format!("Kubernetes {version} is up at {url}"));
         match Node::unsupported() {
             None => saw("a local node has registered, to run control planes as processes"),
             Some(reason) => say(&format!("   There is no local node: {reason}.")),
@@ -55,34 +52,17 @@ impl Stage {
         if has_tour {
             props::clear(&cluster).await?;
         }
-        let mut stage = Self {
-            replicas: Vec::new(),
-            cluster,
-            jaeger: observing::start_jaeger().await,
-            sandbox,
-            has_tour,
-        };
-        stage
-            .start_replicas()
-            .await
-            .map_err(|error| stage.explain(&error))?;
+        let mut stage =
+            Self { replicas: Vec::new(), cluster, jaeger: observing::start_jaeger().await, sandbox, has_tour };
+        stage.start_replicas().await.map_err(|error| stage.explain(&error))?;
         Ok(stage)
     }
 
     async fn start_replicas(&mut self) -> Result<()> {
         let started = Instant::now();
-        let command = if self.has_tour {
-            REPLICA_COMMAND
-        } else {
-            "run"
-        };
+        let command = if self.has_tour { REPLICA_COMMAND } else { "run" };
         for number in 1..=2 {
-            self.replicas.push(Replica::start(
-                number,
-                command,
-                &self.sandbox,
-                self.jaeger.as_ref(),
-            )?);
+            self.replicas.push(Replica::start(number, command, &self.sandbox, self.jaeger.as_ref())?);
         }
         let leader = self.leader().await?;
         for name in [
@@ -92,18 +72,10 @@ impl Stage {
             YurtAppDaemon::crd_name(),
             YurtAppOverrider::crd_name(),
         ] {
-            self.cluster
-                .wait_for(
-                    &format!("the CRD {name}"),
-                    &format!("{CRDS}/{name}"),
-                    is_established,
-                )
-                .await?;
+            self.cluster.wait_for(&format!("the CRD {name}"), &format!("{CRDS}/{name}"), is_established).await?;
         }
-        let fact = format!(
-            "two replicas of Troupe are up: {} leads, and the CRDs are installed",
-            self.replicas[leader]
-        );
+        let fact =
+            format!("two replicas of Troupe are up: {} leads, and the CRDs are installed", self.replicas[leader]);
         saw_after(started.elapsed(), &fact);
         Ok(())
     }
@@ -132,78 +104,42 @@ impl Stage {
                 lines[lines.len().saturating_sub(LOG_LINES_SHOWN)..].join("\n")
             )
         };
-        anyhow!(
-            "{error:#}{}",
-            self.replicas.iter().map(tail).collect::<String>()
-        )
+        anyhow!("{error:#}{}", self.replicas.iter().map(tail).collect::<String>())
     }
 
     pub fn suggest_commands(&self) {
         heading("The cluster is yours. In another terminal, try");
-        suggest(
-            &format!("export KUBECONFIG={}", quoted(&self.sandbox.kubeconfig())),
-            "",
-        );
-        suggest(
-            "kubectl get nodepools,yurtappdaemons,deployments,seeds,shoots",
-            "",
-        );
+        suggest(&format!("export KUBECONFIG={}", quoted(&self.sandbox.kubeconfig())), "");
+        suggest("kubectl get nodepools,yurtappdaemons,deployments,seeds,shoots", "");
         if self.has_tour {
-            suggest(
-                &format!("kubectl describe yurtappdaemon {DAEMON}"),
-                "conditions and events",
-            );
-            suggest(
-                &format!("kubectl delete deployments -l app={DAEMON}"),
-                "they come back",
-            );
+            suggest(&format!("kubectl describe yurtappdaemon {DAEMON}"), "conditions and events");
+            suggest(&format!("kubectl delete deployments -l app={DAEMON}"), "they come back");
             suggest("kubectl label node lisbon-1 region-", "so does the label");
             if self.sandbox.node().is_some() {
                 let file = quoted(&self.sandbox.dir().join(format!("{SHOOT}.kubeconfig")));
                 let field = "-o go-template='{{.data.kubeconfig | base64decode}}'";
-                suggest(
-                    &format!("(umask 077; kubectl get secret {SHOOT}.kubeconfig {field} > {file})"),
-                    "",
-                );
-                suggest(
-                    &format!("kubectl --kubeconfig {file} get configmaps"),
-                    "inside the Shoot",
-                );
+                suggest(&format!("(umask 077; kubectl get secret {SHOOT}.kubeconfig {field} > {file})"), "");
+                suggest(&format!("kubectl --kubeconfig {file} get configmaps"), "inside the Shoot");
             }
         } else {
-            suggest(
-                "kubectl apply -f deploy/samples",
-                "from Troupe's source folder",
-            );
+            suggest("kubectl apply -f deploy/samples", "from Troupe's source folder");
         }
         suggest("kubectl -n kube-system get lease troupe", "who leads");
-        if let Some(leader) = self
-            .replicas
-            .iter()
-            .find(|replica| replica.leads().unwrap_or(false))
-        {
+        if let Some(leader) = self.replicas.iter().find(|replica| replica.leads().unwrap_or(false)) {
             suggest(&format!("kill {}", leader.id()), "the standby takes over");
         }
         if let Ok(troupe) = std::env::current_exe() {
-            suggest(
-                &format!("{} plan", quoted(&troupe)),
-                "what Troupe would change",
-            );
+            suggest(&format!("{} plan", quoted(&troupe)), "what Troupe would change");
         }
         say("\nOnly the images of a control plane run here, so no daemon becomes Ready.");
-        say(&format!(
-            "Logs are in {}. Press Ctrl-C to stop.",
-            quoted(&self.sandbox.dir().join("logs"))
-        ));
+        say(&format!("Logs are in {}. Press Ctrl-C to stop.", quoted(&self.sandbox.dir().join("logs"))));
     }
 
     /// For `--once`, whose cluster is gone before a command could be tried.
     pub fn suggest_staying(&self, dir: Option<&PathBuf>) {
         heading("To keep the cluster up and try kubectl on it");
         let troupe = std::env::current_exe().unwrap_or_else(|_| "troupe".into());
-        let dir = dir
-            .map(|_| format!(" --dir {}", quoted(self.sandbox.dir())))
-            .unwrap_or_default();
+        let dir = dir.map(|_| format!(" --dir {}", quoted(self.sandbox.dir()))).unwrap_or_default();
         suggest(&format!("{} demo{dir}", quoted(&troupe)), "");
     }
 
@@ -212,10 +148,7 @@ impl Stage {
         loop {
             for index in (0..self.replicas.len()).rev() {
                 if let Some(status) = self.replicas[index].exit_status()? {
-                    say(&format!(
-                        "{} ended with {status}.",
-                        self.replicas.remove(index)
-                    ));
+                    say(&format!("{} ended with {status}.", self.replicas.remove(index)));
                 }
             }
             ensure!(!self.replicas.is_empty(), "no replica is left");

@@ -18,11 +18,7 @@ pub(super) const TRAPDOOR: &str = "trapdoor";
 /// Something for the demo's controller to do.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(group = "demo.troupe.dev", version = "v1", kind = "Stunt", namespaced)]
-#[kube(
-    status = "StuntStatus",
-    derive = "PartialEq",
-    doc = "Something for the demo's controller to do."
-)]
+#[kube(status = "StuntStatus", derive = "PartialEq", doc = "Something for the demo's controller to do.")]
 pub(super) struct StuntSpec {
     /// Whether reconciling it panics.
     #[serde(default)]
@@ -57,13 +53,9 @@ impl Controller for Stunts {
 
     async fn reconcile(&self, stunt: Arc<Stunt>, cx: &Context) -> Result<Next, Error> {
         assert!(!stunt.spec.panics, "fumbled, as asked");
-        let status = StuntStatus {
-            performed_by: std::process::id().into(),
-        };
+        let status = StuntStatus { performed_by: std::process::id().into() };
         if stunt.status.as_ref() != Some(&status) {
-            self.status
-                .patch(cx, &stunt.metadata, json!(status))
-                .await?;
+            self.status.patch(cx, &stunt.metadata, json!(status)).await?;
         }
         Ok(Next::Done)
     }

@@ -13,10 +13,7 @@ pub(super) struct Refusal {
 impl Refusal {
     pub fn new(path: &[&str], why: impl Into<String>) -> Self {
         let path = path.iter().map(|&step| step.into()).collect();
-        Self {
-            path,
-            why: why.into(),
-        }
+        Self { path, why: why.into() }
     }
 
     pub fn within(mut self, step: impl ToString) -> Self {
@@ -41,25 +38,16 @@ fn check(value: &mut Value, schema: &Value) -> Result<(), Refusal> {
         Some("number") if value.is_number() => {}
         Some(wanted) if wanted == found => {}
         Some("string") if value.is_number() || value.is_boolean() => {
-            return refuse(format!(
-                "must be of type string, not {found}; put it in quotes"
-            ));
+            return refuse(format!("must be of type string, not {found}; put it in quotes"));
         }
         Some(wanted) => return refuse(format!("must be of type {wanted}, not {found}")),
     }
-    if schema["enum"]
-        .as_array()
-        .is_some_and(|allowed| !allowed.contains(value))
-    {
+    if schema["enum"].as_array().is_some_and(|allowed| !allowed.contains(value)) {
         return refuse(format!("must be one of {}, not {value}", schema["enum"]));
     }
     if let Some(number) = value.as_f64() {
-        let minimum = schema["minimum"]
-            .as_f64()
-            .filter(|&minimum| number < minimum);
-        let maximum = schema["maximum"]
-            .as_f64()
-            .filter(|&maximum| number > maximum);
+        let minimum = schema["minimum"].as_f64().filter(|&minimum| number < minimum);
+        let maximum = schema["maximum"].as_f64().filter(|&maximum| number > maximum);
         match (minimum, maximum) {
             (Some(minimum), _) => return refuse(format!("must be at least {minimum}")),
             (_, Some(maximum)) => return refuse(format!("must be at most {maximum}")),
@@ -67,23 +55,16 @@ fn check(value: &mut Value, schema: &Value) -> Result<(), Refusal> {
         }
     }
     match value {
-        Value::Array(items) => (items.iter_mut().enumerate()).try_for_each(|(index, item)| {
-            check(item, &schema["items"]).map_err(|refusal| refusal.within(index))
-        }),
+        Value::Array(items) => (items.iter_mut().enumerate())
+            .try_for_each(|(index, item)| check(item, &schema["items"]).map_err(|refusal| refusal.within(index))),
         Value::Object(object) => fields(object, schema),
         _ => Ok(()),
     }
 }
 
 fn fields(object: &mut Map<String, Value>, schema: &Value) -> Result<(), Refusal> {
-    let schema_of = |key: &str| {
-        schema["properties"]
-            .get(key)
-            .or(schema.get("additionalProperties"))
-    };
-    object.retain(|key, value| {
-        !value.is_null() || schema_of(key).is_none_or(|field| field["nullable"] == true)
-    });
+    let schema_of = |key: &str| schema["properties"].get(key).or(schema.get("additionalProperties"));
+    object.retain(|key, value| !value.is_null() || schema_of(key).is_none_or(|field| field["nullable"] == true));
     for (key, field) in schema["properties"].as_object().into_iter().flatten() {
         if let Some(default) = field.get("default") {
             object.entry(key).or_insert_with(|| default.clone());
@@ -97,11 +78,7 @@ fn fields(object: &mut Map<String, Value>, schema: &Value) -> Result<(), Refusal
             None => return Err(Refusal::new(&[key], "is not a known field")),
         }
     }
-    let mut required = schema["required"]
-        .as_array()
-        .into_iter()
-        .flatten()
-        .filter_map(Value::as_str);
+    let mut required = schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str);
     match required.find(|&key| !object.contains_key(key)) {
         Some(key) => Err(Refusal::new(&[key], "is required")),
         None => Ok(()),

@@ -15,12 +15,7 @@ use crate::api::{GROUP, syntax};
 pub(super) const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 /// The rest of OpenYurt's group. Any kind in it but these and ours is a slip that must not read as "no changes".
-const OTHER_KINDS: [&str; 4] = [
-    "NodeBucket",
-    "UnitedDeployment",
-    "YurtAppSet",
-    "YurtStaticSet",
-];
+const OTHER_KINDS: [&str; 4] = ["NodeBucket", "UnitedDeployment", "YurtAppSet", "YurtStaticSet"];
 
 /// An object of a file, of a kind that the controllers read.
 #[derive(Debug)]
@@ -31,27 +26,18 @@ pub(super) struct Wanted {
 }
 
 /// Returns the objects that matter, and how many there were of each other kind.
-pub(super) fn sort_out(
-    manifests: Vec<Manifest>,
-    namespace: &str,
-) -> Result<(Vec<Wanted>, BTreeMap<String, usize>)> {
+pub(super) fn sort_out(manifests: Vec<Manifest>, namespace: &str) -> Result<(Vec<Wanted>, BTreeMap<String, usize>)> {
     let (mut wanted, mut others) = (Vec::new(), BTreeMap::new());
     for manifest in manifests {
         let mut object = manifest.tree.to_json();
         let refused = |refusal| refused(&manifest, refusal);
         match kind_of(&object).map_err(refused)? {
             Some(kind) => {
-                object["metadata"] =
-                    metadata(kind, &object["metadata"], namespace).map_err(refused)?;
-                wanted.push(Wanted {
-                    id: Id::of(kind, &object),
-                    object,
-                    manifest,
-                });
+                object["metadata"] = metadata(kind, &object["metadata"], namespace).map_err(refused)?;
+                wanted.push(Wanted { id: Id::of(kind, &object), object, manifest });
             }
             None => {
-                let [kind, version] =
-                    ["kind", "apiVersion"].map(|field| object[field].as_str().unwrap_or_default());
+                let [kind, version] = ["kind", "apiVersion"].map(|field| object[field].as_str().unwrap_or_default());
                 *others.entry(format!("{kind} ({version})")).or_default() += 1;
             }
         }
@@ -60,47 +46,34 @@ pub(super) fn sort_out(
 }
 
 fn refused(manifest: &Manifest, Refusal { path, why }: Refusal) -> anyhow::Error {
-    let field = path
-        .iter()
-        .fold(String::new(), |field, step| match step.parse::<usize>() {
-            Ok(index) => format!("{field}[{index}]"),
-            Err(_) => format!("{field}.{step}"),
-        });
+    let field = path.iter().fold(String::new(), |field, step| match step.parse::<usize>() {
+        Ok(index) => format!("{field}[{index}]"),
+        Err(_) => format!("{field}.{step}"),
+    });
     let field = field.strip_prefix('.').unwrap_or("this");
     anyhow!("{}: {field} {why}", manifest.place(&path))
 }
 
 fn kind_of(object: &Value) -> Result<Option<Kind>, Refusal> {
     if !object.is_object() {
-        return Err(Refusal::new(
-            &[],
-            "is not a Kubernetes object; several go in a List, or between lines of ---",
-        ));
+        return Err(Refusal::new(&[], "is not a Kubernetes object; several go in a List, or between lines of ---"));
     }
-    let text = |field| {
-        object[field]
-            .as_str()
-            .ok_or_else(|| Refusal::new(&[field], "is required"))
-    };
+    let text = |field| object[field].as_str().ok_or_else(|| Refusal::new(&[field], "is required"));
     let (api_version, name) = (text("apiVersion")?, text("kind")?);
     if name == "List" {
         return Err(Refusal::new(&["items"], "must be a list of objects"));
     }
     let is_in_group = api_version.split('/').next() == Some(GROUP);
-    let known = Kind::ALL
-        .into_iter()
-        .find(|kind| kind.resource().kind == name);
+    let known = Kind::ALL.into_iter().find(|kind| kind.resource().kind == name);
     match known.map(|kind| (kind, kind.resource().api_version)) {
         Some((kind, wanted)) if wanted == api_version => Ok(Some(kind)),
         // Other projects have a NodePool or a Node too.
-        Some((_, wanted)) if is_in_group || name.starts_with("Yurt") => Err(Refusal::new(
-            &["apiVersion"],
-            format!("must be {wanted} for a {name}"),
-        )),
-        None if is_in_group && !OTHER_KINDS.contains(&name) => Err(Refusal::new(
-            &["kind"],
-            format!("must be NodePool, YurtAppDaemon or YurtAppOverrider, not {name:?}"),
-        )),
+        Some((_, wanted)) if is_in_group || name.starts_with("Yurt") => {
+            Err(Refusal::new(&["apiVersion"], format!("must be {wanted} for a {name}")))
+        }
+        None if is_in_group && !OTHER_KINDS.contains(&name) => {
+            Err(Refusal::new(&["kind"], format!("must be NodePool, YurtAppDaemon or YurtAppOverrider, not {name:?}")))
+        }
         _ => Ok(None),
     }
 }
@@ -117,20 +90,11 @@ fn metadata(kind: Kind, given: &Value, namespace: &str) -> Result<Value, Refusal
     admit(&mut fields, &schema).map_err(|refusal| refusal.within("metadata"))?;
     let given = ObjectMeta::deserialize(Value::Object(fields))
         .map_err(|error| Refusal::new(&["metadata"], format!("is malformed: {error}")))?;
-    let namespace = given
-        .namespace
-        .filter(|given| !given.is_empty())
-        .unwrap_or(namespace.into());
+    let namespace = given.namespace.filter(|given| !given.is_empty()).unwrap_or(namespace.into());
     let namespace = kind.is_namespaced().then_some(namespace);
     for (field, name) in [("name", &given.name), ("namespace", &namespace)] {
-        if name
-            .as_ref()
-            .is_some_and(|name| !syntax::is_subdomain(name))
-        {
-            return Err(Refusal::new(
-                &["metadata", field],
-                "must be a lower-case DNS name",
-            ));
+        if name.as_ref().is_some_and(|name| !syntax::is_subdomain(name)) {
+            return Err(Refusal::new(&["metadata", field], "must be a lower-case DNS name"));
         }
     }
     for (key, value) in given.labels.iter().flatten() {
@@ -151,15 +115,8 @@ fn metadata(kind: Kind, given: &Value, namespace: &str) -> Result<Value, Refusal
 /// Applies the objects in order.
 pub(super) fn apply(world: &mut World, objects: Vec<Wanted>) -> Result<()> {
     let mut schemas = BTreeMap::new();
-    for Wanted {
-        id,
-        object,
-        manifest,
-    } in objects
-    {
-        let schema = schemas
-            .entry(id.kind)
-            .or_insert_with(|| schema(world, id.kind));
+    for Wanted { id, object, manifest } in objects {
+        let schema = schemas.entry(id.kind).or_insert_with(|| schema(world, id.kind));
         let live = world.objects.get(&id);
         let mut merged = merge(live, object);
         let admitted = match (&schema, merged.as_object_mut()) {
@@ -178,11 +135,7 @@ pub(super) fn apply(world: &mut World, objects: Vec<Wanted>) -> Result<()> {
 fn schema(world: &World, kind: Kind) -> Option<Value> {
     let crd = world.crds.get(&kind).cloned().or_else(|| kind.our_crd())?;
     let name = kind.resource().version;
-    let version = crd
-        .spec
-        .versions
-        .into_iter()
-        .find(|version| version.name == name)?;
+    let version = crd.spec.versions.into_iter().find(|version| version.name == name)?;
     Some(json!(version.schema?.open_api_v3_schema?))
 }
 
@@ -214,9 +167,7 @@ fn merge(live: Option<&Value>, mut wanted: Value) -> Value {
 }
 
 fn remove_omitted(live: &mut Value, last: &Value, wanted: &Value) {
-    let (Some(live), Some(last), Some(wanted)) =
-        (live.as_object_mut(), last.as_object(), wanted.as_object())
-    else {
+    let (Some(live), Some(last), Some(wanted)) = (live.as_object_mut(), last.as_object(), wanted.as_object()) else {
         return;
     };
     for (key, last) in last {
@@ -229,21 +180,13 @@ fn remove_omitted(live: &mut Value, last: &Value, wanted: &Value) {
 
 fn check_immutable(kind: Kind, before: &Value, after: &Value) -> Result<(), Refusal> {
     let fixed: &[(_, Value)] = match kind {
-        Kind::NodePool => &[
-            (["spec", "type"], "Edge".into()),
-            (["spec", "hostNetwork"], false.into()),
-        ],
+        Kind::NodePool => &[(["spec", "type"], "Edge".into()), (["spec", "hostNetwork"], false.into())],
         Kind::YurtAppDaemon => &[(["spec", "selector"], Value::Null)],
-        Kind::YurtAppOverrider => &[
-            (["subject", "kind"], Value::Null),
-            (["subject", "name"], Value::Null),
-        ],
+        Kind::YurtAppOverrider => &[(["subject", "kind"], Value::Null), (["subject", "name"], Value::Null)],
         Kind::Node => &[],
     };
     for (path @ [parent, field], default) in fixed {
-        if before[parent].get(field).unwrap_or(default)
-            != after[parent].get(field).unwrap_or(default)
-        {
+        if before[parent].get(field).unwrap_or(default) != after[parent].get(field).unwrap_or(default) {
             return Err(Refusal::new(path, "cannot be changed"));
         }
     }

@@ -27,35 +27,25 @@ impl Cluster {
         for kind in Kind::ALL.into_iter().filter(|&kind| scope.reads(kind)) {
             let resource = kind.resource();
             if kind != Kind::Node {
-                world
-                    .crds
-                    .extend(self.crd(&resource, notes).await?.map(|crd| (kind, crd)));
+                world.crds.extend(self.crd(&resource, notes).await?.map(|crd| (kind, crd)));
             }
             if kind == Kind::Node && !scope.runs_nodepool(&world) {
                 continue;
             }
-            let mut namespaces: Vec<_> =
-                scope.namespaces.iter().map(|name| Some(&**name)).collect();
+            let mut namespaces: Vec<_> = scope.namespaces.iter().map(|name| Some(&**name)).collect();
             if namespaces.is_empty() || !kind.is_namespaced() {
                 namespaces = vec![None];
             }
             for namespace in namespaces {
                 let objects = self.list(&resource, namespace).await?;
-                world.objects.extend(
-                    objects
-                        .into_iter()
-                        .map(|object| (Id::of(kind, &object), object)),
-                );
+                world.objects.extend(objects.into_iter().map(|object| (Id::of(kind, &object), object)));
             }
         }
         Ok(world)
     }
 
     pub async fn read_owned(&self, world: &mut World) -> Result<()> {
-        let namespaces: BTreeSet<_> = world
-            .all(Kind::YurtAppDaemon)
-            .map(|(id, _)| id.namespace.clone())
-            .collect();
+        let namespaces: BTreeSet<_> = world.all(Kind::YurtAppDaemon).map(|(id, _)| id.namespace.clone()).collect();
         let read = async |namespace: String| {
             let list = async |resource| self.list(&resource, Some(&namespace)).await;
             let owned = Owned {
@@ -65,27 +55,17 @@ impl Cluster {
             };
             anyhow::Ok((namespace, owned))
         };
-        world.owned = stream::iter(namespaces)
-            .map(read)
-            .buffered(NAMESPACES_AT_ONCE)
-            .try_collect()
-            .await?;
+        world.owned = stream::iter(namespaces).map(read).buffered(NAMESPACES_AT_ONCE).try_collect().await?;
         Ok(())
     }
 
-    async fn crd(
-        &self,
-        resource: &ApiResource,
-        notes: &mut Vec<String>,
-    ) -> Result<Option<CustomResourceDefinition>> {
+    async fn crd(&self, resource: &ApiResource, notes: &mut Vec<String>) -> Result<Option<CustomResourceDefinition>> {
         let name = format!("{}.{}", resource.plural, resource.group);
         let api = Api::<CustomResourceDefinition>::all(self.0.clone());
         let failed = || format!("cannot get the CRD {name}");
         match limited(api.get_opt(&name)).await.with_context(failed)? {
             Err(kube::Error::Api(status)) if status.code == 403 => {
-                notes.push(format!(
-                    "no right to get the CRD {name}, so it is taken to be Troupe's"
-                ));
+                notes.push(format!("no right to get the CRD {name}, so it is taken to be Troupe's"));
                 Ok(None)
             }
             result => result.map_err(cause).with_context(failed),
@@ -99,10 +79,7 @@ impl Cluster {
             None => Api::all_with(self.0.clone(), resource),
         };
         let failed = || format!("cannot list {}", resource.plural);
-        let types = TypeMeta {
-            api_version: resource.api_version.clone(),
-            kind: resource.kind.clone(),
-        };
+        let types = TypeMeta { api_version: resource.api_version.clone(), kind: resource.kind.clone() };
         let mut params = ListParams::default().limit(PAGE);
         let mut objects = Vec::new();
         loop {
@@ -127,21 +104,13 @@ impl Cluster {
 
 async fn limited<T>(request: impl Future<Output = T>) -> Result<T> {
     let answer = tokio::time::timeout(TIME_LIMIT, request).await;
-    answer.map_err(|_| {
-        anyhow!(
-            "the API server gave no answer in {} s",
-            TIME_LIMIT.as_secs()
-        )
-    })
+    answer.map_err(|_| anyhow!("the API server gave no answer in {} s", TIME_LIMIT.as_secs()))
 }
 
 /// The client's outer layers only repeat the innermost.
 fn cause(error: kube::Error) -> anyhow::Error {
     match error {
         kube::Error::Api(status) => anyhow!("{}", status.message),
-        other => anyhow!(
-            "the request to the API server failed: {}",
-            anyhow!(other).root_cause()
-        ),
+        other => anyhow!("the request to the API server failed: {}", anyhow!(other).root_cause()),
     }
 }

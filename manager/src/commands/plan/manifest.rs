@@ -44,10 +44,7 @@ pub(super) fn read(path: &Path) -> Result<Vec<Manifest>> {
     let (name, source): (_, io::Result<Box<dyn Read>>) = if path == "-" {
         ("standard input".into(), Ok(Box::new(io::stdin())))
     } else {
-        (
-            path.to_string_lossy(),
-            File::open(path).map(|file| Box::new(file) as _),
-        )
+        (path.to_string_lossy(), File::open(path).map(|file| Box::new(file) as _))
     };
     let mut bytes = Vec::new();
     source
@@ -67,23 +64,14 @@ pub(super) fn parse(file: &str, bytes: &[u8]) -> Result<Vec<Manifest>> {
         let tree = tree.map_err(|error| {
             let at = error.location().map_or(line, |location| location.line());
             // The parser takes what it cannot attach to a document for the start of the next.
-            let is_new =
-                document == 1 || lines(&text, line..=at).any(|line| line.starts_with("---"));
+            let is_new = document == 1 || lines(&text, line..=at).any(|line| line.starts_with("---"));
             let place = place(file, document - usize::from(!is_new), at);
             anyhow!("{place}: {}{}", explain(&error), hint(&text, at))
         })?;
         (size, line) = (size + tree.size(), tree.line);
-        ensure!(
-            size <= MAX_SIZE,
-            "{}: the file expands to more than 32 MiB",
-            place(file, document, line)
-        );
+        ensure!(size <= MAX_SIZE, "{}: the file expands to more than 32 MiB", place(file, document, line));
         let objects = tree.into_items().unwrap_or_else(|tree| vec![tree]);
-        manifests.extend(objects.into_iter().map(|tree| Manifest {
-            tree,
-            file: file.into(),
-            document,
-        }));
+        manifests.extend(objects.into_iter().map(|tree| Manifest { tree, file: file.into(), document }));
     }
     // A generator that failed in a pipe must not look like a plan with no changes.
     ensure!(size > 0, "{file} holds no objects");
@@ -93,8 +81,7 @@ pub(super) fn parse(file: &str, bytes: &[u8]) -> Result<Vec<Manifest>> {
 /// UTF-8, or UTF-16 if a byte order mark says so.
 fn decode<'a>(file: &str, bytes: &'a [u8]) -> Result<Cow<'a, str>> {
     let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
-    if let Some(at) = text.find(|c| c == '\0' || (is_malformed && c == char::REPLACEMENT_CHARACTER))
-    {
+    if let Some(at) = text.find(|c| c == '\0' || (is_malformed && c == char::REPLACEMENT_CHARACTER)) {
         let line = text[..at].matches('\n').count() + 1;
         bail!("{file}: line {line}: not UTF-8 text; save the file as UTF-8");
     }

@@ -35,13 +35,7 @@ const CHANGES: u8 = 1;
 const FAILED: u8 = 2;
 
 /// The flags of `run` that decide what the controllers see.
-const SHARED_FLAGS: [&str; 5] = [
-    "config",
-    "kubeconfig",
-    "context",
-    "controllers",
-    "namespaces",
-];
+const SHARED_FLAGS: [&str; 5] = ["config", "kubeconfig", "context", "controllers", "namespaces"];
 
 pub(crate) fn command(flags_of_run: Vec<Arg>) -> Command {
     let files = Arg::new("filename")
@@ -68,11 +62,7 @@ pub(crate) fn command(flags_of_run: Vec<Arg>) -> Command {
         .about("Show what the controllers would change, and write nothing")
         .after_help("Exit status: 0 if nothing would change, 1 if something would, 2 on an error.")
         .args([files, namespace, output])
-        .args(
-            flags_of_run
-                .into_iter()
-                .filter(|flag| SHARED_FLAGS.contains(&flag.get_id().as_str())),
-        )
+        .args(flags_of_run.into_iter().filter(|flag| SHARED_FLAGS.contains(&flag.get_id().as_str())))
 }
 
 pub(crate) fn run(flags: &ArgMatches) -> ExitCode {
@@ -84,11 +74,7 @@ pub(crate) fn run(flags: &ArgMatches) -> ExitCode {
 }
 
 fn complain(message: &str) {
-    let _ = writeln!(
-        anstream::stderr(),
-        "{RED}error:{RED:#} {}",
-        printable(message)
-    );
+    let _ = writeln!(anstream::stderr(), "{RED}error:{RED:#} {}", printable(message));
 }
 
 fn plan(flags: &ArgMatches) -> Result<u8> {
@@ -99,9 +85,7 @@ fn plan(flags: &ArgMatches) -> Result<u8> {
     for path in flags.get_many::<PathBuf>("filename").into_iter().flatten() {
         manifests.extend(manifest::read(path)?);
     }
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build()?;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let report = runtime.block_on(survey(options, manifests, flags.get_one("namespace")))?;
 
     let mut out = BufWriter::new(anstream::stdout().lock());
@@ -114,47 +98,24 @@ fn plan(flags: &ArgMatches) -> Result<u8> {
         result => result.context("cannot write the plan")?,
     }
 
-    let status = if report.changes.is_empty() {
-        NO_CHANGES
-    } else {
-        CHANGES
-    };
-    let in_files = report
-        .problems
-        .iter()
-        .find(|problem| problem.source.is_some());
+    let status = if report.changes.is_empty() { NO_CHANGES } else { CHANGES };
+    let in_files = report.problems.iter().find(|problem| problem.source.is_some());
     in_files.map_or(Ok(status), |problem| anyhow::bail!(print::problem(problem)))
 }
 
-async fn survey(
-    options: Options,
-    manifests: Vec<Manifest>,
-    namespace: Option<&String>,
-) -> Result<Report> {
-    let cluster = Cluster(troupe_actors::connect(
-        crate::NAME,
-        options.kubeconfig.as_deref(),
-        options.context.as_deref(),
-    )?);
-    let scope = Scope {
-        controllers: options.controllers,
-        namespaces: options.namespaces,
-    };
+async fn survey(options: Options, manifests: Vec<Manifest>, namespace: Option<&String>) -> Result<Report> {
+    let cluster =
+        Cluster(troupe_actors::connect(crate::NAME, options.kubeconfig.as_deref(), options.context.as_deref())?);
+    let scope = Scope { controllers: options.controllers, namespaces: options.namespaces };
     let mut report = Report::default();
 
     let namespace = namespace.map_or(cluster.0.default_namespace(), String::as_str);
     let (mut wanted, others) = apply::sort_out(manifests, namespace)?;
     for (kind, count) in others {
-        report.notes.push(format!(
-            "left out {} of kind {kind}",
-            counted(count, "object")
-        ));
+        report.notes.push(format!("left out {} of kind {kind}", counted(count, "object")));
     }
     for unwatched in wanted.extract_if(.., |object| !scope.watches(&object.id)) {
-        report.notes.push(format!(
-            "left out {}, by --controllers or --namespaces",
-            unwatched.id
-        ));
+        report.notes.push(format!("left out {}, by --controllers or --namespaces", unwatched.id));
     }
 
     let mut world = cluster.read(&scope, &mut report.notes).await?;
@@ -173,10 +134,7 @@ struct Scope {
 
 impl Scope {
     fn reads(&self, kind: Kind) -> bool {
-        let (pools, daemons) = (
-            self.controllers.is_on(Pools::NAME),
-            self.controllers.is_on(Daemons::NAME),
-        );
+        let (pools, daemons) = (self.controllers.is_on(Pools::NAME), self.controllers.is_on(Daemons::NAME));
         match kind {
             Kind::NodePool => pools || daemons,
             Kind::Node => pools,

@@ -23,10 +23,7 @@ struct Prediction<'a> {
 
 pub(super) fn predict(world: &World, scope: &Scope, report: &mut Report) {
     let mut prediction = Prediction { world, report };
-    let mut pools: BTreeMap<_, _> = world
-        .all(Kind::NodePool)
-        .map(|(id, pool)| (&*id.name, pool.clone()))
-        .collect();
+    let mut pools: BTreeMap<_, _> = world.all(Kind::NodePool).map(|(id, pool)| (&*id.name, pool.clone())).collect();
     if scope.runs_nodepool(world) {
         // First, because daemons select on the type label that it adds.
         prediction.pools(&mut pools);
@@ -39,14 +36,8 @@ pub(super) fn predict(world: &World, scope: &Scope, report: &mut Report) {
 impl Prediction<'_> {
     fn pools(&mut self, pools: &mut BTreeMap<&str, Value>) {
         let world = self.world;
-        let nodes: Vec<NodeView> = world
-            .all(Kind::Node)
-            .filter_map(|(id, node)| self.decode(id, node))
-            .collect();
-        let mut homes: BTreeMap<String, Vec<_>> = pools
-            .keys()
-            .map(|&name| (name.into(), Vec::new()))
-            .collect();
+        let nodes: Vec<NodeView> = world.all(Kind::Node).filter_map(|(id, node)| self.decode(id, node)).collect();
+        let mut homes: BTreeMap<String, Vec<_>> = pools.keys().map(|&name| (name.into(), Vec::new())).collect();
         for node in &nodes {
             if let Some(home) = node.home() {
                 homes.entry(home.into()).or_default().push(node);
@@ -54,15 +45,7 @@ impl Prediction<'_> {
         }
         for (name, nodes) in homes {
             let pool = pools.get_mut(&*name);
-            self.pool(
-                &Id {
-                    kind: Kind::NodePool,
-                    namespace: String::new(),
-                    name,
-                },
-                pool,
-                &nodes,
-            );
+            self.pool(&Id { kind: Kind::NodePool, namespace: String::new(), name }, pool, &nodes);
         }
     }
 
@@ -90,67 +73,31 @@ impl Prediction<'_> {
             let before = json!({"metadata": {"labels": pool.labels()}});
             object["metadata"]["labels"][keys::POOL_TYPE] = label.into();
             let after = json!({"metadata": {"labels": object["metadata"]["labels"]}});
-            self.report
-                .changes
-                .push(change("NodePool", id.name.clone(), false, before, after));
+            self.report.changes.push(change("NodePool", id.name.clone(), false, before, after));
         }
         for each in plan.changes {
             let (before, after) = (as_node(&each.node.attributes()), as_node(&each.after));
-            self.report.changes.push(change(
-                "Node",
-                each.node.name_any(),
-                each.evicts_pods(),
-                before,
-                after,
-            ));
+            self.report.changes.push(change("Node", each.node.name_any(), each.evicts_pods(), before, after));
         }
-        plan.errors
-            .into_iter()
-            .for_each(|error| self.problem(id, error));
+        plan.errors.into_iter().for_each(|error| self.problem(id, error));
     }
 
     fn daemons(&mut self, pools: &[Value]) {
         let (world, nothing) = (self.world, Owned::default());
-        let overriders: Vec<_> = world
-            .all(Kind::YurtAppOverrider)
-            .map(|(_, object)| object.clone())
-            .collect();
+        let overriders: Vec<_> = world.all(Kind::YurtAppOverrider).map(|(_, object)| object.clone()).collect();
         for (id, object) in world.all(Kind::YurtAppDaemon) {
             if self.is_paused(id, object) {
                 continue;
             }
-            let Owned {
-                revisions,
-                deployments,
-                stateful_sets,
-            } = world.owned.get(&id.namespace).unwrap_or(&nothing);
-            let objects = daemon::Objects {
-                pools,
-                overriders: &overriders,
-                revisions,
-                deployments,
-                stateful_sets,
-            };
+            let Owned { revisions, deployments, stateful_sets } = world.owned.get(&id.namespace).unwrap_or(&nothing);
+            let objects = daemon::Objects { pools, overriders: &overriders, revisions, deployments, stateful_sets };
             let preview = daemon::preview(object, &objects);
             if let Some(revision) = preview.revision.filter(|_| preview.new_revision) {
-                self.report
-                    .notes
-                    .push(format!("{id} gets the new revision {revision}"));
+                self.report.notes.push(format!("{id} gets the new revision {revision}"));
             }
-            preview
-                .blocked
-                .into_iter()
-                .for_each(|why| self.problem(id, why));
-            self.report.notes.extend(
-                preview
-                    .warnings
-                    .iter()
-                    .map(|warning| format!("{id}: {warning}")),
-            );
-            preview
-                .changes
-                .into_iter()
-                .for_each(|change| self.workload(id, change));
+            preview.blocked.into_iter().for_each(|why| self.problem(id, why));
+            self.report.notes.extend(preview.warnings.iter().map(|warning| format!("{id}: {warning}")));
+            preview.changes.into_iter().for_each(|change| self.workload(id, change));
         }
     }
 
@@ -179,51 +126,34 @@ impl Prediction<'_> {
     }
 
     fn is_paused(&mut self, id: &Id, object: &Value) -> bool {
-        let paused = ObjectMeta::deserialize(&object["metadata"])
-            .is_ok_and(|metadata| troupe_actors::is_paused(&metadata));
-        self.report
-            .notes
-            .extend(paused.then(|| format!("{id} is paused")));
+        let paused =
+            ObjectMeta::deserialize(&object["metadata"]).is_ok_and(|metadata| troupe_actors::is_paused(&metadata));
+        self.report.notes.extend(paused.then(|| format!("{id} is paused")));
         paused
     }
 
     fn decode<T: DeserializeOwned>(&mut self, id: &Id, object: &Value) -> Option<T> {
-        T::deserialize(object)
-            .map_err(|error| self.problem(id, format!("cannot be read: {error}")))
-            .ok()
+        T::deserialize(object).map_err(|error| self.problem(id, format!("cannot be read: {error}"))).ok()
     }
 
     /// Where in a file to look: at the field that the message begins with, or else at the daemon's overrider.
     fn source(&self, id: &Id, message: &str) -> Option<String> {
-        let World {
-            sources, objects, ..
-        } = self.world;
+        let World { sources, objects, .. } = self.world;
         let overrider = sources.iter().find(|(other, _)| {
             (id.kind, other.kind) == (Kind::YurtAppDaemon, Kind::YurtAppOverrider)
                 && other.namespace == id.namespace
                 && objects[other]["subject"]["name"] == *id.name
         });
         let field = message.split([' ', ':']).next().unwrap_or_default();
-        let steps = field
-            .trim_start_matches("spec.")
-            .split(['.', '[', ']'])
-            .filter(|step| !step.is_empty());
-        let path: Vec<_> = ["spec"]
-            .into_iter()
-            .chain(steps)
-            .map(String::from)
-            .collect();
+        let steps = field.trim_start_matches("spec.").split(['.', '[', ']']).filter(|step| !step.is_empty());
+        let path: Vec<_> = ["spec"].into_iter().chain(steps).map(String::from).collect();
         let own = sources.get(id).map(|manifest| manifest.place(&path));
         own.or_else(|| Some(overrider?.1.place(&[])))
     }
 
     fn problem(&mut self, id: &Id, message: String) {
         let source = self.source(id, &message);
-        self.report.problems.push(Problem {
-            object: id.clone(),
-            message,
-            source,
-        });
+        self.report.problems.push(Problem { object: id.clone(), message, source });
     }
 }
 

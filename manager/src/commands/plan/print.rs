@@ -9,17 +9,12 @@ use crate::commands::terminal::{BOLD, DIM, GREEN, RED, YELLOW, counted, printabl
 
 pub(super) fn json(report: &Report, out: &mut impl Write) -> io::Result<()> {
     let text = serde_json::to_string_pretty(report)?;
-    text.lines()
-        .try_for_each(|line| writeln!(out, "{}", printable(line)))
+    text.lines().try_for_each(|line| writeln!(out, "{}", printable(line)))
 }
 
 pub(super) fn text(report: &Report, out: &mut impl Write) -> io::Result<()> {
     for group in report.changes.chunk_by(|a, b| a.cause == b.cause) {
-        writeln!(
-            out,
-            "{BOLD}{}{BOLD:#}",
-            printable(&group[0].cause.to_string())
-        )?;
+        writeln!(out, "{BOLD}{}{BOLD:#}", printable(&group[0].cause.to_string()))?;
         group.iter().try_for_each(|each| change(each, out))?;
         writeln!(out)?;
     }
@@ -36,13 +31,7 @@ pub(super) fn text(report: &Report, out: &mut impl Write) -> io::Result<()> {
     writeln!(out, "{BOLD}{}{problems}{BOLD:#}", summary(&report.changes))
 }
 
-pub(super) fn problem(
-    Problem {
-        object,
-        message,
-        source,
-    }: &Problem,
-) -> String {
+pub(super) fn problem(Problem { object, message, source }: &Problem) -> String {
     match source {
         Some(source) => format!("{source}: {object}: {message}"),
         None => format!("{object}: {message}"),
@@ -57,15 +46,9 @@ fn change(change: &Change, out: &mut impl Write) -> io::Result<()> {
         Action::Delete => (RED, '-', "delete"),
         Action::Wait => (YELLOW, '>', "in its turn, change"),
     };
-    let title = printable(&format!(
-        "{sign} {}: {verb} {} {}",
-        change.pool, change.kind, change.name
-    ));
+    let title = printable(&format!("{sign} {}: {verb} {} {}", change.pool, change.kind, change.name));
     write!(out, "  {style}{title}{style:#}")?;
-    for (applies, mark) in [
-        (change.restarts_pods, "restarts pods"),
-        (change.evicts_pods, "evicts pods"),
-    ] {
+    for (applies, mark) in [(change.restarts_pods, "restarts pods"), (change.evicts_pods, "evicts pods")] {
         if applies {
             write!(out, "  {RED}{BOLD}[{mark}]{RED:#}")?;
         }
@@ -87,8 +70,7 @@ fn summary(changes: &[Change]) -> String {
     if changes.is_empty() {
         return "No changes.".into();
     }
-    let count =
-        |counts: &dyn Fn(&Change) -> bool| changes.iter().filter(|change| counts(change)).count();
+    let count = |counts: &dyn Fn(&Change) -> bool| changes.iter().filter(|change| counts(change)).count();
     let actions = [
         (Action::Create, "to create"),
         (Action::Change, "to change"),

@@ -52,18 +52,12 @@ pub(super) struct Difference {
 impl Difference {
     pub fn new(before: Option<Value>, after: Option<Value>) -> Self {
         let yaml = |object: &Option<Value>| match object {
-            Some(object) => {
-                serde_saphyr::to_string(object).unwrap_or_else(|_| format!("{object:#}\n"))
-            }
+            Some(object) => serde_saphyr::to_string(object).unwrap_or_else(|_| format!("{object:#}\n")),
             None => String::new(),
         };
         let (old, new) = (yaml(&before), yaml(&after));
         let diff = TextDiff::from_lines(&old, &new).unified_diff().to_string();
-        Self {
-            before,
-            after,
-            diff,
-        }
+        Self { before, after, diff }
     }
 }
 

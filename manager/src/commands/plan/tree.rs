@@ -25,10 +25,7 @@ impl Tree {
         match &self.content {
             Content::Scalar(value) => value.clone(),
             Content::List(items) => items.iter().map(Self::to_json).collect(),
-            Content::Map(fields) => fields
-                .iter()
-                .map(|(key, value)| (key.clone(), value.to_json()))
-                .collect(),
+            Content::Map(fields) => fields.iter().map(|(key, value)| (key.clone(), value.to_json())).collect(),
         }
     }
 
@@ -37,10 +34,7 @@ impl Tree {
         match &self.content {
             Content::Scalar(_) => None,
             Content::List(items) => items.get(step.parse::<usize>().ok()?),
-            Content::Map(fields) => fields
-                .iter()
-                .find(|(key, _)| key == step)
-                .map(|(_, value)| value),
+            Content::Map(fields) => fields.iter().find(|(key, _)| key == step).map(|(_, value)| value),
         }
     }
 
@@ -53,33 +47,20 @@ impl Tree {
 
     /// The line of what `path` leads to, or of as much of it as there is.
     pub fn line_of(&self, path: &[String]) -> u64 {
-        let next = path
-            .split_first()
-            .and_then(|(step, rest)| Some(self.get(step)?.line_of(rest)));
+        let next = path.split_first().and_then(|(step, rest)| Some(self.get(step)?.line_of(rest)));
         next.unwrap_or(self.line)
     }
 
     /// The items, if this is a Kubernetes list such as `List` or `NodePoolList`. Otherwise the tree as it was.
     pub fn into_items(self) -> Result<Vec<Self>, Self> {
-        let is_list = self
-            .get("kind")
-            .and_then(Self::as_str)
-            .is_some_and(|kind| kind.ends_with("List"));
-        let has_items = matches!(
-            self.get("items"),
-            Some(Self {
-                content: Content::List(_),
-                ..
-            })
-        );
+        let is_list = self.get("kind").and_then(Self::as_str).is_some_and(|kind| kind.ends_with("List"));
+        let has_items = matches!(self.get("items"), Some(Self { content: Content::List(_), .. }));
         match self.content {
             Content::Map(fields) if is_list && has_items => {
-                let items = fields
-                    .into_iter()
-                    .find_map(|(key, value)| match value.content {
-                        Content::List(items) if key == "items" => Some(items),
-                        _ => None,
-                    });
+                let items = fields.into_iter().find_map(|(key, value)| match value.content {
+                    Content::List(items) if key == "items" => Some(items),
+                    _ => None,
+                });
                 Ok(items.unwrap_or_default())
             }
             _ => Err(self),
@@ -91,23 +72,15 @@ impl Tree {
         4 + match &self.content {
             Content::Scalar(value) => value.as_str().map_or(0, str::len),
             Content::List(items) => items.iter().map(Self::size).sum(),
-            Content::Map(fields) => fields
-                .iter()
-                .map(|(key, value)| key.len() + value.size())
-                .sum(),
+            Content::Map(fields) => fields.iter().map(|(key, value)| key.len() + value.size()).sum(),
         }
     }
 }
 
 impl<'de> Deserialize<'de> for Tree {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let Spanned {
-            value, referenced, ..
-        } = Spanned::deserialize(deserializer)?;
-        Ok(Self {
-            line: referenced.line(),
-            content: value,
-        })
+        let Spanned { value, referenced, .. } = Spanned::deserialize(deserializer)?;
+        Ok(Self { line: referenced.line(), content: value })
     }
 }
 
@@ -139,11 +112,7 @@ impl<'de> Visitor<'de> for ContentVisitor {
     /// kubectl sends `2.0` as `2`.
     fn visit_f64<E: de::Error>(self, value: f64) -> Result<Content, E> {
         let whole = value as i64;
-        Ok(Content::Scalar(if whole as f64 == value {
-            whole.into()
-        } else {
-            value.into()
-        }))
+        Ok(Content::Scalar(if whole as f64 == value { whole.into() } else { value.into() }))
     }
 
     fn visit_unit<E: de::Error>(self) -> Result<Content, E> {

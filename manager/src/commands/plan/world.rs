@@ -23,12 +23,7 @@ pub(super) enum Kind {
 }
 
 impl Kind {
-    pub const ALL: [Self; 4] = [
-        Self::NodePool,
-        Self::Node,
-        Self::YurtAppDaemon,
-        Self::YurtAppOverrider,
-    ];
+    pub const ALL: [Self; 4] = [Self::NodePool, Self::Node, Self::YurtAppDaemon, Self::YurtAppOverrider];
 
     pub fn resource(self) -> ApiResource {
         match self {
@@ -65,17 +60,8 @@ pub(super) struct Id {
 
 impl Id {
     pub fn of(kind: Kind, object: &Value) -> Self {
-        let text = |field| {
-            object["metadata"][field]
-                .as_str()
-                .unwrap_or_default()
-                .to_owned()
-        };
-        Self {
-            kind,
-            namespace: text("namespace"),
-            name: text("name"),
-        }
+        let text = |field| object["metadata"][field].as_str().unwrap_or_default().to_owned();
+        Self { kind, namespace: text("namespace"), name: text("name") }
     }
 }
 
@@ -108,9 +94,7 @@ pub(super) struct World {
 impl World {
     pub fn pool_definition(&self) -> Definition {
         let crd = self.crds.get(&Kind::NodePool);
-        crd.map_or(Definition::Ours, |crd| {
-            Definition::of(&crd.metadata, crate::NAME)
-        })
+        crd.map_or(Definition::Ours, |crd| Definition::of(&crd.metadata, crate::NAME))
     }
 
     pub fn all(&self, kind: Kind) -> impl Iterator<Item = (&Id, &Value)> {

@@ -65,11 +65,7 @@ impl Controller for Establishing {
         Self {
             delay: s.setting(&DELAY),
             api_servers: s.setting(&API_SERVERS),
-            client: s.client(&[Rule::new(
-                "apiextensions.k8s.io",
-                "customresourcedefinitions",
-                &["get"],
-            )]),
+            client: s.client(&[Rule::new("apiextensions.k8s.io", "customresourcedefinitions", &["get"])]),
             status: s.status(),
             waits: s.shared(),
         }
@@ -115,16 +111,9 @@ impl Establishing {
         let answers = join_all(self.api_servers.iter().map(ask)).await;
         let doubts: Vec<_> = answers.into_iter().flatten().collect();
         let is_unusual = |doubt: &Doubt| !matches!(doubt, Doubt::Behind) || watched >= USUAL_LAG;
-        if doubts.iter().any(|(_, doubt)| is_unusual(doubt))
-            && self.with_wait(crd, Wait::take_warning)
-        {
+        if doubts.iter().any(|(_, doubt)| is_unusual(doubt)) && self.with_wait(crd, Wait::take_warning) {
             for (server, doubt) in &doubts {
-                warn!(
-                    crd = crd.name_any(),
-                    server,
-                    reason = doubt.to_string(),
-                    "a CRD is waiting for an API server"
-                );
+                warn!(crd = crd.name_any(), server, reason = doubt.to_string(), "a CRD is waiting for an API server");
             }
         }
         doubts.is_empty()
@@ -132,11 +121,7 @@ impl Establishing {
 
     fn with_wait<T>(&self, crd: &CrdView, then: impl FnOnce(&mut Wait) -> T) -> T {
         let of = (crd.uid(), plan::accepted_at(crd));
-        let new = || Wait {
-            of: of.clone(),
-            since: Instant::now(),
-            warned: None,
-        };
+        let new = || Wait { of: of.clone(), since: Instant::now(), warned: None };
         let mut waits = self.waits.borrow_mut();
         let wait = waits.entry(Key::of(crd)).or_insert_with(new);
         if wait.of != of {
@@ -149,9 +134,7 @@ impl Establishing {
 impl Wait {
     /// Whether a warning is due. It then counts as given.
     fn take_warning(&mut self) -> bool {
-        let is_due = self
-            .warned
-            .is_none_or(|at| at.elapsed() >= WARNING_INTERVAL);
+        let is_due = self.warned.is_none_or(|at| at.elapsed() >= WARNING_INTERVAL);
         if is_due {
             self.warned = Some(Instant::now());
         }

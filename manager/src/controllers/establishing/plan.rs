@@ -29,12 +29,7 @@ fn is_held_for_its_ca(crd: &CrdView) -> bool {
 
 /// When the names were accepted, by the API server's clock.
 pub(super) fn accepted_at(crd: &CrdView) -> Option<Timestamp> {
-    Some(
-        crd.condition(NAMES_ACCEPTED)?
-            .last_transition_time
-            .as_ref()?
-            .0,
-    )
+    Some(crd.condition(NAMES_ACCEPTED)?.last_transition_time.as_ref()?.0)
 }
 
 /// What is left of `delay`.
@@ -42,12 +37,7 @@ pub(super) fn accepted_at(crd: &CrdView) -> Option<Timestamp> {
 /// Two things prove that time has passed since the names were accepted, and the longer counts:
 /// this process has `watched` the CRD wait, and the API server's clock has left the stored stamp
 /// behind. The second survives a restart. Neither involves this host's wall clock.
-pub(super) fn remaining(
-    crd: &CrdView,
-    delay: Duration,
-    watched: Duration,
-    server_time: Option<Timestamp>,
-) -> Duration {
+pub(super) fn remaining(crd: &CrdView, delay: Duration, watched: Duration, server_time: Option<Timestamp>) -> Duration {
     let by_stamp = server_time
         .zip(accepted_at(crd))
         .and_then(|(now, stamp)| Duration::try_from(now.duration_since(stamp)).ok())
@@ -106,18 +96,10 @@ mod tests {
     #[test]
     fn only_a_crd_with_accepted_names_that_is_not_established_is_pending() {
         assert!(is_pending(&installing()));
-        assert!(!is_pending(&crd(
-            |c| c["status"]["conditions"] = Value::Null
-        )));
-        assert!(!is_pending(&crd(
-            |c| c["status"]["conditions"][0]["status"] = json!("False")
-        )));
-        assert!(!is_pending(&crd(
-            |c| c["status"]["conditions"][1]["status"] = json!("True")
-        )));
-        assert!(!is_pending(&crd(
-            |c| c["metadata"]["deletionTimestamp"] = json!(STAMP)
-        )));
+        assert!(!is_pending(&crd(|c| c["status"]["conditions"] = Value::Null)));
+        assert!(!is_pending(&crd(|c| c["status"]["conditions"][0]["status"] = json!("False"))));
+        assert!(!is_pending(&crd(|c| c["status"]["conditions"][1]["status"] = json!("True"))));
+        assert!(!is_pending(&crd(|c| c["metadata"]["deletionTimestamp"] = json!(STAMP))));
     }
 
     #[test]
@@ -135,48 +117,23 @@ mod tests {
         let seconds = Duration::from_secs;
         for (watched, server_time, left, why) in [
             (0, Some("2026-01-01T12:00:00Z"), 5, "just accepted"),
-            (
-                0,
-                Some("2026-01-01T12:00:01Z"),
-                5,
-                "perhaps a millisecond ago",
-            ),
-            (
-                0,
-                Some("2026-01-01T12:00:04Z"),
-                2,
-                "restarted inside the delay",
-            ),
+            (0, Some("2026-01-01T12:00:01Z"), 5, "perhaps a millisecond ago"),
+            (0, Some("2026-01-01T12:00:04Z"), 2, "restarted inside the delay"),
             (0, Some("9999-01-01T00:00:00Z"), 0, "restarted after it"),
             (5, Some("2026-01-01T12:00:05Z"), 0, "watched throughout"),
-            (
-                3,
-                Some("2025-01-01T00:00:00Z"),
-                2,
-                "stamped by a server whose clock is ahead",
-            ),
+            (3, Some("2025-01-01T00:00:00Z"), 2, "stamped by a server whose clock is ahead"),
             (3, None, 2, "the server gave no time"),
         ] {
             let server_time = server_time.map(|time| time.parse().unwrap());
-            assert_eq!(
-                remaining(&installing(), seconds(5), seconds(watched), server_time),
-                seconds(left),
-                "{why}"
-            );
+            assert_eq!(remaining(&installing(), seconds(5), seconds(watched), server_time), seconds(left), "{why}");
         }
     }
 
     #[test]
     fn a_server_with_a_namesake_or_without_the_names_does_not_serve_the_crd() {
         assert!(is_served(&installing(), &installing()));
-        assert!(!is_served(
-            &installing(),
-            &crd(|c| c["metadata"]["uid"] = json!("0"))
-        ));
-        assert!(!is_served(
-            &installing(),
-            &crd(|c| c["status"] = Value::Null)
-        ));
+        assert!(!is_served(&installing(), &crd(|c| c["metadata"]["uid"] = json!("0"))));
+        assert!(!is_served(&installing(), &crd(|c| c["status"] = Value::Null)));
     }
 
     #[test]

@@ -32,18 +32,14 @@ impl Value for ApiServer {
             return Err("the URL of an API server takes no user or password".to_owned());
         }
         let is_server = |uri: &Uri| {
-            let has_bad_port =
-                |authority: &str| uri.port().is_none() && Some(authority) != uri.host();
+            let has_bad_port = |authority: &str| uri.port().is_none() && Some(authority) != uri.host();
             uri.scheme_str() == Some("https")
                 && uri.host().is_some_and(|host| !host.is_empty())
-                && !uri
-                    .authority()
-                    .is_some_and(|authority| has_bad_port(authority.as_str()))
+                && !uri.authority().is_some_and(|authority| has_bad_port(authority.as_str()))
                 && uri.query().is_none()
         };
         let uri = text.parse().ok().filter(is_server);
-        uri.map(Self)
-            .ok_or_else(|| format!("{text:?} is not a URL of the form https://host:port"))
+        uri.map(Self).ok_or_else(|| format!("{text:?} is not a URL of the form https://host:port"))
     }
 }
 
@@ -67,11 +63,7 @@ pub(super) enum Doubt {
 /// Asks for the copy in the server's own cache, which is what it routes by. Any other read would
 /// be answered from etcd, and discovery lists a kind only once it is established.
 pub(super) async fn serves(server: Client, crd: &CrdView) -> Result<(), Doubt> {
-    let (api, name, cached) = (
-        Api::<CrdView>::all(server),
-        crd.name_any(),
-        GetParams::any(),
-    );
+    let (api, name, cached) = (Api::<CrdView>::all(server), crd.name_any(), GetParams::any());
     match timeout(TIME_LIMIT, api.get_with(&name, &cached)).await {
         Ok(Ok(copy)) if plan::is_served(crd, &copy) => Ok(()),
         Ok(Ok(_)) => Err(Doubt::Behind),
@@ -89,9 +81,7 @@ pub(super) async fn time(server: Client) -> Option<Timestamp> {
         let (head, body) = server.send(request).await.ok()?.into_parts();
         // An unread body would cost the connection.
         body.collect_bytes().await.ok()?;
-        DateTimeParser::new()
-            .parse_timestamp(head.headers.get(header::DATE)?)
-            .ok()
+        DateTimeParser::new().parse_timestamp(head.headers.get(header::DATE)?).ok()
     };
     timeout(TIME_LIMIT, answer).await.ok()?
 }
@@ -102,12 +92,7 @@ mod tests {
 
     #[test]
     fn a_server_is_an_https_url() {
-        for url in [
-            "https://127.0.0.1:6443",
-            "https://[::1]:6443",
-            "https://[::1]",
-            "https://localhost/prefix",
-        ] {
+        for url in ["https://127.0.0.1:6443", "https://[::1]:6443", "https://[::1]", "https://localhost/prefix"] {
             assert_eq!(ApiServer::parse(url).unwrap().to_string(), url);
         }
         for url in [

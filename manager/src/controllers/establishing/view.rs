@@ -64,13 +64,7 @@ struct Status {
 }
 
 impl From<Wire> for CrdView {
-    fn from(
-        Wire {
-            mut metadata,
-            spec,
-            status,
-        }: Wire,
-    ) -> Self {
+    fn from(Wire { mut metadata, spec, status }: Wire) -> Self {
         // `kubectl apply` copies the whole schema into an annotation. The runtime reads ours.
         if let Some(annotations) = &mut metadata.annotations {
             annotations.retain(|key, _| key.starts_with("troupe.dev/"));
@@ -80,9 +74,7 @@ impl From<Wire> for CrdView {
         let bundle = ByteString::deserialize(&conversion["webhook"]["clientConfig"]["caBundle"]);
         Self {
             metadata,
-            conditions: status
-                .and_then(|status| status.conditions)
-                .unwrap_or_default(),
+            conditions: status.and_then(|status| status.conditions).unwrap_or_default(),
             has_invalid_ca: bundle.is_ok_and(|ByteString(pem)| !is_valid_ca(&pem)),
         }
     }
@@ -114,10 +106,7 @@ mod tests {
         }))
         .unwrap();
         let kept = format!("{crd:?}");
-        assert!(
-            !kept.contains("BULK") && kept.contains("troupe.dev/paused"),
-            "{kept}"
-        );
+        assert!(!kept.contains("BULK") && kept.contains("troupe.dev/paused"), "{kept}");
     }
 
     #[test]

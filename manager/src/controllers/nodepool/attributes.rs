@@ -33,10 +33,7 @@ impl Attributes {
 
     /// Adds what `other` has in places that are still free.
     pub(super) fn fill_from(&mut self, other: &Self) {
-        for (mine, theirs) in [
-            (&mut self.labels, &other.labels),
-            (&mut self.annotations, &other.annotations),
-        ] {
+        for (mine, theirs) in [(&mut self.labels, &other.labels), (&mut self.annotations, &other.annotations)] {
             for (key, value) in theirs {
                 mine.entry(key.clone()).or_insert_with(|| value.clone());
             }
@@ -63,9 +60,7 @@ impl Attributes {
 
 fn changes(before: &Pairs, after: &Pairs) -> Map<String, Value> {
     let keys = before.keys().chain(after.keys());
-    keys.filter(|&key| before.get(key) != after.get(key))
-        .map(|key| (key.clone(), json!(after.get(key))))
-        .collect()
+    keys.filter(|&key| before.get(key) != after.get(key)).map(|key| (key.clone(), json!(after.get(key)))).collect()
 }
 
 /// A taint's value. Kubernetes makes no difference between an empty one and none.

@@ -22,8 +22,8 @@ use std::sync::Arc;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::CustomResourceExt;
 use troupe_actors::{
-    Context, Controller, Crd, Editor, Error, Index, Key, Metadata, Next, Reader, Recorder,
-    Selector, Setup, StatusWriter,
+    Context, Controller, Crd, Editor, Error, Index, Key, Metadata, Next, Reader, Recorder, Selector, Setup,
+    StatusWriter,
 };
 
 pub(crate) use self::attributes::Attributes;
@@ -64,27 +64,19 @@ impl Controller for Pools {
 
     fn setup(s: &mut Setup<Self>) -> Self {
         s.installs(Crd::of::<NodePool>);
-        let nodes =
-            s.watches::<NodeView>(|event, _| keys(event.objects().filter_map(|node| node.home())));
-        s.select::<CrdView>(Selector::fields(format!(
-            "metadata.name={}",
-            NodePool::crd_name()
-        )));
+        let nodes = s.watches::<NodeView>(|event, _| keys(event.objects().filter_map(|node| node.home())));
+        s.select::<CrdView>(Selector::fields(format!("metadata.name={}", NodePool::crd_name())));
         let crds = s.watches::<CrdView>(move |_, pools| {
             let (nodes, pools) = (nodes.list(), pools.list());
             let homes = nodes.iter().flatten().filter_map(|node| node.home());
-            let names = pools
-                .iter()
-                .flatten()
-                .filter_map(|pool| pool.metadata.name.as_deref());
+            let names = pools.iter().flatten().filter_map(|pool| pool.metadata.name.as_deref());
             // With `NO_POOL`, standing down is announced even in a cluster without pools.
             keys(homes.chain(names).chain([NO_POOL]))
         });
         Self {
             pools: s.objects(),
             crds,
-            nodes_by_home: s
-                .index::<NodeView>(|node| node.home().into_iter().map(Into::into).collect()),
+            nodes_by_home: s.index::<NodeView>(|node| node.home().into_iter().map(Into::into).collect()),
             node_editor: s.edits(),
             pool_editor: s.edits(),
             status: s.status(),
@@ -106,9 +98,7 @@ impl Controller for Pools {
         self.said.borrow_mut().trouble.remove(key.name());
         match self.mandate() {
             // A namesake takes over the nodes as they are, without a moment in which they lack its taints.
-            Some(definition) if self.pools.get(key).is_none() => {
-                self.release(key, definition, cx).await
-            }
+            Some(definition) if self.pools.get(key).is_none() => self.release(key, definition, cx).await,
             _ => Ok(()),
         }
     }

@@ -20,11 +20,7 @@ pub(crate) enum Definition {
 
 impl Definition {
     pub fn of(crd: &ObjectMeta, program: &str) -> Self {
-        if Crd::installed_by(crd) == Some(program) {
-            Self::Ours
-        } else {
-            Self::Foreign
-        }
+        if Crd::installed_by(crd) == Some(program) { Self::Ours } else { Self::Foreign }
     }
 }
 
@@ -53,11 +49,7 @@ impl Change<'_> {
 }
 
 /// Plans for the `nodes` whose home is `pool`. With no pool, they lose what it gave them and keep their membership.
-pub(crate) fn plan<'a>(
-    pool: Option<&NodePool>,
-    nodes: &[&'a NodeView],
-    definition: Definition,
-) -> Plan<'a> {
+pub(crate) fn plan<'a>(pool: Option<&NodePool>, nodes: &[&'a NodeView], definition: Definition) -> Plan<'a> {
     let share = pool.map(|pool| Share::of(&pool.spec)).unwrap_or_default();
     let change = |&node: &&'a NodeView| {
         let before = node.attributes();
@@ -65,16 +57,10 @@ pub(crate) fn plan<'a>(
         if let Some(pool) = pool {
             after.labels.insert(keys::NODE_POOL.into(), pool.name_any());
         }
-        (after != before && !troupe_actors::is_paused(&node.metadata))
-            .then_some(Change { node, after })
+        (after != before && !troupe_actors::is_paused(&node.metadata)).then_some(Change { node, after })
     };
-    let mut plan = Plan {
-        changes: nodes.iter().filter_map(change).collect(),
-        errors: share.errors,
-        type_label: None,
-    };
-    plan.changes
-        .sort_by_key(|change| &change.node.metadata.name);
+    let mut plan = Plan { changes: nodes.iter().filter_map(change).collect(), errors: share.errors, type_label: None };
+    plan.changes.sort_by_key(|change| &change.node.metadata.name);
     if let Some(pool) = pool {
         plan.label_type(pool, definition);
     }

@@ -35,10 +35,7 @@ pub(super) fn propagate(node: &Attributes, share: &Share) -> Attributes {
         ),
         taints: taint(&mut after, &old, &given),
     };
-    let own = (host_network || !given.is_empty()).then_some(Own {
-        attributes,
-        host_network,
-    });
+    let own = (host_network || !given.is_empty()).then_some(Own { attributes, host_network });
     Record { given, own }.write(&mut after.annotations);
 
     // A node that OpenYurt left in order is not written just to add our record.
@@ -67,11 +64,7 @@ fn overwrite(node: &mut Pairs, old: &Pairs, new: &Pairs, covered: &Pairs) -> Pai
     let mut now_covered = Pairs::new();
     for (key, value) in new {
         let replaced = node.insert(key.clone(), value.clone());
-        let own = if old.contains_key(key) {
-            covered.get(key).cloned()
-        } else {
-            replaced
-        };
+        let own = if old.contains_key(key) { covered.get(key).cloned() } else { replaced };
         now_covered.extend(own.map(|own| (key.clone(), own)));
     }
     now_covered
@@ -88,22 +81,15 @@ fn taint(node: &mut Attributes, old: &Record, new: &Attributes) -> Vec<Taint> {
             None => !is_as_given,
         };
         match new.taint(taint) {
-            Some(_) if is_own => kept.push(Taint {
-                key: taint.key.clone(),
-                effect: taint.effect.clone(),
-                ..Taint::default()
-            }),
-            Some(wanted) if value_of(wanted) != value_of(taint) => {
-                taint.value = wanted.value.clone()
+            Some(_) if is_own => {
+                kept.push(Taint { key: taint.key.clone(), effect: taint.effect.clone(), ..Taint::default() })
             }
+            Some(wanted) if value_of(wanted) != value_of(taint) => taint.value = wanted.value.clone(),
             Some(_) => {}
             None => return is_own || !is_as_given,
         }
         true
     });
-    node.fill_from(&Attributes {
-        taints: new.taints.clone(),
-        ..Attributes::default()
-    });
+    node.fill_from(&Attributes { taints: new.taints.clone(), ..Attributes::default() });
     kept
 }

@@ -9,9 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::attributes::{Attributes, Pairs};
-use crate::api::keys::{
-    OWN_ATTRIBUTES, PREVIOUS_ATTRIBUTES, RESERVED_ANNOTATIONS, RESERVED_LABELS,
-};
+use crate::api::keys::{OWN_ATTRIBUTES, PREVIOUS_ATTRIBUTES, RESERVED_ANNOTATIONS, RESERVED_LABELS};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -32,21 +30,15 @@ pub(super) struct Record {
 }
 
 pub(super) fn is_on(annotations: &Pairs) -> bool {
-    RESERVED_ANNOTATIONS
-        .iter()
-        .any(|&key| annotations.contains_key(key))
+    RESERVED_ANNOTATIONS.iter().any(|&key| annotations.contains_key(key))
 }
 
 impl Record {
     /// A record that does not parse counts as absent, so nothing is removed on its word.
     pub fn read(annotations: &Pairs) -> Self {
         let mut given: Attributes = parse(annotations, PREVIOUS_ATTRIBUTES).unwrap_or_default();
-        given
-            .labels
-            .retain(|key, _| !RESERVED_LABELS.contains(&&**key));
-        given
-            .annotations
-            .retain(|key, _| !RESERVED_ANNOTATIONS.contains(&&**key));
+        given.labels.retain(|key, _| !RESERVED_LABELS.contains(&&**key));
+        given.annotations.retain(|key, _| !RESERVED_ANNOTATIONS.contains(&&**key));
         let own = parse(annotations, OWN_ATTRIBUTES);
         Self { given, own }
     }

@@ -22,46 +22,32 @@ impl Share {
         match spec.type_or_default() {
             NodePoolSpec::EDGE => share.host_network = spec.host_network,
             NodePoolSpec::CLOUD if !spec.host_network => {}
-            NodePoolSpec::CLOUD => share
-                .errors
-                .push("a Cloud pool cannot have hostNetwork".into()),
-            other => share
-                .errors
-                .push(format!("spec.type: {other:?} must be Edge or Cloud")),
+            NodePoolSpec::CLOUD => share.errors.push("a Cloud pool cannot have hostNetwork".into()),
+            other => share.errors.push(format!("spec.type: {other:?} must be Edge or Cloud")),
         }
         share.attributes.labels = share.valid("spec.labels", &spec.labels, |key, value| {
             unreserved(key, &RESERVED_LABELS)?;
             check(key, value)
         });
-        share.attributes.annotations =
-            share.valid("spec.annotations", &spec.annotations, |key, _| {
-                unreserved(key, &RESERVED_ANNOTATIONS)?;
-                syntax::check_annotation_key(key).map_err(|why| format!("key {key:?} {why}"))
-            });
+        share.attributes.annotations = share.valid("spec.annotations", &spec.annotations, |key, _| {
+            unreserved(key, &RESERVED_ANNOTATIONS)?;
+            syntax::check_annotation_key(key).map_err(|why| format!("key {key:?} {why}"))
+        });
         for taint in &spec.taints {
             match share.check_taint(taint) {
-                Ok(()) => share.attributes.taints.push(Taint {
-                    value: taint.value.clone().filter(|value| !value.is_empty()),
-                    ..taint.clone()
-                }),
+                Ok(()) => share
+                    .attributes
+                    .taints
+                    .push(Taint { value: taint.value.clone().filter(|value| !value.is_empty()), ..taint.clone() }),
                 Err(why) => share.errors.push(format!("spec.taints: {why}")),
             }
         }
         share
     }
 
-    fn valid(
-        &mut self,
-        field: &str,
-        pairs: &Pairs,
-        check: fn(&str, &str) -> Result<(), String>,
-    ) -> Pairs {
+    fn valid(&mut self, field: &str, pairs: &Pairs, check: fn(&str, &str) -> Result<(), String>) -> Pairs {
         let mut valid = pairs.clone();
-        valid.retain(|key, value| {
-            check(key, value)
-                .map_err(|why| self.errors.push(format!("{field}: {why}")))
-                .is_ok()
-        });
+        valid.retain(|key, value| check(key, value).map_err(|why| self.errors.push(format!("{field}: {why}"))).is_ok());
         valid
     }
 
@@ -69,10 +55,7 @@ impl Share {
         let Taint { key, effect, .. } = taint;
         check(key, value_of(taint))?;
         if !EFFECTS.contains(&effect.as_str()) {
-            return Err(format!(
-                "effect {effect:?} must be one of {}",
-                EFFECTS.join(", ")
-            ));
+            return Err(format!("effect {effect:?} must be one of {}", EFFECTS.join(", ")));
         }
         match self.attributes.taint(taint) {
             Some(_) => Err(format!("{key:?} with effect {effect} is there twice")),

@@ -64,11 +64,7 @@ pub(super) fn patch(
 fn set_ready(conditions: &mut Vec<Condition>, trouble: Option<&Trouble>, now: Time) {
     let (status, reason, message) = match trouble {
         Some(trouble) => ("False", trouble.reason, &*trouble.message),
-        None => (
-            "True",
-            "Applied",
-            "the pool's labels, annotations and taints are on its nodes",
-        ),
+        None => ("True", "Applied", "the pool's labels, annotations and taints are on its nodes"),
     };
     let mut ready = Condition {
         type_: Condition::READY.into(),

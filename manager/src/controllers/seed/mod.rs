@@ -15,8 +15,7 @@ use serde_json::json;
 use tracing::info;
 use troupe_actors::config::{AnySetting, Setting};
 use troupe_actors::{
-    Context, Controller, Crd, Editor, Error, Event, Index, Key, Next, Reader, Rule, Setup,
-    StatusWriter,
+    Context, Controller, Crd, Editor, Error, Event, Index, Key, Next, Reader, Rule, Setup, StatusWriter,
 };
 
 use self::probe::{Cause, Facts, Problem};
@@ -58,13 +57,7 @@ impl Controller for Seeds {
         s.installs(Crd::of::<Seed>);
         s.installs(Crd::of::<Shoot>);
         s.finalizer(Seed::FINALIZER);
-        let by_host = s.index(|seed: &Seed| {
-            seed.spec
-                .shoot_ref
-                .iter()
-                .map(ToString::to_string)
-                .collect()
-        });
+        let by_host = s.index(|seed: &Seed| seed.spec.shoot_ref.iter().map(ToString::to_string).collect());
         Self {
             interval: s.setting(&PROBE_INTERVAL).max(SHORTEST_INTERVAL),
             reach: Reach::new(s, &[Rule::new("", "namespaces", &["get"])]),
@@ -80,34 +73,19 @@ impl Controller for Seeds {
 
     async fn reconcile(&self, seed: Arc<Seed>, cx: &Context) -> Result<Next, Error> {
         let name = seed.name_any();
-        self.hold_only(seed.spec.shoot_ref.as_ref().map(key_of), &name, cx)
-            .await?;
+        self.hold_only(seed.spec.shoot_ref.as_ref().map(key_of), &name, cx).await?;
         let probed = self.probe(&seed, cx).await;
         if self.is_first_miss(&seed, &probed) && seed.is_ready() {
             return Ok(Next::After(self.interval.min(SECOND_CHANCE)));
         }
         let users = self.users.get(&name);
-        let placed = users
-            .iter()
-            .filter(|shoot| shoot.placed_on() == Some(&name))
-            .count();
+        let placed = users.iter().filter(|shoot| shoot.placed_on() == Some(&name)).count();
         let status = plan::status(&seed, probed, placed, Timestamp::now());
         if seed.status.as_ref() != Some(&status) {
-            self.status
-                .replace(cx, &seed.metadata, json!(status))
-                .await?;
+            self.status.replace(cx, &seed.metadata, json!(status)).await?;
             let old = seed.status.iter().flat_map(|status| &status.conditions);
-            for new in status
-                .conditions
-                .iter()
-                .filter(|new| !old.clone().any(|old| old == *new))
-            {
-                info!(
-                    seed = name,
-                    ready = new.status,
-                    reason = new.message,
-                    "a Seed's health changed"
-                );
+            for new in status.conditions.iter().filter(|new| !old.clone().any(|old| old == *new)) {
+                info!(seed = name, ready = new.status, reason = new.message, "a Seed's health changed");
             }
         }
         Ok(Next::After(self.interval))
@@ -144,10 +122,7 @@ impl Seeds {
     /// One lost connection is no outage, which would make every Shoot on the Seed Unknown.
     fn is_first_miss(&self, seed: &Seed, probed: &Result<Facts, Problem>) -> bool {
         let mut missed = self.missed.borrow_mut();
-        if probed
-            .as_ref()
-            .is_err_and(|problem| problem.cause == Cause::Unreachable)
-        {
+        if probed.as_ref().is_err_and(|problem| problem.cause == Cause::Unreachable) {
             return missed.insert(Key::of(seed));
         }
         missed.remove(&Key::of(seed));
@@ -155,12 +130,7 @@ impl Seeds {
     }
 
     /// Puts the Seed's finalizer on `host`, and takes it off every other Shoot.
-    async fn hold_only(
-        &self,
-        host: Option<Key<Shoot>>,
-        seed: &str,
-        cx: &Context,
-    ) -> Result<(), Error> {
+    async fn hold_only(&self, host: Option<Key<Shoot>>, seed: &str, cx: &Context) -> Result<(), Error> {
         let mut shoots = self.hosts.get(seed);
         shoots.extend(host.as_ref().and_then(|host| self.shoots.get(host)?.ok()));
         for shoot in shoots {
@@ -180,14 +150,8 @@ impl Seeds {
         }
         let shoots = self.shoots.live_list::<Shoot>(cx, None, None).await?;
         Ok(shoots.into_iter().find_map(|shoot| match shoot {
-            Ok(shoot) => plan::seeds_held_by(&shoot)
-                .iter()
-                .any(|held| held == seed)
-                .then(|| Key::of(&shoot)),
-            Err(unreadable) => Some(Key::new(
-                unreadable.metadata.namespace.as_deref(),
-                &unreadable.metadata.name?,
-            )),
+            Ok(shoot) => plan::seeds_held_by(&shoot).iter().any(|held| held == seed).then(|| Key::of(&shoot)),
+            Err(unreadable) => Some(Key::new(unreadable.metadata.namespace.as_deref(), &unreadable.metadata.name?)),
         }))
     }
 }
@@ -196,19 +160,13 @@ impl Seeds {
 fn concerned(event: &Event<Shoot>, by_host: &Index<Seed>) -> Vec<Key<Seed>> {
     let moved = match event {
         Event::Updated { old, new } => {
-            old.placed_on() != new.placed_on()
-                || plan::seeds_held_by(old) != plan::seeds_held_by(new)
+            old.placed_on() != new.placed_on() || plan::seeds_held_by(old) != plan::seeds_held_by(new)
         }
         Event::Added(_) | Event::Deleted(_) => true,
     };
     let mut names = Vec::new();
     for shoot in event.objects() {
-        names.extend(
-            by_host
-                .get(&Key::of(&**shoot).to_string())
-                .iter()
-                .map(|seed| seed.name_any()),
-        );
+        names.extend(by_host.get(&Key::of(&**shoot).to_string()).iter().map(|seed| seed.name_any()));
         names.extend(plan::seeds_holding(shoot));
         if moved {
             names.extend(plan::seeds_held_by(shoot));

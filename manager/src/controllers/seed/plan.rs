@@ -11,30 +11,15 @@ use crate::api::{Condition, Seed, SeedStatus, Shoot, ShootCount};
 ///
 /// One that only names a Seed may be placed there at any moment, unless it is being deleted itself.
 pub(super) fn seeds_held_by(shoot: &Shoot) -> Vec<String> {
-    let named = shoot
-        .spec
-        .seed_name
-        .as_deref()
-        .filter(|_| shoot.metadata.deletion_timestamp.is_none());
-    let mut seeds: Vec<_> = shoot
-        .placed_on()
-        .into_iter()
-        .chain(named)
-        .map(str::to_owned)
-        .collect();
+    let named = shoot.spec.seed_name.as_deref().filter(|_| shoot.metadata.deletion_timestamp.is_none());
+    let mut seeds: Vec<_> = shoot.placed_on().into_iter().chain(named).map(str::to_owned).collect();
     seeds.dedup();
     seeds
 }
 
 /// The Seeds that have a finalizer on a Shoot.
 pub(super) fn seeds_holding(shoot: &Shoot) -> Vec<String> {
-    let seed = |finalizer: &String| {
-        Some(
-            finalizer
-                .strip_prefix(Seed::HOST_FINALIZER_PREFIX)?
-                .to_owned(),
-        )
-    };
+    let seed = |finalizer: &String| Some(finalizer.strip_prefix(Seed::HOST_FINALIZER_PREFIX)?.to_owned());
     shoot.finalizers().iter().filter_map(seed).collect()
 }
 
@@ -52,12 +37,7 @@ pub(super) fn host_finalizers(shoot: &Shoot, seed: &str, is_held: bool) -> Optio
 }
 
 /// The status after a probe. It equals the present one unless there is news.
-pub(super) fn status(
-    seed: &Seed,
-    probed: Result<Facts, Problem>,
-    shoots: usize,
-    now: Timestamp,
-) -> SeedStatus {
+pub(super) fn status(seed: &Seed, probed: Result<Facts, Problem>, shoots: usize, now: Timestamp) -> SeedStatus {
     let mut status = seed.status.clone().unwrap_or_default();
     let (truth, reason, message) = match probed {
         Ok(facts) => {
@@ -69,43 +49,28 @@ pub(super) fn status(
             };
             ("True", "Healthy".to_owned(), message.to_owned())
         }
-        Err(Problem {
-            cause: Cause::Unreachable,
-            message,
-        }) => {
+        Err(Problem { cause: Cause::Unreachable, message }) => {
             // One outage has many symptoms, and each would be a write.
-            let first = seed
-                .current_health()
-                .filter(|ready| ready.status == "Unknown");
-            (
-                "Unknown",
-                "Unreachable".to_owned(),
-                first.map_or(message, |ready| ready.message.clone()),
-            )
+            let first = seed.current_health().filter(|ready| ready.status == "Unknown");
+            ("Unknown", "Unreachable".to_owned(), first.map_or(message, |ready| ready.message.clone()))
         }
         Err(Problem { cause, message }) => ("False", format!("{cause:?}"), message),
     };
     let is_ready = |condition: &Condition| condition.type_ == Condition::READY;
-    let unchanged = status
-        .conditions
-        .iter()
-        .find(|old| is_ready(old) && old.status == truth);
+    let unchanged = status.conditions.iter().find(|old| is_ready(old) && old.status == truth);
     let ready = Condition {
         type_: Condition::READY.into(),
         status: truth.into(),
         reason,
         message,
-        last_transition_time: unchanged
-            .map_or(Some(Time(now)), |old| old.last_transition_time.clone()),
+        last_transition_time: unchanged.map_or(Some(Time(now)), |old| old.last_transition_time.clone()),
     };
     match status.conditions.iter_mut().find(|old| is_ready(old)) {
         Some(old) => *old = ready,
         None => status.conditions.push(ready),
     }
     status.observed_generation = seed.metadata.generation;
-    status.usage = Some(ShootCount {
-        shoots: shoots.try_into().ok(),
-    });
+    status.usage = Some(ShootCount { shoots: shoots.try_into().ok() });
     status
 }
 
@@ -120,18 +85,12 @@ mod tests {
     }
 
     fn unreachable(message: &str) -> Result<Facts, Problem> {
-        Err(Problem {
-            cause: Cause::Unreachable,
-            message: message.into(),
-        })
+        Err(Problem { cause: Cause::Unreachable, message: message.into() })
     }
 
     #[test]
     fn an_outage_is_one_change_and_keeps_the_last_known_version() {
-        let facts = Facts {
-            version: "v1.34.3".into(),
-            identity: "id".into(),
-        };
+        let facts = Facts { version: "v1.34.3".into(), identity: "id".into() };
         let mut seed = Seed::default();
         seed.status = Some(status(&seed, Ok(facts.clone()), 2, at(1)));
         assert_eq!(Some(status(&seed, Ok(facts), 2, at(2))), seed.status);
@@ -141,10 +100,7 @@ mod tests {
         assert_eq!(outage.conditions[0].last_transition_time, Some(Time(at(3))));
         assert_eq!(outage.kubernetes_version.as_deref(), Some("v1.34.3"));
         seed.status = Some(outage);
-        assert_eq!(
-            Some(status(&seed, unreachable("timed out"), 2, at(4))),
-            seed.status
-        );
+        assert_eq!(Some(status(&seed, unreachable("timed out"), 2, at(4))), seed.status);
     }
 
     #[test]
@@ -161,10 +117,7 @@ mod tests {
         let finalizers = ["example.com/x", "seed.troupe.dev/a", "seed.troupe.dev/ab"];
         let shoot: Shoot = from_value(json!({"metadata": {"finalizers": finalizers}})).unwrap();
         assert_eq!(seeds_holding(&shoot), ["a", "ab"]);
-        assert_eq!(
-            host_finalizers(&shoot, "a", false).unwrap(),
-            ["example.com/x", "seed.troupe.dev/ab"]
-        );
+        assert_eq!(host_finalizers(&shoot, "a", false).unwrap(), ["example.com/x", "seed.troupe.dev/ab"]);
         assert_eq!(host_finalizers(&shoot, "a", true), None);
     }
 }

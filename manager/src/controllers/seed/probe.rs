@@ -44,43 +44,26 @@ impl From<seeds::Error> for Problem {
             NoHost(..) => Cause::HostNotReady,
             Cycle(_) => Cause::Cycle,
         };
-        Self {
-            cause,
-            message: error.to_string(),
-        }
+        Self { cause, message: error.to_string() }
     }
 }
 
 pub(super) async fn probe(client: Client) -> Result<Facts, Problem> {
-    tokio::time::timeout(TIME_LIMIT, ask(client))
-        .await
-        .unwrap_or_else(|_| {
-            let message = format!("the API server did not answer within {TIME_LIMIT:?}");
-            Err(Problem {
-                cause: Cause::Unreachable,
-                message,
-            })
-        })
+    tokio::time::timeout(TIME_LIMIT, ask(client)).await.unwrap_or_else(|_| {
+        let message = format!("the API server did not answer within {TIME_LIMIT:?}");
+        Err(Problem { cause: Cause::Unreachable, message })
+    })
 }
 
 async fn ask(client: Client) -> Result<Facts, Problem> {
     let mut readyz = http::Request::new(Vec::new());
     *readyz.uri_mut() = http::Uri::from_static("/readyz");
-    client
-        .request_text(readyz)
-        .await
-        .map_err(failed("GET /readyz"))?;
-    let version = client
-        .apiserver_version()
-        .await
-        .map_err(failed("GET /version"))?;
+    client.request_text(readyz).await.map_err(failed("GET /readyz"))?;
+    let version = client.apiserver_version().await.map_err(failed("GET /version"))?;
     // Anybody may ask for those two. This one shows that our credentials count for something.
     let system = Api::<Namespace>::all(client).get("kube-system").await;
     let system = system.map_err(failed("reading the namespace kube-system"))?;
-    Ok(Facts {
-        version: tame(&version.git_version),
-        identity: tame(&system.metadata.uid.unwrap_or_default()),
-    })
+    Ok(Facts { version: tame(&version.git_version), identity: tame(&system.metadata.uid.unwrap_or_default()) })
 }
 
 fn failed(step: &str) -> impl Fn(kube::Error) -> Problem {
@@ -96,8 +79,5 @@ fn failed(step: &str) -> impl Fn(kube::Error) -> Problem {
 
 /// Another cluster's text, made fit for a column of `kubectl get`.
 fn tame(text: &str) -> String {
-    text.chars()
-        .filter(char::is_ascii_graphic)
-        .take(MAX_TEXT)
-        .collect()
+    text.chars().filter(char::is_ascii_graphic).take(MAX_TEXT).collect()
 }

@@ -21,19 +21,12 @@ pub(super) struct Home {
 impl Home {
     /// The name comes from the Shoot's own, not its UID or status, so it is found again after a restore.
     pub(super) fn of(shoot: &Shoot) -> Self {
-        let mut namespace = format!(
-            "troupe--{}--{}",
-            shoot.namespace().unwrap_or_default(),
-            shoot.name_any()
-        );
+        let mut namespace = format!("troupe--{}--{}", shoot.namespace().unwrap_or_default(), shoot.name_any());
         if namespace.len() > LONGEST_NAMESPACE {
             let hash = digest(&namespace);
             namespace = format!("{namespace:.46}-{hash:.16}");
         }
-        Self {
-            namespace,
-            uid: shoot.uid().unwrap_or_default(),
-        }
+        Self { namespace, uid: shoot.uid().unwrap_or_default() }
     }
 
     pub(super) fn namespace_id(&self) -> Id {
@@ -64,10 +57,7 @@ pub(super) struct Version {
 impl Version {
     pub(super) fn parse(text: &str) -> Option<Self> {
         let (minor, patch) = text.strip_prefix("1.")?.split_once('.')?;
-        Some(Self {
-            minor: minor.parse().ok()?,
-            patch: patch.parse().ok()?,
-        })
+        Some(Self { minor: minor.parse().ok()?, patch: patch.parse().ok()? })
     }
 }
 
@@ -80,14 +70,8 @@ impl fmt::Display for Version {
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Exposure {
     ClusterIp,
-    NodePort {
-        address: String,
-    },
-    LoadBalancer {
-        annotations: BTreeMap<String, String>,
-        class: Option<String>,
-        source_ranges: Vec<String>,
-    },
+    NodePort { address: String },
+    LoadBalancer { annotations: BTreeMap<String, String>, class: Option<String>, source_ranges: Vec<String> },
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -112,22 +96,16 @@ pub(super) struct Blueprint {
 impl Blueprint {
     /// The schema checks most of this too, but a CRD can be replaced.
     pub(super) fn new(shoot: &Shoot, seed: &Seed, asleep: bool) -> Result<Self, String> {
-        let (kubernetes, networking, host) =
-            (&shoot.spec.kubernetes, &shoot.spec.networking, &seed.spec);
-        let (minor, patch) = kubernetes
-            .release()
-            .ok_or_else(|| format!("Kubernetes {:?} is not supported", kubernetes.version))?;
+        let (kubernetes, networking, host) = (&shoot.spec.kubernetes, &shoot.spec.networking, &seed.spec);
+        let (minor, patch) =
+            kubernetes.release().ok_or_else(|| format!("Kubernetes {:?} is not supported", kubernetes.version))?;
         let api_server = &kubernetes.kube_api_server;
-        let is_word =
-            |gate: &&String| !gate.is_empty() && gate.chars().all(|c| c.is_ascii_alphanumeric());
+        let is_word = |gate: &&String| !gate.is_empty() && gate.chars().all(|c| c.is_ascii_alphanumeric());
         if let Some(gate) = api_server.feature_gates.keys().find(|gate| !is_word(gate)) {
             return Err(format!("{gate:?} is not the name of a feature gate"));
         }
         let ranges = |texts: &[String]| {
-            texts
-                .iter()
-                .map(|text| range(text).map(|range: IpNet| range.trunc()))
-                .collect::<Result<_, _>>()
+            texts.iter().map(|text| range(text).map(|range: IpNet| range.trunc())).collect::<Result<_, _>>()
         };
         let balancers = &host.settings.load_balancer_services;
         Ok(Self {
@@ -142,11 +120,7 @@ impl Blueprint {
             exposure: match host.exposure.type_ {
                 ExposureType::ClusterIP => Exposure::ClusterIp,
                 ExposureType::NodePort => Exposure::NodePort {
-                    address: host
-                        .exposure
-                        .address
-                        .clone()
-                        .ok_or("the Seed gives no address for its node ports")?,
+                    address: host.exposure.address.clone().ok_or("the Seed gives no address for its node ports")?,
                 },
                 ExposureType::LoadBalancer => Exposure::LoadBalancer {
                     annotations: balancers.annotations.clone(),
@@ -169,8 +143,7 @@ impl Blueprint {
 }
 
 fn range<T: FromStr>(text: &str) -> Result<T, String> {
-    text.parse()
-        .map_err(|_| format!("{text:?} is not an address range"))
+    text.parse().map_err(|_| format!("{text:?} is not an address range"))
 }
 
 #[cfg(test)]
@@ -193,12 +166,7 @@ pub(super) mod tests {
             &mut spec,
             &json!({ "imageRepository": "registry.k8s.io", "volume": { "minimumSize": "1Gi" } }),
         );
-        Blueprint::new(
-            &shoot(json!({})),
-            &serde_json::from_value(json!({ "spec": spec })).unwrap(),
-            false,
-        )
-        .unwrap()
+        Blueprint::new(&shoot(json!({})), &serde_json::from_value(json!({ "spec": spec })).unwrap(), false).unwrap()
     }
 
     #[test]
@@ -209,17 +177,13 @@ pub(super) mod tests {
             json!({ "kubernetes": { "kubeAPIServer": { "featureGates": { "$(POD_IP)": true } } } }),
             json!({ "networking": { "pods": "10.0.0.0/8 --v=9" } }),
         ] {
-            assert!(
-                Blueprint::new(&shoot(json!({ "spec": spec })), &Seed::default(), false).is_err(),
-                "{spec}"
-            );
+            assert!(Blueprint::new(&shoot(json!({ "spec": spec })), &Seed::default(), false).is_err(), "{spec}");
         }
     }
 
     #[test]
     fn long_names_give_short_namespaces_that_still_differ() {
-        let home =
-            |name: String| Home::of(&shoot(json!({ "metadata": { "name": name } }))).namespace;
+        let home = |name: String| Home::of(&shoot(json!({ "metadata": { "name": name } }))).namespace;
         assert_eq!(home("dev".into()), "troupe--team--dev");
         let (a, b) = (home("x".repeat(62) + "a"), home("x".repeat(62) + "b"));
         assert_eq!((a.len(), b.len()), (63, 63));

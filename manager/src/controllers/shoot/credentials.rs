@@ -13,8 +13,8 @@ use super::{
     manifests::{Addresses, Program},
     object::{Id, Kind, Manifest, SOURCE, annotation, digest},
     pki::{
-        AUTHORITY_LIFETIME, Authority, CERTIFICATE_LIFETIME, ENCRYPTION_KEY, Files, PkiError,
-        Roots, Subject, TOKEN_KEY, files_of,
+        AUTHORITY_LIFETIME, Authority, CERTIFICATE_LIFETIME, ENCRYPTION_KEY, Files, PkiError, Roots, Subject,
+        TOKEN_KEY, files_of,
     },
 };
 use crate::api::Shoot;
@@ -52,14 +52,8 @@ enum Item {
 /// Every Secret but the roots. Each program gets only what it needs.
 pub(super) fn bundles(blueprint: &Blueprint, addresses: &Addresses) -> Vec<Bundle> {
     use {Authority::*, Item::*};
-    let bundle = |name, items| Bundle {
-        id: blueprint.home.id(Kind::Secret, name),
-        items,
-    };
-    let inside = |user| Kubeconfig {
-        server: addresses.internal.url(),
-        user: Cluster.client(user),
-    };
+    let bundle = |name, items| Bundle { id: blueprint.home.id(Kind::Secret, name), items };
+    let inside = |user| Kubeconfig { server: addresses.internal.url(), user: Cluster.client(user) };
     let etcd_hosts = ["etcd", "localhost", "127.0.0.1", &addresses.etcd.host].map(String::from);
     let troupe = Cluster.client("troupe").in_group("system:masters");
     vec![
@@ -68,10 +62,7 @@ pub(super) fn bundles(blueprint: &Blueprint, addresses: &Addresses) -> Vec<Bundl
             vec![
                 Root("etcd-ca.crt"),
                 // etcd's HTTP gateway calls etcd with the serving certificate.
-                Certificate(
-                    "server",
-                    Etcd.server("etcd", etcd_hosts.into()).also_client(),
-                ),
+                Certificate("server", Etcd.server("etcd", etcd_hosts.into()).also_client()),
             ],
         ),
         bundle(
@@ -83,61 +74,29 @@ pub(super) fn bundles(blueprint: &Blueprint, addresses: &Addresses) -> Vec<Bundl
                 Root(TOKEN_KEY),
                 TokenPublicKey,
                 EncryptionConfiguration,
-                Certificate(
-                    "server",
-                    Cluster.server("kube-apiserver", api_hosts(blueprint, addresses)),
-                ),
+                Certificate("server", Cluster.server("kube-apiserver", api_hosts(blueprint, addresses))),
                 Certificate("etcd-client", Etcd.client("kube-apiserver")),
                 Certificate("kubelet-client", Cluster.client(KUBELET_CLIENT)),
-                Certificate(
-                    "front-proxy-client",
-                    FrontProxy.client("front-proxy-client"),
-                ),
+                Certificate("front-proxy-client", FrontProxy.client("front-proxy-client")),
             ],
         ),
         bundle(
             Program::ControllerManager.name(),
-            vec![
-                Root("ca.crt"),
-                Root("ca.key"),
-                Root(TOKEN_KEY),
-                inside("system:kube-controller-manager"),
-            ],
+            vec![Root("ca.crt"), Root("ca.key"), Root(TOKEN_KEY), inside("system:kube-controller-manager")],
         ),
-        bundle(
-            Program::Scheduler.name(),
-            vec![inside("system:kube-scheduler")],
-        ),
-        bundle(
-            Shoot::ACCESS_SECRET,
-            vec![Kubeconfig {
-                server: addresses.external.url(),
-                user: troupe,
-            }],
-        ),
+        bundle(Program::Scheduler.name(), vec![inside("system:kube-scheduler")]),
+        bundle(Shoot::ACCESS_SECRET, vec![Kubeconfig { server: addresses.external.url(), user: troupe }]),
     ]
 }
 
 fn api_hosts(blueprint: &Blueprint, addresses: &Addresses) -> Vec<String> {
-    let services = [
-        ("kubernetes", "default"),
-        (Program::ApiServer.name(), &blueprint.home.namespace),
-    ];
+    let services = [("kubernetes", "default"), (Program::ApiServer.name(), &blueprint.home.namespace)];
     let names = services.into_iter().flat_map(|(name, namespace)| {
-        let qualified =
-            ["", ".svc", ".svc.cluster.local"].map(|suffix| format!("{name}.{namespace}{suffix}"));
+        let qualified = ["", ".svc", ".svc.cluster.local"].map(|suffix| format!("{name}.{namespace}{suffix}"));
         qualified.into_iter().chain([name.to_owned()])
     });
     let hosts: BTreeSet<_> = names
-        .chain(
-            [
-                "localhost",
-                "127.0.0.1",
-                &addresses.internal.host,
-                &addresses.external.host,
-            ]
-            .map(String::from),
-        )
+        .chain(["localhost", "127.0.0.1", &addresses.internal.host, &addresses.external.host].map(String::from))
         .chain(blueprint.service_address(1).map(|ip| ip.to_string()))
         .chain(blueprint.certificate_names.iter().cloned())
         .collect();
@@ -146,24 +105,13 @@ fn api_hosts(blueprint: &Blueprint, addresses: &Addresses) -> Vec<String> {
 
 impl Bundle {
     /// Whether `live` was made from this recipe and these roots, and is neither edited nor old.
-    pub(super) fn is_current(
-        &self,
-        live: &Value,
-        home: &Home,
-        roots: &Roots,
-        now: Timestamp,
-    ) -> bool {
+    pub(super) fn is_current(&self, live: &Value, home: &Home, roots: &Roots, now: Timestamp) -> bool {
         annotation(live, SOURCE) == Some(&self.source(roots))
             && (!self.names_its_shoot() || home.owns(live))
             && is_fresh(live, now)
     }
 
-    pub(super) fn issue(
-        &self,
-        home: &Home,
-        roots: &Roots,
-        now: Timestamp,
-    ) -> Result<Manifest, PkiError> {
+    pub(super) fn issue(&self, home: &Home, roots: &Roots, now: Timestamp) -> Result<Manifest, PkiError> {
         let mut files = Files::new();
         for item in &self.items {
             files.extend(item.files(roots, now)?);
@@ -192,10 +140,7 @@ impl Item {
             Self::Root(name) => vec![((*name).into(), roots.file(name)?.into())],
             Self::Certificate(stem, subject) => {
                 let identity = roots.issue(subject, now)?;
-                vec![
-                    (format!("{stem}.crt"), identity.certificate),
-                    (format!("{stem}.key"), identity.key),
-                ]
+                vec![(format!("{stem}.crt"), identity.certificate), (format!("{stem}.key"), identity.key)]
             }
             Self::Kubeconfig { server, user } => {
                 let identity = roots.issue(user, now)?;
@@ -203,19 +148,14 @@ impl Item {
                     "client-certificate-data": BASE64_STANDARD.encode(identity.certificate),
                     "client-key-data": BASE64_STANDARD.encode(identity.key),
                 });
-                vec![(
-                    "kubeconfig".into(),
-                    kubeconfig("shoot", server, roots.file("ca.crt")?, Some(user)),
-                )]
+                vec![("kubeconfig".into(), kubeconfig("shoot", server, roots.file("ca.crt")?, Some(user)))]
             }
             Self::TokenPublicKey => {
-                vec![(
-                    "service-account.pub".into(),
-                    KeyPair::from_pem(roots.file(TOKEN_KEY)?)?.public_key_pem(),
-                )]
+                vec![("service-account.pub".into(), KeyPair::from_pem(roots.file(TOKEN_KEY)?)?.public_key_pem())]
             }
             Self::EncryptionConfiguration => {
-                let provider = json!({ "secretbox": { "keys": [{ "name": "key", "secret": roots.file(ENCRYPTION_KEY)? }] } });
+                let provider =
+                    json!({ "secretbox": { "keys": [{ "name": "key", "secret": roots.file(ENCRYPTION_KEY)? }] } });
                 let configuration = json!({
                     "apiVersion": "apiserver.config.k8s.io/v1",
                     "kind": "EncryptionConfiguration",
@@ -228,18 +168,11 @@ impl Item {
 }
 
 pub(super) fn roots_secret(home: &Home, roots: &Roots, now: Timestamp) -> Manifest {
-    secret(
-        home.id(Kind::Secret, ROOTS),
-        roots.files(),
-        now + AUTHORITY_LIFETIME / 5 * 4,
-    )
+    secret(home.id(Kind::Secret, ROOTS), roots.files(), now + AUTHORITY_LIFETIME / 5 * 4)
 }
 
 fn secret(id: Id, files: &Files, renew_after: Timestamp) -> Manifest {
-    let data: Files = files
-        .iter()
-        .map(|(name, text)| (name.clone(), BASE64_STANDARD.encode(text)))
-        .collect();
+    let data: Files = files.iter().map(|(name, text)| (name.clone(), BASE64_STANDARD.encode(text))).collect();
     let annotations = json!({ CONTENTS: digest(json!(files).to_string()), RENEW_AFTER: whole_seconds(renew_after) });
     id.with(json!({ "metadata": { "annotations": annotations }, "data": data }))
 }
@@ -250,8 +183,7 @@ pub(super) fn is_fresh(secret: &Value, now: Timestamp) -> bool {
 }
 
 pub(super) fn is_due(secret: &Value, now: Timestamp) -> bool {
-    let renew_after =
-        annotation(secret, RENEW_AFTER).and_then(|time| time.parse::<Timestamp>().ok());
+    let renew_after = annotation(secret, RENEW_AFTER).and_then(|time| time.parse::<Timestamp>().ok());
     renew_after.is_none_or(|time| time <= now)
 }
 
@@ -266,8 +198,7 @@ pub(super) fn whole_seconds(time: Timestamp) -> Timestamp {
 
 /// A kubeconfig with everything inline. Without a user it only says where the cluster is.
 pub(super) fn kubeconfig(name: &str, server: &str, ca: &str, user: Option<Value>) -> String {
-    let cluster =
-        json!({ "server": server, "certificate-authority-data": BASE64_STANDARD.encode(ca) });
+    let cluster = json!({ "server": server, "certificate-authority-data": BASE64_STANDARD.encode(ca) });
     let mut file = json!({ "apiVersion": "v1", "kind": "Config", "clusters": [{ "name": name, "cluster": cluster }] });
     if let Some(user) = user {
         file["users"] = json!([{ "name": name, "user": user }]);

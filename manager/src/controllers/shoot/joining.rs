@@ -28,57 +28,19 @@ pub(super) fn objects(blueprint: &Blueprint, address: &Address, ca: &str) -> Vec
             "podSubnet": blueprint.pods.to_string(),
         },
     });
-    let get_nodes =
-        json!({ "rules": [{ "apiGroups": [""], "resources": ["nodes"], "verbs": ["get"] }] });
+    let get_nodes = json!({ "rules": [{ "apiGroups": [""], "resources": ["nodes"], "verbs": ["get"] }] });
     let mut objects = vec![
-        config_map(
-            "kube-public",
-            "cluster-info",
-            "kubeconfig",
-            kubeconfig("", &address.url(), ca, None),
-        ),
-        config_map(
-            "kube-system",
-            "kubeadm-config",
-            "ClusterConfiguration",
-            format!("{cluster:#}"),
-        ),
-        Kind::ClusterRole
-            .named("", "troupe:get-nodes")
-            .with(get_nodes)
-            .stamped(),
+        config_map("kube-public", "cluster-info", "kubeconfig", kubeconfig("", &address.url(), ca, None)),
+        config_map("kube-system", "kubeadm-config", "ClusterConfiguration", format!("{cluster:#}")),
+        Kind::ClusterRole.named("", "troupe:get-nodes").with(get_nodes).stamped(),
         grant("troupe:get-nodes", "troupe:get-nodes", group(JOINING)),
-        grant(
-            "troupe:request-node-certificates",
-            "system:node-bootstrapper",
-            group(JOINING),
-        ),
-        grant(
-            "troupe:approve-node-certificates",
-            &format!("{CSR}:nodeclient"),
-            group(JOINING),
-        ),
-        grant(
-            "troupe:renew-node-certificates",
-            &format!("{CSR}:selfnodeclient"),
-            group(NODES),
-        ),
-        grant(
-            "troupe:call-kubelets",
-            "system:kubelet-api-admin",
-            user(KUBELET_CLIENT),
-        ),
+        grant("troupe:request-node-certificates", "system:node-bootstrapper", group(JOINING)),
+        grant("troupe:approve-node-certificates", &format!("{CSR}:nodeclient"), group(JOINING)),
+        grant("troupe:renew-node-certificates", &format!("{CSR}:selfnodeclient"), group(NODES)),
+        grant("troupe:call-kubelets", "system:kubelet-api-admin", user(KUBELET_CLIENT)),
     ];
-    objects.extend(readable(
-        "kube-public",
-        &["cluster-info"],
-        &[user("system:anonymous")],
-    ));
-    objects.extend(readable(
-        "kube-system",
-        &["kubeadm-config", "kubelet-config"],
-        &[group(JOINING), group(NODES)],
-    ));
+    objects.extend(readable("kube-public", &["cluster-info"], &[user("system:anonymous")]));
+    objects.extend(readable("kube-system", &["kubeadm-config", "kubelet-config"], &[group(JOINING), group(NODES)]));
     objects
 }
 
@@ -93,43 +55,27 @@ pub(super) fn kubelet_defaults(blueprint: &Blueprint) -> Manifest {
         "clusterDomain": "cluster.local",
         "rotateCertificates": true,
     });
-    config_map(
-        "kube-system",
-        "kubelet-config",
-        "kubelet",
-        format!("{configuration:#}"),
-    )
+    config_map("kube-system", "kubelet-config", "kubelet", format!("{configuration:#}"))
 }
 
 pub(super) fn grant(name: &str, role: &str, subject: Value) -> Manifest {
     let role = json!({ "apiGroup": RBAC, "kind": "ClusterRole", "name": role });
-    Kind::ClusterRoleBinding
-        .named("", name)
-        .with(json!({ "roleRef": role, "subjects": [subject] }))
-        .stamped()
+    Kind::ClusterRoleBinding.named("", name).with(json!({ "roleRef": role, "subjects": [subject] })).stamped()
 }
 
 fn readable(namespace: &str, config_maps: &[&str], subjects: &[Value]) -> [Manifest; 2] {
     const NAME: &str = "troupe:join";
-    let rule = json!({ "apiGroups": [""], "resources": ["configmaps"], "resourceNames": config_maps, "verbs": ["get"] });
+    let rule =
+        json!({ "apiGroups": [""], "resources": ["configmaps"], "resourceNames": config_maps, "verbs": ["get"] });
     let role = json!({ "apiGroup": RBAC, "kind": "Role", "name": NAME });
     [
-        Kind::Role
-            .named(namespace, NAME)
-            .with(json!({ "rules": [rule] }))
-            .stamped(),
-        Kind::RoleBinding
-            .named(namespace, NAME)
-            .with(json!({ "roleRef": role, "subjects": subjects }))
-            .stamped(),
+        Kind::Role.named(namespace, NAME).with(json!({ "rules": [rule] })).stamped(),
+        Kind::RoleBinding.named(namespace, NAME).with(json!({ "roleRef": role, "subjects": subjects })).stamped(),
     ]
 }
 
 fn config_map(namespace: &str, name: &str, key: &str, text: String) -> Manifest {
-    Kind::ConfigMap
-        .named(namespace, name)
-        .with(json!({ "data": { key: text } }))
-        .stamped()
+    Kind::ConfigMap.named(namespace, name).with(json!({ "data": { key: text } })).stamped()
 }
 
 fn group(name: &str) -> Value {

@@ -24,8 +24,7 @@ use std::{sync::Arc, time::Duration};
 use k8s_openapi::jiff::Timestamp;
 use kube::{Resource, ResourceExt};
 use troupe_actors::{
-    Context, Controller, Crd, Error, Key, Next, RawClient, Reader, Recorder, Rule, Setup,
-    StatusWriter,
+    Context, Controller, Crd, Error, Key, Next, RawClient, Reader, Recorder, Rule, Setup, StatusWriter,
     config::{AnySetting, Setting},
 };
 
@@ -70,10 +69,7 @@ impl Controller for Shoots {
         s.installs(Crd::of::<Seed>);
         s.installs(Crd::of::<Shoot>);
         s.finalizer(Shoot::FINALIZER);
-        let (kept, scaled) = (
-            ["list", "create", "update"],
-            ["list", "create", "update", "patch"],
-        );
+        let (kept, scaled) = (["list", "create", "update"], ["list", "create", "update", "patch"]);
         let on_a_seed = [
             Rule::new("", "namespaces", &["get", "create", "update", "delete"]),
             Rule::new("", "pods", &["list"]),
@@ -88,11 +84,7 @@ impl Controller for Shoots {
         Self {
             admission: Admission::new(s),
             reach: Reach::new(s, &on_a_seed),
-            garden: s.client(&[Rule::new(
-                "",
-                "secrets",
-                &["get", "create", "update", "delete"],
-            )]),
+            garden: s.client(&[Rule::new("", "secrets", &["get", "create", "update", "delete"])]),
             seeds: s.reads(),
             shoots: s.objects(),
             status: s.status(),
@@ -109,11 +101,7 @@ impl Controller for Shoots {
 
     async fn cleanup(&self, shoot: Arc<Shoot>, cx: &Context) -> Result<Next, Error> {
         let mut visit = Visit::new(self, &shoot, cx);
-        if shoot
-            .annotations()
-            .get(Shoot::FORCE_DELETION)
-            .is_some_and(|value| value == "true")
-        {
+        if shoot.annotations().get(Shoot::FORCE_DELETION).is_some_and(|value| value == "true") {
             visit.walk_away().await;
         } else if let Err(halt) = visit.tear_down().await {
             return self.conclude(visit, Err(halt)).await;
@@ -129,47 +117,23 @@ impl Controller for Shoots {
 
 impl Shoots {
     /// Writes the status if it has changed, and says when to come back.
-    async fn conclude(
-        &self,
-        visit: Visit<'_>,
-        ending: Result<Outcome, Halt>,
-    ) -> Result<Next, Error> {
-        let Visit {
-            shoot,
-            cx,
-            mut report,
-            alarm,
-            ..
-        } = visit;
+    async fn conclude(&self, visit: Visit<'_>, ending: Result<Outcome, Halt>) -> Result<Next, Error> {
+        let Visit { shoot, cx, mut report, alarm, .. } = visit;
         let outcome = match ending {
             Ok(outcome) | Err(Halt::With(outcome)) => outcome,
             Err(Halt::Stale) => return Ok(Next::After(SOON)),
             Err(Halt::Turned(wait)) => {
-                self.publish(shoot, &mut report, &visit::outcome_of(&wait), cx)
-                    .await?;
+                self.publish(shoot, &mut report, &visit::outcome_of(&wait), cx).await?;
                 // A deletion is not over while it waits.
                 let is_deleting = shoot.metadata.deletion_timestamp.is_some();
                 let is_idle = wait.next == Next::Done && is_deleting;
-                return Ok(if is_idle {
-                    Next::After(self.interval)
-                } else {
-                    wait.next
-                });
+                return Ok(if is_idle { Next::After(self.interval) } else { wait.next });
             }
             Err(Halt::Error(error)) => return Err(error),
         };
         self.publish(shoot, &mut report, &outcome, cx).await?;
-        let until_alarm = alarm.map(|alarm| {
-            alarm
-                .duration_since(Timestamp::now())
-                .try_into()
-                .unwrap_or_default()
-        });
-        Ok(Next::After(
-            report
-                .pause(&outcome, self.interval)
-                .min(until_alarm.unwrap_or(Duration::MAX)),
-        ))
+        let until_alarm = alarm.map(|alarm| alarm.duration_since(Timestamp::now()).try_into().unwrap_or_default());
+        Ok(Next::After(report.pause(&outcome, self.interval).min(until_alarm.unwrap_or(Duration::MAX))))
     }
 
     async fn publish(
@@ -188,9 +152,7 @@ impl Shoots {
         if shoot.status.as_ref() == Some(&report.status) {
             return Ok(());
         }
-        self.status
-            .replace(cx, &shoot.metadata, serde_json::to_value(&report.status)?)
-            .await?;
+        self.status.replace(cx, &shoot.metadata, serde_json::to_value(&report.status)?).await?;
         let Some(ready) = report.news() else {
             return Ok(());
         };

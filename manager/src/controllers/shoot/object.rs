@@ -63,11 +63,7 @@ impl Kind {
     }
 
     pub(super) fn named(self, namespace: &str, name: &str) -> Id {
-        Id {
-            kind: self,
-            namespace: namespace.into(),
-            name: name.into(),
-        }
+        Id { kind: self, namespace: namespace.into(), name: name.into() }
     }
 }
 
@@ -89,10 +85,7 @@ impl Id {
         fields["kind"] = json!(format!("{:?}", self.kind));
         fields["metadata"]["name"] = json!(self.name);
         fields["metadata"]["labels"]["app.kubernetes.io/managed-by"] = json!("troupe");
-        Manifest {
-            id: self,
-            body: fields,
-        }
+        Manifest { id: self, body: fields }
     }
 }
 
@@ -120,9 +113,7 @@ impl fmt::Debug for Manifest {
 impl Manifest {
     /// Records what the manifest says, so that a field that it stops setting counts as a change.
     pub(super) fn stamped(mut self) -> Self {
-        let keys: Vec<_> = entries(&self.body["metadata"]["annotations"])
-            .map(|(key, _)| key.as_str())
-            .collect();
+        let keys: Vec<_> = entries(&self.body["metadata"]["annotations"]).map(|(key, _)| key.as_str()).collect();
         if !keys.is_empty() {
             self.body["metadata"]["annotations"][ANNOTATIONS] = json!(keys.join(","));
         }
@@ -134,12 +125,8 @@ impl Manifest {
     pub(super) fn over(&self, live: &Value) -> Value {
         let mut metadata = live["metadata"].clone();
         let ours = annotation(live, ANNOTATIONS).unwrap_or_default();
-        if let Some(annotations) = metadata
-            .get_mut("annotations")
-            .and_then(Value::as_object_mut)
-        {
-            annotations
-                .retain(|key, _| key != ANNOTATIONS && !ours.split(',').any(|our| our == key));
+        if let Some(annotations) = metadata.get_mut("annotations").and_then(Value::as_object_mut) {
+            annotations.retain(|key, _| key != ANNOTATIONS && !ours.split(',').any(|our| our == key));
         }
         json_patch::merge(&mut metadata, &self.body["metadata"]);
         let mut body = self.body.clone();
@@ -161,10 +148,7 @@ impl Inventory {
     }
 
     pub(super) fn all(&self, kind: Kind) -> impl Iterator<Item = &Value> {
-        self.objects
-            .iter()
-            .filter(move |(id, _)| id.kind == kind)
-            .map(|(_, object)| object)
+        self.objects.iter().filter(move |(id, _)| id.kind == kind).map(|(_, object)| object)
     }
 
     pub(super) fn saw(&mut self, id: Id, object: Value) {
@@ -189,12 +173,9 @@ impl Inventory {
     pub(super) fn has(&self, wanted: &Manifest) -> bool {
         self.get(&wanted.id).is_some_and(|live| {
             let source = annotation(&wanted.body, SOURCE);
-            let accepted = self.was_written(&wanted.id)
-                && source.is_some()
-                && source == annotation(live, SOURCE);
+            let accepted = self.was_written(&wanted.id) && source.is_some() && source == annotation(live, SOURCE);
             // The items of a list do not name their kind.
-            let mut fields = entries(&wanted.body)
-                .filter(|(key, _)| !["apiVersion", "kind"].contains(&key.as_str()));
+            let mut fields = entries(&wanted.body).filter(|(key, _)| !["apiVersion", "kind"].contains(&key.as_str()));
             accepted || fields.all(|(key, wanted)| covers(&live[key], wanted))
         })
     }
@@ -210,11 +191,7 @@ fn covers(live: &Value, wanted: &Value) -> bool {
         }),
         Value::Array(wanted) => {
             let live = items(live);
-            live.len() == wanted.len()
-                && live
-                    .iter()
-                    .zip(wanted)
-                    .all(|(live, wanted)| covers(live, wanted))
+            live.len() == wanted.len() && live.iter().zip(wanted).all(|(live, wanted)| covers(live, wanted))
         }
         Value::Null => true,
         _ => live == wanted,
@@ -239,11 +216,7 @@ pub(super) fn is_deleting(object: &Value) -> bool {
 
 /// 128 bits of SHA-256, in hexadecimal.
 pub(super) fn digest(bytes: impl AsRef<[u8]>) -> String {
-    Sha256::digest(bytes)
-        .iter()
-        .take(16)
-        .map(|byte| format!("{byte:02x}"))
-        .collect()
+    Sha256::digest(bytes).iter().take(16).map(|byte| format!("{byte:02x}")).collect()
 }
 
 #[cfg(test)]
@@ -263,9 +236,8 @@ mod tests {
 
     #[test]
     fn defaults_are_no_drift_but_edits_are() {
-        let wanted = service(
-            json!({ "spec": { "selector": { "a": "b" }, "ports": [{ "port": 1 }], "externalIPs": [] } }),
-        );
+        let wanted =
+            service(json!({ "spec": { "selector": { "a": "b" }, "ports": [{ "port": 1 }], "externalIPs": [] } }));
         let spec = |spec| accepts(&wanted, json!({ "spec": spec }));
         assert!(spec(
             json!({ "clusterIP": "127.0.0.2", "ports": [{ "port": 1, "protocol": "TCP" }], "externalIPs": null })
@@ -288,9 +260,7 @@ mod tests {
 
     #[test]
     fn a_manifest_prints_as_its_name_alone() {
-        let secret = Kind::Secret
-            .named("home", "roots")
-            .with(json!({ "data": { "ca.key": "hidden" } }));
+        let secret = Kind::Secret.named("home", "roots").with(json!({ "data": { "ca.key": "hidden" } }));
         assert_eq!(format!("{secret:?}"), "Secret home/roots");
     }
 }

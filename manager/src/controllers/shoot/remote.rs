@@ -34,12 +34,7 @@ const ON_THE_SEED: [Kind; 8] = [
 #[derive(Debug, thiserror::Error)]
 pub(super) enum RemoteError {
     #[error("{method} {path} failed: {cause}")]
-    Request {
-        method: Method,
-        path: String,
-        code: Option<u16>,
-        cause: String,
-    },
+    Request { method: Method, path: String, code: Option<u16>, cause: String },
     #[error(transparent)]
     Pki(#[from] PkiError),
 }
@@ -47,13 +42,7 @@ pub(super) enum RemoteError {
 impl RemoteError {
     /// Whether the object changed after it was read, which the next reading cures.
     pub(super) fn is_conflict(&self) -> bool {
-        matches!(
-            self,
-            Self::Request {
-                code: Some(409),
-                ..
-            }
-        )
+        matches!(self, Self::Request { code: Some(409), .. })
     }
 }
 
@@ -63,36 +52,18 @@ impl Remote {
     /// A control plane's namespace, and what is in it unless it is somebody else's.
     pub(super) async fn read_home(&self, home: &Home) -> Result<Inventory, RemoteError> {
         let mut seen = self.read([home.namespace_id()]).await?;
-        if seen
-            .get(&home.namespace_id())
-            .is_some_and(|namespace| home.may_use(namespace))
-        {
-            let list = async |kind: Kind| {
-                self.send(Method::GET, &kind.path(&home.namespace), None, JSON)
-                    .await
-            };
-            for (kind, list) in ON_THE_SEED
-                .into_iter()
-                .zip(try_join_all(ON_THE_SEED.map(list)).await?)
-            {
+        if seen.get(&home.namespace_id()).is_some_and(|namespace| home.may_use(namespace)) {
+            let list = async |kind: Kind| self.send(Method::GET, &kind.path(&home.namespace), None, JSON).await;
+            for (kind, list) in ON_THE_SEED.into_iter().zip(try_join_all(ON_THE_SEED.map(list)).await?) {
                 for object in items(&list["items"]) {
-                    seen.saw(
-                        home.id(
-                            kind,
-                            object["metadata"]["name"].as_str().unwrap_or_default(),
-                        ),
-                        object.clone(),
-                    );
+                    seen.saw(home.id(kind, object["metadata"]["name"].as_str().unwrap_or_default()), object.clone());
                 }
             }
         }
         Ok(seen)
     }
 
-    pub(super) async fn read(
-        &self,
-        ids: impl IntoIterator<Item = Id>,
-    ) -> Result<Inventory, RemoteError> {
+    pub(super) async fn read(&self, ids: impl IntoIterator<Item = Id>) -> Result<Inventory, RemoteError> {
         self.read_as(ids, JSON).await
     }
 
@@ -109,13 +80,7 @@ impl Remote {
 
     pub(super) async fn token(&self, account: &Id, seconds: u64) -> Result<String, RemoteError> {
         let request = json!({ "spec": { "expirationSeconds": seconds } });
-        self.field(
-            Method::POST,
-            &format!("{}/token", account.path()),
-            Some(request),
-            "/status/token",
-        )
-        .await
+        self.field(Method::POST, &format!("{}/token", account.path()), Some(request), "/status/token").await
     }
 
     /// Each write is conditional on what `seen` has, and its result goes there.
@@ -127,27 +92,16 @@ impl Remote {
     ) -> Result<(), RemoteError> {
         for action in actions {
             let (id, stored) = match resolve(action, home, seen, Timestamp::now())? {
-                Write::Put(manifest) => {
-                    (manifest.id.clone(), Some(self.put(manifest, seen).await?))
-                }
+                Write::Put(manifest) => (manifest.id.clone(), Some(self.put(manifest, seen).await?)),
                 Write::Stop(id) => {
-                    let patch =
-                        json!({ "metadata": { "uid": uid(&id, seen) }, "spec": { "replicas": 0 } });
-                    let stored = self
-                        .send(Method::PATCH, &id.path(), Some(patch), JSON)
-                        .await?;
+                    let patch = json!({ "metadata": { "uid": uid(&id, seen) }, "spec": { "replicas": 0 } });
+                    let stored = self.send(Method::PATCH, &id.path(), Some(patch), JSON).await?;
                     (id, Some(stored))
                 }
                 Write::Delete(id) => {
-                    let metadata = seen
-                        .get(&id)
-                        .map(|live| &live["metadata"])
-                        .unwrap_or(&Value::Null);
+                    let metadata = seen.get(&id).map(|live| &live["metadata"]).unwrap_or(&Value::Null);
                     let options = json!({ "preconditions": { "uid": metadata["uid"], "resourceVersion": metadata["resourceVersion"] } });
-                    let reply = found(
-                        self.send(Method::DELETE, &id.path(), Some(options), JSON)
-                            .await,
-                    )?;
+                    let reply = found(self.send(Method::DELETE, &id.path(), Some(options), JSON).await)?;
                     (id, reply.filter(super::object::is_deleting))
                 }
             };
@@ -159,37 +113,17 @@ impl Remote {
     async fn put(&self, manifest: Manifest, seen: &Inventory) -> Result<Value, RemoteError> {
         let id = &manifest.id;
         match seen.get(id) {
-            Some(live) => {
-                self.send(Method::PUT, &id.path(), Some(manifest.over(live)), JSON)
-                    .await
-            }
-            None => {
-                self.send(
-                    Method::POST,
-                    &id.kind.path(&id.namespace),
-                    Some(manifest.body),
-                    JSON,
-                )
-                .await
-            }
+            Some(live) => self.send(Method::PUT, &id.path(), Some(manifest.over(live)), JSON).await,
+            None => self.send(Method::POST, &id.kind.path(&id.namespace), Some(manifest.body), JSON).await,
         }
     }
 
-    async fn read_as(
-        &self,
-        ids: impl IntoIterator<Item = Id>,
-        accept: &str,
-    ) -> Result<Inventory, RemoteError> {
+    async fn read_as(&self, ids: impl IntoIterator<Item = Id>, accept: &str) -> Result<Inventory, RemoteError> {
         let get = async |id: Id| {
-            found(self.send(Method::GET, &id.path(), None, accept).await)
-                .map(|object| Some((id, object?)))
+            found(self.send(Method::GET, &id.path(), None, accept).await).map(|object| Some((id, object?)))
         };
         let mut seen = Inventory::default();
-        for (id, object) in try_join_all(ids.into_iter().map(get))
-            .await?
-            .into_iter()
-            .flatten()
-        {
+        for (id, object) in try_join_all(ids.into_iter().map(get)).await?.into_iter().flatten() {
             seen.saw(id, object);
         }
         Ok(seen)
@@ -203,59 +137,31 @@ impl Remote {
         pointer: &str,
     ) -> Result<String, RemoteError> {
         let reply = self.send(method.clone(), path, body, JSON).await?;
-        let field = reply
-            .pointer(pointer)
-            .and_then(Value::as_str)
-            .map(String::from);
+        let field = reply.pointer(pointer).and_then(Value::as_str).map(String::from);
         field.ok_or_else(|| failure(method, path, None, format!("the reply has no {pointer}")))
     }
 
     /// Decodes the reply itself, because kube logs one that it cannot.
-    async fn send(
-        &self,
-        method: Method,
-        path: &str,
-        body: Option<Value>,
-        accept: &str,
-    ) -> Result<Value, RemoteError> {
+    async fn send(&self, method: Method, path: &str, body: Option<Value>, accept: &str) -> Result<Value, RemoteError> {
         let reply = self.text(method.clone(), path, body, accept).await?;
-        serde_json::from_str(&reply)
-            .map_err(|_| failure(method, path, None, "the reply is not JSON".into()))
+        serde_json::from_str(&reply).map_err(|_| failure(method, path, None, "the reply is not JSON".into()))
     }
 
-    async fn text(
-        &self,
-        method: Method,
-        path: &str,
-        body: Option<Value>,
-        accept: &str,
-    ) -> Result<String, RemoteError> {
-        let content = if method == Method::PATCH {
-            "application/merge-patch+json"
-        } else {
-            JSON
-        };
+    async fn text(&self, method: Method, path: &str, body: Option<Value>, accept: &str) -> Result<String, RemoteError> {
+        let content = if method == Method::PATCH { "application/merge-patch+json" } else { JSON };
         let request = Request::builder()
             .method(&method)
             .uri(path)
             .header(header::ACCEPT, accept)
             .header(header::CONTENT_TYPE, content);
-        let request = request.body(
-            body.map(|body| body.to_string().into_bytes())
-                .unwrap_or_default(),
-        );
-        let request =
-            request.map_err(|error| failure(method.clone(), path, None, error.to_string()))?;
-        self.0
-            .request_text(request)
-            .instrument(tracing::debug_span!("request", %method, path))
-            .await
-            .map_err(|error| match error {
-                kube::Error::Api(status) => {
-                    failure(method, path, Some(status.code), complaint(&status.message))
-                }
+        let request = request.body(body.map(|body| body.to_string().into_bytes()).unwrap_or_default());
+        let request = request.map_err(|error| failure(method.clone(), path, None, error.to_string()))?;
+        self.0.request_text(request).instrument(tracing::debug_span!("request", %method, path)).await.map_err(|error| {
+            match error {
+                kube::Error::Api(status) => failure(method, path, Some(status.code), complaint(&status.message)),
                 other => failure(method, path, None, root_cause(&other)),
-            })
+            }
+        })
     }
 }
 
@@ -266,18 +172,8 @@ pub(super) enum Write {
     Delete(Id),
 }
 
-pub(super) fn resolve(
-    action: Action,
-    home: &Home,
-    seen: &Inventory,
-    now: Timestamp,
-) -> Result<Write, PkiError> {
-    let roots = || {
-        Roots::read(
-            seen.get(&home.id(Kind::Secret, ROOTS))
-                .unwrap_or(&Value::Null),
-        )
-    };
+pub(super) fn resolve(action: Action, home: &Home, seen: &Inventory, now: Timestamp) -> Result<Write, PkiError> {
+    let roots = || Roots::read(seen.get(&home.id(Kind::Secret, ROOTS)).unwrap_or(&Value::Null));
     Ok(match action {
         Action::Put(manifest) => Write::Put(manifest),
         Action::Stop(id) => Write::Stop(id),
@@ -294,20 +190,13 @@ fn uid<'a>(id: &Id, seen: &'a Inventory) -> Option<&'a Value> {
 
 fn found(reply: Result<Value, RemoteError>) -> Result<Option<Value>, RemoteError> {
     match reply {
-        Err(RemoteError::Request {
-            code: Some(404), ..
-        }) => Ok(None),
+        Err(RemoteError::Request { code: Some(404), .. }) => Ok(None),
         other => other.map(Some),
     }
 }
 
 fn failure(method: Method, path: &str, code: Option<u16>, cause: String) -> RemoteError {
-    RemoteError::Request {
-        method,
-        path: path.into(),
-        code,
-        cause,
-    }
+    RemoteError::Request { method, path: path.into(), code, cause }
 }
 
 /// Without the dozens of lines in which `/readyz` lists the checks that passed.

@@ -8,10 +8,7 @@ use super::{
     credentials::whole_seconds,
     plan::{Problem, Stage},
 };
-use crate::api::{
-    Condition, LastError, LastOperation, OperationState, OperationType, Shoot, ShootStatus,
-    TurnState,
-};
+use crate::api::{Condition, LastError, LastOperation, OperationState, OperationType, Shoot, ShootStatus, TurnState};
 
 const API_SERVER_AVAILABLE: &str = "APIServerAvailable";
 const CONTROL_PLANE_HEALTHY: &str = "ControlPlaneHealthy";
@@ -53,53 +50,29 @@ pub(super) struct Report<'a> {
 
 impl<'a> Report<'a> {
     pub(super) fn new(shoot: &'a Shoot, now: Timestamp) -> Self {
-        Self {
-            shoot,
-            status: shoot.status.clone().unwrap_or_default(),
-            health: Health::Unchecked,
-            now,
-        }
+        Self { shoot, status: shoot.status.clone().unwrap_or_default(), health: Health::Unchecked, now }
     }
 
     pub(super) fn holds_turn(&self) -> bool {
-        self.status
-            .turn
-            .as_ref()
-            .is_some_and(|turn| turn.state == TurnState::Held)
+        self.status.turn.as_ref().is_some_and(|turn| turn.state == TurnState::Held)
     }
 
     /// The error of the last turn, if it is too soon for another. The pause grows with the error's
     /// age. The mailbox cannot do this for us: taking a turn is a success, which resets its backoff.
     pub(super) fn cooling_off(&self) -> Option<Problem> {
-        let turn = self
-            .status
-            .turn
-            .as_ref()
-            .filter(|turn| turn.state == TurnState::Failed)?;
-        let error = self
-            .status
-            .last_errors
-            .first()
-            .filter(|error| error.codes == [super::WRITE_FAILED])?;
-        let pause = (self.age(error.last_update_time.as_ref()) / 2)
-            .clamp(Duration::from_secs(2), Duration::from_secs(60));
+        let turn = self.status.turn.as_ref().filter(|turn| turn.state == TurnState::Failed)?;
+        let error = self.status.last_errors.first().filter(|error| error.codes == [super::WRITE_FAILED])?;
+        let pause =
+            (self.age(error.last_update_time.as_ref()) / 2).clamp(Duration::from_secs(2), Duration::from_secs(60));
         let is_same_spec = self.status.observed_generation == self.shoot.metadata.generation;
-        (is_same_spec && self.now < turn.since.0 + pause)
-            .then(|| Problem::new(super::WRITE_FAILED, &error.description))
+        (is_same_spec && self.now < turn.since.0 + pause).then(|| Problem::new(super::WRITE_FAILED, &error.description))
     }
 
     /// When to look again: soon after something has happened, and less often as time goes by.
     pub(super) fn pause(&self, outcome: &Outcome, longest: Duration) -> Duration {
-        let age = self.age(
-            self.status
-                .last_operation
-                .as_ref()
-                .and_then(|it| it.last_update_time.as_ref()),
-        );
+        let age = self.age(self.status.last_operation.as_ref().and_then(|it| it.last_update_time.as_ref()));
         let pause = match outcome {
-            Outcome::Working(_) => {
-                (age / 20).clamp(Duration::from_millis(200), Duration::from_secs(5))
-            }
+            Outcome::Working(_) => (age / 20).clamp(Duration::from_millis(200), Duration::from_secs(5)),
             Outcome::Failed(_) => (age / 4).max(Duration::from_secs(1)),
             Outcome::Running | Outcome::Asleep | Outcome::Pending(_) => longest,
         };
@@ -113,61 +86,28 @@ impl<'a> Report<'a> {
                 let message = format!("The Shoot serves as the Seed {seed}, so it stays awake");
                 self.condition(HIBERNATION_POSSIBLE, "False", "ServesAsSeed", &message);
             }
-            None => self
-                .status
-                .conditions
-                .retain(|condition| condition.type_ != HIBERNATION_POSSIBLE),
+            None => self.status.conditions.retain(|condition| condition.type_ != HIBERNATION_POSSIBLE),
         }
     }
 
     /// The `Ready` condition, if its reason is a new one.
     pub(super) fn news(&self) -> Option<&Condition> {
         let is_ready = |condition: &&Condition| condition.type_ == Condition::READY;
-        let old = self
-            .shoot
-            .status
-            .as_ref()
-            .and_then(|status| status.conditions.iter().find(is_ready));
-        self.status
-            .conditions
-            .iter()
-            .find(is_ready)
-            .filter(|new| old.is_none_or(|old| old.reason != new.reason))
+        let old = self.shoot.status.as_ref().and_then(|status| status.conditions.iter().find(is_ready));
+        self.status.conditions.iter().find(is_ready).filter(|new| old.is_none_or(|old| old.reason != new.reason))
     }
 
     /// The same outcome twice gives the same status, so nothing is written.
     pub(super) fn conclude(&mut self, outcome: &Outcome) {
-        let progress = self
-            .status
-            .last_operation
-            .as_ref()
-            .map_or(0, |operation| operation.progress);
+        let progress = self.status.last_operation.as_ref().map_or(0, |operation| operation.progress);
         let (state, progress, reason, message) = match outcome {
-            Outcome::Running => (
-                OperationState::Succeeded,
-                100,
-                "Running",
-                "The control plane is running".into(),
-            ),
-            Outcome::Asleep => (
-                OperationState::Succeeded,
-                100,
-                "Hibernated",
-                "The control plane is hibernated".into(),
-            ),
-            Outcome::Working(stage) => (
-                OperationState::Processing,
-                stage.progress,
-                "Progressing",
-                format!("Waiting for {}", stage.subject),
-            ),
+            Outcome::Running => (OperationState::Succeeded, 100, "Running", "The control plane is running".into()),
+            Outcome::Asleep => (OperationState::Succeeded, 100, "Hibernated", "The control plane is hibernated".into()),
+            Outcome::Working(stage) => {
+                (OperationState::Processing, stage.progress, "Progressing", format!("Waiting for {}", stage.subject))
+            }
             Outcome::Pending(why) => (OperationState::Pending, 0, why.reason, clip(&why.message)),
-            Outcome::Failed(why) => (
-                OperationState::Error,
-                progress,
-                why.reason,
-                clip(&why.message),
-            ),
+            Outcome::Failed(why) => (OperationState::Error, progress, why.reason, clip(&why.message)),
         };
         self.operation(state, progress, &message);
         match outcome {
@@ -181,11 +121,7 @@ impl<'a> Report<'a> {
         }
         match (self.health.clone(), outcome) {
             (Health::Unknown, _) => {
-                for type_ in [
-                    Condition::READY,
-                    API_SERVER_AVAILABLE,
-                    CONTROL_PLANE_HEALTHY,
-                ] {
+                for type_ in [Condition::READY, API_SERVER_AVAILABLE, CONTROL_PLANE_HEALTHY] {
                     self.condition(type_, "Unknown", reason, &message);
                 }
                 return;
@@ -194,36 +130,13 @@ impl<'a> Report<'a> {
                 self.condition(API_SERVER_AVAILABLE, "False", reason, &message);
                 self.condition(CONTROL_PLANE_HEALTHY, "False", reason, &message);
             }
-            (
-                Health::Checked {
-                    api_server,
-                    workloads,
-                },
-                _,
-            ) => {
-                self.check(
-                    API_SERVER_AVAILABLE,
-                    api_server,
-                    ["Answering", "NotAnswering"],
-                );
-                self.check(
-                    CONTROL_PLANE_HEALTHY,
-                    workloads,
-                    ["WorkloadsReady", "WorkloadsNotReady"],
-                );
+            (Health::Checked { api_server, workloads }, _) => {
+                self.check(API_SERVER_AVAILABLE, api_server, ["Answering", "NotAnswering"]);
+                self.check(CONTROL_PLANE_HEALTHY, workloads, ["WorkloadsReady", "WorkloadsNotReady"]);
             }
             (Health::Unchecked, _) => {}
         }
-        self.condition(
-            Condition::READY,
-            if *outcome == Outcome::Running {
-                "True"
-            } else {
-                "False"
-            },
-            reason,
-            &message,
-        );
+        self.condition(Condition::READY, if *outcome == Outcome::Running { "True" } else { "False" }, reason, &message);
     }
 
     fn operation(&mut self, state: OperationState, progress: i32, description: &str) {
@@ -232,22 +145,13 @@ impl<'a> Report<'a> {
         let type_ = match &last {
             _ if self.shoot.metadata.deletion_timestamp.is_some() => OperationType::Delete,
             None => OperationType::Create,
-            Some(last)
-                if last.state != OperationState::Succeeded
-                    || (state == last.state && is_same_spec) =>
-            {
+            Some(last) if last.state != OperationState::Succeeded || (state == last.state && is_same_spec) => {
                 last.type_
             }
             Some(_) => OperationType::Reconcile,
         };
         let last_update_time = last.as_ref().and_then(|last| last.last_update_time.clone());
-        let mut operation = LastOperation {
-            type_,
-            state,
-            progress,
-            description: description.into(),
-            last_update_time,
-        };
+        let mut operation = LastOperation { type_, state, progress, description: description.into(), last_update_time };
         if last.as_ref() != Some(&operation) {
             operation.last_update_time = Some(self.time());
         }
@@ -256,14 +160,8 @@ impl<'a> Report<'a> {
     }
 
     fn error(&mut self, reason: &str, message: &str) {
-        let same = self
-            .status
-            .last_errors
-            .iter()
-            .find(|error| error.codes == [reason]);
-        let since = same
-            .and_then(|error| error.last_update_time.clone())
-            .unwrap_or(self.time());
+        let same = self.status.last_errors.iter().find(|error| error.codes == [reason]);
+        let since = same.and_then(|error| error.last_update_time.clone()).unwrap_or(self.time());
         let error = LastError {
             description: message.into(),
             task_id: None,
@@ -286,9 +184,7 @@ impl<'a> Report<'a> {
     fn condition(&mut self, type_: &str, status: &str, reason: &str, message: &str) {
         let now = self.time();
         let conditions = &mut self.status.conditions;
-        let same = conditions
-            .iter()
-            .find(|old| old.type_ == type_ && old.status == status);
+        let same = conditions.iter().find(|old| old.type_ == type_ && old.status == status);
         let last_transition_time = same.map_or(Some(now), |old| old.last_transition_time.clone());
         conditions.retain(|old| old.type_ != type_);
         conditions.push(Condition {
@@ -306,16 +202,12 @@ impl<'a> Report<'a> {
     }
 
     fn age(&self, time: Option<&Time>) -> Duration {
-        time.and_then(|time| self.now.duration_since(time.0).try_into().ok())
-            .unwrap_or_default()
+        time.and_then(|time| self.now.duration_since(time.0).try_into().ok()).unwrap_or_default()
     }
 }
 
 fn clip(text: &str) -> String {
-    text.chars()
-        .take(LONGEST_MESSAGE)
-        .map(|c| if c.is_control() { ' ' } else { c })
-        .collect()
+    text.chars().take(LONGEST_MESSAGE).map(|c| if c.is_control() { ' ' } else { c }).collect()
 }
 
 #[cfg(test)]
@@ -346,12 +238,7 @@ mod tests {
         });
         assert_eq!(
             types,
-            [
-                OperationType::Create,
-                OperationType::Create,
-                OperationType::Reconcile,
-                OperationType::Reconcile
-            ]
+            [OperationType::Create, OperationType::Create, OperationType::Reconcile, OperationType::Reconcile]
         );
     }
 
@@ -359,19 +246,11 @@ mod tests {
     fn a_failed_write_gives_up_the_turn_and_the_next_waits_unless_the_spec_changes() {
         let now = Timestamp::now();
         let mut shoot = shoot(json!({ "status": { "turn": { "state": "Held", "since": now } } }));
-        let status = after(
-            &mut shoot,
-            &Outcome::Failed(Problem::new(WRITE_FAILED, "quota\n".repeat(999))),
-            now,
-        );
+        let status = after(&mut shoot, &Outcome::Failed(Problem::new(WRITE_FAILED, "quota\n".repeat(999))), now);
         assert_eq!(status.turn.unwrap().state, TurnState::Failed);
         assert_eq!(status.last_errors[0].description.len(), LONGEST_MESSAGE);
         assert!(Report::new(&shoot, now + SECOND).cooling_off().is_some());
-        assert!(
-            Report::new(&shoot, now + SECOND * 3)
-                .cooling_off()
-                .is_none()
-        );
+        assert!(Report::new(&shoot, now + SECOND * 3).cooling_off().is_none());
         shoot.metadata.generation = Some(2);
         assert!(Report::new(&shoot, now + SECOND).cooling_off().is_none());
     }

@@ -65,23 +65,13 @@ struct Answer {
 impl<'a> Visit<'a> {
     pub(super) fn new(controller: &'a Shoots, shoot: &'a Arc<Shoot>, cx: &'a Context) -> Self {
         let report = Report::new(shoot, Timestamp::now());
-        Self {
-            controller,
-            shoot,
-            cx,
-            report,
-            alarm: None,
-            home: Home::of(shoot),
-            pass: None,
-            may_write: false,
-        }
+        Self { controller, shoot, cx, report, alarm: None, home: Home::of(shoot), pass: None, may_write: false }
     }
 
     pub(super) async fn tend(&mut self) -> Result<Outcome, Halt> {
         let seed = self.admit().await?;
         let (asleep, objection) = self.sleep();
-        let blueprint =
-            Blueprint::new(self.shoot, &seed, asleep).map_err(|why| failed("InvalidSpec", why))?;
+        let blueprint = Blueprint::new(self.shoot, &seed, asleep).map_err(|why| failed("InvalidSpec", why))?;
         let (remote, mut seen) = self.look(&seed).await?;
         self.report.status.technical_id = Some(self.home.namespace.clone());
         let answer = self.ask(&seen).instrument(info_span!("probe")).await;
@@ -89,26 +79,17 @@ impl<'a> Visit<'a> {
         let (known, now) = (self.report.status.cluster_identity.clone(), self.report.now);
         let identity = answer.as_ref().ok().map(|answer| answer.identity.as_str());
         let next = |seed: &Inventory| {
-            plan::plan(Situation {
-                blueprint: &blueprint,
-                seed,
-                identity: known.as_deref(),
-                answer: identity,
-                now,
-            })
+            plan::plan(Situation { blueprint: &blueprint, seed, identity: known.as_deref(), answer: identity, now })
         };
         let built = self.follow(next, &remote, &mut seen).await;
         self.note(&blueprint, &seen, answer.as_ref().err());
 
         // A revocation must not wait for the gate, or for a controller manager that is down.
-        let is_same_cluster =
-            identity.is_some() && identity == self.report.status.cluster_identity.as_deref();
+        let is_same_cluster = identity.is_some() && identity == self.report.status.cluster_identity.as_deref();
         let is_due = built.is_ok() || !self.report.holds_turn();
         let furnished = match &answer {
             Ok(answer) if is_same_cluster && is_due && !asleep => {
-                self.furnish(&blueprint, &seen, &answer.server)
-                    .instrument(info_span!("furnish"))
-                    .await
+                self.furnish(&blueprint, &seen, &answer.server).instrument(info_span!("furnish")).await
             }
             _ => Ok(()),
         };
@@ -118,14 +99,7 @@ impl<'a> Visit<'a> {
             self.take_turn().await?;
         }
         self.report.status.kubernetes_version = Some(blueprint.version.to_string());
-        Ok(objection.map_or(
-            if asleep {
-                Outcome::Asleep
-            } else {
-                Outcome::Running
-            },
-            Outcome::Failed,
-        ))
+        Ok(objection.map_or(if asleep { Outcome::Asleep } else { Outcome::Running }, Outcome::Failed))
     }
 
     pub(super) async fn tear_down(&mut self) -> Result<(), Halt> {
@@ -135,39 +109,21 @@ impl<'a> Visit<'a> {
         let seed = self.admit().await?;
         let (remote, mut seen) = self.look(&seed).await?;
         let home = self.home.clone();
-        let gone = self
-            .follow(|seen| plan::teardown(&home, seen), &remote, &mut seen)
-            .await;
+        let gone = self.follow(|seen| plan::teardown(&home, seen), &remote, &mut seen).await;
         let api_server = Some("the Shoot is being deleted".to_owned());
-        self.report.health = Health::Checked {
-            workloads: api_server.clone(),
-            api_server,
-        };
+        self.report.health = Health::Checked { workloads: api_server.clone(), api_server };
         gone
     }
 
     /// Asks the Seed once to delete the namespace, and waits for nothing.
     pub(super) async fn walk_away(&self) {
         let delete = async {
-            let seed = self
-                .controller
-                .seeds
-                .get(&Key::new(None, self.shoot.placed_on()?))?
-                .ok()?;
+            let seed = self.controller.seeds.get(&Key::new(None, self.shoot.placed_on()?))?.ok()?;
             let remote = Remote(self.controller.reach.client(&seed, self.cx).await.ok()?);
             let id = self.home.namespace_id();
             let mut seen = remote.read([id.clone()]).await.ok()?;
-            let ours = seen
-                .get(&id)
-                .is_some_and(|namespace| self.home.owns(namespace));
-            remote
-                .apply(
-                    Vec::from_iter(ours.then_some(Action::Delete(id))),
-                    &self.home,
-                    &mut seen,
-                )
-                .await
-                .ok()
+            let ours = seen.get(&id).is_some_and(|namespace| self.home.owns(namespace));
+            remote.apply(Vec::from_iter(ours.then_some(Action::Delete(id))), &self.home, &mut seen).await.ok()
         };
         if self.report.status.turn.is_some() && delete.await.is_none() {
             tracing::warn!(
@@ -180,16 +136,8 @@ impl<'a> Visit<'a> {
     pub(super) async fn withdraw_kubeconfig(&self) -> Result<(), RemoteError> {
         let (garden, id) = (self.garden(), Inside::secret(self.shoot));
         let mut seen = garden.read_metadata(id.clone()).await?;
-        let ours = seen
-            .get(&id)
-            .is_some_and(|secret| Inside::is_ours(self.shoot, secret));
-        garden
-            .apply(
-                Vec::from_iter(ours.then_some(Action::Delete(id))),
-                &self.home,
-                &mut seen,
-            )
-            .await
+        let ours = seen.get(&id).is_some_and(|secret| Inside::is_ours(self.shoot, secret));
+        garden.apply(Vec::from_iter(ours.then_some(Action::Delete(id))), &self.home, &mut seen).await
     }
 
     async fn admit(&mut self) -> Result<Arc<Seed>, Halt> {
@@ -203,25 +151,15 @@ impl<'a> Visit<'a> {
     /// Whether to sleep, and what is wrong with the schedules. A bad one leaves the Shoot as it is.
     fn sleep(&mut self) -> (bool, Option<Problem>) {
         let status = &mut self.report.status;
-        let (asleep, objection) = match schedule::decide(
-            &self.shoot.spec.hibernation,
-            status.hibernation.as_ref(),
-            self.report.now,
-        ) {
-            Ok(sleep) => {
-                (status.hibernation, self.alarm) = (sleep.memory, sleep.next);
-                (sleep.asleep, None)
-            }
-            Err(why) => (
-                status.hibernated,
-                Some(Problem::new("InvalidSchedule", why)),
-            ),
-        };
-        let serves_as = self
-            .pass
-            .as_ref()
-            .and_then(Pass::serves_as)
-            .filter(|_| asleep);
+        let (asleep, objection) =
+            match schedule::decide(&self.shoot.spec.hibernation, status.hibernation.as_ref(), self.report.now) {
+                Ok(sleep) => {
+                    (status.hibernation, self.alarm) = (sleep.memory, sleep.next);
+                    (sleep.asleep, None)
+                }
+                Err(why) => (status.hibernated, Some(Problem::new("InvalidSchedule", why))),
+            };
+        let serves_as = self.pass.as_ref().and_then(Pass::serves_as).filter(|_| asleep);
         self.report.keep_awake_for(serves_as.as_deref());
         (asleep && serves_as.is_none(), objection)
     }
@@ -232,17 +170,12 @@ impl<'a> Visit<'a> {
             let seen = remote.read_home(&self.home).await?;
             Ok((remote, seen))
         };
-        look.instrument(info_span!("observe"))
-            .await
-            .map_err(|error: Error| {
-                // The cause may name the Seed's Secret or address, which are none of the tenant's business.
-                tracing::warn!(%error, "cannot read from the seed");
-                self.report.health = Health::Unknown;
-                failed(
-                    "SeedUnreachable",
-                    "The Seed cannot be read. Its status and the manager's log say why",
-                )
-            })
+        look.instrument(info_span!("observe")).await.map_err(|error: Error| {
+            // The cause may name the Seed's Secret or address, which are none of the tenant's business.
+            tracing::warn!(%error, "cannot read from the seed");
+            self.report.health = Health::Unknown;
+            failed("SeedUnreachable", "The Seed cannot be read. Its status and the manager's log say why")
+        })
     }
 
     /// Calls the API server at the address that users are given.
@@ -251,21 +184,8 @@ impl<'a> Visit<'a> {
         let access = access
             .filter(|_| plan::is_serving(Program::ApiServer, &self.home, seen))
             .ok_or("no API server is ready")?;
-        let configure = || {
-            kubeconfig::parse(
-                files_of(access)
-                    .get(Seed::KUBECONFIG_KEY)
-                    .map_or(&[], String::as_bytes),
-            )
-        };
-        let client = self
-            .cx
-            .other_cluster(
-                &format!("shoot/{}", self.home.uid),
-                &contents(access),
-                configure,
-            )
-            .await;
+        let configure = || kubeconfig::parse(files_of(access).get(Seed::KUBECONFIG_KEY).map_or(&[], String::as_bytes));
+        let client = self.cx.other_cluster(&format!("shoot/{}", self.home.uid), &contents(access), configure).await;
         let server = Remote(client.map_err(|refusal| format!("Troupe's kubeconfig {refusal}"))?);
         let identity = server.identity().await.map_err(|error| error.to_string())?;
         Ok(Answer { server, identity })
@@ -281,12 +201,9 @@ impl<'a> Visit<'a> {
             match next(seen) {
                 Step::Change(stage, actions) => {
                     self.take_turn().await?;
-                    let applied = remote
-                        .apply(actions, &self.home, seen)
-                        .instrument(info_span!("apply", step = stage.subject));
-                    applied
-                        .await
-                        .map_err(|error| refused(WRITE_FAILED, error))?;
+                    let applied =
+                        remote.apply(actions, &self.home, seen).instrument(info_span!("apply", step = stage.subject));
+                    applied.await.map_err(|error| refused(WRITE_FAILED, error))?;
                 }
                 Step::Wait(stage) if self.report.holds_turn() => {
                     // The gate takes back a turn that makes no progress.
@@ -294,27 +211,18 @@ impl<'a> Visit<'a> {
                     return Err(Halt::With(Outcome::Working(stage)));
                 }
                 Step::Wait(stage) => {
-                    return Err(failed(
-                        "Unhealthy",
-                        format!("Waiting for {}", stage.subject),
-                    ));
+                    return Err(failed("Unhealthy", format!("Waiting for {}", stage.subject)));
                 }
                 Step::Blocked(problem) => return Err(Halt::With(Outcome::Failed(problem))),
                 Step::Forget => {
                     self.take_turn().await?;
                     self.report.status.cluster_identity = None;
-                    return Err(Halt::With(Outcome::Working(Stage {
-                        progress: 3,
-                        subject: "a new namespace".into(),
-                    })));
+                    return Err(Halt::With(Outcome::Working(Stage { progress: 3, subject: "a new namespace".into() })));
                 }
                 Step::Done => return Ok(()),
             }
         }
-        Err(failed(
-            WRITE_FAILED,
-            "Something on the Seed undoes what is written there",
-        ))
+        Err(failed(WRITE_FAILED, "Something on the Seed undoes what is written there"))
     }
 
     async fn take_turn(&mut self) -> Result<(), Halt> {
@@ -326,30 +234,14 @@ impl<'a> Visit<'a> {
         }
         self.keep_turn().await?;
         // A stale spec could undo an upgrade, and a stale status delete the wrong cluster.
-        let live = self
-            .controller
-            .shoots
-            .live::<Metadata<Shoot>>(self.cx, &Key::of(&**self.shoot))
-            .await;
-        let version = live
-            .map_err(Error::from)?
-            .and_then(|live| live.metadata.resource_version);
+        let live = self.controller.shoots.live::<Metadata<Shoot>>(self.cx, &Key::of(&**self.shoot)).await;
+        let version = live.map_err(Error::from)?.and_then(|live| live.metadata.resource_version);
         self.may_write = version == self.shoot.metadata.resource_version;
-        if self.may_write {
-            Ok(())
-        } else {
-            Err(Halt::Stale)
-        }
+        if self.may_write { Ok(()) } else { Err(Halt::Stale) }
     }
 
     async fn keep_turn(&self) -> Result<(), Halt> {
-        heed(
-            self.pass
-                .as_ref()
-                .ok_or(Halt::Stale)?
-                .take_turn(self.cx)
-                .await?,
-        )
+        heed(self.pass.as_ref().ok_or(Halt::Stale)?.take_turn(self.cx).await?)
     }
 
     /// Puts in the status what the Seed shows.
@@ -359,46 +251,26 @@ impl<'a> Visit<'a> {
             status.cluster_identity = Some(identity.into());
         }
         if let Some(addresses) = Addresses::read(blueprint, seen) {
-            status.advertised_addresses = vec![AdvertisedAddress {
-                name: "external".into(),
-                url: addresses.external.url(),
-            }];
+            status.advertised_addresses =
+                vec![AdvertisedAddress { name: "external".into(), url: addresses.external.url() }];
         }
         let troubles = plan::troubles(&self.home, seen);
         let workloads = (!troubles.is_empty()).then(|| troubles.join("; "));
-        self.report.health = Health::Checked {
-            api_server: silence.cloned(),
-            workloads,
-        };
+        self.report.health = Health::Checked { api_server: silence.cloned(), workloads };
     }
 
     /// Keeps what belongs within the Shoot, and the admin kubeconfig.
-    async fn furnish(
-        &self,
-        blueprint: &Blueprint,
-        seed: &Inventory,
-        server: &Remote,
-    ) -> Result<(), Halt> {
+    async fn furnish(&self, blueprint: &Blueprint, seed: &Inventory, server: &Remote) -> Result<(), Halt> {
         // Not from the roots: the kubeconfig should stay fresh while someone looks for those.
-        let files = seed
-            .get(&self.home.id(Kind::Secret, Program::ApiServer.name()))
-            .map(files_of);
+        let files = seed.get(&self.home.id(Kind::Secret, Program::ApiServer.name())).map(files_of);
         let ca = files.and_then(|mut files| files.remove("ca.crt"));
         let (Some(ca), Some(addresses)) = (ca, Addresses::read(blueprint, seed)) else {
             return Ok(());
         };
-        let inside = Inside {
-            shoot: self.shoot,
-            blueprint,
-            address: &addresses.external,
-            ca: &ca,
-        };
+        let inside = Inside { shoot: self.shoot, blueprint, address: &addresses.external, ca: &ca };
         let in_shoot = |error| refused("ShootRefused", error);
         let mut seen = server.read(inside.ids()).await.map_err(in_shoot)?;
-        server
-            .apply(inside.plan(&seen), &self.home, &mut seen)
-            .await
-            .map_err(in_shoot)?;
+        server.apply(inside.plan(&seen), &self.home, &mut seen).await.map_err(in_shoot)?;
 
         let (garden, id, now) = (self.garden(), Inside::secret(self.shoot), self.report.now);
         let in_garden = |error| refused("KubeconfigRefused", error);
@@ -407,15 +279,10 @@ impl<'a> Visit<'a> {
             Publication::Current => Ok(()),
             Publication::Blocked(problem) => Err(Halt::With(Outcome::Failed(problem))),
             Publication::Due => {
-                let token = server
-                    .token(&Inside::account(), Inside::TOKEN_LIFETIME.as_secs())
-                    .await
-                    .map_err(in_shoot)?;
+                let token =
+                    server.token(&Inside::account(), Inside::TOKEN_LIFETIME.as_secs()).await.map_err(in_shoot)?;
                 let publish = vec![Action::Put(inside.kubeconfig(&seen, &token, now))];
-                garden
-                    .apply(publish, &self.home, &mut beside)
-                    .await
-                    .map_err(in_garden)
+                garden.apply(publish, &self.home, &mut beside).await.map_err(in_garden)
             }
         }
     }
@@ -427,11 +294,7 @@ impl<'a> Visit<'a> {
 
 pub(super) fn outcome_of(wait: &Wait) -> Outcome {
     let problem = Problem::new(wait.reason, &wait.message);
-    if wait.is_error {
-        Outcome::Failed(problem)
-    } else {
-        Outcome::Pending(problem)
-    }
+    if wait.is_error { Outcome::Failed(problem) } else { Outcome::Pending(problem) }
 }
 
 fn heed<T>(verdict: Verdict<T>) -> Result<T, Halt> {
@@ -447,9 +310,5 @@ fn failed(reason: &'static str, message: impl ToString) -> Halt {
 }
 
 fn refused(reason: &'static str, error: RemoteError) -> Halt {
-    if error.is_conflict() {
-        Halt::Stale
-    } else {
-        failed(reason, error)
-    }
+    if error.is_conflict() { Halt::Stale } else { failed(reason, error) }
 }

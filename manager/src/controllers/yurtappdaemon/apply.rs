@@ -35,27 +35,15 @@ pub struct Outcome {
 
 impl Applier {
     pub fn new(s: &mut Setup<Daemons>) -> Self {
-        Self {
-            deployments: s.writes(),
-            stateful_sets: s.writes(),
-            revisions: s.writes(),
-        }
+        Self { deployments: s.writes(), stateful_sets: s.writes(), revisions: s.writes() }
     }
 
-    pub async fn revisions(
-        &self,
-        cx: &Context,
-        steps: &[RevisionStep<'_>],
-    ) -> Result<(), RequestError> {
+    pub async fn revisions(&self, cx: &Context, steps: &[RevisionStep<'_>]) -> Result<(), RequestError> {
         for step in steps {
             match step {
                 // The server patches by encoding the object anew, and refuses that if it changes the bytes of `data`.
-                RevisionStep::Create(body) => {
-                    drop(self.revisions.create(cx, &json::as_go_writes(body)).await?)
-                }
-                RevisionStep::Patch(of, patch) => {
-                    drop(self.revisions.patch(cx, of, patch.clone()).await?)
-                }
+                RevisionStep::Create(body) => drop(self.revisions.create(cx, &json::as_go_writes(body)).await?),
+                RevisionStep::Patch(of, patch) => drop(self.revisions.patch(cx, of, patch.clone()).await?),
                 RevisionStep::Delete(of) => self.revisions.delete(cx, of).await?,
             }
         }
@@ -82,13 +70,7 @@ impl Applier {
                     Step::Update { .. } => {}
                 }
                 if let Some(workload) = stored {
-                    let by_recording = matches!(
-                        step,
-                        Step::Update {
-                            effect: Effect::Record,
-                            ..
-                        }
-                    );
+                    let by_recording = matches!(step, Step::Update { effect: Effect::Record, .. });
                     outcome.has_more_to_do |= memory.stored(pool.name, &workload, by_recording);
                     pool.workload = Some(Cow::Owned(workload));
                 }
@@ -96,8 +78,7 @@ impl Applier {
             match error {
                 None => {}
                 Some(error) if is_refusal(&error) => {
-                    outcome.has_more_to_do |=
-                        memory.refused(pool.name, pool.inputs, error.message());
+                    outcome.has_more_to_do |= memory.refused(pool.name, pool.inputs, error.message());
                     pool.standing = Standing::Failed(error.message().into());
                     outcome.refusal = Some(error);
                 }
@@ -109,18 +90,11 @@ impl Applier {
     }
 
     /// What each step stored, up to the first that failed.
-    async fn steps(
-        &self,
-        cx: &Context,
-        steps: &[Step<'_>],
-    ) -> (Vec<Option<Workload>>, Option<RequestError>) {
+    async fn steps(&self, cx: &Context, steps: &[Step<'_>]) -> (Vec<Option<Workload>>, Option<RequestError>) {
         let mut stored = Vec::new();
         for step in steps {
             let (Step::Create(kind, _)
-            | Step::Update {
-                of: Workload { kind, .. },
-                ..
-            }
+            | Step::Update { of: Workload { kind, .. }, .. }
             | Step::Delete(Workload { kind, .. })) = step;
             let result = match kind {
                 Kind::Deployment => take(&self.deployments, cx, step).await,

@@ -10,9 +10,7 @@ use troupe_actors::Cached;
 use super::overrides::{self, Override};
 use super::render::Taint;
 use super::template::{Template, selector};
-use crate::api::{
-    Entry, NodePool, YurtAppDaemon, YurtAppDaemonSpec, YurtAppOverrider, keys, syntax,
-};
+use crate::api::{Entry, NodePool, YurtAppDaemon, YurtAppDaemonSpec, YurtAppOverrider, keys, syntax};
 
 pub struct Desired<'a> {
     pub daemon: &'a YurtAppDaemon,
@@ -55,9 +53,7 @@ impl<'a> Desired<'a> {
             .try_into()
             .map_err(|_| "revisionHistoryLimit cannot be negative")?;
 
-        let unreadable = overriders
-            .iter()
-            .filter_map(|read| read.as_ref().err()?.metadata.name.as_deref());
+        let unreadable = overriders.iter().filter_map(|read| read.as_ref().err()?.metadata.name.as_deref());
         let mut own: Vec<_> = overriders.iter().flatten().map(Arc::as_ref).collect();
         own.retain(|overrider| subject(overrider) == daemon.metadata.name.as_deref());
         own.sort_by_key(|overrider| {
@@ -66,9 +62,8 @@ impl<'a> Desired<'a> {
         });
         let entries = own.first().map_or(&[][..], |overrider| &overrider.entries);
 
-        let mut pools: Vec<_> = (pools.iter())
-            .filter_map(|pool| Pool::selected(pool, &pool_selector, entries))
-            .collect();
+        let mut pools: Vec<_> =
+            (pools.iter()).filter_map(|pool| Pool::selected(pool, &pool_selector, entries)).collect();
         pools.sort_by_key(|pool| pool.name);
         let limit = daemon.annotations().get(keys::MAX_UNAVAILABLE_POOLS);
         Ok(Self {
@@ -77,9 +72,7 @@ impl<'a> Desired<'a> {
             template,
             unknown_fields,
             history_limit,
-            max_unavailable: limit
-                .map(|text| max_unavailable(text, pools.len()))
-                .transpose()?,
+            max_unavailable: limit.map(|text| max_unavailable(text, pools.len())).transpose()?,
             pools,
             overriders: own,
             unreadable_overrider: unreadable.min(),
@@ -91,9 +84,7 @@ impl<'a> Desired<'a> {
     }
 
     pub fn entries(&self) -> &'a [Entry] {
-        self.overriders
-            .first()
-            .map_or(&[], |overrider| &overrider.entries)
+        self.overriders.first().map_or(&[], |overrider| &overrider.entries)
     }
 
     pub fn owner(&self) -> OwnerReference {
@@ -117,10 +108,7 @@ impl<'a> Desired<'a> {
 
     /// A message that names the overrider in force as the cause.
     pub fn blame(&self, why: &str) -> String {
-        let name = self
-            .overriders
-            .first()
-            .map(|overrider| overrider.name_any());
+        let name = self.overriders.first().map(|overrider| overrider.name_any());
         format!("YurtAppOverrider {}: {why}", name.unwrap_or_default())
     }
 
@@ -130,15 +118,13 @@ impl<'a> Desired<'a> {
             return Vec::new();
         };
         let stray = overrides::stray_container(&oldest.entries, &self.template.json);
-        let stray = stray.map(|name| {
-            (
-                oldest,
-                format!("the template has no container {name:?} to take an image"),
-            )
-        });
+        let stray = stray.map(|name| (oldest, format!("the template has no container {name:?} to take an image")));
         let ignored = younger.iter().map(|&overrider| {
             let (name, oldest) = (overrider.name_any(), oldest.name_any());
-            (overrider, format!("the YurtAppOverrider {name} is ignored, because {oldest} has the same subject and is older"))
+            (
+                overrider,
+                format!("the YurtAppOverrider {name} is ignored, because {oldest} has the same subject and is older"),
+            )
         });
         stray.into_iter().chain(ignored).collect()
     }
@@ -154,17 +140,10 @@ impl<'a> Desired<'a> {
 }
 
 impl<'a> Pool<'a> {
-    fn selected(
-        pool: &'a Cached<NodePool>,
-        selector: &Selector,
-        entries: &[Entry],
-    ) -> Option<Self> {
+    fn selected(pool: &'a Cached<NodePool>, selector: &Selector, entries: &[Entry]) -> Option<Self> {
         let read = pool.as_deref();
         let metadata = read.map_or_else(|bad| &bad.metadata, |pool| &pool.metadata);
-        if !read.map_or_else(
-            |_| selects(selector, metadata),
-            |pool| selects_pool(selector, pool),
-        ) {
+        if !read.map_or_else(|_| selects(selector, metadata), |pool| selects_pool(selector, pool)) {
             return None;
         }
         let name = metadata.name.as_deref()?;
@@ -184,17 +163,12 @@ impl<'a> Pool<'a> {
 
 fn owns(daemon: &YurtAppDaemon, object: &ObjectMeta) -> bool {
     let mut owners = object.owner_references.iter().flatten();
-    owners.any(|owner| {
-        owner.controller == Some(true) && Some(&owner.uid) == daemon.metadata.uid.as_ref()
-    })
+    owners.any(|owner| owner.controller == Some(true) && Some(&owner.uid) == daemon.metadata.uid.as_ref())
 }
 
 /// Whether the daemon owns the object or may adopt it. Views keep the labels only of a daemon's orphans.
 pub fn claims(daemon: &YurtAppDaemon, selector: &Selector, object: &ObjectMeta) -> bool {
-    let is_selected = object
-        .labels
-        .as_ref()
-        .is_some_and(|labels| selector.matches(labels));
+    let is_selected = object.labels.as_ref().is_some_and(|labels| selector.matches(labels));
     owns(daemon, object) || (is_selected && object.deletion_timestamp.is_none())
 }
 
@@ -215,26 +189,19 @@ pub fn selects_pool(selector: &Selector, pool: &NodePool) -> bool {
         return selector.matches(pool.labels());
     }
     let mut labels = pool.labels().clone();
-    labels.insert(
-        keys::POOL_TYPE.into(),
-        pool.spec.type_or_default().to_lowercase(),
-    );
+    labels.insert(keys::POOL_TYPE.into(), pool.spec.type_or_default().to_lowercase());
     selector.matches(&labels)
 }
 
 pub fn taints(pool: &NodePool) -> Vec<Taint> {
-    let taints = pool.spec.taints.iter().map(|taint| Taint {
-        key: taint.key.clone(),
-        effect: taint.effect.clone(),
-    });
+    let taints = pool.spec.taints.iter().map(|taint| Taint { key: taint.key.clone(), effect: taint.effect.clone() });
     taints.collect()
 }
 
 /// The name of the daemon that an overrider is for.
 pub fn subject(overrider: &YurtAppOverrider) -> Option<&str> {
     let subject = &overrider.subject;
-    let is_daemon = subject.kind == YurtAppDaemon::kind(&())
-        && subject.api_version == YurtAppDaemon::api_version(&());
+    let is_daemon = subject.kind == YurtAppDaemon::kind(&()) && subject.api_version == YurtAppDaemon::api_version(&());
     is_daemon.then_some(&subject.name)
 }
 

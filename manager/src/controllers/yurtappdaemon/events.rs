@@ -30,11 +30,7 @@ pub fn successes(daemon: &YurtAppDaemon, outcome: &Outcome) -> Vec<Event> {
     for (reason, verb, kinds) in done {
         for kind in Kind::ALL.into_iter().filter(|kind| kinds.contains(kind)) {
             let count = kinds.iter().filter(|other| **other == kind).count();
-            events.push(event(
-                daemon,
-                reason,
-                &format!("{verb} {count} Workload type({kind})"),
-            ));
+            events.push(event(daemon, reason, &format!("{verb} {count} Workload type({kind})")));
         }
     }
     events
@@ -50,10 +46,7 @@ pub fn warnings(desired: &Desired, plan: &Plan, new: &Status) -> Vec<Event> {
     let mut events = Vec::new();
 
     if let Some(failure) = news(daemon, new, status::FAILURE) {
-        let failed = plan
-            .pools
-            .iter()
-            .find(|pool| matches!(pool.standing, Standing::Failed(_)));
+        let failed = plan.pools.iter().find(|pool| matches!(pool.standing, Standing::Failed(_)));
         let reason = match failed.map(|pool| (pool.steps.first(), &pool.workload)) {
             Some((Some(Step::Delete(_)), _)) => "Failed DeleteWorkload",
             Some((Some(Step::Create(..)), _) | (_, None)) => "Failed CreateWorkload",
@@ -68,11 +61,7 @@ pub fn warnings(desired: &Desired, plan: &Plan, new: &Status) -> Vec<Event> {
     }
 
     if news(daemon, new, Overriding::CONDITION).is_some() {
-        events.extend(
-            plan.overriding
-                .hold()
-                .map(|(reason, message)| event(daemon, reason, &message)),
-        );
+        events.extend(plan.overriding.hold().map(|(reason, message)| event(daemon, reason, &message)));
         for (overrider, note) in desired.overrider_notes() {
             events.push(event(overrider, "OverrideIgnored", &note));
             events.push(event(daemon, "OverrideIgnored", &note));
@@ -82,32 +71,20 @@ pub fn warnings(desired: &Desired, plan: &Plan, new: &Status) -> Vec<Event> {
     // OpenYurt's conditions have no reasons, so this one also changes when a daemon is taken over.
     let is_first_look = daemon.status.as_ref().is_none_or(|old| {
         let updated = status::find(old, status::UPDATED);
-        old.observed_generation != new.observed_generation
-            || updated.is_none_or(|c| c.reason.is_empty())
+        old.observed_generation != new.observed_generation || updated.is_none_or(|c| c.reason.is_empty())
     });
     if is_first_look {
-        events.extend(
-            plan.warnings
-                .iter()
-                .map(|warning| event(daemon, warning.reason, &warning.message)),
-        );
+        events.extend(plan.warnings.iter().map(|warning| event(daemon, warning.reason, &warning.message)));
     }
     events
 }
 
 /// The condition of this type, if it says something that it did not say before.
 fn news<'s>(daemon: &YurtAppDaemon, new: &'s Status, type_: &str) -> Option<&'s Condition> {
-    let old = daemon
-        .status
-        .as_ref()
-        .and_then(|old| status::find(old, type_));
+    let old = daemon.status.as_ref().and_then(|old| status::find(old, type_));
     status::find(new, type_).filter(|new| old != Some(new))
 }
 
 fn event(about: &impl Resource<DynamicType = ()>, reason: &'static str, message: &str) -> Event {
-    Event {
-        about: about.object_ref(&()),
-        reason,
-        message: message.into(),
-    }
+    Event { about: about.object_ref(&()), reason, message: message.into() }
 }

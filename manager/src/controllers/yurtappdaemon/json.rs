@@ -18,9 +18,7 @@ pub fn at<'a>(value: &'a Value, path: &[&str]) -> &'a Value {
 pub fn object<'a>(value: &'a mut Value, path: &[&str]) -> &'a mut Map<String, Value> {
     match (value, path) {
         (Value::Object(fields), []) => fields,
-        (Value::Object(fields), [name, rest @ ..]) => {
-            object(fields.entry(*name).or_insert(Value::Null), rest)
-        }
+        (Value::Object(fields), [name, rest @ ..]) => object(fields.entry(*name).or_insert(Value::Null), rest),
         (other, _) => {
             *other = Map::new().into();
             object(other, path)
@@ -34,9 +32,7 @@ pub fn set(value: &mut Value, path: &[&str], name: &str, new: impl Into<Value>) 
 
 /// Removes a field, and creates nothing on the way to it.
 pub fn remove(value: &mut Value, path: &[&str], name: &str) -> Option<Value> {
-    let parent = path
-        .iter()
-        .try_fold(value, |value, name| value.get_mut(name));
+    let parent = path.iter().try_fold(value, |value, name| value.get_mut(name));
     parent?.as_object_mut()?.remove(name)
 }
 

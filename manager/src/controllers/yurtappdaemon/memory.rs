@@ -49,24 +49,16 @@ impl Memory {
     pub fn pods(&self, recipe: &Recipe) -> Result<Digest, String> {
         let key = Digest::of(&(recipe.inputs(), recipe.taints));
         let render = || Ok(render::pods_digest(&recipe.render(Placement::Kept)?));
-        self.pods
-            .borrow_mut()
-            .entry(key)
-            .or_insert_with(render)
-            .clone()
+        self.pods.borrow_mut().entry(key).or_insert_with(render).clone()
     }
 
     /// Drops what the plan, once carried out, has no more use for.
     pub fn trim(&mut self, plan: &Plan) {
         let all: BTreeSet<_> = plan.selected().map(|pool| pool.name).collect();
-        let behind = plan
-            .pools
-            .iter()
-            .filter(|pool| pool.standing != Standing::Current);
+        let behind = plan.pools.iter().filter(|pool| pool.standing != Standing::Current);
         let behind: BTreeSet<_> = behind.map(|pool| pool.name).collect();
         self.altered.retain(|pool, _| all.contains(pool.as_str()));
-        self.refusals
-            .retain(|pool, _| behind.contains(pool.as_str()));
+        self.refusals.retain(|pool, _| behind.contains(pool.as_str()));
         if self.pods.get_mut().len() > RENDERS_FOR_A_POOL * behind.len() {
             self.pods.take();
         }
@@ -75,38 +67,24 @@ impl Memory {
     /// True unless the same write was refused before.
     pub fn refused(&mut self, pool: &str, inputs: Digest, message: &str) -> bool {
         let last = self.refusals.values().map(|refusal| refusal.number).max();
-        let refusal = Refusal {
-            inputs,
-            message: message.into(),
-            number: last.unwrap_or(0) + 1,
-        };
+        let refusal = Refusal { inputs, message: message.into(), number: last.unwrap_or(0) + 1 };
         let earlier = self.refusals.insert(pool.into(), refusal);
         earlier.is_none_or(|earlier| earlier.inputs != inputs)
     }
 
     /// Why the recipe's pool could not be given it, the last time that was tried.
     pub fn refusal(&self, recipe: &Recipe) -> Option<&Refusal> {
-        self.refusals
-            .get(recipe.pool)
-            .filter(|refusal| refusal.inputs == recipe.inputs())
+        self.refusals.get(recipe.pool).filter(|refusal| refusal.inputs == recipe.inputs())
     }
 
     /// Notes what the server made of a write. True if another pass should record that on the workload.
     pub fn stored(&mut self, pool: &str, workload: &Workload, by_recording: bool) -> bool {
         self.altered.remove(pool);
         self.refusals.remove(pool);
-        let Some(stamped) = workload
-            .stamped
-            .as_ref()
-            .filter(|s| s.prints != s.state.expect)
-        else {
+        let Some(stamped) = workload.stamped.as_ref().filter(|s| s.prints != s.state.expect) else {
             return false;
         };
-        let altered = Altered {
-            uid: workload.uid().into(),
-            prints: stamped.prints,
-            by_recording,
-        };
+        let altered = Altered { uid: workload.uid().into(), prints: stamped.prints, by_recording };
         self.altered.insert(pool.into(), altered);
         !by_recording
     }

@@ -79,12 +79,7 @@ impl Controller for Daemons {
         }
         let key = Key::of(&*daemon);
         let mut memory = self.memories.borrow_mut().remove(&key).unwrap_or_default();
-        let mut pass = Pass {
-            controller: self,
-            cx,
-            memory: &mut memory,
-            now: Time(Timestamp::now()),
-        };
+        let mut pass = Pass { controller: self, cx, memory: &mut memory, now: Time(Timestamp::now()) };
         let next = pass.run(daemon).await;
         self.memories.borrow_mut().insert(key, memory);
         next
@@ -128,11 +123,7 @@ impl Pass<'_> {
         if let Some(wrote) = self.memory.openyurt_wrote {
             match Duration::try_from(openyurt::QUIET_PERIOD - self.now.0.duration_since(wrote)) {
                 Ok(rest) => {
-                    self.block(
-                        daemon,
-                        Blocked::OpenYurt(openyurt::complaint_about_writes()),
-                    )
-                    .await?;
+                    self.block(daemon, Blocked::OpenYurt(openyurt::complaint_about_writes())).await?;
                     return Ok(Some(Next::After(rest)));
                 }
                 Err(_) if snapshot.is_live => self.memory.openyurt_wrote = None,
@@ -146,9 +137,7 @@ impl Pass<'_> {
         };
         let observed = snapshot.observed();
         match info_span!("plan").in_scope(|| plan::plan(&desired, &observed, self.memory)) {
-            Ok(plan) if !snapshot.is_live && self.would_overwrite_another(&desired, &plan) => {
-                Ok(None)
-            }
+            Ok(plan) if !snapshot.is_live && self.would_overwrite_another(&desired, &plan) => Ok(None),
             Ok(plan) => self.carry_out(&desired, plan).await.map(Some),
             Err(Stop::Invalid(why)) => self.block(daemon, Blocked::Invalid(why)).await.map(Some),
             Err(Stop::Unconfirmed) => Ok(None),
@@ -162,49 +151,28 @@ impl Pass<'_> {
             && status::difference(old, &status::of(desired, plan, &self.now)) != Difference::None
     }
 
-    async fn carry_out(
-        &mut self,
-        desired: &Desired<'_>,
-        mut plan: Plan<'_>,
-    ) -> Result<Next, Error> {
-        let (
-            Daemons {
-                applier, events, ..
-            },
-            cx,
-            daemon,
-        ) = (self.controller, self.cx, desired.daemon);
+    async fn carry_out(&mut self, desired: &Desired<'_>, mut plan: Plan<'_>) -> Result<Next, Error> {
+        let (Daemons { applier, events, .. }, cx, daemon) = (self.controller, self.cx, desired.daemon);
         if let Err(error) = applier.revisions(cx, plan.provision.as_slice()).await {
             if apply::is_refusal(&error) && !error.is_already_exists() {
-                self.block(daemon, Blocked::Revision(error.to_string()))
-                    .await?;
+                self.block(daemon, Blocked::Revision(error.to_string())).await?;
             }
             return Err(error.into());
         }
         let outcome = applier.pools(cx, &mut plan.pools, self.memory).await?;
         for event in events::successes(daemon, &outcome) {
-            events
-                .normal(cx, &event.about, event.reason, &event.message)
-                .await;
+            events.normal(cx, &event.about, event.reason, &event.message).await;
         }
         outcome.conflict.map_or(Ok(()), Err)?;
         self.memory.trim(&plan);
 
         let status = status::of(desired, &plan, &self.now);
-        let since_last = self
-            .memory
-            .status_written
-            .map_or(Duration::MAX, |at| at.elapsed());
+        let since_last = self.memory.status_written.map_or(Duration::MAX, |at| at.elapsed());
         let mut next = Next::Done;
         match status::difference(daemon.status.as_ref(), &status) {
             Difference::None => self.memory.status = status::digest(&status),
-            Difference::Progress if since_last < STATUS_INTERVAL => {
-                next = Next::After(STATUS_INTERVAL - since_last)
-            }
-            _ => {
-                self.report(daemon, &status, events::warnings(desired, &plan, &status))
-                    .await?
-            }
+            Difference::Progress if since_last < STATUS_INTERVAL => next = Next::After(STATUS_INTERVAL - since_last),
+            _ => self.report(daemon, &status, events::warnings(desired, &plan, &status)).await?,
         }
         applier.revisions(cx, &plan.tidy).await?;
         match outcome.refusal {
@@ -223,35 +191,18 @@ impl Pass<'_> {
         }
         let status = status::blocked(daemon, &why, &self.now);
         if status::difference(daemon.status.as_ref(), &status) != Difference::None {
-            self.report(daemon, &status, events::of_blocked(daemon, &why, &status))
-                .await?;
+            self.report(daemon, &status, events::of_blocked(daemon, &why, &status)).await?;
         }
         Ok(Next::Done)
     }
 
-    async fn report(
-        &mut self,
-        daemon: &YurtAppDaemon,
-        status: &Status,
-        warnings: Vec<Event>,
-    ) -> Result<(), Error> {
-        let Daemons {
-            events,
-            status: writer,
-            ..
-        } = self.controller;
-        for Event {
-            about,
-            reason,
-            message,
-        } in warnings
-        {
+    async fn report(&mut self, daemon: &YurtAppDaemon, status: &Status, warnings: Vec<Event>) -> Result<(), Error> {
+        let Daemons { events, status: writer, .. } = self.controller;
+        for Event { about, reason, message } in warnings {
             tracing::warn!(reason, detail = message, "daemon needs attention");
             events.warning(self.cx, &about, reason, &message).await;
         }
-        writer
-            .replace(self.cx, &daemon.metadata, serde_json::to_value(status)?)
-            .await?;
+        writer.replace(self.cx, &daemon.metadata, serde_json::to_value(status)?).await?;
         self.memory.status = status::digest(status);
         self.memory.status_written = Some(Instant::now());
         Ok(())

@@ -32,13 +32,8 @@ impl From<MutatingWebhookConfiguration> for Webhooks {
     fn from(all: MutatingWebhookConfiguration) -> Self {
         let name = all.metadata.name.as_deref().unwrap_or_default();
         let render = all.webhooks.into_iter().flatten().find(|webhook| {
-            let (service, url) = (
-                webhook.client_config.service.as_ref(),
-                &webhook.client_config.url,
-            );
-            let path = service
-                .and_then(|service| service.path.as_ref())
-                .or(url.as_ref());
+            let (service, url) = (webhook.client_config.service.as_ref(), &webhook.client_config.url);
+            let path = service.and_then(|service| service.path.as_ref()).or(url.as_ref());
             // Kubebuilder gives that path to anyone's webhook for Deployments.
             path.is_some_and(|path| path.ends_with(RENDER_PATH))
                 && (is_its_name(name) || service.is_some_and(|service| is_its_name(&service.name)))
@@ -75,9 +70,7 @@ pub fn is_its_name(name: &str) -> bool {
 pub fn runs_daemons(spec: &Value, pods: i32) -> bool {
     let mut containers = json::items(&spec["template"]["spec"]["containers"]).iter();
     (pods > 0 || spec["replicas"] != 0)
-        && containers.any(|container| {
-            has_the_controller(json::text(&container["image"])) && is_on(container)
-        })
+        && containers.any(|container| has_the_controller(json::text(&container["image"])) && is_on(container))
 }
 
 /// It was removed in v1.7.
@@ -89,20 +82,13 @@ fn has_the_controller(image: &str) -> bool {
 
 /// By `--controllers`, in which the first mention of a name wins.
 fn is_on(container: &Value) -> bool {
-    let words = ["command", "args"]
-        .into_iter()
-        .flat_map(|list| json::items(&container[list]));
+    let words = ["command", "args"].into_iter().flat_map(|list| json::items(&container[list]));
     let mut words = words.flat_map(|word| json::text(word).split(['=', ' ']));
-    let Some(list) = words
-        .find(|word| *word == "--controllers")
-        .and_then(|_| words.next())
-    else {
+    let Some(list) = words.find(|word| *word == "--controllers").and_then(|_| words.next()) else {
         return true;
     };
     let names = || list.split(',').map(|name| name.trim_matches(['"', '\'']));
-    let is_ours = |name: &&str| {
-        ["yurtappdaemon", "yurt-app-daemon-controller"].contains(&name.trim_start_matches('-'))
-    };
+    let is_ours = |name: &&str| ["yurtappdaemon", "yurt-app-daemon-controller"].contains(&name.trim_start_matches('-'));
     match names().find(is_ours) {
         Some(name) => !name.starts_with('-'),
         None => names().any(|name| name == "*"),

@@ -70,47 +70,27 @@ pub enum Action {
 }
 
 pub fn preview(daemon: &Value, objects: &Objects) -> Preview {
-    try_preview(daemon, objects).unwrap_or_else(|why| Preview {
-        blocked: Some(why),
-        ..Preview::default()
-    })
+    try_preview(daemon, objects).unwrap_or_else(|why| Preview { blocked: Some(why), ..Preview::default() })
 }
 
 fn try_preview(daemon: &Value, objects: &Objects) -> Result<Preview, String> {
     let namespace = &daemon["metadata"]["namespace"];
     let near = |object: &&Value| object["metadata"]["namespace"] == *namespace;
-    let daemon: YurtAppDaemon =
-        serde_path_to_error::deserialize(daemon).map_err(|e| e.to_string())?;
+    let daemon: YurtAppDaemon = serde_path_to_error::deserialize(daemon).map_err(|e| e.to_string())?;
     if daemon.metadata.deletion_timestamp.is_some() {
         return Ok(Preview::default());
     }
     let pools = decode(objects.pools.iter());
     let overriders = decode(objects.overriders.iter().filter(near));
-    let kinds = [
-        (Kind::Deployment, objects.deployments),
-        (Kind::StatefulSet, objects.stateful_sets),
-    ];
+    let kinds = [(Kind::Deployment, objects.deployments), (Kind::StatefulSet, objects.stateful_sets)];
     let workloads = kinds.into_iter().flat_map(|(kind, all)| {
-        all.iter()
-            .filter(near)
-            .map(move |object| Workload::whole(kind, to_raw_value(object)?))
+        all.iter().filter(near).map(move |object| Workload::whole(kind, to_raw_value(object)?))
     });
-    let workloads: Vec<_> = workloads
-        .collect::<Result<_, _>>()
-        .map_err(|e| e.to_string())?;
-    let revisions = objects
-        .revisions
-        .iter()
-        .filter(near)
-        .map(|object| Revision::whole(to_raw_value(object)?));
-    let revisions: Vec<_> = revisions
-        .collect::<Result<_, _>>()
-        .map_err(|e| e.to_string())?;
-    let observed = Observed {
-        workloads: workloads.iter().collect(),
-        revisions: revisions.iter().collect(),
-        is_live: true,
-    };
+    let workloads: Vec<_> = workloads.collect::<Result<_, _>>().map_err(|e| e.to_string())?;
+    let revisions = objects.revisions.iter().filter(near).map(|object| Revision::whole(to_raw_value(object)?));
+    let revisions: Vec<_> = revisions.collect::<Result<_, _>>().map_err(|e| e.to_string())?;
+    let observed =
+        Observed { workloads: workloads.iter().collect(), revisions: revisions.iter().collect(), is_live: true };
 
     let desired = || Desired::new(&daemon, &pools, &overriders);
     let (staged, mut at_once) = (desired()?, desired()?);
@@ -134,9 +114,7 @@ fn try_preview(daemon: &Value, objects: &Objects) -> Result<Preview, String> {
     Ok(Preview {
         new_revision: now.provision.is_some(),
         blocked: now.overriding.hold().map(|(_, message)| message),
-        warnings: warnings
-            .chain(staged.overrider_notes().into_iter().map(|(_, note)| note))
-            .collect(),
+        warnings: warnings.chain(staged.overrider_notes().into_iter().map(|(_, note)| note)).collect(),
         revision: Some(now.revision),
         changes,
     })
@@ -161,31 +139,15 @@ fn decode<'a, K: DeserializeOwned>(objects: impl Iterator<Item = &'a Value>) -> 
 
 impl Change {
     fn of(pool: &PoolPlan, step: &Step) -> Self {
-        let live = |workload: &Workload| {
-            workload
-                .json
-                .as_ref()
-                .map(|json| shown(workload.kind, json.parse()))
-        };
+        let live = |workload: &Workload| workload.json.as_ref().map(|json| shown(workload.kind, json.parse()));
         let (action, kind, before, after) = match step {
-            Step::Create(kind, body) => (
-                Action::Create,
-                *kind,
-                None,
-                Some(shown(*kind, body.clone())),
-            ),
+            Step::Create(kind, body) => (Action::Create, *kind, None, Some(shown(*kind, body.clone()))),
             Step::Delete(of) => (Action::Delete, of.kind, live(of), None),
             Step::Update { of, body, .. } => {
                 let (before, after) = (live(of), shown(of.kind, body.clone()));
                 let is_new_to_us = of.stamped.is_none() || of.metadata.labels.is_some();
-                let keeps_spec = before
-                    .as_ref()
-                    .is_some_and(|before| before["spec"] == after["spec"]);
-                let action = if is_new_to_us && keeps_spec {
-                    Action::Adopt
-                } else {
-                    Action::Change
-                };
+                let keeps_spec = before.as_ref().is_some_and(|before| before["spec"] == after["spec"]);
+                let action = if is_new_to_us && keeps_spec { Action::Adopt } else { Action::Change };
                 (action, of.kind, before, Some(after))
             }
         };
@@ -195,17 +157,8 @@ impl Change {
             pool: pool.name.into(),
             action,
             kind: kind.name(),
-            name: named
-                .map_or("", |object| json::text(&object["metadata"]["name"]))
-                .into(),
-            restarts_pods: replaces
-                || matches!(
-                    step,
-                    Step::Update {
-                        effect: Effect::RestartPods,
-                        ..
-                    }
-                ),
+            name: named.map_or("", |object| json::text(&object["metadata"]["name"])).into(),
+            restarts_pods: replaces || matches!(step, Step::Update { effect: Effect::RestartPods, .. }),
             before,
             after,
             error: None,
@@ -218,10 +171,7 @@ impl Change {
             pool: pool.name.into(),
             action: Action::Error,
             kind: workload.map_or(desired.template.kind(), |w| w.kind).name(),
-            name: workload.map_or_else(
-                || names::workload(desired.name(), pool.name),
-                |w| w.name().into(),
-            ),
+            name: workload.map_or_else(|| names::workload(desired.name(), pool.name), |w| w.name().into()),
             before: None,
             after: None,
             restarts_pods: false,
@@ -235,13 +185,7 @@ fn shown(kind: Kind, mut workload: Value) -> Value {
     json::set(&mut workload, &[], "kind", kind.name());
     json::remove(&mut workload, &[], "status");
     json::remove(&mut workload, ANNOTATIONS, stamp::ANNOTATION);
-    for name in [
-        "managedFields",
-        "resourceVersion",
-        "generation",
-        "uid",
-        "creationTimestamp",
-    ] {
+    for name in ["managedFields", "resourceVersion", "generation", "uid", "creationTimestamp"] {
         json::remove(&mut workload, &["metadata"], name);
     }
     if let Some(spec) = workload.get_mut("spec") {

@@ -28,11 +28,9 @@ impl Taint {
     pub fn is_tolerated_by(&self, workload: &Value) -> bool {
         let fits = |given: &Value, own: &str| given.is_null() || given == own;
         let tolerations = json::items(&json::at(workload, POD_SPEC)["tolerations"]);
-        tolerations.iter().any(|t| {
-            t["operator"] == "Exists"
-                && fits(&t["key"], &self.key)
-                && fits(&t["effect"], &self.effect)
-        })
+        tolerations
+            .iter()
+            .any(|t| t["operator"] == "Exists" && fits(&t["key"], &self.key) && fits(&t["effect"], &self.effect))
     }
 }
 
@@ -59,12 +57,7 @@ pub enum Placement {
 impl Recipe<'_> {
     /// Changes with anything in the recipe but the taints, and is much cheaper than rendering.
     pub fn inputs(&self) -> Digest {
-        Digest::of(&(
-            self.revision,
-            self.template.id.whole,
-            self.pool,
-            self.overrides,
-        ))
+        Digest::of(&(self.revision, self.template.id.whole, self.pool, self.overrides))
     }
 
     /// The workload's labels, annotations and `spec`, in normal form. Both revision labels are empty, so that the
@@ -100,11 +93,7 @@ impl Recipe<'_> {
         const NODE_SELECTOR: &[&str] = &["spec", "template", "spec", "nodeSelector"];
         if placement == Placement::Dropped {
             json::remove(workload, POD_SPEC, "nodeSelector");
-            json::remove(
-                workload,
-                NODE_AFFINITY,
-                "requiredDuringSchedulingIgnoredDuringExecution",
-            );
+            json::remove(workload, NODE_AFFINITY, "requiredDuringSchedulingIgnoredDuringExecution");
         }
         json::set(workload, NODE_SELECTOR, keys::NODE_POOL, self.pool);
 

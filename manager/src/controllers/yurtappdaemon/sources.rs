@@ -61,9 +61,8 @@ impl Sources {
                 Vec::from_iter(stem.map(|stem| in_namespace(&revision.metadata, stem)))
             }),
             webhooks: s.watches(wake::for_webhooks),
-            openyurts: s.index(|deployment: &Deployments| {
-                Vec::from_iter(deployment.as_ref().runs_openyurt.then(String::new))
-            }),
+            openyurts: s
+                .index(|deployment: &Deployments| Vec::from_iter(deployment.as_ref().runs_openyurt.then(String::new))),
             field_manager: s.program().into(),
         }
     }
@@ -72,34 +71,17 @@ impl Sources {
     pub fn openyurt(&self) -> Option<String> {
         let deployments = self.openyurts.get("");
         let mut deployments = deployments.iter().map(|d| &(**d).as_ref().metadata);
-        (deployments.find_map(openyurt::complaint_about_deployment)).or_else(|| {
-            self.webhooks
-                .list()
-                .iter()
-                .flatten()
-                .find_map(|w| w.complaint())
-        })
+        (deployments.find_map(openyurt::complaint_about_deployment))
+            .or_else(|| self.webhooks.list().iter().flatten().find_map(|w| w.complaint()))
     }
 
     pub fn cached(&self, daemon: Arc<YurtAppDaemon>) -> Result<Snapshot, Error> {
         let mut workloads: Vec<Arc<dyn AsRef<Workload>>> = Vec::new();
-        workloads.extend(
-            self.deployments
-                .cached(&daemon)?
-                .into_iter()
-                .map(|w| w as _),
-        );
-        workloads.extend(
-            self.stateful_sets
-                .cached(&daemon)?
-                .into_iter()
-                .map(|w| w as _),
-        );
+        workloads.extend(self.deployments.cached(&daemon)?.into_iter().map(|w| w as _));
+        workloads.extend(self.stateful_sets.cached(&daemon)?.into_iter().map(|w| w as _));
         Ok(Snapshot {
             pools: self.pools.list(),
-            overriders: self
-                .overriders
-                .list_in(&daemon.namespace().unwrap_or_default()),
+            overriders: self.overriders.list_in(&daemon.namespace().unwrap_or_default()),
             workloads,
             revisions: self.with_namesakes(&daemon, self.revisions.cached(&daemon)?),
             daemon,
@@ -111,11 +93,7 @@ impl Sources {
     /// `None` if the daemon is gone, going, paused or another. An event will follow in each case.
     ///
     /// What the user asks for is read after what exists, so that it is never the older of the two.
-    pub async fn live(
-        &self,
-        cx: &Context,
-        cached: &YurtAppDaemon,
-    ) -> Result<Option<Snapshot>, Error> {
+    pub async fn live(&self, cx: &Context, cached: &YurtAppDaemon) -> Result<Option<Snapshot>, Error> {
         let labels = desired::workload_selector(cached)?.to_string();
         let (deployments, stateful_sets, revisions) = futures::try_join!(
             self.deployments.live(cx, cached, &labels),
@@ -141,18 +119,13 @@ impl Sources {
         let wrote = |json: &str| openyurt::wrote_after(&self.field_manager, json);
         let mut openyurt_wrote = wrote(json.get());
         let mut workloads: Vec<Arc<dyn AsRef<Workload>>> = Vec::new();
-        for (kind, all) in [
-            (Kind::Deployment, deployments),
-            (Kind::StatefulSet, stateful_sets),
-        ] {
+        for (kind, all) in [(Kind::Deployment, deployments), (Kind::StatefulSet, stateful_sets)] {
             for json in all {
                 openyurt_wrote = openyurt_wrote.max(wrote(json.get()));
                 workloads.push(Arc::new(Box::new(Workload::whole(kind, json)?)));
             }
         }
-        let revisions = revisions
-            .into_iter()
-            .map(|json| Revision::whole(json).map(Arc::new));
+        let revisions = revisions.into_iter().map(|json| Revision::whole(json).map(Arc::new));
         Ok(Some(Snapshot {
             pools: shared(pools),
             overriders: shared(overriders),
@@ -164,16 +137,11 @@ impl Sources {
         }))
     }
 
-    fn with_namesakes(
-        &self,
-        daemon: &YurtAppDaemon,
-        mut revisions: Vec<Arc<Revision>>,
-    ) -> Vec<Arc<Revision>> {
+    fn with_namesakes(&self, daemon: &YurtAppDaemon, mut revisions: Vec<Arc<Revision>>) -> Vec<Arc<Revision>> {
         let stem = in_namespace(&daemon.metadata, names::revision_stem(&daemon.name_any()));
         let mut others = self.namesakes.get(&stem);
         others.retain(|other| {
-            !Children::includes(daemon, &**other)
-                && revisions.iter().all(|r| r.name() != other.name())
+            !Children::includes(daemon, &**other) && revisions.iter().all(|r| r.name() != other.name())
         });
         revisions.append(&mut others);
         revisions
@@ -187,11 +155,7 @@ impl Snapshot {
 
     pub fn observed(&self) -> Observed<'_> {
         Observed {
-            workloads: self
-                .workloads
-                .iter()
-                .map(|workload| (**workload).as_ref())
-                .collect(),
+            workloads: self.workloads.iter().map(|workload| (**workload).as_ref()).collect(),
             revisions: self.revisions.iter().map(|revision| &**revision).collect(),
             is_live: self.is_live,
         }
@@ -209,15 +173,12 @@ impl<K: View> Children<K> {
     fn new(s: &mut Setup<Daemons>) -> Self {
         Self {
             reader: s.owns(),
-            orphans: s.index(|child: &K| {
-                Vec::from_iter(child.meta().labels.as_ref().and(child.namespace()))
-            }),
+            orphans: s.index(|child: &K| Vec::from_iter(child.meta().labels.as_ref().and(child.namespace()))),
         }
     }
 
     fn includes(daemon: &YurtAppDaemon, child: &K) -> bool {
-        desired::workload_selector(daemon)
-            .is_ok_and(|selector| desired::claims(daemon, &selector, child.meta()))
+        desired::workload_selector(daemon).is_ok_and(|selector| desired::claims(daemon, &selector, child.meta()))
     }
 
     /// Fails if one cannot be read, which must not pass for its absence.
@@ -225,34 +186,16 @@ impl<K: View> Children<K> {
         let owned = self.reader.owned_by(&daemon.uid().unwrap_or_default());
         let mut orphans = self.orphans.get(&daemon.namespace().unwrap_or_default());
         orphans.retain(|orphan| Self::includes(daemon, orphan));
-        Ok(owned
-            .into_iter()
-            .chain(orphans.into_iter().map(Ok))
-            .collect::<Result<_, _>>()?)
+        Ok(owned.into_iter().chain(orphans.into_iter().map(Ok)).collect::<Result<_, _>>()?)
     }
 
-    async fn live(
-        &self,
-        cx: &Context,
-        daemon: &YurtAppDaemon,
-        labels: &str,
-    ) -> Result<Vec<Box<RawValue>>, Error> {
+    async fn live(&self, cx: &Context, daemon: &YurtAppDaemon, labels: &str) -> Result<Vec<Box<RawValue>>, Error> {
         let namespace = daemon.metadata.namespace.as_deref();
-        let listed = self
-            .reader
-            .live_list::<Box<RawValue>>(cx, namespace, Some(labels))
-            .await?;
+        let listed = self.reader.live_list::<Box<RawValue>>(cx, namespace, Some(labels)).await?;
         let mut all = listed.into_iter().collect::<Result<Vec<_>, _>>()?;
-        let names = all
-            .iter()
-            .map(|json| view::name_in(json))
-            .collect::<Result<HashSet<_>, _>>()?;
+        let names = all.iter().map(|json| view::name_in(json)).collect::<Result<HashSet<_>, _>>()?;
         // The list misses one whose labels were edited.
-        for child in self
-            .cached(daemon)?
-            .iter()
-            .filter(|child| !names.contains(&child.name_any()))
-        {
+        for child in self.cached(daemon)?.iter().filter(|child| !names.contains(&child.name_any())) {
             all.extend(self.reader.live(cx, &Key::of(&**child)).await?);
         }
         Ok(all)
@@ -264,8 +207,5 @@ fn in_namespace(of: &ObjectMeta, name: &str) -> String {
 }
 
 fn shared<K>(objects: Vec<Result<K, troupe_actors::Unreadable>>) -> Vec<Cached<K>> {
-    objects
-        .into_iter()
-        .map(|object| object.map(Arc::new).map_err(Arc::new))
-        .collect()
+    objects.into_iter().map(|object| object.map(Arc::new).map_err(Arc::new)).collect()
 }

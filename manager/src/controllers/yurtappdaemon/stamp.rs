@@ -122,26 +122,19 @@ impl Keys {
 
     /// The prints of a workload in normal form.
     pub fn prints(&self, workload: &Value) -> Prints {
-        let [labels, annotations, pod_labels, pod_annotations] =
-            self.by_path().map(|(path, keys)| {
-                let (map, keys) = (json::at(workload, path), keys.iter());
-                let compared = keys.filter(|key| *key != RESTARTED_AT);
-                compared.map(|key| &map[key]).collect::<Vec<_>>()
-            });
+        let [labels, annotations, pod_labels, pod_annotations] = self.by_path().map(|(path, keys)| {
+            let (map, keys) = (json::at(workload, path), keys.iter());
+            let compared = keys.filter(|key| *key != RESTARTED_AT);
+            compared.map(|key| &map[key]).collect::<Vec<_>>()
+        });
         let is_compared = |(name, _): &(&String, &Value)| match name.as_str() {
             "template" | "selector" => false,
             "replicas" => self.replicas,
             _ => true,
         };
-        let rest: Vec<_> = json::fields(&workload["spec"])
-            .filter(is_compared)
-            .collect();
+        let rest: Vec<_> = json::fields(&workload["spec"]).filter(is_compared).collect();
         Prints {
-            pods: Digest::of(&(
-                pod_labels,
-                pod_annotations,
-                json::at(workload, json::POD_SPEC),
-            )),
+            pods: Digest::of(&(pod_labels, pod_annotations, json::at(workload, json::POD_SPEC))),
             rest: Digest::of(&(labels, annotations, rest)),
         }
     }

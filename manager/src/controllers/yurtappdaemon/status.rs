@@ -43,38 +43,20 @@ pub fn blocked(daemon: &YurtAppDaemon, why: &Blocked, now: &Time) -> Status {
     let mut status = daemon.status.clone().unwrap_or_default();
     let mut conditions = std::mem::take(&mut status.conditions);
     conditions.retain(|c| c.type_ != Condition::READY && c.type_ != STALLED);
-    conditions.insert(
-        0,
-        condition(Condition::READY, false, why.reason(), why.message()),
-    );
+    conditions.insert(0, condition(Condition::READY, false, why.reason(), why.message()));
     if let Blocked::Invalid(message) = why {
         conditions.push(condition(STALLED, true, why.reason(), message));
     }
-    Status {
-        observed_generation: daemon.metadata.generation,
-        conditions: dated(conditions, daemon, now),
-        ..status
-    }
+    Status { observed_generation: daemon.metadata.generation, conditions: dated(conditions, daemon, now), ..status }
 }
 
 /// The status once the plan's steps have been tried, and its pools say how that went.
 pub fn of(desired: &Desired, plan: &Plan, now: &Time) -> Status {
     let daemon = desired.daemon;
-    let count = |test: &dyn Fn(&PoolPlan) -> bool| {
-        plan.selected()
-            .filter(|pool| test(pool))
-            .count()
-            .try_into()
-            .ok()
-    };
+    let count = |test: &dyn Fn(&PoolPlan) -> bool| plan.selected().filter(|pool| test(pool)).count().try_into().ok();
     let conditions = [
         Some(ready(plan)),
-        Some(all_pools(
-            "WorkLoadProvisioned",
-            "Provisioned",
-            plan,
-            |pool| pool.workload.is_some(),
-        )),
+        Some(all_pools("WorkLoadProvisioned", "Provisioned", plan, |pool| pool.workload.is_some())),
         Some(all_pools(UPDATED, "Updated", plan, is_current)),
         failures(plan).map(|message| condition(FAILURE, true, "WorkloadFailed", &message)),
         desired.max_unavailable.map(|limit| rolled_out(plan, limit)),
@@ -89,16 +71,10 @@ pub fn of(desired: &Desired, plan: &Plan, now: &Time) -> Status {
             Overriding::Never => None,
             Overriding::Applied(name) => Some(name.clone()),
             Overriding::Emptied(name) | Overriding::Vanished(name) => name.clone(),
-            Overriding::Unreadable(_) => {
-                daemon.status.as_ref().and_then(|s| s.overrider_ref.clone())
-            }
+            Overriding::Unreadable(_) => daemon.status.as_ref().and_then(|s| s.overrider_ref.clone()),
         },
         nodepools: plan.selected().map(|pool| pool.name.into()).collect(),
-        workload_summary: plan
-            .selected()
-            .filter_map(|pool| pool.workload.as_deref())
-            .map(summary)
-            .collect(),
+        workload_summary: plan.selected().filter_map(|pool| pool.workload.as_deref()).map(summary).collect(),
         conditions: dated(conditions.into_iter().flatten().collect(), daemon, now),
         selected_pools: count(&|_| true),
         updated_pools: count(&is_current),
@@ -108,12 +84,7 @@ pub fn of(desired: &Desired, plan: &Plan, now: &Time) -> Status {
 
 /// The part of a status that OpenYurt's CRD keeps.
 fn pruned(status: &Status) -> Status {
-    Status {
-        selected_pools: None,
-        updated_pools: None,
-        ready_pools: None,
-        ..status.clone()
-    }
+    Status { selected_pools: None, updated_pools: None, ready_pools: None, ..status.clone() }
 }
 
 pub fn digest(status: &Status) -> Digest {
@@ -132,12 +103,7 @@ pub fn difference(old: Option<&Status>, new: &Status) -> Difference {
     let headline = |status: &Status| {
         let ready = find(status, Condition::READY).map(|ready| ready.reason.clone());
         let overridden = find(status, Overriding::CONDITION).cloned();
-        (
-            status.observed_generation,
-            status.nodepools.clone(),
-            ready,
-            overridden,
-        )
+        (status.observed_generation, status.nodepools.clone(), ready, overridden)
     };
     match old {
         // Writing again what the CRD has pruned would never end.
@@ -148,10 +114,7 @@ pub fn difference(old: Option<&Status>, new: &Status) -> Difference {
 }
 
 pub fn find<'s>(status: &'s Status, type_: &str) -> Option<&'s Condition> {
-    status
-        .conditions
-        .iter()
-        .find(|condition| condition.type_ == type_)
+    status.conditions.iter().find(|condition| condition.type_ == type_)
 }
 
 fn ready(plan: &Plan) -> Condition {
@@ -164,20 +127,12 @@ fn ready(plan: &Plan) -> Condition {
         not(reason, &message)
     } else if let Some(message) = failures(plan) {
         not("WorkloadFailed", &message)
-    } else if plan
-        .selected()
-        .any(|pool| !is_current(pool) || !has(pool, Health::is_updated))
-    {
+    } else if plan.selected().any(|pool| !is_current(pool) || !has(pool, Health::is_updated)) {
         not("RollingOut", &waiting)
     } else if !unfinished.is_empty() {
         not("PoolsUnavailable", &waiting)
     } else if total == 0 {
-        condition(
-            Condition::READY,
-            true,
-            "NoPools",
-            "nodepoolSelector selects no pool",
-        )
+        condition(Condition::READY, true, "NoPools", "nodepoolSelector selects no pool")
     } else {
         condition(Condition::READY, true, "AllPoolsReady", &progress)
     }
@@ -185,46 +140,22 @@ fn ready(plan: &Plan) -> Condition {
 
 fn rolled_out(plan: &Plan, limit: usize) -> Condition {
     let done = those(plan, is_done).len();
-    let mut message = format!(
-        "{done} of {} pools are done, {limit} at a time",
-        plan.selected().count()
-    );
+    let mut message = format!("{done} of {} pools are done, {limit} at a time", plan.selected().count());
     let groups = [
-        (
-            "in progress",
-            those(plan, |pool| is_current(pool) && !is_done(pool)),
-        ),
-        (
-            "waiting",
-            those(plan, |pool| pool.standing == Standing::Waiting),
-        ),
+        ("in progress", those(plan, |pool| is_current(pool) && !is_done(pool))),
+        ("waiting", those(plan, |pool| pool.standing == Standing::Waiting)),
     ];
     for (label, pools) in groups.iter().filter(|(_, pools)| !pools.is_empty()) {
         message += &format!("; {label}: {}", names::some_of(pools));
     }
     let is_over = done == plan.selected().count();
-    condition(
-        "RolledOut",
-        is_over,
-        if is_over { "Complete" } else { "InProgress" },
-        &message,
-    )
+    condition("RolledOut", is_over, if is_over { "Complete" } else { "InProgress" }, &message)
 }
 
-fn all_pools(
-    type_: &str,
-    reason: &str,
-    plan: &Plan,
-    test: impl Fn(&PoolPlan) -> bool,
-) -> Condition {
+fn all_pools(type_: &str, reason: &str, plan: &Plan, test: impl Fn(&PoolPlan) -> bool) -> Condition {
     match &those(plan, |pool| !test(pool))[..] {
         [] => condition(type_, true, reason, ""),
-        lacking => condition(
-            type_,
-            false,
-            &format!("Not{reason}"),
-            &format!("not in {}", names::some_of(lacking)),
-        ),
+        lacking => condition(type_, false, &format!("Not{reason}"), &format!("not in {}", names::some_of(lacking))),
     }
 }
 
@@ -235,42 +166,22 @@ fn failures(plan: &Plan) -> Option<String> {
         _ => None,
     });
     let (first, why) = failed.next()?;
-    Some(
-        match &failed.map(|(name, _)| name).collect::<Vec<_>>()[..] {
-            [] => format!("pool {first}: {why}"),
-            others => format!(
-                "pool {first} (also failing: {}): {why}",
-                names::some_of(others)
-            ),
-        },
-    )
+    Some(match &failed.map(|(name, _)| name).collect::<Vec<_>>()[..] {
+        [] => format!("pool {first}: {why}"),
+        others => format!("pool {first} (also failing: {}): {why}", names::some_of(others)),
+    })
 }
 
 fn overridden(desired: &Desired, overriding: &Overriding) -> Option<Condition> {
     let (is_applied, reason, message) = match overriding {
         Overriding::Never => return None,
-        Overriding::Applied(name) => (
-            true,
-            "Applied",
-            format!("the YurtAppOverrider {name} is in force"),
-        ),
-        Overriding::Emptied(_) => (
-            false,
-            Overriding::EMPTIED,
-            "the YurtAppOverrider has no entries".into(),
-        ),
-        held => held
-            .hold()
-            .map(|(reason, message)| (false, reason, message))?,
+        Overriding::Applied(name) => (true, "Applied", format!("the YurtAppOverrider {name} is in force")),
+        Overriding::Emptied(_) => (false, Overriding::EMPTIED, "the YurtAppOverrider has no entries".into()),
+        held => held.hold().map(|(reason, message)| (false, reason, message))?,
     };
     let notes = desired.overrider_notes().into_iter().map(|(_, note)| note);
     let message = [message].into_iter().chain(notes).collect::<Vec<_>>();
-    Some(condition(
-        Overriding::CONDITION,
-        is_applied,
-        reason,
-        &message.join("; "),
-    ))
+    Some(condition(Overriding::CONDITION, is_applied, reason, &message.join("; ")))
 }
 
 fn summary(workload: &Workload) -> WorkloadSummary {
@@ -283,16 +194,11 @@ fn summary(workload: &Workload) -> WorkloadSummary {
 }
 
 fn those<'p>(plan: &'p Plan, test: impl Fn(&PoolPlan) -> bool) -> Vec<&'p str> {
-    plan.selected()
-        .filter(|pool| test(pool))
-        .map(|pool| pool.name)
-        .collect()
+    plan.selected().filter(|pool| test(pool)).map(|pool| pool.name).collect()
 }
 
 fn has(pool: &PoolPlan, test: impl Fn(&Health) -> bool) -> bool {
-    pool.workload
-        .as_ref()
-        .is_some_and(|workload| test(&workload.health))
+    pool.workload.as_ref().is_some_and(|workload| test(&workload.health))
 }
 
 fn is_current(pool: &PoolPlan) -> bool {
@@ -319,13 +225,8 @@ fn condition(type_: &str, holds: bool, reason: &str, message: &str) -> Condition
 
 fn dated(mut conditions: Vec<Condition>, daemon: &YurtAppDaemon, now: &Time) -> Vec<Condition> {
     for new in &mut conditions {
-        let old = daemon
-            .status
-            .as_ref()
-            .and_then(|status| find(status, &new.type_));
-        let since = old
-            .filter(|old| old.status == new.status)
-            .and_then(|old| old.last_transition_time.as_ref());
+        let old = daemon.status.as_ref().and_then(|status| find(status, &new.type_));
+        let since = old.filter(|old| old.status == new.status).and_then(|old| old.last_transition_time.as_ref());
         new.last_transition_time = Some(since.unwrap_or(now).clone());
     }
     conditions

@@ -22,8 +22,7 @@ pub fn for_pool(event: &Event<NodePool>, daemons: &Daemons) -> Keys {
     }
     let concerned = daemons.list().into_iter().flatten().filter(|daemon| {
         selector::parse("", daemon.spec.nodepool_selector.as_ref()).is_ok_and(|selector| {
-            let [had, has] = [old, new]
-                .map(|pool| pool.is_some_and(|pool| desired::selects_pool(&selector, pool)));
+            let [had, has] = [old, new].map(|pool| pool.is_some_and(|pool| desired::selects_pool(&selector, pool)));
             had != has || (has && !same_taints)
         })
     });
@@ -32,15 +31,9 @@ pub fn for_pool(event: &Event<NodePool>, daemons: &Daemons) -> Keys {
 
 pub fn for_overrider(event: &Event<YurtAppOverrider>, _: &Daemons) -> Keys {
     let subject = |overrider: &YurtAppOverrider| {
-        Some(Key::new(
-            overrider.metadata.namespace.as_deref(),
-            desired::subject(overrider)?,
-        ))
+        Some(Key::new(overrider.metadata.namespace.as_deref(), desired::subject(overrider)?))
     };
-    event
-        .objects()
-        .filter_map(|overrider| subject(overrider))
-        .collect()
+    event.objects().filter_map(|overrider| subject(overrider)).collect()
 }
 
 /// Beyond its owner.
@@ -50,22 +43,17 @@ pub fn for_workload<K: AsRef<Workload>>(event: &Event<K>, daemons: &Daemons) -> 
     if old.is_some_and(|w| w.runs_openyurt) != new.is_some_and(|w| w.runs_openyurt) {
         return all(daemons);
     }
-    new.map(|workload| adopters(&workload.metadata, daemons))
-        .unwrap_or_default()
+    new.map(|workload| adopters(&workload.metadata, daemons)).unwrap_or_default()
 }
 
 /// Beyond its owner.
 pub fn for_revision(event: &Event<Revision>, daemons: &Daemons) -> Keys {
     let (_, new) = before_and_after(event);
-    new.map(|revision| adopters(&revision.metadata, daemons))
-        .unwrap_or_default()
+    new.map(|revision| adopters(&revision.metadata, daemons)).unwrap_or_default()
 }
 
 pub fn for_webhooks(event: &Event<Webhooks>, daemons: &Daemons) -> Keys {
-    match event
-        .objects()
-        .any(|webhooks| webhooks.complaint().is_some())
-    {
+    match event.objects().any(|webhooks| webhooks.complaint().is_some()) {
         true => all(daemons),
         false => Keys::new(),
     }
@@ -76,20 +64,13 @@ fn adopters(object: &ObjectMeta, daemons: &Daemons) -> Keys {
         return Keys::new();
     };
     let near = daemons.list_in(namespace).into_iter().flatten();
-    near.filter(|daemon| {
-        desired::workload_selector(daemon).is_ok_and(|selector| selects(&selector, object))
-    })
-    .map(|daemon| Key::of(&*daemon))
-    .collect()
+    near.filter(|daemon| desired::workload_selector(daemon).is_ok_and(|selector| selects(&selector, object)))
+        .map(|daemon| Key::of(&*daemon))
+        .collect()
 }
 
 fn all(daemons: &Daemons) -> Keys {
-    daemons
-        .list()
-        .iter()
-        .flatten()
-        .map(|daemon| Key::of(&**daemon))
-        .collect()
+    daemons.list().iter().flatten().map(|daemon| Key::of(&**daemon)).collect()
 }
 
 fn before_and_after<K>(event: &Event<K>) -> (Option<&K>, Option<&K>) {

@@ -15,10 +15,7 @@ use troupe_contenders::{Published, SELECTOR, WORKERS, wanted};
 async fn publish(client: &Client, namespace: &str) -> anyhow::Result<()> {
     let request = Request::new(Published::url_path(&(), Some(namespace)));
     client
-        .request::<Published>(request.create(
-            &PostParams::default(),
-            serde_json::to_vec(&wanted(namespace))?,
-        )?)
+        .request::<Published>(request.create(&PostParams::default(), serde_json::to_vec(&wanted(namespace))?)?)
         .await?;
     Ok(())
 }
@@ -28,9 +25,7 @@ async fn main() -> anyhow::Result<()> {
     let client = Client::try_default().await?;
     let (mut namespaces, mut page) = (Vec::new(), ListParams::default().limit(250));
     loop {
-        let list = Api::<PartialObjectMeta<Namespace>>::all(client.clone())
-            .list(&page)
-            .await?;
+        let list = Api::<PartialObjectMeta<Namespace>>::all(client.clone()).list(&page).await?;
         namespaces.extend(list.items.iter().map(ResourceExt::name_any));
         page.continue_token = list.metadata.continue_.filter(|token| !token.is_empty());
         if page.continue_token.is_none() {
@@ -39,30 +34,20 @@ async fn main() -> anyhow::Result<()> {
     }
 
     let maps = Api::<Published>::all(client.clone());
-    let version = maps
-        .list(&ListParams::default().fields(SELECTOR))
-        .await?
-        .metadata
-        .resource_version
-        .unwrap_or_default();
-    let fill = stream::iter(&namespaces)
-        .map(Ok)
-        .try_for_each_concurrent(usize::from(WORKERS), |name| publish(&client, name));
+    let version =
+        maps.list(&ListParams::default().fields(SELECTOR)).await?.metadata.resource_version.unwrap_or_default();
+    let fill =
+        stream::iter(&namespaces).map(Ok).try_for_each_concurrent(usize::from(WORKERS), |name| publish(&client, name));
     let repair = async {
         let mut cached = HashMap::new();
-        let mut events = pin!(
-            maps.watch(&WatchParams::default().fields(SELECTOR), &version)
-                .await?
-        );
+        let mut events = pin!(maps.watch(&WatchParams::default().fields(SELECTOR), &version).await?);
         while let Some(event) = events.try_next().await? {
             match event {
                 WatchEvent::Added(mut map) => {
                     map.metadata.managed_fields = None;
                     cached.insert(map.namespace(), map);
                 }
-                WatchEvent::Deleted(map) => {
-                    publish(&client, &map.namespace().unwrap_or_default()).await?
-                }
+                WatchEvent::Deleted(map) => publish(&client, &map.namespace().unwrap_or_default()).await?,
                 _ => {}
             }
         }

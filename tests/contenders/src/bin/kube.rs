@@ -16,19 +16,12 @@ use troupe_contenders::{NAME, SELECTOR, WORKERS, is_right, wanted};
 
 type Name = PartialObjectMeta<Namespace>;
 
-async fn reconcile(
-    namespace: Arc<Name>,
-    shared: Arc<(Client, Store<ConfigMap>)>,
-) -> kube::Result<Action> {
+async fn reconcile(namespace: Arc<Name>, shared: Arc<(Client, Store<ConfigMap>)>) -> kube::Result<Action> {
     let ((client, cached), name) = (&*shared, namespace.name_any());
     let maps = Api::<ConfigMap>::namespaced(client.clone(), &name);
     match cached.get(&ObjectRef::new(NAME).within(&name)) {
         Some(map) if is_right(&map.data) => {}
-        Some(_) => {
-            _ = maps
-                .replace(NAME, &PostParams::default(), &wanted(&name))
-                .await?
-        }
+        Some(_) => _ = maps.replace(NAME, &PostParams::default(), &wanted(&name)).await?,
         None => _ = maps.create(&PostParams::default(), &wanted(&name)).await?,
     }
     Ok(Action::await_change())
@@ -44,25 +37,16 @@ async fn main() -> anyhow::Result<()> {
         .reflect(writer)
         .applied_objects();
     let (maps, writer) = reflector::store();
-    let map_events = watcher(
-        Api::<ConfigMap>::all(client.clone()),
-        watcher::Config::default().fields(SELECTOR),
-    )
-    .default_backoff()
-    .modify(|map| map.metadata.managed_fields = None)
-    .reflect(writer)
-    .touched_objects();
+    let map_events = watcher(Api::<ConfigMap>::all(client.clone()), watcher::Config::default().fields(SELECTOR))
+        .default_backoff()
+        .modify(|map| map.metadata.managed_fields = None)
+        .reflect(writer)
+        .touched_objects();
 
     Controller::for_stream(namespace_events, namespaces)
         .with_config(Config::default().concurrency(WORKERS))
-        .watches_stream(map_events, |map| {
-            map.namespace().map(|name| ObjectRef::new(&name))
-        })
-        .run(
-            reconcile,
-            |_, _, _| Action::requeue(Duration::from_millis(100)),
-            Arc::new((client, maps)),
-        )
+        .watches_stream(map_events, |map| map.namespace().map(|name| ObjectRef::new(&name)))
+        .run(reconcile, |_, _, _| Action::requeue(Duration::from_millis(100)), Arc::new((client, maps)))
         .for_each(async |_| {})
         .await;
     Ok(())

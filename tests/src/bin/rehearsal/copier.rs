@@ -5,9 +5,7 @@ use std::{cell::RefCell, collections::HashSet, rc::Rc, sync::Arc, time::Duration
 use k8s_openapi::api::core::v1::Secret;
 use kube::{Resource, ResourceExt};
 use serde_json::json;
-use troupe_actors::{
-    Context, Controller, Editor, Error, Event, Key, Metadata, Next, Reader, Setup, Writer,
-};
+use troupe_actors::{Context, Controller, Editor, Error, Event, Key, Metadata, Next, Reader, Setup, Writer};
 
 use crate::script::{Script, Trick};
 
@@ -32,42 +30,23 @@ impl<const VICTIM: bool> Controller for Copier<VICTIM> {
             assert!(!(VICTIM && on_cue), "on cue, in a mapping");
             Vec::new()
         });
-        Self {
-            scripts,
-            editor: s.edits(),
-            copies: s.owns(),
-            writer: s.writes(),
-            performed: s.shared(),
-        }
+        Self { scripts, editor: s.edits(), copies: s.owns(), writer: s.writes(), performed: s.shared() }
     }
 
     async fn reconcile(&self, script: Arc<Script>, cx: &Context) -> Result<Next, Error> {
         if let Some(trick) = script.data.trick.filter(|_| VICTIM) {
             self.perform(trick, &script, cx).await?;
         }
-        let (namespace, name) = (
-            script.namespace(),
-            format!("{}-{}", Self::NAME, script.name_any()),
-        );
+        let (namespace, name) = (script.namespace(), format!("{}-{}", Self::NAME, script.name_any()));
         let labels = json!({ "value": script.data.value });
-        match self
-            .copies
-            .get(&Key::new(namespace.as_deref(), &name))
-            .transpose()?
-        {
+        match self.copies.get(&Key::new(namespace.as_deref(), &name)).transpose()? {
             Some(copy) if copy.labels().get("value") == Some(&script.data.value) => {}
-            Some(copy) => {
-                _ = self
-                    .writer
-                    .patch(cx, copy.meta(), json!({ "metadata": { "labels": labels } }))
-                    .await?
-            }
+            Some(copy) => _ = self.writer.patch(cx, copy.meta(), json!({ "metadata": { "labels": labels } })).await?,
             None => {
                 let owners = [script.controller_owner_ref(&())];
-                let metadata = json!({ "namespace": namespace, "name": name, "labels": labels, "ownerReferences": owners });
-                self.writer
-                    .create(cx, &json!({ "metadata": metadata }))
-                    .await?;
+                let metadata =
+                    json!({ "namespace": namespace, "name": name, "labels": labels, "ownerReferences": owners });
+                self.writer.create(cx, &json!({ "metadata": metadata })).await?;
             }
         }
         Ok(Next::Done)

@@ -28,8 +28,7 @@ impl Controller for Heckler {
                 "crowd" => {
                     for number in 0..words.parse()? {
                         let name = format!("extra-{number:05}");
-                        self.waker
-                            .wake(Key::new(role.namespace().as_deref(), &name));
+                        self.waker.wake(Key::new(role.namespace().as_deref(), &name));
                     }
                 }
                 _ => {}

@@ -42,10 +42,7 @@ impl PartialEq for Script {
     fn eq(&self, other: &Self) -> bool {
         static PANICKED: AtomicBool = AtomicBool::new(false);
         let on_cue = [self.data.trick, other.data.trick].contains(&Some(Trick::PanicInInformer));
-        assert!(
-            !on_cue || PANICKED.swap(true, Ordering::Relaxed),
-            "on cue, in the informer"
-        );
+        assert!(!on_cue || PANICKED.swap(true, Ordering::Relaxed), "on cue, in the informer");
         (&self.metadata, &self.data) == (&other.metadata, &other.data)
     }
 }

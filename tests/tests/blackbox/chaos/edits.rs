@@ -18,10 +18,7 @@ impl Chaos {
         let daemon = ["web", "cache"][random.usize(..2)];
         let (pool, image) = (random.usize(..5), format!("image:{}", random.u8(..4)));
         let workloads = fleet.list(DEPLOYMENT).await;
-        let workload = workloads
-            .get(pool)
-            .and_then(|workload| workload["metadata"]["name"].as_str())
-            .unwrap_or("none");
+        let workload = workloads.get(pool).and_then(|workload| workload["metadata"]["name"].as_str()).unwrap_or("none");
         let outcome = match random.u8(..12) {
             0..5 => fleet.try_apply(fleet.daemon(daemon, &image)).await,
             5..8 => fleet.try_apply(fleet.pool(pool)).await,
@@ -29,7 +26,8 @@ impl Chaos {
             9 => fleet.try_delete(DAEMON, daemon).await,
             10 => fleet.try_delete(DEPLOYMENT, workload).await,
             _ => {
-                let drift = json!([{ "op": "replace", "path": "/spec/template/spec/containers/0/image", "value": "drift" }]);
+                let drift =
+                    json!([{ "op": "replace", "path": "/spec/template/spec/containers/0/image", "value": "drift" }]);
                 fleet.try_patch(DEPLOYMENT, workload, drift).await
             }
         };
@@ -65,20 +63,10 @@ impl Chaos {
         for kind in [DEPLOYMENT, CONTROLLER_REVISION] {
             let (children, daemons) = (self.fleet.list(kind).await, self.fleet.list(DAEMON).await);
             for child in children.iter().map(|child| &child["metadata"]) {
-                if daemons
-                    .iter()
-                    .all(|daemon| daemon["metadata"]["uid"] != child["ownerReferences"][0]["uid"])
-                {
-                    let path = format!(
-                        "{}/{}",
-                        self.fleet.path(kind).await,
-                        child["name"].as_str().unwrap()
-                    );
+                if daemons.iter().all(|daemon| daemon["metadata"]["uid"] != child["ownerReferences"][0]["uid"]) {
+                    let path = format!("{}/{}", self.fleet.path(kind).await, child["name"].as_str().unwrap());
                     let options = json!({ "preconditions": { "uid": child["uid"] } });
-                    let _ = self
-                        .fleet
-                        .try_request(Method::DELETE, &path, Some(&options))
-                        .await;
+                    let _ = self.fleet.try_request(Method::DELETE, &path, Some(&options)).await;
                 }
             }
         }

@@ -38,19 +38,13 @@ struct Chaos {
 }
 
 fn replica(cluster: &Cluster, user: &Kubeconfig, proxy: &Proxy) -> Replica {
-    let replica = cluster
-        .manager()
-        .controllers("yurtappdaemon")
-        .flag("--install-crds=false");
+    let replica = cluster.manager().controllers("yurtappdaemon").flag("--install-crds=false");
     replica.elected(LEASE).user(user).through(proxy)
 }
 
 fn setting(name: &str) -> Option<u64> {
     let text = std::env::var(name).ok()?;
-    Some(
-        text.parse()
-            .unwrap_or_else(|_| panic!("{name} must be a whole number, not {text:?}")),
-    )
+    Some(text.parse().unwrap_or_else(|_| panic!("{name} must be a whole number, not {text:?}")))
 }
 
 #[tokio::test]
@@ -71,10 +65,7 @@ async fn three_replicas_converge_with_one_writer_and_do_not_grow() {
     }
 
     for seat in &chaos.seats {
-        chaos
-            .fleet
-            .wait_until_quiet(seat.manager.user(), Duration::from_secs(1))
-            .await;
+        chaos.fleet.wait_until_quiet(seat.manager.user(), Duration::from_secs(1)).await;
         seat.manager.wait_until_ready().await;
         assert_eq!(seat.manager.logged("actor crashed"), [json!(null); 0]);
     }
@@ -94,28 +85,15 @@ impl Chaos {
         let mut seats = Vec::new();
         for number in 0..3 {
             let token_file = fleet.scratch("token");
-            let user = fleet
-                .token_file_user(&format!("replica-{number}"), &token_file)
-                .await;
+            let user = fleet.token_file_user(&format!("replica-{number}"), &token_file).await;
             fleet.grant_everything(&user.user).await;
             let proxy = fleet.proxy();
             let manager = replica(&fleet, &user, &proxy).ready().await;
             fleet.wait_until_converged().await;
-            seats.push(Seat {
-                user,
-                token_file,
-                proxy,
-                manager,
-            });
+            seats.push(Seat { user, token_file, proxy, manager });
         }
         let snapshot = fleet.sandbox().snapshot().await.unwrap();
-        Self {
-            fleet,
-            seats,
-            random: fastrand::Rng::with_seed(seed),
-            snapshot,
-            thaws: Vec::new(),
-        }
+        Self { fleet, seats, random: fastrand::Rng::with_seed(seed), snapshot, thaws: Vec::new() }
     }
 
     /// The first replica leads now. Let it touch the code and open the connections that leading takes.
@@ -131,18 +109,13 @@ impl Chaos {
         let strays = self.fleet.audit().await.out_of_turn(&users);
         // A freeze can fall between a write's last check and the system call that sends it. Then that
         // write, and no second one from the same thread, is as good as on the wire.
-        let mut excuses: BTreeMap<_, _> = self
-            .thaws
-            .iter()
-            .map(|(user, time)| (*time, user))
-            .collect();
+        let mut excuses: BTreeMap<_, _> = self.thaws.iter().map(|(user, time)| (*time, user)).collect();
         for stray in strays.iter() {
             let thaw = excuses
                 .range(stray.received - Duration::from_secs(1)..stray.received)
                 .find(|(_, user)| ***user == stray.user);
-            let (&thaw, _) = thaw.unwrap_or_else(|| {
-                panic!("{stray:?} was written without the Lease, among {strays:?}")
-            });
+            let (&thaw, _) =
+                thaw.unwrap_or_else(|| panic!("{stray:?} was written without the Lease, among {strays:?}"));
             excuses.remove(&thaw);
         }
     }

@@ -12,25 +12,14 @@ use troupe_tests::binary;
 fn troupe(args: &[&str], env: &[(&str, &str)]) -> Output {
     let home = tempfile::tempdir().unwrap();
     let mut command = Command::new(binary("troupe"));
-    command
-        .env_clear()
-        .env("HOME", home.path())
-        .env("RUST_BACKTRACE", "1");
-    command
-        .envs(env.iter().copied())
-        .args(args)
-        .output()
-        .unwrap()
+    command.env_clear().env("HOME", home.path()).env("RUST_BACKTRACE", "1");
+    command.envs(env.iter().copied()).args(args).output().unwrap()
 }
 
 /// What a command that must succeed prints.
 pub(crate) fn stdout(args: &[&str]) -> String {
     let output = troupe(args, &[]);
-    assert!(
-        output.status.success(),
-        "{args:?}: {}",
-        String::from_utf8_lossy(&output.stderr)
-    );
+    assert!(output.status.success(), "{args:?}: {}", String::from_utf8_lossy(&output.stderr));
     String::from_utf8(output.stdout).unwrap()
 }
 

@@ -17,13 +17,9 @@ fn documents(args: &[&str]) -> Vec<Value> {
 fn rights(flags: &[&str]) -> BTreeSet<String> {
     let mut rights = BTreeSet::new();
     let each = |list: &Value| list.as_array().cloned().unwrap_or_default();
-    for rule in documents(&[&["rbac"], flags].concat())
-        .iter()
-        .flat_map(|role| each(&role["rules"]))
-    {
+    for rule in documents(&[&["rbac"], flags].concat()).iter().flat_map(|role| each(&role["rules"])) {
         for resource in each(&rule["resources"]) {
-            let right =
-                |verb: Value| format!("{}: {}", resource.as_str().unwrap(), verb.as_str().unwrap());
+            let right = |verb: Value| format!("{}: {}", resource.as_str().unwrap(), verb.as_str().unwrap());
             rights.extend(each(&rule["verbs"]).into_iter().map(right));
         }
     }
@@ -33,26 +29,10 @@ fn rights(flags: &[&str]) -> BTreeSet<String> {
 #[test]
 fn config_prints_the_merged_values_as_a_file_that_gives_them_again() {
     let files = Files::new();
-    let file = files.add(
-        "in.yaml",
-        "\u{feff}---\r\ncontext: file\r\nnamespaces: file\r\nestablishing-delay: 1m30s\r\n",
-    );
-    let env = [
-        ("TROUPE_CONFIG", &*file),
-        ("TROUPE_CONTEXT", "env"),
-        ("TROUPE_NAMESPACES", "env"),
-    ];
-    let printed = troupe(
-        &[
-            "config",
-            "--context",
-            "flag",
-            "--controllers",
-            "-seed,-shoot,*",
-        ],
-        &env,
-    )
-    .stdout;
+    let file =
+        files.add("in.yaml", "\u{feff}---\r\ncontext: file\r\nnamespaces: file\r\nestablishing-delay: 1m30s\r\n");
+    let env = [("TROUPE_CONFIG", &*file), ("TROUPE_CONTEXT", "env"), ("TROUPE_NAMESPACES", "env")];
+    let printed = troupe(&["config", "--context", "flag", "--controllers", "-seed,-shoot,*"], &env).stdout;
     let printed = String::from_utf8(printed).unwrap();
 
     let values = printed.as_str().into_json();
@@ -60,78 +40,43 @@ fn config_prints_the_merged_values_as_a_file_that_gives_them_again() {
     assert_eq!(values["namespaces"], json!(["env"]));
     assert_eq!(values["establishing-delay"], "1m30s");
     assert_eq!(values["controllers"], json!(["-seed", "-shoot", "*"]));
-    assert_eq!(
-        stdout(&["config", "--config", &files.add("out.yaml", &printed)]),
-        printed
-    );
+    assert_eq!(stdout(&["config", "--config", &files.add("out.yaml", &printed)]), printed);
 }
 
 #[test]
 fn a_misspelt_variable_gets_a_warning_and_those_of_a_service_do_not() {
-    let output = troupe(
-        &["config"],
-        &[("TROUPE_NAMESPACE", "a"), ("TROUPE_SERVICE_PORT", "80")],
-    );
+    let output = troupe(&["config"], &[("TROUPE_NAMESPACE", "a"), ("TROUPE_SERVICE_PORT", "80")]);
     let warnings = String::from_utf8(output.stderr).unwrap();
     assert!(output.status.success(), "{warnings}");
-    assert!(
-        warnings.contains("TROUPE_NAMESPACES?") && warnings.lines().count() == 1,
-        "{warnings}"
-    );
+    assert!(warnings.contains("TROUPE_NAMESPACES?") && warnings.lines().count() == 1, "{warnings}");
 }
 
 #[test]
 fn crds_prints_those_of_the_controllers_that_are_on_once_each() {
     let all = documents(&["crds"]);
-    let names: BTreeSet<_> = all
-        .iter()
-        .map(|crd| crd["metadata"]["name"].as_str().unwrap())
-        .collect();
+    let names: BTreeSet<_> = all.iter().map(|crd| crd["metadata"]["name"].as_str().unwrap()).collect();
     assert_eq!(names.len(), all.len());
-    assert!(
-        names.contains("nodepools.apps.openyurt.io")
-            && names.contains("yurtappdaemons.apps.openyurt.io")
-    );
-    assert!(
-        all.iter()
-            .all(|crd| crd["metadata"]["annotations"]["troupe.dev/installed-by"] == "troupe")
-    );
-    assert_eq!(
-        documents(&["crds", "--controllers=establishing"]),
-        [] as [Value; 0]
-    );
+    assert!(names.contains("nodepools.apps.openyurt.io") && names.contains("yurtappdaemons.apps.openyurt.io"));
+    assert!(all.iter().all(|crd| crd["metadata"]["annotations"]["troupe.dev/installed-by"] == "troupe"));
+    assert_eq!(documents(&["crds", "--controllers=establishing"]), [] as [Value; 0]);
 }
 
 #[test]
 fn rbac_grants_only_what_the_flags_need() {
     let establishing = rights(&["--controllers=establishing", "--leader-elect=false"]);
     assert!(establishing.contains("customresourcedefinitions/status: patch"));
-    assert!(
-        establishing
-            .iter()
-            .all(|right| right.starts_with("customresourcedefinitions")),
-        "{establishing:?}"
-    );
+    assert!(establishing.iter().all(|right| right.starts_with("customresourcedefinitions")), "{establishing:?}");
 
     let all = rights(&["--leader-elect-resource-namespace=troupe"]);
-    assert!(
-        all.contains("leases: update") && all.contains("customresourcedefinitions: create"),
-        "{all:?}"
-    );
+    assert!(all.contains("leases: update") && all.contains("customresourcedefinitions: create"), "{all:?}");
     assert!(!all.iter().any(|right| right.contains('*')), "{all:?}");
-    assert!(
-        !rights(&["--install-crds=false", "--leader-elect=false"])
-            .contains("customresourcedefinitions: create")
-    );
+    assert!(!rights(&["--install-crds=false", "--leader-elect=false"]).contains("customresourcedefinitions: create"));
 }
 
 #[test]
 fn completions_know_the_flags_of_controllers() {
     for shell in ["bash", "zsh", "fish"] {
-        assert!(
-            stdout(&["completions", shell]).contains("establishing-delay"),
-            "{shell}"
-        );
+        assert!(stdout(&["completions", shell]).contains("establishing-delay"), "{shell}");
     }
 }
 
@@ -139,21 +84,12 @@ fn completions_know_the_flags_of_controllers() {
 fn the_manual_lists_every_flag_with_its_default() {
     let documented: BTreeMap<&str, &str> = (MANUAL.lines())
         .filter_map(|line| line.strip_prefix("| `--")?.split_once("` |"))
-        .map(|(flag, rest)| {
-            (
-                flag,
-                rest.split('|').next().unwrap().trim().trim_matches('`'),
-            )
-        })
+        .map(|(flag, rest)| (flag, rest.split('|').next().unwrap().trim().trim_matches('`')))
         .collect();
 
     let help = stdout(&["run", "--help"]);
     let defaults = stdout(&["config"]).into_json();
-    let text = |value: &Value| {
-        value
-            .as_str()
-            .map_or_else(|| value.to_string(), str::to_owned)
-    };
+    let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
     let real: BTreeMap<&str, String> = (help.lines())
         .filter_map(|line| line.strip_prefix("      --")?.split([' ', '[']).next())
         .map(|flag| match &defaults[flag] {
@@ -167,10 +103,7 @@ fn the_manual_lists_every_flag_with_its_default() {
 
 #[test]
 fn the_file_in_the_manual_loads() {
-    let example = MANUAL
-        .split("```")
-        .find_map(|block| block.strip_prefix("yaml"))
-        .unwrap();
+    let example = MANUAL.split("```").find_map(|block| block.strip_prefix("yaml")).unwrap();
     let files = Files::new();
     let values = stdout(&["config", "--config", &files.add("troupe.yaml", example)]).into_json();
     assert_eq!(values["concurrency"], json!(["yurtappdaemon=8"]));

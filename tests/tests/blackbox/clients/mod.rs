@@ -8,16 +8,11 @@ use std::path::PathBuf;
 use anyhow::ensure;
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
-use troupe_tests::{
-    Cluster, Credentials, Fault, Kubeconfig, Lease, Manifest, Match, Replica, eventually,
-};
+use troupe_tests::{Cluster, Credentials, Fault, Kubeconfig, Lease, Manifest, Match, Replica, eventually};
 
 /// A manager that reads CRDs, and writes nothing but its Lease, several times a second.
 pub(crate) fn idle(cluster: &Cluster) -> Replica {
-    let manager = cluster
-        .manager()
-        .controllers("establishing")
-        .elected(Lease::LONG);
+    let manager = cluster.manager().controllers("establishing").elected(Lease::LONG);
     manager.flag("--establishing-delay=8760h")
 }
 
@@ -37,39 +32,18 @@ fn with_user(cluster: &Cluster, user: Value) -> PathBuf {
 /// The name and token of a new service account that may do everything.
 async fn account(cluster: &Cluster) -> (String, String) {
     let name = cluster.unique("account");
-    let account = cluster
-        .sandbox()
-        .service_account(cluster.namespace(), &name)
-        .await;
-    let Ok(Kubeconfig {
-        user,
-        credentials: Credentials::Token(token),
-        ..
-    }) = account
-    else {
+    let account = cluster.sandbox().service_account(cluster.namespace(), &name).await;
+    let Ok(Kubeconfig { user, credentials: Credentials::Token(token), .. }) = account else {
         panic!("no token: {account:?}");
     };
-    cluster
-        .grant(
-            &user,
-            json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]),
-        )
-        .await;
+    cluster.grant(&user, json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}])).await;
     (user, token)
 }
 
 async fn wait_for_lease_write(cluster: &Cluster, user: &str) {
     eventually(&format!("{user} to write the Lease"), async || {
-        let requests = cluster
-            .audit()
-            .await
-            .by(user)
-            .resource("leases")
-            .succeeded();
-        ensure!(
-            requests.iter().any(|request| request.is_write()),
-            "{requests:?}"
-        );
+        let requests = cluster.audit().await.by(user).resource("leases").succeeded();
+        ensure!(requests.iter().any(|request| request.is_write()), "{requests:?}");
         Ok(())
     })
     .await;
@@ -82,15 +56,9 @@ async fn the_files_of_kubeconfig_are_merged_and_the_first_to_define_a_name_wins(
     let mut whole = first.text().into_json();
     let users = json!({"current-context": "", "users": whole["users"]});
     whole["users"][0]["user"] = second.text().into_json()["users"][0]["user"].take();
-    let files = [
-        save(&cluster, &users),
-        cluster.scratch("absent"),
-        save(&cluster, &whole),
-    ];
+    let files = [save(&cluster, &users), cluster.scratch("absent"), save(&cluster, &whole)];
 
-    let _manager = idle(&cluster)
-        .env("KUBECONFIG", std::env::join_paths(files).unwrap())
-        .start();
+    let _manager = idle(&cluster).env("KUBECONFIG", std::env::join_paths(files).unwrap()).start();
     wait_for_lease_write(&cluster, &first.user).await;
 }
 
@@ -109,10 +77,7 @@ async fn the_chosen_context_and_its_server_are_logged_before_the_first_request()
     held.wait_for_hit(1).await;
     let connecting = &manager.logged("connecting")[0];
     assert_eq!(connecting["context"], "chosen");
-    assert_eq!(
-        connecting["server"].as_str().unwrap().trim_end_matches('/'),
-        proxy.url()
-    );
+    assert_eq!(connecting["server"].as_str().unwrap().trim_end_matches('/'), proxy.url());
 }
 
 #[tokio::test]
@@ -127,13 +92,10 @@ async fn an_exec_plugin_is_run_again_when_its_token_expires() {
         std::fs::rename(save(&cluster, &credential), &output).unwrap();
     };
     let plugin = json!({"apiVersion": VERSION, "command": "cat", "args": [output], "interactiveMode": "Never"});
-    let ((first, first_token), (second, second_token)) =
-        (account(&cluster).await, account(&cluster).await);
+    let ((first, first_token), (second, second_token)) = (account(&cluster).await, account(&cluster).await);
 
     issue(&first_token, 2);
-    let manager = idle(&cluster)
-        .env("KUBECONFIG", with_user(&cluster, json!({"exec": plugin})))
-        .start();
+    let manager = idle(&cluster).env("KUBECONFIG", with_user(&cluster, json!({"exec": plugin}))).start();
     wait_for_lease_write(&cluster, &first).await;
     issue(&second_token, 3600);
     wait_for_lease_write(&cluster, &second).await;
@@ -145,11 +107,6 @@ async fn a_token_file_may_end_in_a_line_break() {
     let cluster = Cluster::shared().await;
     let ((user, token), file) = (account(&cluster).await, cluster.scratch("token"));
     std::fs::write(&file, token + "\r\n").unwrap();
-    let _manager = idle(&cluster)
-        .env(
-            "KUBECONFIG",
-            with_user(&cluster, json!({"tokenFile": file})),
-        )
-        .start();
+    let _manager = idle(&cluster).env("KUBECONFIG", with_user(&cluster, json!({"tokenFile": file}))).start();
     wait_for_lease_write(&cluster, &user).await;
 }

@@ -37,16 +37,10 @@ impl Issuer {
         let key = PrivateKeyDer::from_pem_slice(identity.key.as_bytes()).unwrap();
         #[allow(deprecated, reason = "ring is the only provider in this build")]
         let tls = rustls::ServerConfig::builder().with_no_client_auth();
-        let tls = TlsAcceptor::from(Arc::new(
-            tls.with_single_cert(vec![certificate], key).unwrap(),
-        ));
+        let tls = TlsAcceptor::from(Arc::new(tls.with_single_cert(vec![certificate], key).unwrap()));
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let url = format!("https://{}", listener.local_addr().unwrap());
-        let issuer = Arc::new(Self {
-            url,
-            id_token,
-            refreshes: AtomicUsize::new(0),
-        });
+        let issuer = Arc::new(Self { url, id_token, refreshes: AtomicUsize::new(0) });
         let serving = issuer.clone();
         tokio::spawn(async move {
             while let Ok((stream, _)) = listener.accept().await {
@@ -54,11 +48,7 @@ impl Issuer {
                 tokio::spawn(async move {
                     let stream = TokioIo::new(handshake.await?);
                     let service = service_fn(|request| issuer.answer(request));
-                    anyhow::Ok(
-                        http1::Builder::new()
-                            .serve_connection(stream, service)
-                            .await?,
-                    )
+                    anyhow::Ok(http1::Builder::new().serve_connection(stream, service).await?)
                 });
             }
         });
@@ -68,24 +58,17 @@ impl Issuer {
     async fn answer(&self, request: Request<Incoming>) -> Result<Response<String>, Infallible> {
         if request.uri().path() == "/.well-known/openid-configuration" {
             let endpoint = format!("{}/token", self.url);
-            return Ok(Response::new(
-                json!({"token_endpoint": endpoint}).to_string(),
-            ));
+            return Ok(Response::new(json!({"token_endpoint": endpoint}).to_string()));
         }
         let form = request.into_body().collect().await.unwrap().to_bytes();
         let current = format!("refresh_token=refresh-{}", self.refreshes.load(SeqCst));
-        if !String::from_utf8_lossy(&form)
-            .split('&')
-            .any(|field| field == current)
-        {
+        if !String::from_utf8_lossy(&form).split('&').any(|field| field == current) {
             let mut refusal = Response::new(json!({"error": "invalid_grant"}).to_string());
             *refusal.status_mut() = StatusCode::BAD_REQUEST;
             return Ok(refusal);
         }
         let next = format!("refresh-{}", self.refreshes.fetch_add(1, SeqCst) + 1);
-        Ok(Response::new(
-            json!({"id_token": self.id_token, "refresh_token": next}).to_string(),
-        ))
+        Ok(Response::new(json!({"id_token": self.id_token, "refresh_token": next}).to_string()))
     }
 }
 
@@ -102,14 +85,9 @@ async fn an_expired_id_token_is_refreshed_once_for_all_actors() {
         "id-token": EXPIRED,
         "refresh-token": "refresh-0",
     });
-    let kubeconfig = with_user(
-        &cluster,
-        json!({"auth-provider": {"name": "oidc", "config": config}}),
-    );
+    let kubeconfig = with_user(&cluster, json!({"auth-provider": {"name": "oidc", "config": config}}));
 
-    let manager = idle(&cluster)
-        .env("KUBECONFIG", kubeconfig)
-        .env("SSL_CERT_FILE", roots);
+    let manager = idle(&cluster).env("KUBECONFIG", kubeconfig).env("SSL_CERT_FILE", roots);
     let _manager = manager.ready().await;
     wait_for_lease_write(&cluster, &user).await;
     assert_eq!(issuer.refreshes.load(SeqCst), 1);

@@ -20,10 +20,7 @@ impl Tunnel {
     async fn start(cluster: &Cluster) -> Self {
         let port = cluster.sandbox().api_server().port();
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let tunnel = Self {
-            address: listener.local_addr().unwrap().to_string(),
-            heads: Arc::default(),
-        };
+        let tunnel = Self { address: listener.local_addr().unwrap().to_string(), heads: Arc::default() };
         let heads = tunnel.heads.clone();
         tokio::spawn(async move {
             while let Ok((client, _)) = listener.accept().await {
@@ -46,55 +43,27 @@ impl Tunnel {
 async fn requests_go_through_https_proxy_with_its_credentials_which_are_not_logged() {
     let cluster = Cluster::shared().await;
     let tunnel = Tunnel::start(&cluster).await;
-    let manager = idle(&cluster).env(
-        "HTTPS_PROXY",
-        format!("http://me:hunter2@{}", tunnel.address),
-    );
-    let manager = manager
-        .env("NO_PROXY", "localhost, .svc,,")
-        .flag("--log-level=debug")
-        .ready()
-        .await;
+    let manager = idle(&cluster).env("HTTPS_PROXY", format!("http://me:hunter2@{}", tunnel.address));
+    let manager = manager.env("NO_PROXY", "localhost, .svc,,").flag("--log-level=debug").ready().await;
     wait_for_lease_write(&cluster, manager.user()).await;
 
     let heads = tunnel.heads.lock();
-    let connect = format!(
-        "CONNECT 127.0.0.1:{} ",
-        cluster.sandbox().api_server().port()
-    );
+    let connect = format!("CONNECT 127.0.0.1:{} ", cluster.sandbox().api_server().port());
+    assert!(heads.len() >= 2, "the elector and an informer connect: {heads:?}");
     assert!(
-        heads.len() >= 2,
-        "the elector and an informer connect: {heads:?}"
-    );
-    assert!(
-        heads
-            .iter()
-            .all(|head| head.starts_with(&connect) && head.contains("Basic bWU6aHVudGVyMg==")),
+        heads.iter().all(|head| head.starts_with(&connect) && head.contains("Basic bWU6aHVudGVyMg==")),
         "{heads:?}"
     );
-    assert!(
-        !manager
-            .log()
-            .iter()
-            .any(|entry| entry.to_string().contains("hunter2"))
-    );
+    assert!(!manager.log().iter().any(|entry| entry.to_string().contains("hunter2")));
 }
 
 #[tokio::test]
 async fn a_server_in_no_proxy_is_reached_directly() {
     let cluster = Cluster::shared().await;
     let tunnel = Tunnel::start(&cluster).await;
-    for (variable, exempt) in [
-        ("NO_PROXY", "localhost,127.0.0.1"),
-        ("no_proxy", "127.0.0.0/8"),
-        ("NO_PROXY", "*"),
-    ] {
+    for (variable, exempt) in [("NO_PROXY", "localhost,127.0.0.1"), ("no_proxy", "127.0.0.0/8"), ("NO_PROXY", "*")] {
         let manager = idle(&cluster).env("HTTPS_PROXY", format!("http://{}", tunnel.address));
         manager.env(variable, exempt).ready().await;
-        assert_eq!(
-            *tunnel.heads.lock(),
-            [] as [String; 0],
-            "{variable}={exempt}"
-        );
+        assert_eq!(*tunnel.heads.lock(), [] as [String; 0], "{variable}={exempt}");
     }
 }

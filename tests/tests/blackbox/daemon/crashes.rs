@@ -8,9 +8,7 @@ use crate::openyurt::{self, SITES, STOCK};
 const KINDS: &[Kind] = &[DAEMON, DEPLOYMENT, CONTROLLER_REVISION];
 
 fn manager(cluster: &Cluster) -> Replica {
-    Fleet(cluster.clone())
-        .replica()
-        .flag("--install-crds=false")
+    Fleet(cluster.clone()).replica().flag("--install-crds=false")
 }
 
 /// A daemon is created, and then changes its image and moves to other pools: a create, an update, a delete and a prune.
@@ -32,13 +30,10 @@ impl Scenario for Life {
         fleet.wait_for_reason("Ready", "RollingOut").await;
 
         daemon["spec"]["nodepoolSelector"]["matchLabels"]["later"] = "yes".into();
-        template(&mut daemon)["spec"]["template"]["spec"]["containers"][0]["image"] =
-            "web:2".into();
+        template(&mut daemon)["spec"]["template"]["spec"]["containers"][0]["image"] = "web:2".into();
         fleet.apply(&daemon).await;
         fleet.wait_for_images(&[("life-a", "web:2")]).await;
-        fleet
-            .wait_for_list(CONTROLLER_REVISION, |all| all.len() == 1)
-            .await;
+        fleet.wait_for_list(CONTROLLER_REVISION, |all| all.len() == 1).await;
     }
 }
 
@@ -78,9 +73,7 @@ impl Scenario for StagedTakeover {
     async fn play(&self, cluster: &Cluster) {
         let fleet = Fleet(cluster.clone());
         fleet.wait_for_reason("RolledOut", "InProgress").await;
-        fleet
-            .wait_for_images(&[("beijing", "nginx:1.27"), ("hangzhou", "nginx:1.26")])
-            .await;
+        fleet.wait_for_images(&[("beijing", "nginx:1.27"), ("hangzhou", "nginx:1.26")]).await;
     }
 }
 

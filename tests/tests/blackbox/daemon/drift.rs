@@ -8,17 +8,9 @@ use super::*;
 async fn a_workload_that_is_deleted_or_edited_by_hand_is_repaired() {
     let (fleet, _manager) = Fleet::start(Cluster::shared().await, &["a"]).await;
     fleet.create(fleet.daemon("web")).await;
-    let first = fleet
-        .wait_for_images(&[("a", "web:1")])
-        .await
-        .remove("a")
-        .unwrap();
+    let first = fleet.wait_for_images(&[("a", "web:1")]).await.remove("a").unwrap();
     fleet.delete(DEPLOYMENT, name(&first)).await;
-    fleet
-        .wait_for(DEPLOYMENT, name(&first), |w| {
-            w["metadata"]["uid"] != first["metadata"]["uid"]
-        })
-        .await;
+    fleet.wait_for(DEPLOYMENT, name(&first), |w| w["metadata"]["uid"] != first["metadata"]["uid"]).await;
 
     let env = json!([{"op": "add", "path": "/spec/template/spec/containers/0/env", "value": [{"name": "A"}]}]);
     let edits = [
@@ -30,18 +22,11 @@ async fn a_workload_that_is_deleted_or_edited_by_hand_is_repaired() {
         json!({"metadata": {"ownerReferences": null}}),
     ];
     let essence = |w: &Value| {
-        json!([
-            w["spec"],
-            w["metadata"]["labels"],
-            w["metadata"]["annotations"],
-            w["metadata"]["ownerReferences"]
-        ])
+        json!([w["spec"], w["metadata"]["labels"], w["metadata"]["annotations"], w["metadata"]["ownerReferences"]])
     };
     for edit in edits {
         fleet.patch(DEPLOYMENT, name(&first), edit).await;
-        fleet
-            .wait_for(DEPLOYMENT, name(&first), |w| essence(w) == essence(&first))
-            .await;
+        fleet.wait_for(DEPLOYMENT, name(&first), |w| essence(w) == essence(&first)).await;
     }
 }
 
@@ -49,16 +34,9 @@ async fn a_workload_that_is_deleted_or_edited_by_hand_is_repaired() {
 async fn an_autoscaler_a_rollout_restart_and_other_tools_labels_are_left_alone() {
     let (fleet, _manager) = Fleet::start(Cluster::shared().await, &["a"]).await;
     let mut daemon = fleet.daemon("web");
-    template(&mut daemon)["spec"]
-        .as_object_mut()
-        .unwrap()
-        .remove("replicas");
+    template(&mut daemon)["spec"].as_object_mut().unwrap().remove("replicas");
     fleet.create(daemon).await;
-    let first = fleet
-        .wait_for_images(&[("a", "web:1")])
-        .await
-        .remove("a")
-        .unwrap();
+    let first = fleet.wait_for_images(&[("a", "web:1")]).await.remove("a").unwrap();
     let restarted = json!({"kubectl.kubernetes.io/restartedAt": "2026-01-01T00:00:00Z"});
     let by_others = json!({
         "metadata": {"labels": {"team": "x"}, "annotations": {"example.com/seen": "yes"}},
@@ -67,19 +45,11 @@ async fn an_autoscaler_a_rollout_restart_and_other_tools_labels_are_left_alone()
     let edited = fleet.patch(DEPLOYMENT, name(&first), by_others).await;
 
     fleet.set("/metadata/labels/tier", "front").await;
-    let relabelled = fleet
-        .wait_for(DEPLOYMENT, name(&first), |w| {
-            w["metadata"]["labels"]["tier"] == "front"
-        })
-        .await;
+    let relabelled = fleet.wait_for(DEPLOYMENT, name(&first), |w| w["metadata"]["labels"]["tier"] == "front").await;
     assert_eq!(relabelled["spec"], edited["spec"]);
 
     fleet.set_image("web:2").await;
-    let rolled = fleet
-        .wait_for_images(&[("a", "web:2")])
-        .await
-        .remove("a")
-        .unwrap();
+    let rolled = fleet.wait_for_images(&[("a", "web:2")]).await.remove("a").unwrap();
     assert_eq!(rolled["spec"]["replicas"], 9);
     assert_eq!(pods(&rolled)["metadata"]["annotations"], restarted);
     assert_eq!(rolled["metadata"]["labels"]["team"], "x");
@@ -131,14 +101,7 @@ async fn the_servers_defaults_are_not_taken_for_drift() {
     fleet.assert_settles(&manager).await;
     let writes = fleet.audit().await.by(manager.user()).writes();
     let stored = fleet.list(DEPLOYMENT).await;
-    assert_eq!(
-        pods(&writes.resource("deployments")[0].body),
-        pods(&stored[0])
-    );
+    assert_eq!(pods(&writes.resource("deployments")[0].body), pods(&stored[0]));
     assert_eq!(writes.resource("deployments").len(), 1);
-    assert_eq!(
-        writes.resource("events").len(),
-        1,
-        "no field is unknown: {writes:?}"
-    );
+    assert_eq!(writes.resource("events").len(), 1, "no field is unknown: {writes:?}");
 }

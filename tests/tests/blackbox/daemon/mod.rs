@@ -48,9 +48,7 @@ impl Fleet {
     }
 
     fn replica(&self) -> Replica {
-        self.manager()
-            .controllers("yurtappdaemon")
-            .in_own_namespace()
+        self.manager().controllers("yurtappdaemon").in_own_namespace()
     }
 
     fn pool(&self, short_name: &str) -> String {
@@ -80,20 +78,17 @@ impl Fleet {
 
     /// Sets a field below the Deployment template of `web`.
     async fn set(&self, pointer: &str, value: impl Into<Value>) {
-        let patch =
-            json!([{"op": "add", "path": format!("{TEMPLATE}{pointer}"), "value": value.into()}]);
+        let patch = json!([{"op": "add", "path": format!("{TEMPLATE}{pointer}"), "value": value.into()}]);
         self.patch(DAEMON, "web", patch).await;
     }
 
     async fn set_image(&self, image: &str) {
-        self.set("/spec/template/spec/containers/0/image", image)
-            .await;
+        self.set("/spec/template/spec/containers/0/image", image).await;
     }
 
     async fn overrider(&self, name: &str, entries: Value) {
         let subject = json!({"apiVersion": DAEMON.api_version, "kind": DAEMON.name, "name": "web"});
-        self.apply(OVERRIDER.object(name, json!({"subject": subject, "entries": entries})))
-            .await;
+        self.apply(OVERRIDER.object(name, json!({"subject": subject, "entries": entries}))).await;
     }
 
     async fn wait_for_kind(&self, kind: Kind<'_>, test: impl Fn(&ByPool) -> bool) -> ByPool {
@@ -101,56 +96,36 @@ impl Fleet {
         let by_pool = |all: &[Value]| -> ByPool {
             let pool = |workload: &Value| {
                 let pool = workload["spec"]["selector"]["matchLabels"][POOL_LABEL].as_str()?;
-                Some((
-                    pool.trim_start_matches(&prefix).to_owned(),
-                    workload.clone(),
-                ))
+                Some((pool.trim_start_matches(&prefix).to_owned(), workload.clone()))
             };
             all.iter().filter_map(pool).collect()
         };
-        by_pool(
-            &self
-                .wait_for_list(kind, |all| {
-                    by_pool(all).len() == all.len() && test(&by_pool(all))
-                })
-                .await,
-        )
+        by_pool(&self.wait_for_list(kind, |all| by_pool(all).len() == all.len() && test(&by_pool(all))).await)
     }
 
     /// Waits until there is one Deployment for each of these pools, with this image, and no other.
     async fn wait_for_images(&self, expected: &[(&str, &str)]) -> ByPool {
         self.wait_for_kind(DEPLOYMENT, |all| {
-            all.iter()
-                .map(|(pool, w)| (pool.as_str(), image(w)))
-                .eq(expected.iter().copied())
+            all.iter().map(|(pool, w)| (pool.as_str(), image(w))).eq(expected.iter().copied())
         })
         .await
     }
 
     /// Waits until a condition of `web` has this reason for the present spec, and returns its message.
     async fn wait_for_reason(&self, type_: &str, reason: &str) -> String {
-        self.wait_for_condition(type_, |condition| condition["reason"] == reason)
-            .await
+        self.wait_for_condition(type_, |condition| condition["reason"] == reason).await
     }
 
     async fn wait_for_condition(&self, type_: &str, test: impl Fn(&Value) -> bool) -> String {
-        let is_observed = |daemon: &Value| {
-            daemon["status"]["observedGeneration"] == daemon["metadata"]["generation"]
-        };
-        let daemon = self
-            .wait_for(DAEMON, "web", |daemon| {
-                is_observed(daemon) && test(condition(daemon, type_))
-            })
-            .await;
+        let is_observed = |daemon: &Value| daemon["status"]["observedGeneration"] == daemon["metadata"]["generation"];
+        let daemon = self.wait_for(DAEMON, "web", |daemon| is_observed(daemon) && test(condition(daemon, type_))).await;
         text(&condition(&daemon, type_)["message"]).into()
     }
 
     async fn wait_for_event(&self, about: &str, reason: &str) -> Value {
         eventually(reason, async || {
             let mut events = self.list(EVENT).await;
-            events.retain(|event| {
-                event["involvedObject"]["name"] == about && event["reason"] == reason
-            });
+            events.retain(|event| event["involvedObject"]["name"] == about && event["reason"] == reason);
             ensure!(!events.is_empty(), "no such Event");
             Ok(events.remove(0))
         })
@@ -203,13 +178,8 @@ fn image(workload: &Value) -> &str {
 }
 
 fn condition<'a>(daemon: &'a Value, type_: &str) -> &'a Value {
-    let mut conditions = daemon["status"]["conditions"]
-        .as_array()
-        .into_iter()
-        .flatten();
-    conditions
-        .find(|condition| condition["type"] == type_)
-        .unwrap_or(&Value::Null)
+    let mut conditions = daemon["status"]["conditions"].as_array().into_iter().flatten();
+    conditions.find(|condition| condition["type"] == type_).unwrap_or(&Value::Null)
 }
 
 fn template(daemon: &mut Value) -> &mut Value {

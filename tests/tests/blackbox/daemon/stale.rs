@@ -12,33 +12,16 @@ async fn a_standby_with_stalled_watches_takes_over_and_undoes_nothing() {
     fleet.create(fleet.daemon("web")).await;
     fleet.wait_for_reason("Ready", "RollingOut").await;
     let proxy = fleet.proxy();
-    let standby = fleet
-        .replica()
-        .elected(Lease::LONG)
-        .through(&proxy)
-        .flag("--log-level=debug")
-        .ready()
-        .await;
+    let standby = fleet.replica().elected(Lease::LONG).through(&proxy).flag("--log-level=debug").ready().await;
     let _stalls = ["yurtappdaemons", "nodepools", "yurtappoverriders"]
         .map(|resource| proxy.inject(Match::verb("watch").resource(resource), Fault::Stall));
 
     fleet.set_image("web:2").await;
-    fleet
-        .overrider(
-            "sites",
-            json!([{"pools": ["*"], "items": [{"replicas": 4}]}]),
-        )
-        .await;
+    fleet.overrider("sites", json!([{"pools": ["*"], "items": [{"replicas": 4}]}])).await;
     fleet.delete(NODE_POOL, &fleet.pool("a")).await;
     fleet.add_pools(&["c"]).await;
-    fleet
-        .wait_for_images(&[("b", "web:2"), ("c", "web:2")])
-        .await;
-    let all = fleet
-        .wait_for_kind(DEPLOYMENT, |all| {
-            all.values().all(|w| w["spec"]["replicas"] == 4)
-        })
-        .await;
+    fleet.wait_for_images(&[("b", "web:2"), ("c", "web:2")]).await;
+    let all = fleet.wait_for_kind(DEPLOYMENT, |all| all.values().all(|w| w["spec"]["replicas"] == 4)).await;
     fleet.assert_settles(&leader).await;
 
     leader.terminate().await;
@@ -48,11 +31,7 @@ async fn a_standby_with_stalled_watches_takes_over_and_undoes_nothing() {
 
     // It is not merely stuck: what it repairs, it repairs to the state that its caches have never seen.
     fleet.delete(DEPLOYMENT, name(&all["c"])).await;
-    fleet
-        .wait_for(DEPLOYMENT, name(&all["c"]), |w| {
-            w["spec"] == all["c"]["spec"]
-        })
-        .await;
+    fleet.wait_for(DEPLOYMENT, name(&all["c"]), |w| w["spec"] == all["c"]["spec"]).await;
 }
 
 #[tokio::test]
@@ -65,10 +44,7 @@ async fn a_failing_list_of_pools_deletes_nothing() {
     fleet.wait_for_reason("Ready", "RollingOut").await;
 
     // Neither while the cache is warm, nor while it is cold.
-    let failing = proxy.inject(
-        Match::verb("list").resource("nodepools"),
-        Fault::Status(500),
-    );
+    let failing = proxy.inject(Match::verb("list").resource("nodepools"), Fault::Status(500));
     fleet.delete(NODE_POOL, &fleet.pool("a")).await;
     failing.wait_for_hit(3).await;
     manager.kill().await;

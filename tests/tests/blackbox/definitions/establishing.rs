@@ -9,8 +9,8 @@ use troupe_tests::kinds::CRD;
 use troupe_tests::{Audit, Cluster, Fault, Kind, Match, Replica, Scenario, crash_at_every_write};
 
 use super::{
-    Turn, condition, definition, establishing, is_established, named, pending, remove,
-    wait_until_established, wait_until_seen, writes_to,
+    Turn, condition, definition, establishing, is_established, named, pending, remove, wait_until_established,
+    wait_until_seen, writes_to,
 };
 
 async fn add_condition(cluster: &Cluster, name: &str, condition: &Value) {
@@ -49,23 +49,13 @@ async fn a_crd_is_established_by_one_write_and_not_before_the_delay() {
     let crd = wait_until_established(&cluster, &name).await;
     let established = condition(&crd, "Established");
     assert_eq!(established["reason"], "InitialNamesAccepted");
-    assert_eq!(
-        established["message"],
-        "the initial names have been accepted"
-    );
+    assert_eq!(established["message"], "the initial names have been accepted");
     assert_eq!(condition(&crd, "NamesAccepted")["status"], "True");
     let writes = writes_to(&cluster, &manager, &name).await;
     assert_eq!(writes.len(), 1, "{writes:?}");
     assert_eq!(writes[0].subresource, "status");
-    assert!(
-        writes[0].received >= before + Duration::from_millis(1500),
-        "{writes:?}"
-    );
-    let stamp: Timestamp = established["lastTransitionTime"]
-        .as_str()
-        .unwrap()
-        .parse()
-        .unwrap();
+    assert!(writes[0].received >= before + Duration::from_millis(1500), "{writes:?}");
+    let stamp: Timestamp = established["lastTransitionTime"].as_str().unwrap().parse().unwrap();
     assert!(before < stamp && stamp <= writes[0].received, "{stamp}");
 }
 
@@ -75,9 +65,7 @@ async fn a_new_process_counts_the_time_that_a_crd_has_already_waited() {
     let waited_enough = accepted_in(&cluster, "olds", -3).await;
     let waited_too_little = accepted_in(&cluster, "news", -1).await;
 
-    let manager = establishing(&cluster, "2h")
-        .flag("--log-level=debug")
-        .start();
+    let manager = establishing(&cluster, "2h").flag("--log-level=debug").start();
     wait_until_established(&cluster, &waited_enough).await;
     wait_until_seen(&manager, &waited_too_little).await;
     assert!(!is_established(&cluster, &waited_too_little).await);
@@ -96,15 +84,11 @@ async fn a_condition_that_is_added_while_the_write_is_under_way_is_kept() {
     let cluster = Turn::take().await;
     let name = pending(&cluster, "widgets").await;
     let (proxy, ours) = (cluster.proxy(), name.clone());
-    let held = proxy.inject(
-        Match::writes().and(move |write| write.name == ours),
-        Fault::Hold,
-    );
+    let held = proxy.inject(Match::writes().and(move |write| write.name == ours), Fault::Hold);
     let manager = establishing(&cluster, "0").through(&proxy).start();
     held.wait_for_hit(1).await;
 
-    let audited =
-        json!({"type": "Audited", "status": "True", "lastTransitionTime": "2020-01-01T00:00:00Z"});
+    let audited = json!({"type": "Audited", "status": "True", "lastTransitionTime": "2020-01-01T00:00:00Z"});
     add_condition(&cluster, &name, &audited).await;
     held.lift();
 
@@ -120,19 +104,10 @@ async fn a_write_that_loses_to_a_change_in_fields_that_are_not_cached_is_tried_a
     let cluster = Turn::take().await;
     let name = pending(&cluster, "widgets").await;
     let (proxy, ours) = (cluster.proxy(), name.clone());
-    let held = proxy.inject(
-        Match::writes().and(move |write| write.name == ours),
-        Fault::Hold,
-    );
+    let held = proxy.inject(Match::writes().and(move |write| write.name == ours), Fault::Hold);
     let _manager = establishing(&cluster, "0").through(&proxy).start();
     held.wait_for_hit(1).await;
-    cluster
-        .patch(
-            CRD,
-            &name,
-            json!({"metadata": {"annotations": {"note": "unseen"}}}),
-        )
-        .await;
+    cluster.patch(CRD, &name, json!({"metadata": {"annotations": {"note": "unseen"}}})).await;
     held.lift();
     wait_until_established(&cluster, &name).await;
 }
@@ -149,16 +124,9 @@ async fn a_name_clash_a_deletion_and_an_invalid_ca_are_left_alone_until_they_are
     let leaving = named(&cluster, leaving).await;
     cluster.delete(CRD, &leaving).await;
     let judged = named(&cluster, with_ca(definition(&cluster, "judged"), "junk")).await;
-    cluster
-        .wait_for(CRD, &judged, |crd| {
-            condition(crd, "Established")["reason"] == "InvalidCABundle"
-        })
-        .await;
+    cluster.wait_for(CRD, &judged, |crd| condition(crd, "Established")["reason"] == "InvalidCABundle").await;
 
-    let manager = establishing(&cluster, "0")
-        .flag("--log-level=debug")
-        .ready()
-        .await;
+    let manager = establishing(&cluster, "0").flag("--log-level=debug").ready().await;
     let raced = named(&cluster, with_ca(definition(&cluster, "raced"), "junk")).await;
     wait_until_established(&cluster, &pending(&cluster, "sentinels").await).await;
     for name in [&clashing, &leaving, &judged, &raced] {

@@ -32,10 +32,7 @@ impl Turn {
             enforce_policy(&cluster).await;
             *has_policy = true;
         }
-        Self {
-            cluster,
-            _has_policy: has_policy,
-        }
+        Self { cluster, _has_policy: has_policy }
     }
 }
 
@@ -50,23 +47,12 @@ impl Deref for Turn {
 /// A policy takes effect a moment after it is stored. Until then, CRDs get established.
 async fn enforce_policy(cluster: &Cluster) {
     let manual = include_str!("../../../../docs/establishing.md");
-    let mut blocks = manual
-        .split("```")
-        .filter_map(|block| block.strip_prefix("yaml"));
-    cluster
-        .apply_all(
-            blocks
-                .find(|yaml| yaml.contains("AdmissionPolicy"))
-                .unwrap(),
-        )
-        .await;
+    let mut blocks = manual.split("```").filter_map(|block| block.strip_prefix("yaml"));
+    cluster.apply_all(blocks.find(|yaml| yaml.contains("AdmissionPolicy")).unwrap()).await;
     eventually("the built-in controller to be refused", async || {
         let name = pending(cluster, &cluster.unique("canary")).await;
         let is_refused = eventually("the built-in controller to try", async || {
-            let refusals = cluster
-                .audit()
-                .await
-                .filter(|e| e.name == name && e.code == 422);
+            let refusals = cluster.audit().await.filter(|e| e.name == name && e.code == 422);
             ensure!(!refusals.is_empty() || is_established(cluster, &name).await);
             Ok(!refusals.is_empty())
         });
@@ -98,9 +84,7 @@ fn definition(cluster: &Cluster, plural: &str) -> Value {
 async fn named(cluster: &Cluster, crd: Value) -> String {
     let name = crd["metadata"]["name"].as_str().unwrap().to_owned();
     cluster.create(crd).await;
-    cluster
-        .wait_for(CRD, &name, |crd| !condition(crd, "NamesAccepted").is_null())
-        .await;
+    cluster.wait_for(CRD, &name, |crd| !condition(crd, "NamesAccepted").is_null()).await;
     name
 }
 
@@ -109,11 +93,7 @@ async fn pending(cluster: &Cluster, plural: &str) -> String {
 }
 
 async fn remove(cluster: &Cluster, name: &str) {
-    if cluster
-        .try_patch(CRD, name, json!({"metadata": {"finalizers": null}}))
-        .await
-        .is_ok()
-    {
+    if cluster.try_patch(CRD, name, json!({"metadata": {"finalizers": null}})).await.is_ok() {
         cluster.try_delete(CRD, name).await.ok();
     }
     cluster.wait_until_gone(CRD, name).await;
@@ -122,9 +102,7 @@ async fn remove(cluster: &Cluster, name: &str) {
 /// The condition of this type, or null.
 fn condition<'a>(crd: &'a Value, type_: &str) -> &'a Value {
     let mut conditions = crd["status"]["conditions"].as_array().into_iter().flatten();
-    conditions
-        .find(|c| c["type"] == type_)
-        .unwrap_or(&Value::Null)
+    conditions.find(|c| c["type"] == type_).unwrap_or(&Value::Null)
 }
 
 async fn is_established(cluster: &Cluster, name: &str) -> bool {
@@ -132,28 +110,17 @@ async fn is_established(cluster: &Cluster, name: &str) -> bool {
 }
 
 async fn wait_until_established(cluster: &Cluster, name: &str) -> Value {
-    cluster
-        .wait_for(CRD, name, |crd| {
-            condition(crd, "Established")["status"] == "True"
-        })
-        .await
+    cluster.wait_for(CRD, name, |crd| condition(crd, "Established")["status"] == "True").await
 }
 
 /// Waits until a manager has reconciled a CRD. It must log at debug level.
 async fn wait_until_seen(manager: &Manager, name: &str) {
-    manager
-        .wait_for_log_where("reconciled", |entry| entry["key"] == name)
-        .await;
+    manager.wait_for_log_where("reconciled", |entry| entry["key"] == name).await;
 }
 
 /// The manager's writes to one CRD, refused ones included.
 async fn writes_to(cluster: &Cluster, manager: &Manager, name: &str) -> Audit {
-    cluster
-        .audit()
-        .await
-        .by(manager.user())
-        .writes()
-        .filter(|write| write.name == name)
+    cluster.audit().await.by(manager.user()).writes().filter(|write| write.name == name)
 }
 
 #[tokio::test]
@@ -175,8 +142,5 @@ async fn kubectl_shows_the_columns_of_a_built_crd_with_the_age_last() {
     })
     .await;
     let columns = table["columnDefinitions"].as_array().unwrap().iter();
-    assert_eq!(
-        columns.map(|c| &c["name"]).collect::<Vec<_>>(),
-        ["Name", "SIZE", "AGE"]
-    );
+    assert_eq!(columns.map(|c| &c["name"]).collect::<Vec<_>>(), ["Name", "SIZE", "AGE"]);
 }

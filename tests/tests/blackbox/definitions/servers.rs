@@ -45,11 +45,7 @@ async fn etcd_relay(cluster: &Cluster) -> (String, watch::Sender<bool>) {
 async fn a_crd_waits_for_a_server_that_lags_and_is_then_served_by_all() {
     let cluster = Turn::take().await;
     let (relay, is_held) = etcd_relay(&cluster).await;
-    let slow = cluster
-        .sandbox()
-        .add_api_server([format!("--etcd-servers={relay}")])
-        .await
-        .unwrap();
+    let slow = cluster.sandbox().add_api_server([format!("--etcd-servers={relay}")]).await.unwrap();
     let manager = asking(&cluster, &slow.url()).await;
     let namesake = pending(&cluster, "seconds").await;
     wait_until_established(&cluster, &namesake).await;
@@ -57,14 +53,9 @@ async fn a_crd_waits_for_a_server_that_lags_and_is_then_served_by_all() {
     // The slow server now lacks one CRD, and has a deleted namesake of the other.
     is_held.send_replace(true);
     remove(&cluster, &namesake).await;
-    let names = [
-        pending(&cluster, "firsts").await,
-        pending(&cluster, "seconds").await,
-    ];
+    let names = [pending(&cluster, "firsts").await, pending(&cluster, "seconds").await];
     for name in &names {
-        let warning = manager
-            .wait_for_log_where(WAITING, |entry| entry["crd"] == *name)
-            .await;
+        let warning = manager.wait_for_log_where(WAITING, |entry| entry["crd"] == *name).await;
         assert_eq!(warning["server"], slow.url());
         assert!(!is_established(&cluster, name).await);
     }
@@ -78,10 +69,7 @@ async fn a_crd_waits_for_a_server_that_lags_and_is_then_served_by_all() {
     }
     for client in clients {
         let list = http::Request::get(format!("/apis/{}/v1/firsts", group(&cluster)));
-        client
-            .request_text(list.body(Vec::new()).unwrap())
-            .await
-            .unwrap();
+        client.request_text(list.body(Vec::new()).unwrap()).await.unwrap();
     }
 }
 
@@ -90,23 +78,12 @@ async fn a_server_that_is_silent_or_failing_is_reported_and_asked_again() {
     let cluster = Turn::take().await;
     let proxy = cluster.proxy();
     let manager = asking(&cluster, &proxy.url()).await;
-    for (plural, fault, reason) in [
-        ("silents", Fault::Hang, "did not answer"),
-        ("cuts", Fault::Cut, "connection"),
-    ] {
-        let rule = proxy.inject(
-            Match::any().and(move |request| request.name.starts_with(plural)),
-            fault,
-        );
+    for (plural, fault, reason) in [("silents", Fault::Hang, "did not answer"), ("cuts", Fault::Cut, "connection")] {
+        let rule = proxy.inject(Match::any().and(move |request| request.name.starts_with(plural)), fault);
         let name = pending(&cluster, plural).await;
-        let warning = manager
-            .wait_for_log_where(WAITING, |entry| entry["crd"] == name)
-            .await;
+        let warning = manager.wait_for_log_where(WAITING, |entry| entry["crd"] == name).await;
         assert_eq!(warning["server"], proxy.url());
-        assert!(
-            warning["reason"].as_str().unwrap().contains(reason),
-            "{warning}"
-        );
+        assert!(warning["reason"].as_str().unwrap().contains(reason), "{warning}");
 
         // The one worker is free for a CRD that the server does answer about.
         let other = pending(&cluster, &format!("not-{plural}")).await;
@@ -114,10 +91,7 @@ async fn a_server_that_is_silent_or_failing_is_reported_and_asked_again() {
         assert!(!is_established(&cluster, &name).await);
         rule.lift();
         wait_until_established(&cluster, &name).await;
-        let warnings = manager
-            .logged(WAITING)
-            .into_iter()
-            .filter(|entry| entry["crd"] == name);
+        let warnings = manager.logged(WAITING).into_iter().filter(|entry| entry["crd"] == name);
         assert_eq!(warnings.count(), 1);
     }
 }

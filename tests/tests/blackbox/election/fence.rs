@@ -68,9 +68,7 @@ async fn sends_nothing_once_thawed(pair: &Pair, unblock: impl FnOnce()) {
 
 /// The proxy also sees the writes that a fault keeps from the server.
 fn assert_sent_no_write(proxy: &Proxy, since: Instant) {
-    let late = proxy.requests(
-        Match::writes().and(move |write| write.arrived > since && write.resource != "leases"),
-    );
+    let late = proxy.requests(Match::writes().and(move |write| write.arrived > since && write.resource != "leases"));
     assert!(late.is_empty(), "{late:#?}");
 }
 
@@ -91,14 +89,9 @@ async fn a_leader_frozen_while_it_waits_for_a_reply_sends_nothing_more() {
 
 #[tokio::test]
 async fn a_leader_frozen_while_it_waits_for_its_rate_limit_sends_nothing_more() {
-    let pair = Pair::start_with(Lease::SHORT, |leader| {
-        leader.flags(["--kube-api-qps=1", "--kube-api-burst=15"])
-    })
-    .await;
+    let pair = Pair::start_with(Lease::SHORT, |leader| leader.flags(["--kube-api-qps=1", "--kube-api-burst=15"])).await;
     add_pools(&pair).await;
-    pair.fleet
-        .wait_for_list(DEPLOYMENT, |workloads| workloads.len() > 2)
-        .await;
+    pair.fleet.wait_for_list(DEPLOYMENT, |workloads| workloads.len() > 2).await;
     pair.fleet.edit().await;
     sends_nothing_once_thawed(&pair, || ()).await;
 }
@@ -118,8 +111,7 @@ async fn a_leader_frozen_while_it_waits_for_a_connection_sends_nothing_more() {
 async fn a_standby_with_stalled_watches_neither_rolls_back_nor_deletes_when_it_wins() {
     let pair = Pair::start(Lease::LONG).await;
     let Pair { fleet, standby, .. } = &pair;
-    let inputs = Match::verb("watch")
-        .and(|watch| ["yurtappdaemons", "nodepools"].contains(&&*watch.resource));
+    let inputs = Match::verb("watch").and(|watch| ["yurtappdaemons", "nodepools"].contains(&&*watch.resource));
     let stall = pair.standby_proxy.inject(inputs, Fault::Stall);
     fleet.apply(fleet.pool(2)).await;
     fleet.delete(NODE_POOL, &fleet.pool_name(0)).await;
@@ -130,14 +122,7 @@ async fn a_standby_with_stalled_watches_neither_rolls_back_nor_deletes_when_it_w
     pair.leader.terminate().await;
     leads(standby).await;
     renewals(fleet, standby.user(), 8).await;
-    let writes = fleet
-        .audit()
-        .await
-        .since(since)
-        .by(standby.user())
-        .writes()
-        .resource("deployments")
-        .succeeded();
+    let writes = fleet.audit().await.since(since).by(standby.user()).writes().resource("deployments").succeeded();
     assert!(writes.is_empty(), "{writes:?}");
     assert_eq!(fleet.snapshot(&[DEPLOYMENT]).await, before);
 
@@ -149,9 +134,7 @@ async fn a_standby_with_stalled_watches_neither_rolls_back_nor_deletes_when_it_w
 async fn a_standby_that_has_not_seen_a_new_pool_leaves_its_workload_alone() {
     let pair = Pair::start(Lease::LONG).await;
     let Pair { fleet, standby, .. } = &pair;
-    let _stall = pair
-        .standby_proxy
-        .inject(Match::verb("watch").resource("nodepools"), Fault::Stall);
+    let _stall = pair.standby_proxy.inject(Match::verb("watch").resource("nodepools"), Fault::Stall);
     fleet.apply(fleet.pool(2)).await;
     fleet.wait_until_converged().await;
 

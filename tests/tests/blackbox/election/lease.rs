@@ -18,23 +18,14 @@ fn held_by_a_stranger(seconds: u64, renewed: Timestamp) -> Value {
 
 #[tokio::test]
 async fn the_lease_and_its_events_read_as_client_go_writes_them() {
-    let Pair {
-        fleet,
-        leader,
-        standby,
-        ..
-    } = &Pair::start(Lease::LONG).await;
+    let Pair { fleet, leader, standby, .. } = &Pair::start(Lease::LONG).await;
     let first = leads(leader).await;
     let acquired = lease_spec(fleet).await;
     assert_eq!(acquired["holderIdentity"], first);
     assert_eq!(acquired["leaseDurationSeconds"], 600);
     assert_eq!(acquired["leaseTransitions"], 0);
 
-    let renewed = fleet
-        .wait_for(LEASE, "troupe", |lease| {
-            lease["spec"]["renewTime"] != acquired["renewTime"]
-        })
-        .await;
+    let renewed = fleet.wait_for(LEASE, "troupe", |lease| lease["spec"]["renewTime"] != acquired["renewTime"]).await;
     assert_eq!(renewed["spec"]["acquireTime"], acquired["acquireTime"]);
     assert_eq!(renewed["spec"]["leaseTransitions"], 0);
 
@@ -46,30 +37,19 @@ async fn the_lease_and_its_events_read_as_client_go_writes_them() {
     assert_eq!(taken["leaseTransitions"], 1);
     assert_ne!(taken["acquireTime"], acquired["acquireTime"]);
 
-    for (identity, what) in [
-        (&first, "became leader"),
-        (&first, "stopped leading"),
-        (&second, "became leader"),
-    ] {
+    for (identity, what) in [(&first, "became leader"), (&first, "stopped leading"), (&second, "became leader")] {
         let message = format!("{} {what}", identity.as_str().unwrap());
         let is_it = |event: &Value| {
             event["reason"] == "LeaderElection"
                 && event["message"] == message
                 && event["involvedObject"]["kind"] == "Lease"
         };
-        fleet
-            .wait_for_list(EVENT, |events| events.iter().any(is_it))
-            .await;
+        fleet.wait_for_list(EVENT, |events| events.iter().any(is_it)).await;
     }
 
     let updates = fleet.audit().await.resource("leases").verb("update");
     let updates = updates.filter(|update| update.namespace == fleet.namespace());
-    assert!(
-        updates
-            .iter()
-            .all(|update| update.body["metadata"]["resourceVersion"].is_string()),
-        "{updates:?}"
-    );
+    assert!(updates.iter().all(|update| update.body["metadata"]["resourceVersion"].is_string()), "{updates:?}");
 }
 
 #[tokio::test]
@@ -78,21 +58,13 @@ async fn a_standby_is_ready_keeps_its_caches_warm_and_writes_nothing() {
     pair.fleet.roll_out().await;
     renewals(&pair.fleet, pair.leader.user(), 3).await;
     let requests = pair.fleet.audit().await.by(pair.standby.user());
-    assert!(
-        requests.iter().all(|request| !request.is_write()),
-        "{requests:?}"
-    );
+    assert!(requests.iter().all(|request| !request.is_write()), "{requests:?}");
     for resource in ["leases", "yurtappdaemons", "nodepools", "deployments"] {
-        assert!(
-            !requests.verb("watch").resource(resource).is_empty(),
-            "no watch on {resource}: {requests:?}"
-        );
+        assert!(!requests.verb("watch").resource(resource).is_empty(), "no watch on {resource}: {requests:?}");
     }
 
     // A cache that had to be filled now would need a list that is never answered.
-    let _cold = pair
-        .standby_proxy
-        .inject(Match::verb("list").resource("yurtappdaemons"), Fault::Hang);
+    let _cold = pair.standby_proxy.inject(Match::verb("list").resource("yurtappdaemons"), Fault::Hang);
     pair.leader.terminate().await;
     pair.fleet.roll_out().await;
 }
@@ -100,22 +72,11 @@ async fn a_standby_is_ready_keeps_its_caches_warm_and_writes_nothing() {
 #[tokio::test]
 async fn a_killed_leader_is_succeeded_after_the_duration_that_it_wrote() {
     let longer = Duration::from_secs(5);
-    let pair = Pair::start_with(Lease::SHORT, |leader| {
-        leader.elected(Lease {
-            duration: longer,
-            ..Lease::SHORT
-        })
-    })
-    .await;
+    let pair =
+        Pair::start_with(Lease::SHORT, |leader| leader.elected(Lease { duration: longer, ..Lease::SHORT })).await;
     pair.leader.kill().await;
     pair.fleet.roll_out().await;
-    assert_waited(
-        &pair.fleet,
-        &pair.standby,
-        last_renewal(&pair.fleet, pair.leader.user()).await,
-        longer,
-    )
-    .await;
+    assert_waited(&pair.fleet, &pair.standby, last_renewal(&pair.fleet, pair.leader.user()).await, longer).await;
     assert_eq!(lease_spec(&pair.fleet).await["leaseDurationSeconds"], 3);
 }
 
@@ -124,9 +85,7 @@ async fn a_dead_holders_clock_does_not_matter() {
     let scenario = async |hours| {
         let fleet = Fleet::new(Cluster::shared().await, 1).await;
         let renewed = Timestamp::now() + SignedDuration::from_hours(hours);
-        fleet
-            .create(LEASE.object("troupe", held_by_a_stranger(2, renewed)))
-            .await;
+        fleet.create(LEASE.object("troupe", held_by_a_stranger(2, renewed))).await;
         let started = Timestamp::now();
         // Its own duration is ten minutes, so it goes by the record's.
         let candidate = fleet.replica().elected(Lease::LONG).start();
@@ -170,47 +129,28 @@ async fn a_leader_that_sees_another_holder_stands_by_at_once_and_can_lead_again(
     let fleet = Fleet::new(Cluster::shared().await, 2).await;
     let leader = fleet.replica().elected(Lease::LONG).start();
     fleet.wait_until_converged().await;
-    fleet
-        .patch(LEASE, "troupe", held_by_a_stranger(600, Timestamp::now()))
-        .await;
+    fleet.patch(LEASE, "troupe", held_by_a_stranger(600, Timestamp::now())).await;
     leader.wait_for_log("stopped leading").await;
 
     let noticed = Timestamp::now();
     fleet.edit().await;
     tokio::time::sleep(Duration::from_secs(1)).await;
-    let writes = fleet
-        .audit()
-        .await
-        .since(noticed)
-        .by(leader.user())
-        .writes()
-        .resource("deployments");
+    let writes = fleet.audit().await.since(noticed).by(leader.user()).writes().resource("deployments");
     assert!(writes.is_empty(), "{writes:?}");
     assert_eq!(lease_spec(&fleet).await["holderIdentity"], "stranger");
     assert_eq!(leader.probe("/healthz").await.0, 200);
 
-    fleet
-        .patch(LEASE, "troupe", json!({ "spec": { "holderIdentity": "" } }))
-        .await;
+    fleet.patch(LEASE, "troupe", json!({ "spec": { "holderIdentity": "" } })).await;
     fleet.wait_until_converged().await;
 }
 
 #[tokio::test]
 async fn a_lost_reply_or_an_edit_of_the_leases_labels_does_not_end_a_term() {
     let pair = Pair::start(Lease::LONG).await;
-    let lost = pair.leader_proxy.inject(
-        Match::writes().resource("leases").times(1),
-        Fault::LoseReply,
-    );
+    let lost = pair.leader_proxy.inject(Match::writes().resource("leases").times(1), Fault::LoseReply);
     lost.wait_for_hit(1).await;
     renewals(&pair.fleet, pair.leader.user(), 2).await;
-    pair.fleet
-        .patch(
-            LEASE,
-            "troupe",
-            json!({ "metadata": { "labels": { "team": "edge" } } }),
-        )
-        .await;
+    pair.fleet.patch(LEASE, "troupe", json!({ "metadata": { "labels": { "team": "edge" } } })).await;
     renewals(&pair.fleet, pair.leader.user(), 2).await;
 
     assert_eq!(pair.leader.logged("stopped leading"), [Value::Null; 0]);
@@ -223,21 +163,10 @@ async fn a_lost_reply_or_an_edit_of_the_leases_labels_does_not_end_a_term() {
 async fn a_spent_request_limit_does_not_delay_renewal() {
     const BURST: usize = 16;
     let fleet = Fleet::new(Cluster::shared().await, 2 * BURST).await;
-    let lease = Lease {
-        retry_period: Duration::from_millis(100),
-        ..Lease::LONG
-    };
-    let limit = [
-        "--kube-api-qps=0.01".to_owned(),
-        format!("--kube-api-burst={BURST}"),
-    ];
+    let lease = Lease { retry_period: Duration::from_millis(100), ..Lease::LONG };
+    let limit = ["--kube-api-qps=0.01".to_owned(), format!("--kube-api-burst={BURST}")];
     let leader = fleet.replica().elected(lease).flags(limit).start();
-    fleet
-        .wait_for_list(DEPLOYMENT, |workloads| !workloads.is_empty())
-        .await;
+    fleet.wait_for_list(DEPLOYMENT, |workloads| !workloads.is_empty()).await;
     renewals(&fleet, leader.user(), BURST + 1).await;
-    assert!(
-        fleet.list(DEPLOYMENT).await.len() <= BURST,
-        "the limit was not in force"
-    );
+    assert!(fleet.list(DEPLOYMENT).await.len() <= BURST, "the limit was not in force");
 }

@@ -36,21 +36,11 @@ impl Pair {
         fleet.wait_until_converged().await;
         let standby = replica.through(&standby_proxy).ready().await;
         standby.wait_for_log("standing by").await;
-        Self {
-            fleet,
-            leader,
-            leader_proxy,
-            standby,
-            standby_proxy,
-        }
+        Self { fleet, leader, leader_proxy, standby, standby_proxy }
     }
 
     async fn assert_single_writer(&self) {
-        let strays = self
-            .fleet
-            .audit()
-            .await
-            .out_of_turn(&[self.leader.user(), self.standby.user()]);
+        let strays = self.fleet.audit().await.out_of_turn(&[self.leader.user(), self.standby.user()]);
         assert!(strays.is_empty(), "written without the Lease: {strays:?}");
     }
 }
@@ -76,15 +66,7 @@ async fn lease_spec(cluster: &Cluster) -> Value {
 async fn renewals(cluster: &Cluster, user: &str, count: usize) {
     let since = Timestamp::now();
     eventually(&format!("{count} renewals by {user}"), async || {
-        let seen = cluster
-            .audit()
-            .await
-            .since(since)
-            .by(user)
-            .resource("leases")
-            .verb("update")
-            .succeeded()
-            .len();
+        let seen = cluster.audit().await.since(since).by(user).resource("leases").verb("update").succeeded().len();
         ensure!(seen >= count, "{seen}");
         Ok(())
     })
@@ -93,26 +75,12 @@ async fn renewals(cluster: &Cluster, user: &str, count: usize) {
 
 /// Asserts that a replica's first claim on the Lease came at least `wait` after `since`.
 async fn assert_waited(cluster: &Cluster, replica: &Manager, since: Timestamp, wait: Duration) {
-    let claims = cluster
-        .audit()
-        .await
-        .by(replica.user())
-        .resource("leases")
-        .filter(|event| event.is_write());
-    assert!(
-        claims[0].received >= since + wait,
-        "it did not wait {wait:?} from {since}: {claims:?}"
-    );
+    let claims = cluster.audit().await.by(replica.user()).resource("leases").filter(|event| event.is_write());
+    assert!(claims[0].received >= since + wait, "it did not wait {wait:?} from {since}: {claims:?}");
 }
 
 /// When a user's last successful write to the Lease arrived.
 async fn last_renewal(cluster: &Cluster, user: &str) -> Timestamp {
-    let writes = cluster
-        .audit()
-        .await
-        .by(user)
-        .resource("leases")
-        .succeeded()
-        .filter(|event| event.is_write());
+    let writes = cluster.audit().await.by(user).resource("leases").succeeded().filter(|event| event.is_write());
     writes.last().unwrap().received
 }

@@ -20,10 +20,7 @@ async fn a_released_lease_has_no_holder_and_keeps_its_transitions() {
         assert!(leader.terminate().await.success());
         let spec = lease_spec(&fleet).await;
         assert_eq!(spec["holderIdentity"].as_str().unwrap_or_default(), "");
-        assert_eq!(
-            (&spec["leaseDurationSeconds"], &spec["leaseTransitions"]),
-            (&1.into(), &transitions.into())
-        );
+        assert_eq!((&spec["leaseDurationSeconds"], &spec["leaseTransitions"]), (&1.into(), &transitions.into()));
     }
 }
 
@@ -42,12 +39,8 @@ async fn the_lease_is_released_while_a_renewal_is_in_flight() {
     // One that the server has applied makes the first attempt to release a conflict.
     for fault in [Fault::HoldReply, Fault::Hang] {
         let pair = Pair::start(Lease::LONG).await;
-        let _deaf = pair
-            .leader_proxy
-            .inject(Match::verb("watch").resource("leases"), Fault::Stall);
-        let renewal = pair
-            .leader_proxy
-            .inject(Match::writes().resource("leases").times(1), fault);
+        let _deaf = pair.leader_proxy.inject(Match::verb("watch").resource("leases"), Fault::Stall);
+        let renewal = pair.leader_proxy.inject(Match::writes().resource("leases").times(1), fault);
         renewal.wait_for_hit(1).await;
         hands_over(&pair).await;
     }
@@ -55,10 +48,7 @@ async fn the_lease_is_released_while_a_renewal_is_in_flight() {
 
 #[tokio::test]
 async fn the_lease_is_released_while_a_reconcile_hangs() {
-    let pair = Pair::start_with(Lease::LONG, |leader| {
-        leader.flag("--graceful-shutdown-timeout=10m")
-    })
-    .await;
+    let pair = Pair::start_with(Lease::LONG, |leader| leader.flag("--graceful-shutdown-timeout=10m")).await;
     let write = pair.leader_proxy.inject(on_workloads(), Fault::Hang);
     pair.fleet.edit().await;
     write.wait_for_hit(1).await;
@@ -84,8 +74,5 @@ async fn a_standby_that_stops_leaves_the_lease_alone() {
     let pair = Pair::start(Lease::LONG).await;
     assert!(pair.standby.terminate().await.success());
     let requests = pair.fleet.audit().await.by(pair.standby.user());
-    assert!(
-        requests.iter().all(|request| !request.is_write()),
-        "{requests:?}"
-    );
+    assert!(requests.iter().all(|request| !request.is_write()), "{requests:?}");
 }

@@ -19,9 +19,7 @@ async fn settled(cluster: Cluster) -> (Fleet, Proxy, Manager) {
 /// An addition, and deletions of an input and an output, none of which touches the daemon.
 async fn change_everything_but_the_daemon(fleet: &Fleet) {
     let survivor = fleet.list(DEPLOYMENT).await.pop().unwrap();
-    fleet
-        .delete(DEPLOYMENT, survivor["metadata"]["name"].as_str().unwrap())
-        .await;
+    fleet.delete(DEPLOYMENT, survivor["metadata"]["name"].as_str().unwrap()).await;
     fleet.delete(NODE_POOL, &fleet.pool_name(0)).await;
     fleet.apply(fleet.pool(2)).await;
 }

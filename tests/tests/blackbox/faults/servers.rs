@@ -16,9 +16,7 @@ async fn replicas_wait_for_an_api_server_that_is_away_for_longer_than_the_lease(
     fleet.sandbox().api_server().stop().await;
     let newcomer = replica.start();
     leader.wait_for_log("stopped leading").await;
-    newcomer
-        .wait_for_log("cannot read from the API server")
-        .await;
+    newcomer.wait_for_log("cannot read from the API server").await;
     for replica in [&leader, &newcomer] {
         assert_eq!(replica.probe("/healthz").await.0, 200);
     }
@@ -30,10 +28,7 @@ async fn replicas_wait_for_an_api_server_that_is_away_for_longer_than_the_lease(
     for replica in [&leader, &newcomer] {
         replica.wait_until_ready().await;
     }
-    let strays = fleet
-        .audit()
-        .await
-        .out_of_turn(&[leader.user(), newcomer.user()]);
+    let strays = fleet.audit().await.out_of_turn(&[leader.user(), newcomer.user()]);
     assert!(strays.is_empty(), "{strays:?}");
 }
 
@@ -59,12 +54,7 @@ async fn a_cluster_restored_to_an_older_state_is_served_as_it_now_is() {
     let snapshot = fleet.sandbox().snapshot().await.unwrap();
     // A watch from a version that the server has yet to reach is accepted, and stays silent.
     for number in 0..300 {
-        fleet
-            .apply(CONFIG_MAP.object(
-                "counter",
-                json!({ "data": { "number": number.to_string() } }),
-            ))
-            .await;
+        fleet.apply(CONFIG_MAP.object("counter", json!({ "data": { "number": number.to_string() } }))).await;
     }
     change_everything_but_the_daemon(&fleet).await;
     fleet.roll_out().await;
@@ -87,18 +77,10 @@ async fn a_kind_is_served_again_after_its_crd_was_deleted_and_installed_anew() {
     let fleet = Fleet::new(Cluster::start().await, 2).await;
     let crd = fleet.get(CRD, NAME).await.unwrap();
     let proxy = fleet.proxy();
-    let manager = fleet
-        .replica()
-        .through(&proxy)
-        .flag("--install-crds=false")
-        .ready()
-        .await;
+    let manager = fleet.replica().through(&proxy).flag("--install-crds=false").ready().await;
     fleet.wait_until_converged().await;
 
-    let lists = proxy.inject(
-        Match::verb("list").resource("yurtappdaemons"),
-        Fault::Delay(Default::default()),
-    );
+    let lists = proxy.inject(Match::verb("list").resource("yurtappdaemons"), Fault::Delay(Default::default()));
     fleet.delete(CRD, NAME).await;
     fleet.wait_until_gone(CRD, NAME).await;
     lists.wait_for_hit(1).await;
@@ -106,14 +88,8 @@ async fn a_kind_is_served_again_after_its_crd_was_deleted_and_installed_anew() {
     fleet.delete_all(DEPLOYMENT).await;
     assert_eq!(manager.probe("/healthz").await.0, 200);
 
-    fleet
-        .install(CRD.object(NAME, json!({ "spec": crd["spec"] })))
-        .await;
+    fleet.install(CRD.object(NAME, json!({ "spec": crd["spec"] }))).await;
     fleet.create(fleet.daemon("reborn", "web:1")).await;
-    fleet
-        .wait_for(DAEMON, "reborn", |daemon| {
-            daemon["status"]["observedGeneration"] == 1
-        })
-        .await;
+    fleet.wait_for(DAEMON, "reborn", |daemon| daemon["status"]["observedGeneration"] == 1).await;
     fleet.wait_until_converged().await;
 }

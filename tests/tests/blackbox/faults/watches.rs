@@ -52,24 +52,14 @@ async fn a_silent_connection_is_given_up() {
 #[tokio::test]
 async fn a_list_that_fails_is_tried_ever_more_slowly_and_deletes_nothing() {
     let (fleet, proxy, manager) = settled(Cluster::shared().await).await;
-    let lists = proxy.inject(
-        Match::verb("list").resource("nodepools"),
-        Fault::Status(504),
-    );
+    let lists = proxy.inject(Match::verb("list").resource("nodepools"), Fault::Status(504));
     let _expired = break_watches(&proxy, Fault::Expire);
     lists.wait_for_hit(6).await;
     let times: Vec<_> = lists.hits().iter().map(|list| list.arrived).collect();
     assert!(times[5] - times[3] > times[2] - times[0], "{times:?}");
 
     lists.lift();
-    assert!(
-        fleet
-            .audit()
-            .await
-            .by(manager.user())
-            .verb("delete")
-            .is_empty()
-    );
+    assert!(fleet.audit().await.by(manager.user()).verb("delete").is_empty());
     change_everything_but_the_daemon(&fleet).await;
     fleet.wait_until_converged().await;
 }
@@ -89,13 +79,7 @@ async fn a_namesake_created_while_the_watch_was_cut_inherits_nothing() {
     blind.lift();
 
     fleet.wait_until_converged().await;
-    let is_its_own = |revision: &serde_json::Value| {
-        revision["metadata"]["ownerReferences"][0]["uid"] == namesake["metadata"]["uid"]
-    };
-    fleet
-        .wait_for_list(
-            CONTROLLER_REVISION,
-            |revisions| matches!(revisions, [only] if is_its_own(only)),
-        )
-        .await;
+    let is_its_own =
+        |revision: &serde_json::Value| revision["metadata"]["ownerReferences"][0]["uid"] == namesake["metadata"]["uid"];
+    fleet.wait_for_list(CONTROLLER_REVISION, |revisions| matches!(revisions, [only] if is_its_own(only))).await;
 }

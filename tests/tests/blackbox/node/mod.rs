@@ -9,10 +9,7 @@ use troupe_tests::Kind;
 const VOLUME: Kind = Kind::new("v1", "PersistentVolume");
 
 fn holds(object: &Value, condition: &str) -> bool {
-    let mut conditions = object["status"]["conditions"]
-        .as_array()
-        .into_iter()
-        .flatten();
+    let mut conditions = object["status"]["conditions"].as_array().into_iter().flatten();
     conditions.any(|found| found["type"] == condition && found["status"] == "True")
 }
 

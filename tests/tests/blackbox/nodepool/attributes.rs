@@ -27,13 +27,10 @@ async fn a_node_gets_back_what_it_had_of_its_own() {
     });
     let original = site.create(NODE.object("n", own)).await;
     site.create(pool("east")).await;
-    site.wait_for(NODE, "n", |node| site_of(node) == ["east", "east", "mine"])
-        .await;
+    site.wait_for(NODE, "n", |node| site_of(node) == ["east", "east", "mine"]).await;
 
     site.delete(NODE_POOL, "east").await;
-    let node = site
-        .wait_for(NODE, "n", |node| site_of(node)[0] != "east")
-        .await;
+    let node = site.wait_for(NODE, "n", |node| site_of(node)[0] != "east").await;
     for part in ["/metadata/labels", "/metadata/annotations", "/spec"] {
         assert_eq!(node.pointer(part), original.pointer(part));
     }
@@ -50,24 +47,12 @@ async fn a_node_that_cannot_be_written_holds_up_neither_the_others_nor_the_statu
         site.create(object).await;
     }
     site.wait_for(NODE, "other", carries("east")).await;
-    let east = site
-        .wait_for(NODE_POOL, "east", has_nodes(&["full", "other"]))
-        .await;
+    let east = site.wait_for(NODE_POOL, "east", has_nodes(&["full", "other"])).await;
     let ready = &east["status"]["conditions"][0];
-    assert_eq!(
-        [&ready["status"], &ready["reason"]],
-        ["False", "WriteRefused"]
-    );
-    assert!(
-        ready["message"].as_str().unwrap().contains("full"),
-        "{ready}"
-    );
+    assert_eq!([&ready["status"], &ready["reason"]], ["False", "WriteRefused"]);
+    assert!(ready["message"].as_str().unwrap().contains("full"), "{ready}");
     warning(&site, "WriteRefused", "east").await;
 
-    site.patch(NODE, "full", json!({"metadata": {"annotations": null}}))
-        .await;
-    site.wait_for(NODE_POOL, "east", |pool| {
-        pool["status"]["conditions"][0]["status"] == "True"
-    })
-    .await;
+    site.patch(NODE, "full", json!({"metadata": {"annotations": null}})).await;
+    site.wait_for(NODE_POOL, "east", |pool| pool["status"]["conditions"][0]["status"] == "True").await;
 }

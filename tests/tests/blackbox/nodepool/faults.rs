@@ -11,46 +11,21 @@ async fn a_stale_cache_neither_evicts_pods_nor_strips_a_node() {
         site.create(object).await;
     }
     let proxy = site.proxy();
-    let manager = site
-        .manager()
-        .controllers("nodepool")
-        .through(&proxy)
-        .ready()
-        .await;
+    let manager = site.manager().controllers("nodepool").through(&proxy).ready().await;
     site.wait_for(NODE_POOL, "east", has_nodes(&[])).await;
-    site.wait_for(NODE_POOL, "west", has_nodes(&["mover"]))
-        .await;
+    site.wait_for(NODE_POOL, "west", has_nodes(&["mover"])).await;
 
-    let stall = proxy.inject(
-        Match::verb("watch").resource("nodepools"),
-        troupe_tests::Fault::Stall,
-    );
+    let stall = proxy.inject(Match::verb("watch").resource("nodepools"), troupe_tests::Fault::Stall);
     let since = troupe_tests::Audit::now();
-    site.patch(
-        NODE_POOL,
-        "east",
-        json!({"spec": {"taints": pool("east")["spec"]["taints"]}}),
-    )
-    .await;
+    site.patch(NODE_POOL, "east", json!({"spec": {"taints": pool("east")["spec"]["taints"]}})).await;
     site.create(pool("unseen")).await;
     site.create(node("new", "east")).await;
-    site.patch(NODE, "mover", labels(json!({keys::NODE_POOL: "unseen"})))
-        .await;
+    site.patch(NODE, "mover", labels(json!({keys::NODE_POOL: "unseen"}))).await;
     for key in ["east", "unseen"] {
-        let is_stale = |entry: &Value| {
-            entry["key"] == key && entry["error"].as_str().unwrap().contains("has changed")
-        };
-        manager
-            .wait_for_log_where("reconcile failed", is_stale)
-            .await;
+        let is_stale = |entry: &Value| entry["key"] == key && entry["error"].as_str().unwrap().contains("has changed");
+        manager.wait_for_log_where("reconcile failed", is_stale).await;
     }
-    let writes = site
-        .audit()
-        .await
-        .since(since)
-        .by(manager.user())
-        .writes()
-        .resource("nodes");
+    let writes = site.audit().await.since(since).by(manager.user()).writes().resource("nodes");
     assert!(writes.is_empty(), "{writes:?}");
 
     stall.lift();
@@ -70,18 +45,8 @@ impl Scenario for JoinAndRelease {
     }
 
     async fn arrange(&self, cluster: &Cluster) {
-        let asks = |name, pool| {
-            NODE.object(
-                name,
-                labels(json!({keys::DESIRED_NODE_POOL: pool, "site": "mine"})),
-            )
-        };
-        for object in [
-            pool("east"),
-            pool("west"),
-            asks("a", "east"),
-            asks("b", "west"),
-        ] {
+        let asks = |name, pool| NODE.object(name, labels(json!({keys::DESIRED_NODE_POOL: pool, "site": "mine"})));
+        for object in [pool("east"), pool("west"), asks("a", "east"), asks("b", "west")] {
             cluster.create(object).await;
         }
     }
@@ -90,9 +55,7 @@ impl Scenario for JoinAndRelease {
         cluster.wait_for(NODE_POOL, "east", has_nodes(&["a"])).await;
         cluster.wait_for(NODE_POOL, "west", has_nodes(&["b"])).await;
         cluster.delete(NODE_POOL, "east").await;
-        cluster
-            .wait_for(NODE, "a", |node| site_of(node)[0] == "mine")
-            .await;
+        cluster.wait_for(NODE, "a", |node| site_of(node)[0] == "mine").await;
     }
 
     async fn clean_up(&self, cluster: &Cluster) {

@@ -27,20 +27,12 @@ impl Site {
         let mut turn = HAS_CRDS.lock().await;
         let cluster = Cluster::shared_as("pools", Sandbox::builder()).await;
         if !*turn {
-            let crds = Command::new(binary("troupe"))
-                .env_clear()
-                .arg("crds")
-                .output();
-            cluster
-                .apply_all(str::from_utf8(&crds.unwrap().stdout).unwrap())
-                .await;
+            let crds = Command::new(binary("troupe")).env_clear().arg("crds").output();
+            cluster.apply_all(str::from_utf8(&crds.unwrap().stdout).unwrap()).await;
             *turn = true;
         }
         clear(&cluster).await;
-        Self {
-            cluster,
-            _turn: turn,
-        }
+        Self { cluster, _turn: turn }
     }
 
     async fn start(&self) -> Manager {
@@ -58,17 +50,15 @@ impl Deref for Site {
 
 async fn clear(cluster: &Cluster) {
     for kind in [NODE, NODE_POOL] {
-        cluster
-            .try_request(Method::DELETE, &cluster.path(kind).await, None)
-            .await
-            .unwrap();
+        cluster.try_request(Method::DELETE, &cluster.path(kind).await, None).await.unwrap();
     }
 }
 
 /// A pool that gives a label, an annotation and a taint, each with its name as the value.
 pub(crate) fn pool(name: &str) -> Value {
     let taint = json!({"key": "site", "value": name, "effect": "NoSchedule"});
-    NODE_POOL.object(name, json!({"spec": {"labels": {"site": name}, "annotations": {"site": name}, "taints": [taint]}}))
+    NODE_POOL
+        .object(name, json!({"spec": {"labels": {"site": name}, "annotations": {"site": name}, "taints": [taint]}}))
 }
 
 pub(crate) fn node(name: &str, pool: &str) -> Value {
@@ -84,11 +74,7 @@ fn site_of(node: &Value) -> [&Value; 3] {
     let mut taints = node["spec"]["taints"].as_array().into_iter().flatten();
     let taint = taints.find(|taint| taint["key"] == "site");
     let metadata = &node["metadata"];
-    [
-        &metadata["labels"]["site"],
-        &metadata["annotations"]["site"],
-        taint.map_or(&Value::Null, |taint| &taint["value"]),
-    ]
+    [&metadata["labels"]["site"], &metadata["annotations"]["site"], taint.map_or(&Value::Null, |taint| &taint["value"])]
 }
 
 pub(crate) fn carries(pool: &str) -> impl Fn(&Value) -> bool {
@@ -101,9 +87,7 @@ fn is_bare(node: &Value) -> bool {
 
 fn has_nodes(names: &[&str]) -> impl Fn(&Value) -> bool {
     move |pool| {
-        let nodes = pool["status"]["nodes"]
-            .as_array()
-            .map_or(&[][..], Vec::as_slice);
+        let nodes = pool["status"]["nodes"].as_array().map_or(&[][..], Vec::as_slice);
         pool["status"].is_object() && nodes == names
     }
 }
@@ -113,11 +97,8 @@ fn heartbeat(ready: &str, second: usize) -> Value {
 }
 
 async fn warning(cluster: &Cluster, reason: &str, about: &str) -> Value {
-    let wanted =
-        |event: &Value| event["reason"] == reason && event["involvedObject"]["name"] == about;
+    let wanted = |event: &Value| event["reason"] == reason && event["involvedObject"]["name"] == about;
     let cluster = cluster.in_namespace("default");
-    let events = cluster
-        .wait_for_list(EVENT, |events| events.iter().any(wanted))
-        .await;
+    let events = cluster.wait_for_list(EVENT, |events| events.iter().any(wanted)).await;
     events.into_iter().find(wanted).unwrap()
 }

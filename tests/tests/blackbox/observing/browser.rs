@@ -48,11 +48,7 @@ impl Browser {
                 .args(FLAGS)
                 .arg(format!("--user-data-dir={}", profile.path().display()))
                 // Its sandbox refuses to run as root.
-                .args(
-                    rustix::process::geteuid()
-                        .is_root()
-                        .then_some("--no-sandbox"),
-                )
+                .args(rustix::process::geteuid().is_root().then_some("--no-sandbox"))
                 .stdout(OwnedFd::from(theirs))
                 .stderr(log);
         });
@@ -64,12 +60,9 @@ impl Browser {
             _process: process.unwrap(),
             profile,
         };
-        let tab = browser
-            .call("Target.createTarget", json!({ "url": "about:blank" }))
-            .await;
+        let tab = browser.call("Target.createTarget", json!({ "url": "about:blank" })).await;
         let attach = json!({ "targetId": tab["targetId"], "flatten": true });
-        browser.session =
-            Some(browser.call("Target.attachToTarget", attach).await["sessionId"].take());
+        browser.session = Some(browser.call("Target.attachToTarget", attach).await["sessionId"].take());
         for domain in ["Log", "Network", "Runtime"] {
             browser.call(&format!("{domain}.enable"), json!({})).await;
         }
@@ -84,19 +77,13 @@ impl Browser {
         if let Some(session) = &self.session {
             message["sessionId"] = session.clone();
         }
-        self.pipe
-            .write_all(format!("{message}\0").as_bytes())
-            .await
-            .unwrap();
+        self.pipe.write_all(format!("{message}\0").as_bytes()).await.unwrap();
         loop {
             let mut bytes = Vec::new();
             _ = tokio::time::timeout(PATIENCE, self.pipe.read_until(0, &mut bytes)).await;
             if bytes.pop() != Some(0) {
                 let log = std::fs::read_to_string(self.profile.path().join("log"));
-                panic!(
-                    "Chromium did not answer {method}: {}",
-                    log.unwrap_or_default()
-                );
+                panic!("Chromium did not answer {method}: {}", log.unwrap_or_default());
             }
             let mut reply: Value = serde_json::from_slice(&bytes).unwrap();
             if reply["id"] == self.calls {
@@ -121,10 +108,7 @@ impl Browser {
         );
         eventually(&format!("{text:?} in {selector}"), async || {
             let seen = self.eval(&visible).await;
-            ensure!(
-                seen.as_str().is_some_and(|seen| seen.contains(text)),
-                "{seen}"
-            );
+            ensure!(seen.as_str().is_some_and(|seen| seen.contains(text)), "{seen}");
             Ok(())
         })
         .await;
@@ -133,8 +117,7 @@ impl Browser {
     pub async fn press(&mut self, key: &str, code: u8) {
         let text = if key.len() == 1 { key } else { "" };
         for phase in ["keyDown", "keyUp"] {
-            let event =
-                json!({ "type": phase, "key": key, "text": text, "windowsVirtualKeyCode": code });
+            let event = json!({ "type": phase, "key": key, "text": text, "windowsVirtualKeyCode": code });
             self.call("Input.dispatchKeyEvent", event).await;
         }
     }

@@ -20,10 +20,7 @@ struct Collector {
 impl Collector {
     async fn start(hangs_up: bool) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let collector = Self {
-            endpoint: format!("http://{}", listener.local_addr().unwrap()),
-            heads: Arc::default(),
-        };
+        let collector = Self { endpoint: format!("http://{}", listener.local_addr().unwrap()), heads: Arc::default() };
         let heads = collector.heads.clone();
         tokio::spawn(async move {
             let mut held = Vec::new();
@@ -38,39 +35,23 @@ impl Collector {
     }
 
     fn replica(&self, cluster: &Cluster) -> Replica {
-        rehearsal(cluster)
-            .env("OTEL_EXPORTER_OTLP_ENDPOINT", &self.endpoint)
-            .env("OTEL_BSP_SCHEDULE_DELAY", "20")
+        rehearsal(cluster).env("OTEL_EXPORTER_OTLP_ENDPOINT", &self.endpoint).env("OTEL_BSP_SCHEDULE_DELAY", "20")
     }
 }
 
 #[tokio::test]
 async fn a_collector_that_hangs_costs_spans_and_holds_up_neither_reconciles_nor_the_exit() {
     let (cluster, collector) = tokio::join!(Cluster::shared(), Collector::start(false));
-    let manager = collector
-        .replica(&cluster)
-        .env("OTEL_EXPORTER_OTLP_HEADERS", "x-tenant=blue")
-        .start();
+    let manager = collector.replica(&cluster).env("OTEL_EXPORTER_OTLP_HEADERS", "x-tenant=blue").start();
     heckle(&cluster, "ringleader", "crowd", "4000").await;
     wait_for_keys(&manager, 4000).await;
     // Each key made two spans, which is more than may wait.
-    assert!(
-        Scrape::of(&manager)
-            .await
-            .sum("troupe_dropped_spans_total", &[])
-            > 3000.0
-    );
+    assert!(Scrape::of(&manager).await.sum("troupe_dropped_spans_total", &[]) > 3000.0);
     assert!(manager.terminate().await.success());
 
     let heads = collector.heads.lock();
-    assert!(
-        heads[0].starts_with("POST /v1/traces ") && heads[0].contains("x-tenant: blue"),
-        "{heads:?}"
-    );
-    assert!(
-        heads.len() < 8,
-        "the exit waited for each batch to time out"
-    );
+    assert!(heads[0].starts_with("POST /v1/traces ") && heads[0].contains("x-tenant: blue"), "{heads:?}");
+    assert!(heads.len() < 8, "the exit waited for each batch to time out");
 }
 
 #[tokio::test]
@@ -81,9 +62,7 @@ async fn a_collector_that_is_gone_is_logged_once() {
     for _ in 0..3 {
         heckle(&cluster, &cluster.unique("role"), "wait", "a collector").await;
         dropped = eventually("another batch to be lost", async || {
-            let now = Scrape::of(&manager)
-                .await
-                .sum("troupe_dropped_spans_total", &[]);
+            let now = Scrape::of(&manager).await.sum("troupe_dropped_spans_total", &[]);
             ensure!(now > dropped);
             Ok(now)
         })
@@ -99,23 +78,14 @@ async fn a_collector_that_is_gone_is_logged_once() {
 #[tokio::test]
 async fn the_sampler_is_obeyed_and_another_protocol_is_refused() {
     let (cluster, collector) = tokio::join!(Cluster::shared(), Collector::start(true));
-    let manager = collector
-        .replica(&cluster)
-        .env("OTEL_TRACES_SAMPLER", "always_off")
-        .start();
+    let manager = collector.replica(&cluster).env("OTEL_TRACES_SAMPLER", "always_off").start();
     heckle(&cluster, "unseen", "fail", "no").await;
     assert!(wait_for_keys(&manager, 1).await["keys"][0]["traceId"].is_null());
     assert!(manager.terminate().await.success());
     assert_eq!(collector.heads.lock().len(), 0);
 
-    let refused = collector
-        .replica(&cluster)
-        .env("OTEL_EXPORTER_OTLP_PROTOCOL", "grpc")
-        .start();
+    let refused = collector.replica(&cluster).env("OTEL_EXPORTER_OTLP_PROTOCOL", "grpc").start();
     assert_eq!(refused.wait_for_exit().await.code(), Some(2));
     let said = refused.log().pop().unwrap().to_string();
-    assert!(
-        said.contains("OTEL_EXPORTER_OTLP_PROTOCOL") && said.contains("http/protobuf"),
-        "{said}"
-    );
+    assert!(said.contains("OTEL_EXPORTER_OTLP_PROTOCOL") && said.contains("http/protobuf"), "{said}");
 }

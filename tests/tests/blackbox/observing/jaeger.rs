@@ -19,10 +19,7 @@ async fn the_relay_says_why_it_refuses_a_request() {
             "POST /v1/{path} HTTP/1.0\r\nContent-Type: application/{media_type}\r\nContent-Length: {length}\r\n\r\n{body}"
         );
         let reply = exchange(endpoint.trim_start_matches("http://"), request).await;
-        assert_eq!(
-            (reply.status, reply.body.is_empty()),
-            (status, status == 200)
-        );
+        assert_eq!((reply.status, reply.body.is_empty()), (status, status == 200));
     }
 }
 
@@ -33,9 +30,7 @@ async fn every_socket_of_jaeger_is_on_loopback() {
 
     let jaeger = Jaeger::start().await.unwrap();
     let descriptors = fs::read_dir(format!("/proc/{}/fd", jaeger.id())).unwrap();
-    let open: Vec<_> = descriptors
-        .filter_map(|entry| fs::read_link(entry.ok()?.path()).ok())
-        .collect();
+    let open: Vec<_> = descriptors.filter_map(|entry| fs::read_link(entry.ok()?.path()).ok()).collect();
     let tables = ["tcp", "tcp6", "udp", "udp6"]
         .map(|table| fs::read_to_string(format!("/proc/net/{table}")).unwrap_or_default())
         .concat();
@@ -45,8 +40,5 @@ async fn every_socket_of_jaeger_is_on_loopback() {
         .filter(|columns| open.contains(&format!("socket:[{}]", columns[9]).into()))
         .map(|columns| columns[1])
         .collect();
-    assert!(
-        bound.len() >= 9 && bound.iter().all(|address| address.starts_with("0100007F:")),
-        "{bound:?}"
-    );
+    assert!(bound.len() >= 9 && bound.iter().all(|address| address.starts_with("0100007F:")), "{bound:?}");
 }

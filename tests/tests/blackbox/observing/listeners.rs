@@ -21,31 +21,15 @@ async fn the_status_is_read_only_and_refuses_a_foreign_host() {
             ("localhost.foreign.example:8082", 403),
             ("127.0.0.1.foreign.example", 403),
         ] {
-            let reply = exchange(
-                &address,
-                format!("GET {path} HTTP/1.1\r\nHost: {host}\r\n\r\n"),
-            )
-            .await;
+            let reply = exchange(&address, format!("GET {path} HTTP/1.1\r\nHost: {host}\r\n\r\n")).await;
             assert_eq!(reply.status, status, "{host}{path}");
-            assert_eq!(
-                reply
-                    .head
-                    .contains("content-security-policy: default-src 'self'"),
-                status == 200
-            );
+            assert_eq!(reply.head.contains("content-security-policy: default-src 'self'"), status == 200);
         }
     }
-    for (request, status) in [
-        ("POST /status.json", 405),
-        ("DELETE /", 405),
-        ("GET /tsconfig.json", 404),
-        ("GET /../mod.rs", 404),
-    ] {
-        let reply = exchange(
-            &address,
-            format!("{request} HTTP/1.1\r\nHost: localhost\r\n\r\n"),
-        )
-        .await;
+    for (request, status) in
+        [("POST /status.json", 405), ("DELETE /", 405), ("GET /tsconfig.json", 404), ("GET /../mod.rs", 404)]
+    {
+        let reply = exchange(&address, format!("{request} HTTP/1.1\r\nHost: localhost\r\n\r\n")).await;
         assert_eq!(reply.status, status, "{request}");
     }
 }
@@ -99,14 +83,6 @@ async fn ten_thousand_failing_keys_grow_neither_the_snapshot_nor_the_metrics() {
 
     let found = get(&manager, "status", "/status.json?search=EXTRA-0999").await;
     let found: Value = serde_json::from_str(&found).unwrap();
-    assert_eq!(
-        (&found["keysMatching"], &found["keysTotal"]),
-        (&10.into(), &10_001.into())
-    );
-    assert!(
-        found["keys"][9]["key"]
-            .as_str()
-            .unwrap()
-            .ends_with("/extra-09999")
-    );
+    assert_eq!((&found["keysMatching"], &found["keysTotal"]), (&10.into(), &10_001.into()));
+    assert!(found["keys"][9]["key"].as_str().unwrap().ends_with("/extra-09999"));
 }

@@ -18,11 +18,7 @@ use troupe_tests::{Cluster, Kind, Manager, Replica, binary, eventually, kinds::C
 const ROLE: Kind = Kind::new("rbac.authorization.k8s.io/v1", "Role");
 
 fn rehearsal(cluster: &Cluster) -> Replica {
-    cluster
-        .manager()
-        .program(binary("rehearsal"))
-        .controllers("victim,heckler")
-        .in_own_namespace()
+    cluster.manager().program(binary("rehearsal")).controllers("victim,heckler").in_own_namespace()
 }
 
 /// Has the heckler `fail`, `wait` or `panic` in these words, or bring a `crowd` of so many failing keys.
@@ -32,23 +28,14 @@ async fn heckle(cluster: &Cluster, name: &str, cue: &str, words: &str) {
 }
 
 async fn script(cluster: &Cluster, name: &str, data: Value) {
-    cluster
-        .apply(CONFIG_MAP.object(name, json!({ "data": data })))
-        .await;
+    cluster.apply(CONFIG_MAP.object(name, json!({ "data": data }))).await;
 }
 
 /// Makes the victim's actor crash once, and waits for its restart.
 async fn crash_victim(cluster: &Cluster, manager: &Manager) {
     script(cluster, "crash", json!({ "value": "1" })).await;
-    cluster
-        .wait_for(troupe_tests::kinds::SECRET, "victim-crash", |_| true)
-        .await;
-    script(
-        cluster,
-        "crash",
-        json!({ "value": "1", "trick": "panic-in-mapping" }),
-    )
-    .await;
+    cluster.wait_for(troupe_tests::kinds::SECRET, "victim-crash", |_| true).await;
+    script(cluster, "crash", json!({ "value": "1", "trick": "panic-in-mapping" })).await;
     manager.wait_for_log("actor restarted").await;
 }
 
@@ -73,20 +60,12 @@ async fn exchange(address: &str, request: impl AsRef<[u8]>) -> Reply {
     _ = stream.read_to_end(&mut reply).await;
     let reply = String::from_utf8(reply).unwrap();
     let (head, body) = reply.split_once("\r\n\r\n").expect("an HTTP reply");
-    Reply {
-        status: head.split(' ').nth(1).unwrap().parse().unwrap(),
-        head: head.to_owned(),
-        body: body.to_owned(),
-    }
+    Reply { status: head.split(' ').nth(1).unwrap().parse().unwrap(), head: head.to_owned(), body: body.to_owned() }
 }
 
 async fn get(manager: &Manager, listener: &str, path: &str) -> String {
     let address = address(manager, listener).await;
-    let reply = exchange(
-        &address,
-        format!("GET {path} HTTP/1.1\r\nHost: {address}\r\n\r\n"),
-    )
-    .await;
+    let reply = exchange(&address, format!("GET {path} HTTP/1.1\r\nHost: {address}\r\n\r\n")).await;
     assert_eq!(reply.status, 200, "{path}: {}", reply.body);
     reply.body
 }
@@ -94,11 +73,7 @@ async fn get(manager: &Manager, listener: &str, path: &str) -> String {
 async fn snapshot_where(manager: &Manager, what: &str, test: impl Fn(&Value) -> bool) -> Value {
     eventually(what, async || {
         let snapshot = serde_json::from_str(&get(manager, "status", "/status.json").await)?;
-        ensure!(
-            test(&snapshot),
-            "{snapshot:.3000}",
-            snapshot = snapshot.to_string()
-        );
+        ensure!(test(&snapshot), "{snapshot:.3000}", snapshot = snapshot.to_string());
         Ok(snapshot)
     })
     .await

@@ -38,27 +38,21 @@ async fn the_page_shows_a_live_manager_and_says_when_it_is_gone() {
     let faults = ["Runtime.exceptionThrown", "Log.entryAdded"].map(|kind| page.events(kind));
     assert!(faults.iter().all(Vec::is_empty), "{faults:?}");
     let requests = page.events("Network.requestWillBeSent");
-    let urls: Vec<_> = requests
-        .iter()
-        .map(|sent| sent["request"]["url"].as_str().unwrap())
-        .collect();
-    assert!(
-        urls.len() > 10 && urls.iter().all(|url| url.starts_with(&origin)),
-        "{urls:?}"
-    );
+    let urls: Vec<_> = requests.iter().map(|sent| sent["request"]["url"].as_str().unwrap()).collect();
+    assert!(urls.len() > 10 && urls.iter().all(|url| url.starts_with(&origin)), "{urls:?}");
 
     manager.signal(Signal::Stop);
     page.see("#outage", "not answering: no reply").await;
     manager.signal(Signal::Continue);
     page.see("#connection", "Live").await;
     manager.terminate().await;
-    page.see("#outage", "not answering: the connection failed")
-        .await;
+    page.see("#outage", "not answering: the connection failed").await;
     page.see("#actors", "heckler").await;
 }
 
 async fn events_flow(cluster: &Cluster, page: &mut Browser) {
-    let wire = r#"document.querySelector('[data-key="informer configmaps controller victim"].flowing path').getTotalLength()"#;
+    let wire =
+        r#"document.querySelector('[data-key="informer configmaps controller victim"].flowing path').getTotalLength()"#;
     eventually("events to flow from configmaps to the victim", async || {
         script(cluster, "busy", json!({ "value": cluster.unique("v") })).await;
         ensure!(page.eval(wire).await.as_f64() > Some(0.0));
@@ -66,8 +60,7 @@ async fn events_flow(cluster: &Cluster, page: &mut Browser) {
     })
     .await;
     eventually("a line in the victim's charts", async || {
-        let lines =
-            r#"document.querySelectorAll('[data-key="controller victim"] polyline').length"#;
+        let lines = r#"document.querySelectorAll('[data-key="controller victim"] polyline').length"#;
         ensure!(page.eval(lines).await == 3);
         Ok(())
     })
@@ -77,31 +70,19 @@ async fn events_flow(cluster: &Cluster, page: &mut Browser) {
 async fn text_stays_text(cluster: &Cluster, page: &mut Browser) {
     heckle(cluster, NAME, "fail", ERROR).await;
     heckle(cluster, "patient", "wait", &format!("a sign {ERROR}")).await;
-    heckle(
-        cluster,
-        "nervous",
-        "panic",
-        &format!("{ERROR} {}", "w".repeat(5000)),
-    )
-    .await;
+    heckle(cluster, "nervous", "panic", &format!("{ERROR} {}", "w".repeat(5000))).await;
     page.see("#keys td:nth-child(1)", NAME).await;
-    page.see(
-        "#keys td:nth-child(3)",
-        &format!("Waits for a sign {ERROR}"),
-    )
-    .await;
+    page.see("#keys td:nth-child(3)", &format!("Waits for a sign {ERROR}")).await;
     page.see("#keys td:nth-child(5)", "in ").await;
     page.see("#actors", ERROR).await;
     page.see("#tree", ERROR).await;
-    let injected =
-        "[window.ran ?? 0, document.querySelectorAll('main :is(img, script, b)').length]";
+    let injected = "[window.ran ?? 0, document.querySelectorAll('main :is(img, script, b)').length]";
     assert_eq!(page.eval(injected).await, json!([0, 0]));
 }
 
 async fn the_keyboard_reaches_a_trace(cluster: &Cluster, page: &mut Browser, jaeger: &Jaeger) {
     page.press("/", 191).await;
-    page.call("Input.insertText", json!({ "text": "A SIGN </td>" }))
-        .await;
+    page.call("Input.insertText", json!({ "text": "A SIGN </td>" })).await;
     page.see("#count", "1 of 3 keys").await;
     page.press("Tab", 9).await;
     // The row changes under the focus, which must stay.
@@ -110,9 +91,7 @@ async fn the_keyboard_reaches_a_trace(cluster: &Cluster, page: &mut Browser, jae
     page.see("#keys", "at last").await;
 
     let link = page.eval("document.activeElement.href").await;
-    let id = link
-        .as_str()
-        .and_then(|link| link.strip_prefix(&jaeger.trace_url("")));
+    let id = link.as_str().and_then(|link| link.strip_prefix(&jaeger.trace_url("")));
     let id = id.unwrap_or_else(|| panic!("the focus is on {link}"));
     eventually("the linked trace", async || {
         ensure!(jaeger.trace(id).await?.to_string().contains("patient"));
@@ -127,10 +106,8 @@ async fn the_keyboard_reaches_a_trace(cluster: &Cluster, page: &mut Browser, jae
 async fn it_fits_the_screen_and_its_theme(page: &mut Browser) {
     let mut backgrounds = Vec::new();
     for (width, scheme) in [(320, "dark"), (1280, "light")] {
-        let screen =
-            json!({ "width": width, "height": 800, "deviceScaleFactor": 1, "mobile": false });
-        page.call("Emulation.setDeviceMetricsOverride", screen)
-            .await;
+        let screen = json!({ "width": width, "height": 800, "deviceScaleFactor": 1, "mobile": false });
+        page.call("Emulation.setDeviceMetricsOverride", screen).await;
         let theme = json!({ "features": [{ "name": "prefers-color-scheme", "value": scheme }] });
         page.call("Emulation.setEmulatedMedia", theme).await;
         let overflow = "[innerWidth, document.documentElement.scrollWidth - document.documentElement.clientWidth]";
@@ -143,20 +120,12 @@ async fn it_fits_the_screen_and_its_theme(page: &mut Browser) {
         let red = "parseInt(getComputedStyle(document.body).backgroundColor.slice(4))";
         backgrounds.push(page.eval(red).await.as_u64().unwrap());
     }
-    assert!(
-        backgrounds[0] < 64 && backgrounds[1] > 192,
-        "{backgrounds:?}"
-    );
+    assert!(backgrounds[0] < 64 && backgrounds[1] > 192, "{backgrounds:?}");
 }
 
 async fn a_crowd_is_cut_short(cluster: &Cluster, manager: &Manager, page: &mut Browser) {
     heckle(cluster, "ringleader", "crowd", "1000").await;
     wait_for_keys(manager, 1003).await;
-    page.see("#count", "1,003 keys; the first 200 are shown")
-        .await;
-    assert_eq!(
-        page.eval("document.querySelectorAll('#keys tbody tr').length")
-            .await,
-        200
-    );
+    page.see("#count", "1,003 keys; the first 200 are shown").await;
+    assert_eq!(page.eval("document.querySelectorAll('#keys tbody tr').length").await, 200);
 }

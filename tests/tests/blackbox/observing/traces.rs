@@ -11,9 +11,7 @@ use super::{crash_victim, heckle, items, rehearsal, script, snapshot_where};
 const NAME: &str = "k8s.object.name";
 
 pub fn traced(replica: Replica, jaeger: &Jaeger) -> Replica {
-    replica
-        .env("OTEL_EXPORTER_OTLP_ENDPOINT", jaeger.otlp_endpoint())
-        .env("OTEL_BSP_SCHEDULE_DELAY", "50")
+    replica.env("OTEL_EXPORTER_OTLP_ENDPOINT", jaeger.otlp_endpoint()).env("OTEL_BSP_SCHEDULE_DELAY", "50")
 }
 
 /// Spans in the form of Jaeger's query API.
@@ -21,32 +19,18 @@ struct Spans(Vec<Value>);
 
 impl Spans {
     /// Those of every trace that has a span with these attributes.
-    async fn search(
-        jaeger: &Jaeger,
-        service: &str,
-        attributes: &[(&str, &str)],
-    ) -> anyhow::Result<Self> {
+    async fn search(jaeger: &Jaeger, service: &str, attributes: &[(&str, &str)]) -> anyhow::Result<Self> {
         let traces = jaeger.search(service, attributes).await?;
-        Ok(Self(
-            traces
-                .iter()
-                .flat_map(|trace| items(&trace["spans"]))
-                .cloned()
-                .collect(),
-        ))
+        Ok(Self(traces.iter().flat_map(|trace| items(&trace["spans"])).cloned().collect()))
     }
 
     fn named(&self, name: &str) -> impl Iterator<Item = &Value> {
-        self.0
-            .iter()
-            .filter(move |span| span["operationName"] == name)
+        self.0.iter().filter(move |span| span["operationName"] == name)
     }
 
     /// The names of the spans from its trace's root down to this one.
     fn lineage(&self, span: &Value) -> String {
-        let parent = references(span, "CHILD_OF")
-            .next()
-            .map(|id| self.0.iter().find(|each| each["spanID"] == *id));
+        let parent = references(span, "CHILD_OF").next().map(|id| self.0.iter().find(|each| each["spanID"] == *id));
         let name = span["operationName"].as_str().unwrap();
         match parent {
             None => name.to_owned(),
@@ -57,9 +41,7 @@ impl Spans {
 }
 
 fn references<'a>(span: &'a Value, kind: &'a str) -> impl Iterator<Item = &'a Value> {
-    let wanted = items(&span["references"])
-        .iter()
-        .filter(move |reference| reference["refType"] == kind);
+    let wanted = items(&span["references"]).iter().filter(move |reference| reference["refType"] == kind);
     wanted.map(|reference| &reference["spanID"])
 }
 
@@ -81,11 +63,7 @@ async fn a_new_pool_is_one_trace_that_fans_out_to_the_daemons_it_woke() {
     let first = fleet.replica().start();
     fleet.wait_until_converged().await;
     for daemon in ["api", "web"] {
-        fleet
-            .wait_for(DAEMON, daemon, |daemon| {
-                daemon["status"]["nodepools"][0].is_string()
-            })
-            .await;
+        fleet.wait_for(DAEMON, daemon, |daemon| daemon["status"]["nodepools"][0].is_string()).await;
     }
     first.terminate().await;
     let proxy = fleet.proxy();
@@ -97,43 +75,24 @@ async fn a_new_pool_is_one_trace_that_fans_out_to_the_daemons_it_woke() {
 
     fleet.apply(fleet.pool(1)).await;
     let spans = eventually("the pool's trace", async || {
-        let spans = Spans::search(
-            &jaeger,
-            "troupe",
-            &[("k8s.object.kind", "NodePool"), (NAME, &fleet.pool_name(1))],
-        )
-        .await?;
+        let spans =
+            Spans::search(&jaeger, "troupe", &[("k8s.object.kind", "NodePool"), (NAME, &fleet.pool_name(1))]).await?;
         let lineages: Vec<_> = spans.0.iter().map(|span| spans.lineage(span)).collect();
         let is_creation = |lineage: &&String| {
-            lineage
-                .starts_with("NodePool added > yurtappdaemon mailbox > yurtappdaemon reconcile > ")
+            lineage.starts_with("NodePool added > yurtappdaemon mailbox > yurtappdaemon reconcile > ")
                 && lineage.ends_with("POST deployments")
         };
-        ensure!(
-            lineages.iter().filter(is_creation).count() == 2,
-            "{lineages:#?}"
-        );
+        ensure!(lineages.iter().filter(is_creation).count() == 2, "{lineages:#?}");
         Ok(spans)
     })
     .await;
     let root = spans.named("NodePool added").next().unwrap();
-    assert!(
-        spans
-            .0
-            .iter()
-            .all(|span| span["traceID"] == root["traceID"])
-    );
-    let mut woken: Vec<_> = spans
-        .named("yurtappdaemon reconcile")
-        .map(|span| field(&span["tags"], NAME).as_str().unwrap())
-        .collect();
+    assert!(spans.0.iter().all(|span| span["traceID"] == root["traceID"]));
+    let mut woken: Vec<_> =
+        spans.named("yurtappdaemon reconcile").map(|span| field(&span["tags"], NAME).as_str().unwrap()).collect();
     woken.sort_unstable();
     assert_eq!(woken, ["api", "web"]);
-    assert!(
-        spans
-            .lineage(spans.named("plan").next().unwrap())
-            .ends_with("reconcile > plan")
-    );
+    assert!(spans.lineage(spans.named("plan").next().unwrap()).ends_with("reconcile > plan"));
 
     let sent = proxy.requests(Match::verb("create").resource("deployments"));
     for write in spans.named("POST deployments") {
@@ -141,35 +100,21 @@ async fn a_new_pool_is_one_trace_that_fans_out_to_the_daemons_it_woke() {
         assert_eq!(field(&write["tags"], "http.response.status_code"), 201);
         let [trace, span] = ["traceID", "spanID"].map(|id| write[id].as_str().unwrap());
         let header = Some(format!("00-{trace:0>32}-{span:0>16}-01"));
-        assert!(
-            sent.iter().any(|request| request.traceparent == header),
-            "{sent:?}"
-        );
+        assert!(sent.iter().any(|request| request.traceparent == header), "{sent:?}");
         eventually("the echo to link to its write", async || {
             let echoes = Spans::search(
                 &jaeger,
                 "troupe",
-                &[
-                    ("k8s.object.kind", "Deployment"),
-                    ("k8s.namespace.name", fleet.namespace()),
-                ],
+                &[("k8s.object.kind", "Deployment"), ("k8s.namespace.name", fleet.namespace())],
             )
             .await?;
-            ensure!(
-                echoes
-                    .named("Deployment added")
-                    .any(|echo| links(echo) == [span])
-            );
+            ensure!(echoes.named("Deployment added").any(|echo| links(echo) == [span]));
             Ok(())
         })
         .await;
     }
     let stored = fleet.list(troupe_tests::kinds::DEPLOYMENT).await;
-    assert!(
-        !json!(stored)
-            .to_string()
-            .contains(root["traceID"].as_str().unwrap())
-    );
+    assert!(!json!(stored).to_string().contains(root["traceID"].as_str().unwrap()));
 }
 
 #[tokio::test]
@@ -177,82 +122,44 @@ async fn failures_are_marked_and_retries_and_merged_events_are_links() {
     let (cluster, jaeger) = tokio::join!(Cluster::shared(), Jaeger::start());
     let jaeger = jaeger.unwrap();
     let manager = traced(rehearsal(&cluster), &jaeger).ready().await;
-    for (cue, message, error_type, prefix) in [
-        ("fail", "reconcile failed", "retry", ""),
-        ("panic", "reconcile panicked", "panic", "panicked: "),
-    ] {
+    for (cue, message, error_type, prefix) in
+        [("fail", "reconcile failed", "retry", ""), ("panic", "reconcile panicked", "panic", "panicked: ")]
+    {
         heckle(&cluster, cue, cue, "größer als <b>").await;
-        let logged = manager
-            .wait_for_log_where(message, |entry| entry["controller"] == "heckler")
-            .await;
+        let logged = manager.wait_for_log_where(message, |entry| entry["controller"] == "heckler").await;
         let id = logged["trace_id"].as_str().expect("a trace id in the log");
         let first = eventually("the first attempt and its step", async || {
             let spans = Spans(items(&jaeger.trace(id).await?["spans"]).to_vec());
             let step = spans.named("clear throat").next().context("no step")?;
             let lineage = spans.lineage(step);
-            ensure!(
-                lineage.ends_with("heckler mailbox > heckler reconcile > clear throat"),
-                "{lineage}"
-            );
+            ensure!(lineage.ends_with("heckler mailbox > heckler reconcile > clear throat"), "{lineage}");
             let event = &step["logs"][0]["fields"];
-            assert_eq!(
-                (field(event, "event"), field(event, "volume")),
-                (&json!("heckling"), &json!(11))
-            );
-            spans
-                .named("heckler reconcile")
-                .next()
-                .cloned()
-                .context("no reconcile")
+            assert_eq!((field(event, "event"), field(event, "volume")), (&json!("heckling"), &json!(11)));
+            spans.named("heckler reconcile").next().cloned().context("no reconcile")
         })
         .await;
         assert_eq!(field(&first["tags"], "error"), true);
         assert_eq!(field(&first["tags"], "error.type"), error_type);
-        assert_eq!(
-            field(&first["tags"], "otel.status_description"),
-            format!("{prefix}größer als <b>").as_str()
-        );
+        assert_eq!(field(&first["tags"], "otel.status_description"), format!("{prefix}größer als <b>").as_str());
         eventually("a retry that links to it", async || {
-            let attempts = Spans::search(
-                &jaeger,
-                "rehearsal",
-                &[("troupe.controller", "heckler"), (NAME, cue)],
-            )
-            .await?;
-            ensure!(
-                attempts
-                    .named("heckler reconcile")
-                    .any(|retry| links(retry) == [&first["spanID"]])
-            );
+            let attempts =
+                Spans::search(&jaeger, "rehearsal", &[("troupe.controller", "heckler"), (NAME, cue)]).await?;
+            ensure!(attempts.named("heckler reconcile").any(|retry| links(retry) == [&first["spanID"]]));
             Ok(())
         })
         .await;
     }
 
-    script(
-        &cluster,
-        "held",
-        json!({ "value": "0", "trick": "await-cue" }),
-    )
-    .await;
+    script(&cluster, "held", json!({ "value": "0", "trick": "await-cue" })).await;
     manager.wait_for_log("performing").await;
     for value in 1..=30 {
         script(&cluster, "held", json!({ "value": value.to_string() })).await;
     }
     script(&cluster, "cue", json!({})).await;
-    cluster
-        .wait_for(SECRET, "victim-held", |copy| {
-            copy["metadata"]["labels"]["value"] == "30"
-        })
-        .await;
+    cluster.wait_for(SECRET, "victim-held", |copy| copy["metadata"]["labels"]["value"] == "30").await;
     let most = eventually("a reconcile of merged events", async || {
         let spans = Spans::search(&jaeger, "rehearsal", &[(NAME, "held")]).await?;
-        spans
-            .named("victim reconcile")
-            .map(|span| links(span).len())
-            .max()
-            .filter(|most| *most > 1)
-            .context("no links")
+        spans.named("victim reconcile").map(|span| links(span).len()).max().filter(|most| *most > 1).context("no links")
     })
     .await;
     assert!(most <= 8, "{most} links");
@@ -280,10 +187,7 @@ async fn restarts_and_changes_of_leader_are_spans_and_the_exit_flushes_them() {
             ensure!(spans.named(name).count() == 1, "no {name}");
         }
         let restart = spans.named("victim restart").next().context("no restart")?;
-        assert_eq!(
-            field(&restart["tags"], "otel.status_description"),
-            "on cue, in a mapping"
-        );
+        assert_eq!(field(&restart["tags"], "otel.status_description"), "on cue, in a mapping");
         Ok(())
     })
     .await;

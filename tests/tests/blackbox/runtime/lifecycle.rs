@@ -17,11 +17,7 @@ use super::{copied, rehearsal, script};
 #[tokio::test]
 async fn sigterm_lets_running_reconciles_finish_and_begins_no_others() {
     let cluster = Cluster::shared().await;
-    let manager = rehearsal(&cluster)
-        .controllers("victim")
-        .flag("--concurrency=victim=1")
-        .ready()
-        .await;
+    let manager = rehearsal(&cluster).controllers("victim").flag("--concurrency=victim=1").ready().await;
     script(&cluster, "running", "1", Some("await-cue")).await;
     manager.wait_for_log("performing").await;
     script(&cluster, "waiting", "1", None).await;
@@ -33,32 +29,18 @@ async fn sigterm_lets_running_reconciles_finish_and_begins_no_others() {
     script(&cluster, "cue", "1", None).await;
     assert_eq!(manager.wait_for_exit().await.code(), Some(0));
     let copies = cluster.list(SECRET).await;
-    assert_eq!(
-        copies
-            .iter()
-            .map(|copy| &copy["metadata"]["name"])
-            .collect::<Vec<_>>(),
-        ["victim-running"]
-    );
+    assert_eq!(copies.iter().map(|copy| &copy["metadata"]["name"]).collect::<Vec<_>>(), ["victim-running"]);
 }
 
 #[tokio::test]
 async fn sigterm_waits_for_a_blocked_thread_no_longer_than_the_grace_period() {
     let cluster = Cluster::shared().await;
-    let manager = rehearsal(&cluster)
-        .flag("--graceful-shutdown-timeout=100ms")
-        .ready()
-        .await;
+    let manager = rehearsal(&cluster).flag("--graceful-shutdown-timeout=100ms").ready().await;
     script(&cluster, "blocker", "1", Some("block-once")).await;
     manager.wait_for_log("performing").await;
 
     assert_eq!(manager.terminate().await.code(), Some(0));
-    assert!(
-        manager
-            .logged("actor did not stop in time")
-            .iter()
-            .any(|entry| entry["actor"] == "victim")
-    );
+    assert!(manager.logged("actor did not stop in time").iter().any(|entry| entry["actor"] == "victim"));
     assert!(manager.logged("unblocked").is_empty());
 }
 
@@ -71,15 +53,8 @@ async fn a_leader_releases_the_lease_although_a_reconcile_hangs_or_blocks() {
         manager.wait_for_log("performing").await;
 
         assert_eq!(manager.terminate().await.code(), Some(0));
-        assert_eq!(
-            cluster.get(LEASE, Lease::LONG.name).await.unwrap()["spec"]["holderIdentity"],
-            ""
-        );
-        assert_eq!(
-            cluster.get(SECRET, "victim-stuck").await,
-            None,
-            "{trick} was waited for"
-        );
+        assert_eq!(cluster.get(LEASE, Lease::LONG.name).await.unwrap()["spec"]["holderIdentity"], "");
+        assert_eq!(cluster.get(SECRET, "victim-stuck").await, None, "{trick} was waited for");
     }
 }
 
@@ -91,27 +66,15 @@ async fn the_span_of_a_reconcile_reaches_an_otlp_collector_by_exit() {
     tokio::spawn(collect(collector, received.clone()));
 
     let cluster = Cluster::shared().await;
-    let manager = rehearsal(&cluster)
-        .env("OTEL_EXPORTER_OTLP_ENDPOINT", endpoint)
-        .ready()
-        .await;
+    let manager = rehearsal(&cluster).env("OTEL_EXPORTER_OTLP_ENDPOINT", endpoint).ready().await;
     script(&cluster, "traced-script", "1", None).await;
     copied(&cluster, "bystander", "traced-script", "1").await;
     assert!(manager.terminate().await.success());
 
     // Protobuf carries strings as they are.
     let received = received.lock();
-    for expected in [
-        "/v1/traces",
-        "rehearsal",
-        "reconcile",
-        "bystander",
-        "traced-script",
-    ] {
-        assert!(
-            received.contains(expected),
-            "{expected} is not in {received:?}"
-        );
+    for expected in ["/v1/traces", "rehearsal", "reconcile", "bystander", "traced-script"] {
+        assert!(received.contains(expected), "{expected} is not in {received:?}");
     }
 }
 
@@ -123,9 +86,7 @@ async fn collect(listener: TcpListener, received: Arc<Mutex<String>>) {
             async move {
                 let (head, body) = request.into_parts();
                 let body = body.collect().await?.to_bytes();
-                received
-                    .lock()
-                    .extend([head.uri.path(), &String::from_utf8_lossy(&body)]);
+                received.lock().extend([head.uri.path(), &String::from_utf8_lossy(&body)]);
                 hyper::Result::Ok(http::Response::new(String::new()))
             }
         });

@@ -12,11 +12,7 @@ use troupe_tests::{
 };
 
 fn rehearsal(cluster: &Cluster) -> Replica {
-    cluster
-        .manager()
-        .program(binary("rehearsal"))
-        .controllers("victim,bystander")
-        .in_own_namespace()
+    cluster.manager().program(binary("rehearsal")).controllers("victim,bystander").in_own_namespace()
 }
 
 async fn script(cluster: &Cluster, name: &str, value: &str, trick: Option<&str>) {
@@ -24,17 +20,13 @@ async fn script(cluster: &Cluster, name: &str, value: &str, trick: Option<&str>)
     if let Some(trick) = trick {
         data["trick"] = trick.into();
     }
-    cluster
-        .apply(CONFIG_MAP.object(name, json!({ "data": data })))
-        .await;
+    cluster.apply(CONFIG_MAP.object(name, json!({ "data": data }))).await;
 }
 
 /// Waits until a controller has reconciled a script with this value.
 async fn copied(cluster: &Cluster, controller: &str, name: &str, value: &str) {
     cluster
-        .wait_for(SECRET, &format!("{controller}-{name}"), |copy| {
-            copy["metadata"]["labels"]["value"] == value
-        })
+        .wait_for(SECRET, &format!("{controller}-{name}"), |copy| copy["metadata"]["labels"]["value"] == value)
         .await;
 }
 
@@ -47,9 +39,5 @@ async fn both_work(cluster: &Cluster) {
 }
 
 fn performances(manager: &Manager, name: &str) -> Vec<Value> {
-    manager
-        .logged("performing")
-        .into_iter()
-        .filter(|entry| entry["name"] == name)
-        .collect()
+    manager.logged("performing").into_iter().filter(|entry| entry["name"] == name).collect()
 }

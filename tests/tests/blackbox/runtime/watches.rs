@@ -29,46 +29,23 @@ async fn an_object_deleted_or_replaced_while_the_watch_was_cut_is_seen_as_gone()
 
     copied(&cluster, "bystander", "replaced", "2").await;
     for name in ["deleted", "replaced"] {
-        manager
-            .wait_for_log_where("gone", |entry| {
-                entry["controller"] == "bystander" && entry["name"] == name
-            })
-            .await;
+        manager.wait_for_log_where("gone", |entry| entry["controller"] == "bystander" && entry["name"] == name).await;
     }
     both_work(&cluster).await;
-    assert!(
-        manager
-            .logged("gone")
-            .iter()
-            .all(|entry| entry["name"] != "kept")
-    );
+    assert!(manager.logged("gone").iter().all(|entry| entry["name"] != "kept"));
 }
 
 #[tokio::test]
 async fn two_hundred_parents_make_exactly_two_hundred_children() {
     let cluster = Cluster::shared().await;
     let manager = rehearsal(&cluster).controllers("bystander").ready().await;
-    let parent = async |n| {
-        cluster
-            .create(CONFIG_MAP.object(&format!("p{n:03}"), json!({ "data": { "value": "1" } })))
-            .await
-    };
+    let parent =
+        async |n| cluster.create(CONFIG_MAP.object(&format!("p{n:03}"), json!({ "data": { "value": "1" } }))).await;
     let parents: Vec<Value> = stream::iter(0..200).map(parent).buffered(8).collect().await;
 
-    let children = cluster
-        .wait_for_list(SECRET, |children| children.len() >= 200)
-        .await;
-    let owners: Vec<_> = children
-        .iter()
-        .map(|child| &child["metadata"]["ownerReferences"][0]["uid"])
-        .collect();
-    assert_eq!(
-        owners,
-        parents
-            .iter()
-            .map(|parent| &parent["metadata"]["uid"])
-            .collect::<Vec<_>>()
-    );
+    let children = cluster.wait_for_list(SECRET, |children| children.len() >= 200).await;
+    let owners: Vec<_> = children.iter().map(|child| &child["metadata"]["ownerReferences"][0]["uid"]).collect();
+    assert_eq!(owners, parents.iter().map(|parent| &parent["metadata"]["uid"]).collect::<Vec<_>>());
     assert!(manager.terminate().await.success());
     assert_eq!(cluster.audit().await.by(manager.user()).writes().len(), 200);
 }
@@ -76,23 +53,12 @@ async fn two_hundred_parents_make_exactly_two_hundred_children() {
 #[tokio::test]
 async fn a_list_is_paged_and_every_page_is_reconciled() {
     let cluster = Cluster::shared().await;
-    let create = async |n| {
-        cluster
-            .create(CONFIG_MAP.object(&format!("p{n:03}"), json!({})))
-            .await
-    };
+    let create = async |n| cluster.create(CONFIG_MAP.object(&format!("p{n:03}"), json!({}))).await;
     stream::iter(0..260).map(create).buffered(8).count().await;
 
     let manager = rehearsal(&cluster).controllers("bystander").start();
-    cluster
-        .wait_for_list(SECRET, |children| children.len() == 260)
-        .await;
-    let lists = cluster
-        .audit()
-        .await
-        .by(manager.user())
-        .verb("list")
-        .resource("configmaps");
+    cluster.wait_for_list(SECRET, |children| children.len() == 260).await;
+    let lists = cluster.audit().await.by(manager.user()).verb("list").resource("configmaps");
     assert!(lists.iter().all(|list| list.uri.contains("limit=")));
     assert!(lists.iter().any(|list| list.uri.contains("continue=")));
 }
@@ -107,8 +73,7 @@ async fn controllers_share_a_watch_and_one_that_is_off_opens_none() {
     assert!(audit.resource("services").is_empty());
     // A watch is renewed after 25 s at the earliest.
     let watches = audit.verb("watch").resource("configmaps");
-    let at_first =
-        watches.filter(|watch| watch.received.duration_since(watches[0].received).as_secs() < 20);
+    let at_first = watches.filter(|watch| watch.received.duration_since(watches[0].received).as_secs() < 20);
     assert_eq!(at_first.len(), 1);
     assert_eq!(audit.verb("list").resource("configmaps").len(), 1);
 }
@@ -124,13 +89,8 @@ async fn an_unreadable_object_is_named_holds_up_nothing_and_is_not_gone() {
 
     for name in ["listed", "watched"] {
         let key = format!("{}/{name}", cluster.namespace());
-        let report = manager
-            .wait_for_log_where("object is unreadable", |entry| entry["key"] == key)
-            .await;
-        assert!(
-            report["error"].as_str().unwrap().contains("no-such-trick"),
-            "{report}"
-        );
+        let report = manager.wait_for_log_where("object is unreadable", |entry| entry["key"] == key).await;
+        assert!(report["error"].as_str().unwrap().contains("no-such-trick"), "{report}");
     }
     both_work(&cluster).await;
     assert!(manager.logged("gone").is_empty());

@@ -15,15 +15,8 @@ async fn garden() -> Cluster {
 
 /// A dry run with the strict checks that kubectl asks for.
 async fn submit(cluster: &Cluster, object: &Value) -> Result<Value, kube::Error> {
-    let kind = if object["kind"] == "Seed" {
-        SEED
-    } else {
-        SHOOT
-    };
-    let path = format!(
-        "{}?dryRun=All&fieldValidation=Strict",
-        cluster.path(kind).await
-    );
+    let kind = if object["kind"] == "Seed" { SEED } else { SHOOT };
+    let path = format!("{}?dryRun=All&fieldValidation=Strict", cluster.path(kind).await);
     cluster.try_request(Method::POST, &path, Some(object)).await
 }
 
@@ -36,17 +29,9 @@ fn assert_refused(answer: Result<Value, kube::Error>, expected: &str) {
 #[tokio::test]
 async fn a_workerless_shoot_in_gardeners_form_and_a_bare_seed_get_their_defaults() {
     let cluster = garden().await;
-    let stored = submit(
-        &cluster,
-        &shoot("a", json!({"cloudProfile": {"name": "local"}})),
-    )
-    .await
-    .unwrap();
+    let stored = submit(&cluster, &shoot("a", json!({"cloudProfile": {"name": "local"}}))).await.unwrap();
     assert_eq!(stored["spec"]["kubernetes"], json!({"version": "1.34.3"}));
-    assert_eq!(
-        stored["spec"]["networking"],
-        json!({"services": "100.64.0.0/13", "pods": "100.96.0.0/11"})
-    );
+    assert_eq!(stored["spec"]["networking"], json!({"services": "100.64.0.0/13", "pods": "100.96.0.0/11"}));
     assert_eq!(stored["spec"]["purpose"], "evaluation");
 
     let stored = submit(&cluster, &seed("a", json!({}))).await.unwrap();
@@ -80,13 +65,8 @@ async fn a_shoot_with_workers_is_told_how_nodes_join() {
         "provider": {"workers": [{"name": "pool", "minimum": 1}]},
     });
     let cluster = garden().await;
-    assert_refused(
-        submit(&cluster, &shoot("a", spec)).await,
-        "join nodes to the Shoot with a bootstrap token",
-    );
-    submit(&cluster, &shoot("a", json!({"provider": {"workers": []}})))
-        .await
-        .unwrap();
+    assert_refused(submit(&cluster, &shoot("a", spec)).await, "join nodes to the Shoot with a bootstrap token");
+    submit(&cluster, &shoot("a", json!({"provider": {"workers": []}}))).await.unwrap();
 }
 
 #[tokio::test]
@@ -99,60 +79,32 @@ async fn a_shoot_cannot_smuggle_a_flag_or_an_image_and_bad_values_are_named() {
     for (spec, expected) in [
         (version("1.34.3@sha256:0"), "spec.kubernetes.version"),
         (version("1.34.3\n"), "spec.kubernetes.version"),
-        (
-            version("1.32.0"),
-            "the supported versions are 1.33 and 1.34",
-        ),
+        (version("1.32.0"), "the supported versions are 1.33 and 1.34"),
         (json!({"kubernetes": {"image": "mine"}}), "unknown field"),
-        (
-            server(json!({"featureGates": {"A=true --anonymous-auth": true}})),
-            "the name of a feature gate",
-        ),
-        (
-            server(json!({"featureGates": {"A": "true,B=true"}})),
-            "boolean",
-        ),
+        (server(json!({"featureGates": {"A=true --anonymous-auth": true}})), "the name of a feature gate"),
+        (server(json!({"featureGates": {"A": "true,B=true"}})), "boolean"),
         (server(json!({"certSANs": ["a.example,b"]})), "certSANs"),
         (server(json!({"certSANs": ["$(HOME)"]})), "certSANs"),
-        (
-            networking("10.0.0.0/16 --x", "10.1.0.0/16"),
-            "spec.networking.services",
-        ),
-        (
-            networking("10.0.0.256/16", "10.1.0.0/16"),
-            "spec.networking.services",
-        ),
+        (networking("10.0.0.0/16 --x", "10.1.0.0/16"), "spec.networking.services"),
+        (networking("10.0.0.256/16", "10.1.0.0/16"), "spec.networking.services"),
         (networking("10.0.0.0/30", "10.1.0.0/16"), "from /12 to /28"),
         (networking("10.1.2.0/24", "10.1.0.0/16"), "cannot overlap"),
         (networking("10.0.0.0/12", "10.15.0.0/16"), "cannot overlap"),
         (schedule(json!({"location": "UTC"})), "needs a start"),
         (schedule(json!({"start": "at night"})), "schedules[0].start"),
-        (
-            schedule(json!({"start": "0 0 * * *", "location": "../../etc"})),
-            "schedules[0].location",
-        ),
+        (schedule(json!({"start": "0 0 * * *", "location": "../../etc"})), "schedules[0].location"),
         (json!({"seedName": ""}), "spec.seedName"),
         (json!({"purpose": "fun"}), "spec.purpose"),
-        (
-            json!({"credentialsBindingName": "x"}),
-            "about Gardener's workers",
-        ),
+        (json!({"credentialsBindingName": "x"}), "about Gardener's workers"),
     ] {
         assert_refused(submit(&cluster, &shoot("a", spec)).await, expected);
     }
-    assert_refused(
-        submit(&cluster, &shoot("a--b", json!({}))).await,
-        "cannot contain '--'",
-    );
+    assert_refused(submit(&cluster, &shoot("a--b", json!({}))).await, "cannot contain '--'");
     assert_refused(submit(&cluster, &shoot("a.b", json!({}))).await, "no dot");
-    assert_refused(
-        submit(&cluster, &SHOOT.object("a", json!({}))).await,
-        "spec: Required",
-    );
-    for spec in [
-        networking("10.0.0.0/12", "10.16.0.0/16"),
-        server(json!({"certSANs": ["*.example.com", "127.0.0.1", "::1"]})),
-    ] {
+    assert_refused(submit(&cluster, &SHOOT.object("a", json!({}))).await, "spec: Required");
+    for spec in
+        [networking("10.0.0.0/12", "10.16.0.0/16"), server(json!({"certSANs": ["*.example.com", "127.0.0.1", "::1"]}))]
+    {
         submit(&cluster, &shoot("a", spec)).await.unwrap();
     }
 }
@@ -160,9 +112,7 @@ async fn a_shoot_cannot_smuggle_a_flag_or_an_image_and_bad_values_are_named() {
 #[tokio::test]
 async fn a_version_only_goes_up_and_what_is_fixed_stays_fixed() {
     let cluster = garden().await;
-    cluster
-        .create(shoot("a", json!({"kubernetes": {"version": "1.33"}})))
-        .await;
+    cluster.create(shoot("a", json!({"kubernetes": {"version": "1.33"}}))).await;
     let edit = async |spec: Value| cluster.try_patch(SHOOT, "a", json!({"spec": spec})).await;
     for (version, is_allowed) in [
         ("1.33.3", false),
@@ -175,11 +125,7 @@ async fn a_version_only_goes_up_and_what_is_fixed_stays_fixed() {
         ("1.34.2", false),
     ] {
         let answer = edit(json!({"kubernetes": {"version": version}})).await;
-        if is_allowed {
-            _ = answer.unwrap()
-        } else {
-            assert_refused(answer, "cannot go down")
-        }
+        if is_allowed { _ = answer.unwrap() } else { assert_refused(answer, "cannot go down") }
     }
     edit(json!({"seedName": "first"})).await.unwrap();
     for change in [
@@ -199,52 +145,23 @@ async fn a_seed_is_reached_in_one_way_for_good_and_bad_values_are_named() {
     let cluster = garden().await;
     let reference = json!({"namespace": "a", "name": "b"});
     for (spec, expected) in [
-        (
-            json!({"secretRef": reference, "shootRef": reference}),
-            "not both",
-        ),
+        (json!({"secretRef": reference, "shootRef": reference}), "not both"),
         (json!({"secretRef": {"name": "b"}}), "secretRef.namespace"),
-        (
-            json!({"secretRef": {"namespace": "a", "name": "../b"}}),
-            "secretRef.name",
-        ),
-        (
-            json!({"exposure": {"type": "NodePort"}}),
-            "needs an address",
-        ),
-        (
-            json!({"exposure": {"type": "NodePort", "address": "https://a"}}),
-            "exposure.address",
-        ),
+        (json!({"secretRef": {"namespace": "a", "name": "../b"}}), "secretRef.name"),
+        (json!({"exposure": {"type": "NodePort"}}), "needs an address"),
+        (json!({"exposure": {"type": "NodePort", "address": "https://a"}}), "exposure.address"),
         (json!({"capacity": {"shoots": -1}}), "capacity.shoots"),
-        (
-            json!({"taints": [{"key": "a"}, {"key": "a"}]}),
-            "given twice",
-        ),
-        (
-            json!({"imageRepository": "a.example/b:latest"}),
-            "imageRepository",
-        ),
-        (
-            json!({"networks": {"allowCIDRs": ["10.0.0.0/33"]}}),
-            "allowCIDRs",
-        ),
+        (json!({"taints": [{"key": "a"}, {"key": "a"}]}), "given twice"),
+        (json!({"imageRepository": "a.example/b:latest"}), "imageRepository"),
+        (json!({"networks": {"allowCIDRs": ["10.0.0.0/33"]}}), "allowCIDRs"),
         (json!({"volume": {"minimumSize": "10"}}), "minimumSize"),
     ] {
         assert_refused(submit(&cluster, &seed("a", spec)).await, expected);
     }
     let name = cluster.namespace();
-    cluster
-        .create(seed(name, json!({"secretRef": reference})))
-        .await;
+    cluster.create(seed(name, json!({"secretRef": reference}))).await;
     let edit = async |spec: Value| cluster.try_patch(SEED, name, json!({"spec": spec})).await;
     edit(json!({"secretRef": {"name": "newer"}})).await.unwrap();
-    assert_refused(
-        edit(json!({"secretRef": null})).await,
-        "cannot be added or removed",
-    );
-    assert_refused(
-        edit(json!({"secretRef": null, "shootRef": reference})).await,
-        "shootRef cannot be changed",
-    );
+    assert_refused(edit(json!({"secretRef": null})).await, "cannot be added or removed");
+    assert_refused(edit(json!({"secretRef": null, "shootRef": reference})).await, "shootRef cannot be changed");
 }

@@ -11,11 +11,7 @@ fn hosted_by(cluster: &Cluster, host: &str) -> Value {
 }
 
 async fn wait_for_finalizers(cluster: &Cluster, shoot: &str, expected: Value) {
-    cluster
-        .wait_for(SHOOT, shoot, |shoot| {
-            shoot["metadata"]["finalizers"] == expected
-        })
-        .await;
+    cluster.wait_for(SHOOT, shoot, |shoot| shoot["metadata"]["finalizers"] == expected).await;
 }
 
 #[tokio::test]
@@ -27,32 +23,21 @@ async fn a_seed_is_held_by_its_shoots_and_a_shoot_by_the_seeds_that_it_serves_as
     let elsewhere = garden.in_new_namespace().await;
     for cluster in [&garden, &elsewhere] {
         cluster.create(shoot("user", json!({}))).await;
-        cluster
-            .patch_status(SHOOT, "user", json!({"seedName": "local"}))
-            .await;
+        cluster.patch_status(SHOOT, "user", json!({"seedName": "local"})).await;
     }
-    garden
-        .wait_for(SEED, "local", |seed| seed["status"]["usage"]["shoots"] == 2)
-        .await;
+    garden.wait_for(SEED, "local", |seed| seed["status"]["usage"]["shoots"] == 2).await;
     garden.delete(SEED, "local").await;
     garden.delete(SHOOT, "user").await;
-    garden
-        .wait_for(SEED, "local", |seed| seed["status"]["usage"]["shoots"] == 1)
-        .await;
+    garden.wait_for(SEED, "local", |seed| seed["status"]["usage"]["shoots"] == 1).await;
     let held = wait_for_reason(&garden, "local", "Healthy").await;
-    assert!(
-        ready(&held)["message"]
-            .to_string()
-            .contains("will be deleted")
-    );
+    assert!(ready(&held)["message"].to_string().contains("will be deleted"));
     elsewhere.delete(SHOOT, "user").await;
     garden.wait_until_gone(SEED, "local").await;
 
     garden.create(shoot("host", json!({}))).await;
-    for (name, finalizers) in [
-        ("a", json!(["seed.troupe.dev/a"])),
-        ("b", json!(["seed.troupe.dev/a", "seed.troupe.dev/b"])),
-    ] {
+    for (name, finalizers) in
+        [("a", json!(["seed.troupe.dev/a"])), ("b", json!(["seed.troupe.dev/a", "seed.troupe.dev/b"]))]
+    {
         garden.create(seed(name, hosted_by(&garden, "host"))).await;
         wait_for_finalizers(&garden, "host", finalizers).await;
     }
@@ -60,30 +45,18 @@ async fn a_seed_is_held_by_its_shoots_and_a_shoot_by_the_seeds_that_it_serves_as
     garden.delete(SEED, "a").await;
     wait_for_finalizers(&garden, "host", json!(["seed.troupe.dev/b"])).await;
     // A Seed that is forced out by hand lets go too.
-    garden
-        .create(shoot("stuck", json!({"seedName": "b"})))
-        .await;
+    garden.create(shoot("stuck", json!({"seedName": "b"}))).await;
     garden.delete(SEED, "b").await;
-    garden
-        .patch(SEED, "b", json!({"metadata": {"finalizers": null}}))
-        .await;
+    garden.patch(SEED, "b", json!({"metadata": {"finalizers": null}})).await;
     garden.wait_until_gone(SHOOT, "host").await;
 
     // A Shoot that the cache has yet to show holds its Seed as well.
     garden.create(seed("fresh", json!({}))).await;
     wait_for_reason(&garden, "fresh", "Healthy").await;
     let _stale = proxy.inject(Match::verb("watch").resource("shoots"), Fault::Stall);
-    garden
-        .create(shoot("unseen", json!({"seedName": "fresh"})))
-        .await;
+    garden.create(shoot("unseen", json!({"seedName": "fresh"}))).await;
     garden.delete(SEED, "fresh").await;
-    garden
-        .wait_for(SEED, "fresh", |seed| {
-            ready(seed)["message"]
-                .to_string()
-                .contains("will be deleted")
-        })
-        .await;
+    garden.wait_for(SEED, "fresh", |seed| ready(seed)["message"].to_string().contains("will be deleted")).await;
 }
 
 struct ServeAndRetire;
@@ -97,9 +70,7 @@ impl Scenario for ServeAndRetire {
 
     async fn arrange(&self, cluster: &Cluster) {
         cluster.create(shoot("host", json!({}))).await;
-        cluster
-            .create(seed("hosted", hosted_by(cluster, "host")))
-            .await;
+        cluster.create(seed("hosted", hosted_by(cluster, "host"))).await;
     }
 
     async fn play(&self, cluster: &Cluster) {

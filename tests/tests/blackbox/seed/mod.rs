@@ -17,10 +17,7 @@ async fn install_crds(cluster: &Cluster) {
 }
 
 fn prober(cluster: &Cluster) -> Replica {
-    cluster
-        .manager()
-        .controllers("seed")
-        .flag("--seed-probe-interval=500ms")
+    cluster.manager().controllers("seed").flag("--seed-probe-interval=500ms")
 }
 
 /// A Seed of the provider and region `local`, with these fields in its spec.
@@ -41,22 +38,12 @@ fn shoot(name: &str, mut spec: Value) -> Value {
 }
 
 fn ready(object: &Value) -> &Value {
-    let mut conditions = object["status"]["conditions"]
-        .as_array()
-        .into_iter()
-        .flatten();
-    conditions
-        .find(|condition| condition["type"] == "Ready")
-        .unwrap_or(&Value::Null)
+    let mut conditions = object["status"]["conditions"].as_array().into_iter().flatten();
+    conditions.find(|condition| condition["type"] == "Ready").unwrap_or(&Value::Null)
 }
 
 /// Waits until a Seed's `Ready` condition has this reason, and returns the Seed.
 async fn wait_for_reason(cluster: &Cluster, name: &str, reason: &str) -> Value {
-    let is_current =
-        |seed: &Value| seed["status"]["observedGeneration"] == seed["metadata"]["generation"];
-    cluster
-        .wait_for(SEED, name, |seed| {
-            is_current(seed) && ready(seed)["reason"] == reason
-        })
-        .await
+    let is_current = |seed: &Value| seed["status"]["observedGeneration"] == seed["metadata"]["generation"];
+    cluster.wait_for(SEED, name, |seed| is_current(seed) && ready(seed)["reason"] == reason).await
 }

@@ -19,26 +19,17 @@ impl Scenario for BornAsleep {
     }
 
     async fn arrange(&self, garden: &Cluster) {
-        garden
-            .create(shoot("dev", json!({ "hibernation": { "enabled": true } })))
-            .await;
+        garden.create(shoot("dev", json!({ "hibernation": { "enabled": true } }))).await;
     }
 
     async fn play(&self, garden: &Cluster) {
         let home = home(garden, &reaches(garden, "dev", "Hibernated").await);
-        for (kind, count) in [
-            (SECRET, 6),
-            (CONFIG_MAP, 1),
-            (SERVICE, 2),
-            (CLAIM, 1),
-            (STATEFUL_SET, 1),
-            (DEPLOYMENT, 3),
-        ] {
+        for (kind, count) in
+            [(SECRET, 6), (CONFIG_MAP, 1), (SERVICE, 2), (CLAIM, 1), (STATEFUL_SET, 1), (DEPLOYMENT, 3)]
+        {
             assert_eq!(home.list(kind).await.len(), count, "{kind:?}");
         }
-        let authority = async |secret| {
-            home.get(SECRET, secret).await.expect("it exists")["data"]["ca.crt"].take()
-        };
+        let authority = async |secret| home.get(SECRET, secret).await.expect("it exists")["data"]["ca.crt"].take();
         assert_eq!(authority("roots").await, authority("kube-apiserver").await);
 
         garden.delete(SHOOT, "dev").await;
@@ -47,10 +38,7 @@ impl Scenario for BornAsleep {
         let mut namespace = garden.wait_for(NAMESPACE, home.namespace(), is_going).await;
         namespace["spec"]["finalizers"] = json!([]);
         let path = format!("/api/v1/namespaces/{}/finalize", home.namespace());
-        garden
-            .try_request(Method::PUT, &path, Some(&namespace))
-            .await
-            .expect("it is finalized");
+        garden.try_request(Method::PUT, &path, Some(&namespace)).await.expect("it is finalized");
         garden.wait_until_gone(SHOOT, "dev").await;
     }
 }
@@ -60,11 +48,7 @@ async fn building_and_deleting_a_shoot_survive_a_crash_before_and_after_every_wr
     let garden = Cluster::start().await;
     let prober = manager(&garden).start();
     garden.create(seed(json!({}))).await;
-    garden
-        .wait_for(SEED, "local", |seed| {
-            condition(seed, "Ready")["status"] == "True"
-        })
-        .await;
+    garden.wait_for(SEED, "local", |seed| condition(seed, "Ready")["status"] == "True").await;
     prober.kill().await;
     assert!(crash_at_every_write(&garden, &BornAsleep).await >= 50);
 }
@@ -78,39 +62,20 @@ async fn a_real_control_plane_is_built_and_upgraded_by_managers_that_each_make_o
     let _prober = garden.manager().controllers("seed").start();
     garden.create(seed(json!({}))).await;
     let mut story = pin!(async {
-        garden
-            .create(shoot("dev", json!({ "kubernetes": { "version": "1.33" } })))
-            .await;
+        garden.create(shoot("dev", json!({ "kubernetes": { "version": "1.33" } }))).await;
         let home = home(&garden, &reaches(&garden, "dev", "Running").await);
         let inside = garden.log_in(&kubeconfig(&garden, "dev").await).await;
         remember(&inside, "first").await;
-        garden
-            .patch(
-                SHOOT,
-                "dev",
-                json!({ "spec": { "kubernetes": { "version": "1.34" } } }),
-            )
-            .await;
-        assert_eq!(
-            reaches(&garden, "dev", "Running").await["status"]["kubernetesVersion"],
-            "1.34.3"
-        );
+        garden.patch(SHOOT, "dev", json!({ "spec": { "kubernetes": { "version": "1.34" } } })).await;
+        assert_eq!(reaches(&garden, "dev", "Running").await["status"]["kubernetesVersion"], "1.34.3");
         assert!(recalls(&inside, "first").await);
         delete(&garden, "dev", &home).await;
     });
     for crashes in 0.. {
         let proxy = garden.proxy();
-        let trap = proxy.inject(
-            Match::writes().and(|request| request.resource != "events"),
-            Fault::HoldReply,
-        );
-        let manager = manager(&garden)
-            .controllers("shoot")
-            .through(&proxy)
-            .start();
-        let sprung = eventually_within(OPERATION, "a write", async || {
-            trap.hits().pop().context("none yet")
-        });
+        let trap = proxy.inject(Match::writes().and(|request| request.resource != "events"), Fault::HoldReply);
+        let manager = manager(&garden).controllers("shoot").through(&proxy).start();
+        let sprung = eventually_within(OPERATION, "a write", async || trap.hits().pop().context("none yet"));
         tokio::select! {
             _ = sprung => manager.kill().await,
             () = &mut story => return assert!(crashes > 30, "{crashes}"),

@@ -25,8 +25,7 @@ async fn a_shoot_can_be_deleted_however_far_it_got_and_sleeps_by_its_schedule() 
 }
 
 async fn waits_for_etcd(garden: &Cluster, name: &str) -> Cluster {
-    let is_waiting =
-        |shoot: &Value| shoot["status"]["lastOperation"]["description"] == "Waiting for etcd";
+    let is_waiting = |shoot: &Value| shoot["status"]["lastOperation"]["description"] == "Waiting for etcd";
     home(garden, &garden.wait_for(SHOOT, name, is_waiting).await)
 }
 
@@ -41,9 +40,7 @@ async fn half_built(garden: &Cluster) {
 async fn in_a_foreign_namespace(garden: &Cluster) {
     let name = format!("troupe--{}--foreign", garden.namespace());
     let namespace = garden.create(NAMESPACE.object(&name, json!({}))).await;
-    let secret = garden
-        .create(SECRET.object("foreign.kubeconfig", json!({})))
-        .await;
+    let secret = garden.create(SECRET.object("foreign.kubeconfig", json!({}))).await;
     garden.create(shoot("foreign", json!({}))).await;
     reaches(garden, "foreign", "NamespaceTaken").await;
     garden.delete(SHOOT, "foreign").await;
@@ -64,51 +61,21 @@ async fn with_its_namespace(garden: &Cluster) {
 
 async fn by_schedule(garden: &Cluster) {
     let schedules = json!([{ "start": "0 0 1 1 *", "location": "Pacific/Auckland" }]);
-    garden
-        .create(shoot(
-            "nightly",
-            json!({ "hibernation": { "schedules": schedules } }),
-        ))
-        .await;
+    garden.create(shoot("nightly", json!({ "hibernation": { "schedules": schedules } }))).await;
     let home = waits_for_etcd(garden, "nightly").await;
     let before = garden.get(SHOOT, "nightly").await.expect("the Shoot");
     // As if it had been awake since before the last New Year.
-    garden
-        .patch_status(
-            SHOOT,
-            "nightly",
-            json!({ "hibernation": { "since": "2020-06-01T00:00:00Z" } }),
-        )
-        .await;
+    garden.patch_status(SHOOT, "nightly", json!({ "hibernation": { "since": "2020-06-01T00:00:00Z" } })).await;
     let asleep = reaches(garden, "nightly", "Hibernated").await;
-    assert_eq!(
-        asleep["metadata"]["generation"],
-        before["metadata"]["generation"]
-    );
+    assert_eq!(asleep["metadata"]["generation"], before["metadata"]["generation"]);
     assert_eq!(address(&asleep), address(&before));
-    assert_eq!(
-        home.get(STATEFUL_SET, "etcd").await.expect("etcd")["spec"]["replicas"],
-        0
-    );
+    assert_eq!(home.get(STATEFUL_SET, "etcd").await.expect("etcd")["spec"]["replicas"], 0);
 
     let unknown = json!([{ "start": "0 0 1 1 *", "location": "Mars/Olympus" }]);
+    garden.patch(SHOOT, "nightly", json!({ "spec": { "hibernation": { "schedules": unknown } } })).await;
+    assert_eq!(reaches(garden, "nightly", "InvalidSchedule").await["status"]["hibernated"], true);
     garden
-        .patch(
-            SHOOT,
-            "nightly",
-            json!({ "spec": { "hibernation": { "schedules": unknown } } }),
-        )
-        .await;
-    assert_eq!(
-        reaches(garden, "nightly", "InvalidSchedule").await["status"]["hibernated"],
-        true
-    );
-    garden
-        .patch(
-            SHOOT,
-            "nightly",
-            json!({ "spec": { "hibernation": { "schedules": schedules, "enabled": false } } }),
-        )
+        .patch(SHOOT, "nightly", json!({ "spec": { "hibernation": { "schedules": schedules, "enabled": false } } }))
         .await;
     waits_for_etcd(garden, "nightly").await;
 }

@@ -18,133 +18,71 @@ async fn lost_keys_and_data_are_reported_until_they_are_restored_or_given_up() {
     garden.create(seed(json!({}))).await;
     garden.create(shoot("dev", json!({}))).await;
     let created = reaches(&garden, "dev", "Running").await;
-    let (home, identity) = (
-        home(&garden, &created),
-        &created["status"]["clusterIdentity"],
-    );
+    let (home, identity) = (home(&garden, &created), &created["status"]["clusterIdentity"]);
     let inside = garden.log_in(&kubeconfig(&garden, "dev").await).await;
     remember(&inside, "before").await;
-    run(
-        &home,
-        "snapshot",
-        include_str!("../../../../deploy/etcd/snapshot.yaml"),
-    )
-    .await;
+    run(&home, "snapshot", include_str!("../../../../deploy/etcd/snapshot.yaml")).await;
     remember(&inside, "after").await;
 
     let roots = home.get(SECRET, "roots").await.expect("the roots");
     home.delete(SECRET, "roots").await;
     reaches(&garden, "dev", "KeysLost").await;
     assert!(recalls(&inside, "after").await, "what runs is left alone");
-    home.create(SECRET.object("roots", json!({ "data": roots["data"], "metadata": { "annotations": roots["metadata"]["annotations"] } }))).await;
+    home.create(SECRET.object(
+        "roots",
+        json!({ "data": roots["data"], "metadata": { "annotations": roots["metadata"]["annotations"] } }),
+    ))
+    .await;
     reaches(&garden, "dev", "Running").await;
 
     empty_the_volume(&garden, &home).await;
-    let explains = |shoot: &Value| {
-        condition(shoot, "ControlPlaneHealthy")
-            .to_string()
-            .contains("lost its data")
-    };
-    assert_eq!(
-        awaits(&garden, SHOOT, "dev", explains).await["status"]["lastOperation"]["state"],
-        "Error"
-    );
+    let explains = |shoot: &Value| condition(shoot, "ControlPlaneHealthy").to_string().contains("lost its data");
+    assert_eq!(awaits(&garden, SHOOT, "dev", explains).await["status"]["lastOperation"]["state"], "Error");
 
     hibernate(&garden, "dev", true).await;
     home.delete(CLAIM, "etcd").await;
     home.wait_until_gone(CLAIM, "etcd").await;
     reaches(&garden, "dev", "VolumeLost").await;
-    run(
-        &home,
-        "restore",
-        include_str!("../../../../deploy/etcd/restore.yaml"),
-    )
-    .await;
-    assert_eq!(
-        hibernate(&garden, "dev", false).await["status"]["clusterIdentity"],
-        *identity
-    );
+    run(&home, "restore", include_str!("../../../../deploy/etcd/restore.yaml")).await;
+    assert_eq!(hibernate(&garden, "dev", false).await["status"]["clusterIdentity"], *identity);
     assert!(recalls(&inside, "before").await && !recalls(&inside, "after").await);
 
     // A restored management cluster has the same Shoot under a new UID, with no status.
     annotate(&garden, SHOOT, "dev", "troupe.dev/paused", &json!("true")).await;
-    garden
-        .patch(SHOOT, "dev", json!({ "metadata": { "finalizers": null } }))
-        .await;
+    garden.patch(SHOOT, "dev", json!({ "metadata": { "finalizers": null } })).await;
     garden.delete(SHOOT, "dev").await;
     let _ = garden.try_delete(SECRET, "dev.kubeconfig").await;
     let restored = garden.create(shoot("dev", json!({}))).await;
     reaches(&garden, "dev", "NamespaceTaken").await;
-    annotate(
-        &garden,
-        NAMESPACE,
-        home.namespace(),
-        "troupe.dev/adopt",
-        &restored["metadata"]["uid"],
-    )
-    .await;
-    assert_eq!(
-        reaches(&garden, "dev", "Running").await["status"]["clusterIdentity"],
-        *identity
-    );
-    assert!(
-        recalls(
-            &garden.log_in(&kubeconfig(&garden, "dev").await).await,
-            "before"
-        )
-        .await
-    );
+    annotate(&garden, NAMESPACE, home.namespace(), "troupe.dev/adopt", &restored["metadata"]["uid"]).await;
+    assert_eq!(reaches(&garden, "dev", "Running").await["status"]["clusterIdentity"], *identity);
+    assert!(recalls(&garden.log_in(&kubeconfig(&garden, "dev").await).await, "before").await);
 
     garden.delete(NAMESPACE, home.namespace()).await;
     let lost = reaches(&garden, "dev", "NamespaceLost").await;
     assert!(
-        text(&condition(&lost, "Ready")["message"])
-            .contains(&format!("troupe.dev/start-afresh={}", text(identity)))
+        text(&condition(&lost, "Ready")["message"]).contains(&format!("troupe.dev/start-afresh={}", text(identity)))
     );
     annotate(&garden, SHOOT, "dev", "troupe.dev/start-afresh", identity).await;
-    assert_ne!(
-        reaches(&garden, "dev", "Running").await["status"]["clusterIdentity"],
-        *identity
-    );
-    assert!(
-        !recalls(
-            &garden.log_in(&kubeconfig(&garden, "dev").await).await,
-            "before"
-        )
-        .await
-    );
+    assert_ne!(reaches(&garden, "dev", "Running").await["status"]["clusterIdentity"], *identity);
+    assert!(!recalls(&garden.log_in(&kubeconfig(&garden, "dev").await).await, "before").await);
 }
 
 /// Runs one of the manual's Pods to its end.
 async fn run(home: &Cluster, pod: &str, manifests: &str) {
     home.apply_all(manifests).await;
     let ended = home
-        .wait_for(POD, pod, |pod| {
-            pod["status"]["phase"] == "Succeeded" || pod["status"]["phase"] == "Failed"
-        })
+        .wait_for(POD, pod, |pod| pod["status"]["phase"] == "Succeeded" || pod["status"]["phase"] == "Failed")
         .await;
-    assert_eq!(
-        ended["status"]["phase"],
-        "Succeeded",
-        "{}",
-        home.node().log(home.namespace(), pod)
-    );
+    assert_eq!(ended["status"]["phase"], "Succeeded", "{}", home.node().log(home.namespace(), pod));
     home.delete(POD, pod).await;
     home.wait_until_gone(POD, pod).await;
 }
 
 async fn empty_the_volume(garden: &Cluster, home: &Cluster) {
     let claim = home.get(CLAIM, "etcd").await.expect("the claim");
-    let volume = garden
-        .get(VOLUME, text(&claim["spec"]["volumeName"]))
-        .await
-        .expect("its volume");
-    garden
-        .node()
-        .signal(home.namespace(), "etcd-0", Signal::Stop);
-    fs::remove_dir_all(format!("{}/data", text(&volume["spec"]["local"]["path"])))
-        .expect("etcd's data");
-    garden
-        .node()
-        .signal(home.namespace(), "etcd-0", Signal::Kill);
+    let volume = garden.get(VOLUME, text(&claim["spec"]["volumeName"])).await.expect("its volume");
+    garden.node().signal(home.namespace(), "etcd-0", Signal::Stop);
+    fs::remove_dir_all(format!("{}/data", text(&volume["spec"]["local"]["path"]))).expect("etcd's data");
+    garden.node().signal(home.namespace(), "etcd-0", Signal::Kill);
 }

@@ -24,10 +24,7 @@ const OPERATION: Duration = Duration::from_secs(400);
 const TWO_CHECKS: Duration = Duration::from_secs(5);
 
 pub fn manager(garden: &Cluster) -> Replica {
-    garden
-        .manager()
-        .controllers("seed,shoot")
-        .flag("--shoot-check-interval=2s")
+    garden.manager().controllers("seed,shoot").flag("--shoot-check-interval=2s")
 }
 
 /// A Seed named `local`, with more of a spec.
@@ -44,50 +41,25 @@ pub fn shoot(name: &str, mut spec: Value) -> Value {
 }
 
 pub fn condition<'a>(shoot: &'a Value, type_: &str) -> &'a Value {
-    let mut conditions = shoot["status"]["conditions"]
-        .as_array()
-        .into_iter()
-        .flatten();
-    conditions
-        .find(|condition| condition["type"] == type_)
-        .unwrap_or(&Value::Null)
+    let mut conditions = shoot["status"]["conditions"].as_array().into_iter().flatten();
+    conditions.find(|condition| condition["type"] == type_).unwrap_or(&Value::Null)
 }
 
 /// Waits until `Ready` has this reason for the newest spec: `Running`, `Hibernated` or an error's.
 pub async fn reaches(garden: &Cluster, name: &str, reason: &str) -> Value {
-    eventually_within(
-        OPERATION,
-        &format!("Shoot {name} to be {reason}"),
-        async || {
-            let shoot = garden
-                .try_get(SHOOT, name)
-                .await?
-                .context("no such Shoot")?;
-            let is_current =
-                shoot["status"]["observedGeneration"] == shoot["metadata"]["generation"];
-            ensure!(
-                is_current && condition(&shoot, "Ready")["reason"] == reason,
-                "{:#}",
-                shoot["status"]
-            );
-            Ok(shoot)
-        },
-    )
+    eventually_within(OPERATION, &format!("Shoot {name} to be {reason}"), async || {
+        let shoot = garden.try_get(SHOOT, name).await?.context("no such Shoot")?;
+        let is_current = shoot["status"]["observedGeneration"] == shoot["metadata"]["generation"];
+        ensure!(is_current && condition(&shoot, "Ready")["reason"] == reason, "{:#}", shoot["status"]);
+        Ok(shoot)
+    })
     .await
 }
 
 /// [`Cluster::wait_for`], for what takes a program's start.
-async fn awaits(
-    cluster: &Cluster,
-    kind: Kind<'_>,
-    name: &str,
-    test: impl Fn(&Value) -> bool,
-) -> Value {
+async fn awaits(cluster: &Cluster, kind: Kind<'_>, name: &str, test: impl Fn(&Value) -> bool) -> Value {
     eventually_within(OPERATION, &format!("{} {name}", kind.name), async || {
-        let object = cluster
-            .try_get(kind, name)
-            .await?
-            .context("it does not exist")?;
+        let object = cluster.try_get(kind, name).await?.context("it does not exist")?;
         ensure!(test(&object), "{object:#}");
         Ok(object)
     })
@@ -95,12 +67,7 @@ async fn awaits(
 }
 
 pub async fn kubeconfig(garden: &Cluster, name: &str) -> String {
-    file(
-        &garden
-            .wait_for(SECRET, &format!("{name}.kubeconfig"), |_| true)
-            .await,
-        "kubeconfig",
-    )
+    file(&garden.wait_for(SECRET, &format!("{name}.kubeconfig"), |_| true).await, "kubeconfig")
 }
 
 fn file(secret: &Value, name: &str) -> String {
@@ -122,24 +89,12 @@ fn home(seed: &Cluster, shoot: &Value) -> Cluster {
 }
 
 async fn hibernate(garden: &Cluster, name: &str, enabled: bool) -> Value {
-    garden
-        .patch(
-            SHOOT,
-            name,
-            json!({ "spec": { "hibernation": { "enabled": enabled } } }),
-        )
-        .await;
+    garden.patch(SHOOT, name, json!({ "spec": { "hibernation": { "enabled": enabled } } })).await;
     reaches(garden, name, if enabled { "Hibernated" } else { "Running" }).await
 }
 
 async fn annotate(cluster: &Cluster, kind: Kind<'_>, name: &str, key: &str, value: &Value) {
-    cluster
-        .patch(
-            kind,
-            name,
-            json!({ "metadata": { "annotations": { key: value } } }),
-        )
-        .await;
+    cluster.patch(kind, name, json!({ "metadata": { "annotations": { key: value } } })).await;
 }
 
 /// Deletes a Shoot, and checks that its namespace on the Seed went before it did.
@@ -153,15 +108,10 @@ async fn delete(garden: &Cluster, name: &str, home: &Cluster) {
 const MEMORY: &str = "something to remember";
 
 async fn remember(inside: &Cluster, name: &str) {
-    inside
-        .create(SECRET.object(name, json!({ "stringData": { "text": MEMORY } })))
-        .await;
+    inside.create(SECRET.object(name, json!({ "stringData": { "text": MEMORY } }))).await;
 }
 
 async fn recalls(inside: &Cluster, name: &str) -> bool {
-    let secret = eventually("the Shoot to answer", async || {
-        Ok(inside.try_get(SECRET, name).await?)
-    })
-    .await;
+    let secret = eventually("the Shoot to answer", async || Ok(inside.try_get(SECRET, name).await?)).await;
     secret.is_some_and(|secret| file(&secret, "text") == MEMORY)
 }

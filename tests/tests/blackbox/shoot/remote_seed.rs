@@ -10,17 +10,9 @@ async fn shoots_on_another_cluster_are_kept_apart_and_outlast_its_absence() {
     if !has_local_node() {
         return;
     }
-    let (garden, host) = tokio::join!(
-        Cluster::start(),
-        Cluster::start_with(Sandbox::builder().node())
-    );
+    let (garden, host) = tokio::join!(Cluster::start(), Cluster::start_with(Sandbox::builder().node()));
     let on_host = host.new_admin();
-    garden
-        .create(SECRET.object(
-            "host",
-            json!({ "stringData": { "kubeconfig": on_host.text() } }),
-        ))
-        .await;
+    garden.create(SECRET.object("host", json!({ "stringData": { "kubeconfig": on_host.text() } }))).await;
     let manager = manager(&garden).start();
     let node = host.node().address().to_string();
     garden
@@ -29,15 +21,8 @@ async fn shoots_on_another_cluster_are_kept_apart_and_outlast_its_absence() {
             "exposure": { "type": "NodePort", "address": node },
         })))
         .await;
-    let foreign = garden
-        .create(SECRET.object("b.kubeconfig", json!({ "stringData": { "mine": "yes" } })))
-        .await;
-    garden
-        .create(shoot(
-            "a",
-            json!({ "kubernetes": { "kubeAPIServer": { "certSANs": ["a.example"] } } }),
-        ))
-        .await;
+    let foreign = garden.create(SECRET.object("b.kubeconfig", json!({ "stringData": { "mine": "yes" } }))).await;
+    garden.create(shoot("a", json!({ "kubernetes": { "kubeAPIServer": { "certSANs": ["a.example"] } } }))).await;
     garden.create(shoot("b", json!({}))).await;
 
     let a = reaches(&garden, "a", "Running").await;
@@ -49,60 +34,28 @@ async fn shoots_on_another_cluster_are_kept_apart_and_outlast_its_absence() {
     let (home_a, home_b) = (home(&host, &a), home(&host, &b));
     assert_eq!(garden.get(NAMESPACE, home_a.namespace()).await, None);
     for kind in [SECRET, SERVICE, STATEFUL_SET, CLAIM] {
-        assert!(
-            home_a
-                .list(kind)
-                .await
-                .iter()
-                .all(|object| object["metadata"]["ownerReferences"].is_null())
-        );
+        assert!(home_a.list(kind).await.iter().all(|object| object["metadata"]["ownerReferences"].is_null()));
     }
     let inside = garden.log_in(&kubeconfig(&garden, "a").await).await;
     remember(&inside, "first").await;
     let signed = |info: &Value| info["data"]["kubeconfig"].is_string();
-    let info = inside
-        .in_namespace("kube-public")
-        .wait_for(CONFIG_MAP, "cluster-info", signed)
-        .await;
+    let info = inside.in_namespace("kube-public").wait_for(CONFIG_MAP, "cluster-info", signed).await;
 
     let since = Audit::now();
     let at_home = garden.writes_within(manager.user(), TWO_CHECKS).await;
-    assert!(
-        at_home
-            .filter(|write| write.resource != "events")
-            .is_empty(),
-        "{at_home:?}"
-    );
+    assert!(at_home.filter(|write| write.resource != "events").is_empty(), "{at_home:?}");
     let away = host.audit().await.by(&on_host.user).since(since);
     assert!(away.writes().is_empty(), "{:?}", away.writes());
-    assert_eq!(
-        inside
-            .in_namespace("kube-public")
-            .get(CONFIG_MAP, "cluster-info")
-            .await,
-        Some(info)
-    );
+    assert_eq!(inside.in_namespace("kube-public").get(CONFIG_MAP, "cluster-info").await, Some(info));
 
     credentials_open_one_door(&garden, &home_a, &home_b).await;
     the_kubeconfig_is_kept_fresh_and_can_be_revoked(&garden).await;
 
-    garden
-        .patch(
-            SEED,
-            "local",
-            json!({ "spec": { "exposure": { "type": "LoadBalancer", "address": null } } }),
-        )
-        .await;
+    garden.patch(SEED, "local", json!({ "spec": { "exposure": { "type": "LoadBalancer", "address": null } } })).await;
     hibernate(&garden, "b", true).await;
-    let service = home_a
-        .wait_for(SERVICE, "kube-apiserver", |it| {
-            it["status"]["loadBalancer"]["ingress"].is_array()
-        })
-        .await;
-    let moved = format!(
-        "https://{}:6443",
-        text(&service["status"]["loadBalancer"]["ingress"][0]["ip"])
-    );
+    let service =
+        home_a.wait_for(SERVICE, "kube-apiserver", |it| it["status"]["loadBalancer"]["ingress"].is_array()).await;
+    let moved = format!("https://{}:6443", text(&service["status"]["loadBalancer"]["ingress"][0]["ip"]));
     awaits(&garden, SHOOT, "a", |a| address(a) == moved).await;
     reaches(&garden, "a", "Running").await;
     let admin = kubeconfig(&garden, "a").await;
@@ -112,32 +65,15 @@ async fn shoots_on_another_cluster_are_kept_apart_and_outlast_its_absence() {
     // With the Seed away, one Shoot is deleted by force and the other waits.
     host.sandbox().api_server().stop().await;
     for type_ in ["Ready", "APIServerAvailable", "ControlPlaneHealthy"] {
-        awaits(&garden, SHOOT, "a", |a| {
-            condition(a, type_)["status"] == "Unknown"
-        })
-        .await;
+        awaits(&garden, SHOOT, "a", |a| condition(a, type_)["status"] == "Unknown").await;
     }
     garden.delete(SHOOT, "a").await;
     garden.delete(SHOOT, "b").await;
-    awaits(&garden, SHOOT, "a", |a| {
-        a["status"]["lastOperation"]["type"] == "Delete"
-    })
-    .await;
-    annotate(
-        &garden,
-        SHOOT,
-        "b",
-        "troupe.dev/force-deletion",
-        &json!("true"),
-    )
-    .await;
+    awaits(&garden, SHOOT, "a", |a| a["status"]["lastOperation"]["type"] == "Delete").await;
+    annotate(&garden, SHOOT, "b", "troupe.dev/force-deletion", &json!("true")).await;
     garden.wait_until_gone(SHOOT, "b").await;
     assert_eq!(kubeconfig(&garden, "a").await, admin);
-    host.sandbox()
-        .api_server()
-        .start()
-        .await
-        .expect("it starts");
+    host.sandbox().api_server().start().await.expect("it starts");
     eventually_within(OPERATION, "the deletion", async || {
         ensure!(garden.try_get(SHOOT, "a").await?.is_none());
         Ok(())
@@ -148,30 +84,14 @@ async fn shoots_on_another_cluster_are_kept_apart_and_outlast_its_absence() {
 }
 
 async fn credentials_open_one_door(garden: &Cluster, home_a: &Cluster, home_b: &Cluster) {
-    let (a, b) = (
-        Doors::of(garden, "a", home_a).await,
-        Doors::of(garden, "b", home_b).await,
-    );
+    let (a, b) = (Doors::of(garden, "a", home_a).await, Doors::of(garden, "b", home_b).await);
     for user in [&a.admin, &a.troupe] {
-        call(&a.api_server, user, "/api/v1/secrets")
-            .await
-            .expect("its own API server");
-        assert!(is_unauthorized(
-            call(&b.api_server, user, "/api/v1/secrets").await
-        ));
+        call(&a.api_server, user, "/api/v1/secrets").await.expect("its own API server");
+        assert!(is_unauthorized(call(&b.api_server, user, "/api/v1/secrets").await));
     }
-    call(&a.etcd, &a.etcd_client, "/version")
-        .await
-        .expect("its own etcd");
-    call(&b.etcd, &b.etcd_client, "/version")
-        .await
-        .expect("its own etcd");
-    for (etcd, user) in [
-        (&b.etcd, &a.etcd_client),
-        (&b.etcd, &a.troupe),
-        (&a.etcd, &a.troupe),
-        (&a.etcd, &a.admin),
-    ] {
+    call(&a.etcd, &a.etcd_client, "/version").await.expect("its own etcd");
+    call(&b.etcd, &b.etcd_client, "/version").await.expect("its own etcd");
+    for (etcd, user) in [(&b.etcd, &a.etcd_client), (&b.etcd, &a.troupe), (&a.etcd, &a.troupe), (&a.etcd, &a.admin)] {
         assert!(call(etcd, user, "/version").await.is_err());
     }
 }
@@ -187,36 +107,14 @@ async fn the_kubeconfig_is_kept_fresh_and_can_be_revoked(garden: &Cluster) {
         call(&cluster, &user, "/api/v1/secrets").await
     };
     let first = kubeconfig(garden, "a").await;
-    annotate(
-        garden,
-        SECRET,
-        NAME,
-        "troupe.dev/renew-after",
-        &json!("2020-01-01T00:00:00Z"),
-    )
-    .await;
+    annotate(garden, SECRET, NAME, "troupe.dev/renew-after", &json!("2020-01-01T00:00:00Z")).await;
     successor(&first).await;
-    garden
-        .patch(
-            SECRET,
-            NAME,
-            json!({ "stringData": { "kubeconfig": "scribble" } }),
-        )
-        .await;
+    garden.patch(SECRET, NAME, json!({ "stringData": { "kubeconfig": "scribble" } })).await;
     let last = successor("scribble").await;
     try_out(&first).await.expect("renewal revokes nothing");
 
-    annotate(
-        garden,
-        SHOOT,
-        "a",
-        "troupe.dev/revoke-kubeconfig",
-        &json!("lost laptop"),
-    )
-    .await;
-    try_out(&successor(&last).await)
-        .await
-        .expect("the new kubeconfig works");
+    annotate(garden, SHOOT, "a", "troupe.dev/revoke-kubeconfig", &json!("lost laptop")).await;
+    try_out(&successor(&last).await).await.expect("the new kubeconfig works");
     eventually("the old tokens to be refused", async || {
         ensure!(is_unauthorized(try_out(&first).await) && is_unauthorized(try_out(&last).await));
         Ok(())
@@ -250,10 +148,7 @@ impl Doors {
 
 fn parts(kubeconfig: &str) -> (Value, Value) {
     let mut file: Value = serde_json::from_str(kubeconfig).expect("JSON");
-    (
-        file["clusters"][0]["cluster"].take(),
-        file["users"][0]["user"].take(),
-    )
+    (file["clusters"][0]["cluster"].take(), file["users"][0]["user"].take())
 }
 
 async fn call(cluster: &Value, user: &Value, path: &str) -> Result<String, kube::Error> {
@@ -264,17 +159,10 @@ async fn call(cluster: &Value, user: &Value, path: &str) -> Result<String, kube:
         "current-context": "it",
     });
     let file = serde_json::from_value(file).expect("a kubeconfig");
-    let mut config = kube::Config::from_custom_kubeconfig(file, &Default::default())
-        .await
-        .expect("a usable one");
+    let mut config = kube::Config::from_custom_kubeconfig(file, &Default::default()).await.expect("a usable one");
     config.proxy_url = None;
-    let request = http::Request::get(path)
-        .body(Vec::new())
-        .expect("a request");
-    kube::Client::try_from(config)
-        .expect("a client")
-        .request_text(request)
-        .await
+    let request = http::Request::get(path).body(Vec::new()).expect("a request");
+    kube::Client::try_from(config).expect("a client").request_text(request).await
 }
 
 fn is_unauthorized(reply: Result<String, kube::Error>) -> bool {

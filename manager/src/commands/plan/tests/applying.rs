@@ -15,9 +15,7 @@ fn apply_to(world: &mut World, text: &str) -> Result<Value> {
 }
 
 fn error(text: &str) -> String {
-    apply_to(&mut World::default(), text)
-        .unwrap_err()
-        .to_string()
+    apply_to(&mut World::default(), text).unwrap_err().to_string()
 }
 
 #[test]
@@ -39,15 +37,8 @@ fn what_the_last_apply_set_is_removed_and_what_others_set_is_kept() {
         &json!({"metadata": {"uid": "u"}, "spec": {"labels": {"theirs": "x"}}, "status": {"nodes": ["n"]}}),
     );
 
-    let pool = apply_to(
-        &mut world,
-        &format!("{}status: {{nodes: []}}\n", POOL.replace("site:", "zone:")),
-    )
-    .unwrap();
-    assert_eq!(
-        pool["spec"],
-        json!({"type": "Edge", "labels": {"theirs": "x", "zone": "east"}})
-    );
+    let pool = apply_to(&mut world, &format!("{}status: {{nodes: []}}\n", POOL.replace("site:", "zone:"))).unwrap();
+    assert_eq!(pool["spec"], json!({"type": "Edge", "labels": {"theirs": "x", "zone": "east"}}));
     assert_eq!(pool["metadata"]["uid"], "u");
     assert_eq!(pool["status"], json!({"nodes": ["n"]}));
 }
@@ -59,54 +50,19 @@ fn other_kinds_are_counted_and_left_out() {
     let manifests = parse("f", format!("{service}{service}{foreign_pool}").as_bytes()).unwrap();
     let (wanted, others) = sort_out(manifests, "shop").unwrap();
     assert!(wanted.is_empty());
-    assert_eq!(
-        others,
-        [
-            ("NodePool (karpenter.sh/v1beta1)".into(), 1),
-            ("Service (v1)".into(), 2)
-        ]
-        .into()
-    );
+    assert_eq!(others, [("NodePool (karpenter.sh/v1beta1)".into(), 1), ("Service (v1)".into(), 2)].into());
 }
 
 #[test]
 fn a_refusal_names_the_document_the_line_and_the_field() {
     for (from, to, expected) in [
-        (
-            "labels:",
-            "lables:",
-            "line 14: spec.lables is not a known field",
-        ),
-        (
-            "site: east",
-            "site: 7",
-            "line 15: spec.labels.site must be of type string, not integer; put it in quotes",
-        ),
-        (
-            "labels:\n    site: east",
-            "taints:\n  - key: a",
-            "line 15: spec.taints[0].effect is required",
-        ),
-        (
-            "labels:\n    site: east",
-            "type: Cloud",
-            "line 14: spec.type cannot be changed",
-        ),
-        (
-            "name: east",
-            "name: ../east",
-            "line 12: metadata.name must be a lower-case DNS name",
-        ),
-        (
-            "name: east",
-            "labels: {}",
-            "line 11: metadata.name is required",
-        ),
-        (
-            "v1beta1",
-            "v1alpha1",
-            "line 9: apiVersion must be apps.openyurt.io/v1beta1 for a NodePool",
-        ),
+        ("labels:", "lables:", "line 14: spec.lables is not a known field"),
+        ("site: east", "site: 7", "line 15: spec.labels.site must be of type string, not integer; put it in quotes"),
+        ("labels:\n    site: east", "taints:\n  - key: a", "line 15: spec.taints[0].effect is required"),
+        ("labels:\n    site: east", "type: Cloud", "line 14: spec.type cannot be changed"),
+        ("name: east", "name: ../east", "line 12: metadata.name must be a lower-case DNS name"),
+        ("name: east", "labels: {}", "line 11: metadata.name is required"),
+        ("v1beta1", "v1alpha1", "line 9: apiVersion must be apps.openyurt.io/v1beta1 for a NodePool"),
         (
             "kind: NodePool",
             "kind: Nodepool",

@@ -5,11 +5,7 @@ use super::super::report::{Action, Change, Difference, Problem, Report};
 use super::super::world::{Id, Kind};
 
 fn report(image: &str) -> Report {
-    let cause = Id {
-        kind: Kind::YurtAppDaemon,
-        namespace: "shop".into(),
-        name: "till".into(),
-    };
+    let cause = Id { kind: Kind::YurtAppDaemon, namespace: "shop".into(), name: "till".into() };
     let change = Change {
         cause: cause.clone(),
         pool: "east".into(),
@@ -23,16 +19,8 @@ fn report(image: &str) -> Report {
             Some(json!({"image": image, "name": "web"})),
         ),
     };
-    let problem = Problem {
-        object: cause,
-        message: format!("about {image}"),
-        source: None,
-    };
-    Report {
-        changes: vec![change],
-        problems: vec![problem],
-        notes: vec![image.into()],
-    }
+    let problem = Problem { object: cause, message: format!("about {image}"), source: None };
+    Report { changes: vec![change], problems: vec![problem], notes: vec![image.into()] }
 }
 
 #[test]
@@ -62,13 +50,9 @@ fn control_characters_never_reach_the_terminal_and_survive_in_json() {
     print::json(&report(hostile), &mut json).unwrap();
     for output in [&text, &json].map(|bytes| str::from_utf8(bytes).unwrap()) {
         assert!(
-            !output.contains(['\x07', '\u{9b}', '\r', '\x7f', '\u{202e}'])
-                && !output.contains("\x1b]"),
+            !output.contains(['\x07', '\u{9b}', '\r', '\x7f', '\u{202e}']) && !output.contains("\x1b]"),
             "{output:?}"
         );
     }
-    assert_eq!(
-        serde_json::from_slice::<Value>(&json).unwrap()["changes"][0]["after"]["image"],
-        hostile
-    );
+    assert_eq!(serde_json::from_slice::<Value>(&json).unwrap()["changes"][0]["after"]["image"], hostile);
 }

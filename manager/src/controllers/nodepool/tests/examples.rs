@@ -59,10 +59,7 @@ fn a_node_that_openyurt_left_is_not_written_and_later_loses_what_the_pool_drops(
     let mut node = left_by_openyurt("east");
     assert!(!reconcile(&mut node, Some(&east())));
     reconcile(&mut node, Some(&pool("a", json!({}))));
-    assert_eq!(
-        view(&node).attributes(),
-        view(&member(json!({}))).attributes()
-    );
+    assert_eq!(view(&node).attributes(), view(&member(json!({}))).attributes());
 }
 
 #[test]
@@ -100,19 +97,15 @@ fn a_record_that_does_not_parse_removes_nothing() {
 #[test]
 fn a_record_cannot_take_away_membership() {
     let record = json!({"labels": {keys::NODE_POOL: "a"}}).to_string();
-    let mut node =
-        member(json!({"metadata": {"annotations": {keys::PREVIOUS_ATTRIBUTES: record}}}));
+    let mut node = member(json!({"metadata": {"annotations": {keys::PREVIOUS_ATTRIBUTES: record}}}));
     reconcile(&mut node, None);
     assert_eq!(view(&node).pool(), Some("a"));
 }
 
 #[test]
 fn a_node_joins_the_pool_it_asks_for_only_if_that_exists_and_it_has_none() {
-    let asking = |pool: Value| {
-        member(
-            json!({"metadata": {"labels": {keys::NODE_POOL: pool, keys::DESIRED_NODE_POOL: "a"}}}),
-        )
-    };
+    let asking =
+        |pool: Value| member(json!({"metadata": {"labels": {keys::NODE_POOL: pool, keys::DESIRED_NODE_POOL: "a"}}}));
     assert_eq!(view(&asking(json!("b"))).home(), Some("b"));
     for mut node in [asking(Value::Null), asking(json!(""))] {
         assert_eq!(view(&node).home(), Some("a"));
@@ -149,21 +142,12 @@ fn an_invalid_spec_gives_its_valid_part_and_takes_nothing_away() {
     );
     let mut node = left_by_openyurt("east");
     reconcile(&mut node, Some(&invalid));
-    assert_eq!(
-        node["metadata"]["labels"],
-        json!({keys::NODE_POOL: "a", "site": "east", "rack": "7"})
-    );
+    assert_eq!(node["metadata"]["labels"], json!({keys::NODE_POOL: "a", "site": "east", "rack": "7"}));
     assert_eq!(taints(&node), ["edge=east:NoSchedule"]);
     assert!(!reconcile(&mut node, Some(&invalid)));
 
     let errors = plan(Some(&invalid), &[], Definition::Foreign).errors;
-    let named = [
-        keys::NODE_POOL,
-        "\"bad key\"",
-        "value of \"site\"",
-        "\"a/b/c\"",
-        "\"NoSchedul\"",
-    ];
+    let named = [keys::NODE_POOL, "\"bad key\"", "value of \"site\"", "\"a/b/c\"", "\"NoSchedul\""];
     assert_eq!(errors.len(), named.len(), "{errors:?}");
     for (error, name) in errors.iter().zip(named) {
         assert!(error.contains(name), "{error}");
@@ -175,10 +159,7 @@ fn the_type_label_is_added_but_follows_no_changed_type() {
     let mut cloud = pool("a", json!({"type": "Cloud"}));
     let label = |pool: &NodePool, definition| plan(Some(pool), &[], definition).type_label;
     assert_eq!(label(&east(), Definition::Foreign).as_deref(), Some("edge"));
-    assert_eq!(
-        label(&pool("a", json!({"type": "a b"})), Definition::Foreign),
-        None
-    );
+    assert_eq!(label(&pool("a", json!({"type": "a b"})), Definition::Foreign), None);
     cloud.metadata.labels = Some([(keys::POOL_TYPE.into(), "edge".into())].into());
     assert_eq!(label(&cloud, Definition::Ours).as_deref(), Some("cloud"));
     assert_eq!(label(&cloud, Definition::Foreign), None);
@@ -200,9 +181,7 @@ fn only_a_new_no_execute_taint_evicts() {
 #[test]
 fn under_a_foreign_crd_status_holds_nothing_that_would_be_pruned() {
     let trouble = Trouble::new("InvalidSpec", &["bad".into()]);
-    let patch = |nodes: &[&NodeView]| {
-        status::patch(&east(), nodes, trouble.as_ref(), Definition::Foreign, at(0))
-    };
+    let patch = |nodes: &[&NodeView]| status::patch(&east(), nodes, trouble.as_ref(), Definition::Foreign, at(0));
     assert_eq!(patch(&[]), None);
     assert_eq!(
         patch(&[&view(&member(json!({})))]),
@@ -219,9 +198,7 @@ fn the_transition_time_moves_only_with_the_status() {
         let mut status = json!({});
         json_patch::merge(&mut status, &patch);
         pool.status = from_value(status).unwrap();
-        pool.status.as_ref()?.conditions[0]
-            .last_transition_time
-            .clone()
+        pool.status.as_ref()?.conditions[0].last_transition_time.clone()
     };
     assert_eq!(write(None, 1), Some(at(1)));
     assert_eq!(write(None, 2), None);

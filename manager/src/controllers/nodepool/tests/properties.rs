@@ -13,10 +13,7 @@ fn pairs(keys: &'static [&'static str]) -> impl Strategy<Value = Value> {
 }
 
 fn any_taints() -> impl Strategy<Value = Value> {
-    let place = (
-        select(&["a", "b"][..]),
-        select(&["NoSchedule", "NoExecute"][..]),
-    );
+    let place = (select(&["a", "b"][..]), select(&["NoSchedule", "NoExecute"][..]));
     btree_map(place, select(&["", "x", "y"][..]), 0..4).prop_map(|taints: BTreeMap<_, _>| {
         let taint = |((key, effect), value)| json!({"key": key, "effect": effect, "value": value});
         taints.into_iter().map(taint).collect()
@@ -27,9 +24,11 @@ const LABELS: &[&str] = &["a", "b", "c", keys::HOST_NETWORK];
 const ANNOTATIONS: &[&str] = &["a", "b"];
 
 fn any_pool() -> impl Strategy<Value = NodePool> {
-    (pairs(&LABELS[..3]), pairs(ANNOTATIONS), any_taints(), any::<bool>()).prop_map(|(labels, annotations, taints, host)| {
-        pool("a", json!({"labels": labels, "annotations": annotations, "taints": taints, "hostNetwork": host}))
-    })
+    (pairs(&LABELS[..3]), pairs(ANNOTATIONS), any_taints(), any::<bool>()).prop_map(
+        |(labels, annotations, taints, host)| {
+            pool("a", json!({"labels": labels, "annotations": annotations, "taints": taints, "hostNetwork": host}))
+        },
+    )
 }
 
 fn any_node() -> impl Strategy<Value = Value> {

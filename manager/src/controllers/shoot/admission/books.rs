@@ -22,18 +22,10 @@ pub(super) struct Books {
 impl Books {
     /// The books as the API server has them.
     pub fn open(seeds: &[Seed], shoots: &[Shoot], now: Instant) -> Self {
-        let mut books = Self {
-            term: None,
-            ..Self::default()
-        };
-        seeds
-            .iter()
-            .for_each(|seed| books.note_seed(&seed.name_any(), Some(seed)));
+        let mut books = Self { term: None, ..Self::default() };
+        seeds.iter().for_each(|seed| books.note_seed(&seed.name_any(), Some(seed)));
         shoots.iter().for_each(|shoot| books.note_shoot(shoot));
-        let mut turns: Vec<_> = shoots
-            .iter()
-            .filter_map(|shoot| Some((held(shoot)?, Key::of(shoot))))
-            .collect();
+        let mut turns: Vec<_> = shoots.iter().filter_map(|shoot| Some((held(shoot)?, Key::of(shoot)))).collect();
         // Two turns clash only if the older was taken away, and its Shoot did not get to say so.
         turns.sort_unstable();
         for (ticket, key) in turns.iter().rev() {
@@ -43,12 +35,7 @@ impl Books {
     }
 
     pub fn note_seed(&mut self, name: &str, seed: Option<&Seed>) {
-        let base = |seed: &Seed| {
-            seed.spec
-                .shoot_ref
-                .as_ref()
-                .map_or(Base::Static, |host| Base::Shoot(key_of(host)))
-        };
+        let base = |seed: &Seed| seed.spec.shoot_ref.as_ref().map_or(Base::Static, |host| Base::Shoot(key_of(host)));
         self.gate.set_seed(name, seed.map(base));
     }
 
@@ -57,8 +44,7 @@ impl Books {
         if let Some(seed) = shoot.placed_on() {
             self.ledger.book(shoot, seed);
         }
-        self.gate
-            .set_shoot(&key, shoot.bound_to(), is_settled(shoot));
+        self.gate.set_shoot(&key, shoot.bound_to(), is_settled(shoot));
         if let Some(ended) = turn(shoot).filter(|turn| turn.state != TurnState::Held) {
             self.gate.release(&key, ended.since.0);
         }
@@ -74,9 +60,7 @@ pub(super) fn turn(shoot: &Shoot) -> Option<&Turn> {
 
 /// The ticket of the turn that the Shoot's status claims.
 pub(super) fn held(shoot: &Shoot) -> Option<Ticket> {
-    turn(shoot)
-        .filter(|turn| turn.state == TurnState::Held)
-        .map(|turn| turn.since.0)
+    turn(shoot).filter(|turn| turn.state == TurnState::Held).map(|turn| turn.since.0)
 }
 
 /// Whether the Shoots on this one need not wait for it.
@@ -87,10 +71,7 @@ fn is_settled(shoot: &Shoot) -> bool {
         status.observed_generation == shoot.metadata.generation && !status.hibernated
     };
     let has_succeeded = turn(shoot).is_some_and(|turn| turn.state == TurnState::Succeeded);
-    is_deleting
-        || has_succeeded
-            && shoot.status.as_ref().is_some_and(is_current)
-            && !is_paused(&shoot.metadata)
+    is_deleting || has_succeeded && shoot.status.as_ref().is_some_and(is_current) && !is_paused(&shoot.metadata)
 }
 
 #[cfg(test)]
@@ -116,10 +97,7 @@ mod tests {
 
     fn with_turn(name: &str, state: &str, second: u8) -> Shoot {
         let since = format!("2026-01-01T00:00:{second:02}.000001Z");
-        shoot(
-            name,
-            json!({"status": {"turn": {"state": state, "since": since}}}),
-        )
+        shoot(name, json!({"status": {"turn": {"state": state, "since": since}}}))
     }
 
     fn open(shoots: &[Shoot]) -> Books {
@@ -127,11 +105,7 @@ mod tests {
             {"metadata": {"name": "root"}},
             {"metadata": {"name": "hosted"}, "spec": {"shootRef": {"namespace": "n", "name": "host"}}},
         ]);
-        Books::open(
-            &from_value::<Vec<Seed>>(seeds).unwrap(),
-            shoots,
-            Instant::now(),
-        )
+        Books::open(&from_value::<Vec<Seed>>(seeds).unwrap(), shoots, Instant::now())
     }
 
     fn key(name: &str) -> Key<Shoot> {
@@ -139,10 +113,7 @@ mod tests {
     }
 
     fn ask(books: &mut Books, name: &str) -> Result<(), Refusal> {
-        let request = Request {
-            ticket: Ticket::MAX,
-            is_deletion: false,
-        };
+        let request = Request { ticket: Ticket::MAX, is_deletion: false };
         books.gate.request(&key(name), request, Instant::now())
     }
 
@@ -150,10 +121,7 @@ mod tests {
     fn in_a_new_term_a_settled_host_need_not_run_before_its_children() {
         let mut books = open(&[shoot("child", json!({})), shoot("host", json!({}))]);
         assert_eq!(ask(&mut books, "child"), Ok(()));
-        assert_eq!(
-            (books.ledger.used("root"), books.ledger.used("hosted")),
-            (1, 1)
-        );
+        assert_eq!((books.ledger.used("root"), books.ledger.used("hosted")), (1, 1));
     }
 
     #[test]
@@ -172,10 +140,7 @@ mod tests {
     fn of_two_recorded_turns_that_clash_the_later_counts() {
         for (first, second) in [("child", "host"), ("host", "child")] {
             let books = open(&[with_turn(first, "Held", 1), with_turn(second, "Held", 2)]);
-            assert!(
-                books.gate.ticket(&key(first)).is_none()
-                    && books.gate.ticket(&key(second)).is_some()
-            );
+            assert!(books.gate.ticket(&key(first)).is_none() && books.gate.ticket(&key(second)).is_some());
         }
     }
 
@@ -189,17 +154,13 @@ mod tests {
             json!({"metadata": {"annotations": {"troupe.dev/paused": "true"}}}),
         ] {
             let mut books = open(&[shoot("child", json!({})), shoot("host", changes)]);
-            assert_eq!(
-                ask(&mut books, "child"),
-                Err(Refusal::ParentNotReconciled(key("host")))
-            );
+            assert_eq!(ask(&mut books, "child"), Err(Refusal::ParentNotReconciled(key("host"))));
         }
     }
 
     #[test]
     fn a_host_that_waits_to_be_deleted_lets_its_children_in() {
-        let deleting =
-            json!({"metadata": {"generation": 2, "deletionTimestamp": "2026-01-01T00:00:00Z"}});
+        let deleting = json!({"metadata": {"generation": 2, "deletionTimestamp": "2026-01-01T00:00:00Z"}});
         let mut books = open(&[shoot("child", json!({})), shoot("host", deleting)]);
         assert_eq!(ask(&mut books, "child"), Ok(()));
     }
@@ -209,8 +170,7 @@ mod tests {
         let mut books = open(&[shoot("host", json!({}))]);
         books.note_seed("root", None);
         assert_eq!(ask(&mut books, "host"), Err(Refusal::ParentUnknown));
-        let seed =
-            from_value(json!({"spec": {"shootRef": {"namespace": "n", "name": "host"}}})).unwrap();
+        let seed = from_value(json!({"spec": {"shootRef": {"namespace": "n", "name": "host"}}})).unwrap();
         books.note_seed("root", Some(&seed));
         assert_eq!(ask(&mut books, "host"), Err(Refusal::Cycle(key("host"))));
     }

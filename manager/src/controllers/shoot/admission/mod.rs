@@ -16,8 +16,7 @@ use std::time::Instant;
 use kube::ResourceExt;
 use serde_json::json;
 use troupe_actors::{
-    Context, Controller, Editor, Error, Event, Index, Key, Next, Reader, Recorder, Setup,
-    StatusWriter, Waker,
+    Context, Controller, Editor, Error, Event, Index, Key, Next, Reader, Recorder, Setup, StatusWriter, Waker,
 };
 
 use self::books::Books;
@@ -59,12 +58,7 @@ impl Wait {
 
     fn new(reason: &'static str, message: impl ToString) -> Self {
         let is_error = [Self::CYCLE, Self::STALLED].contains(&reason);
-        Self {
-            reason,
-            message: message.to_string(),
-            is_error,
-            next: Next::Done,
-        }
+        Self { reason, message: message.to_string(), is_error, next: Next::Done }
     }
 }
 
@@ -107,11 +101,7 @@ impl Desk {
     fn with<T>(&self, then: impl FnOnce(&mut Books) -> T) -> T {
         let mut books = self.books.borrow_mut();
         let result = then(&mut books);
-        books
-            .gate
-            .take_woken()
-            .into_iter()
-            .for_each(|key| self.waker.wake(key));
+        books.gate.take_woken().into_iter().for_each(|key| self.waker.wake(key));
         result
     }
 }
@@ -119,17 +109,12 @@ impl Desk {
 impl Admission {
     pub fn new<C: Controller<Object = Shoot>>(s: &mut Setup<C>) -> Self {
         s.needs_all_namespaces("capacity and the gate depend on the Shoots of every namespace");
-        let desk = Desk {
-            books: s.shared(),
-            waker: s.waker(),
-        };
-        let shoots_by_seed =
-            s.index(|shoot: &Shoot| vec![shoot.placed_on().unwrap_or(UNPLACED).to_owned()]);
+        let desk = Desk { books: s.shared(), waker: s.waker() };
+        let shoots_by_seed = s.index(|shoot: &Shoot| vec![shoot.placed_on().unwrap_or(UNPLACED).to_owned()]);
         let seeds = s.reads();
         // Both read the cache, because a reconcile may have noted a later state than the event's.
         s.watches::<Seed>({
-            let (desk, seeds, shoots_by_seed) =
-                (desk.clone(), seeds.clone(), shoots_by_seed.clone());
+            let (desk, seeds, shoots_by_seed) = (desk.clone(), seeds.clone(), shoots_by_seed.clone());
             move |event, _| {
                 for seed in event.objects() {
                     note_seed(&desk, &seeds, &seed.name_any());
@@ -140,11 +125,7 @@ impl Admission {
         let shoots = s.watches::<Shoot>({
             let desk = desk.clone();
             move |event, shoots| {
-                if let Some(Ok(shoot)) = event
-                    .objects()
-                    .last()
-                    .and_then(|shoot| shoots.get(&Key::of(&**shoot)))
-                {
+                if let Some(Ok(shoot)) = event.objects().last().and_then(|shoot| shoots.get(&Key::of(&**shoot))) {
                     desk.with(|books| books.note_shoot(&shoot));
                 }
                 Vec::new()
@@ -156,13 +137,7 @@ impl Admission {
             opening: s.shared(),
             seeds,
             shoots,
-            seeds_by_host: s.index(|seed: &Seed| {
-                seed.spec
-                    .shoot_ref
-                    .iter()
-                    .map(ToString::to_string)
-                    .collect()
-            }),
+            seeds_by_host: s.index(|seed: &Seed| seed.spec.shoot_ref.iter().map(ToString::to_string).collect()),
             shoots_by_seed,
             editor: s.edits(),
             status: s.status(),
@@ -171,21 +146,15 @@ impl Admission {
     }
 
     /// Places the Shoot if need be, and gives a pass if its Seed is current and healthy.
-    pub async fn admit(
-        &self,
-        shoot: &Arc<Shoot>,
-        cx: &Context,
-    ) -> Result<Verdict<Pass<'_>>, Error> {
+    pub async fn admit(&self, shoot: &Arc<Shoot>, cx: &Context) -> Result<Verdict<Pass<'_>>, Error> {
         self.open_books(cx).await?;
         self.note_lineage(shoot);
         let wait = match (self.obstacle(shoot), shoot.placed_on()) {
             (Some(wait), _) => wait,
-            (None, Some(seed)) if shoot.spec.seed_name.as_deref() == Some(seed) => {
-                match self.healthy_seed(seed) {
-                    Ok(seed) => return Ok(Verdict::Go(Pass::new(self, shoot.clone(), seed))),
-                    Err(message) => Wait::new(Wait::SEED_NOT_READY, message),
-                }
-            }
+            (None, Some(seed)) if shoot.spec.seed_name.as_deref() == Some(seed) => match self.healthy_seed(seed) {
+                Ok(seed) => return Ok(Verdict::Go(Pass::new(self, shoot.clone(), seed))),
+                Err(message) => Wait::new(Wait::SEED_NOT_READY, message),
+            },
             (None, _) => match self.place(shoot, cx).await? {
                 Ok(()) => return Ok(Verdict::Recorded),
                 Err(message) => Wait::new(Wait::UNSCHEDULABLE, message),
@@ -218,20 +187,8 @@ impl Admission {
     async fn open_books(&self, cx: &Context) -> Result<(), Error> {
         let _opening = self.opening.0.lock().await;
         if self.desk.with(|books| books.term) != Some(cx.term()) {
-            let seeds: Vec<Seed> = self
-                .seeds
-                .live_list(cx, None, None)
-                .await?
-                .into_iter()
-                .flatten()
-                .collect();
-            let shoots: Vec<Shoot> = self
-                .shoots
-                .live_list(cx, None, None)
-                .await?
-                .into_iter()
-                .flatten()
-                .collect();
+            let seeds: Vec<Seed> = self.seeds.live_list(cx, None, None).await?.into_iter().flatten().collect();
+            let shoots: Vec<Shoot> = self.shoots.live_list(cx, None, None).await?.into_iter().flatten().collect();
             self.desk.with(|books| {
                 *books = Books::open(&seeds, &shoots, Instant::now());
                 books.term = Some(cx.term());
@@ -246,14 +203,8 @@ impl Admission {
         let mut next = Some(shoot.clone());
         while let Some(shoot) = next.take_if(|shoot| seen.insert(Key::of(&**shoot))) {
             self.desk.with(|books| books.note_shoot(&shoot));
-            let seed = shoot
-                .bound_to()
-                .and_then(|name| note_seed(&self.desk, &self.seeds, name));
-            next = seed.and_then(|seed| {
-                self.shoots
-                    .get(&key_of(seed.spec.shoot_ref.as_ref()?))?
-                    .ok()
-            });
+            let seed = shoot.bound_to().and_then(|name| note_seed(&self.desk, &self.seeds, name));
+            next = seed.and_then(|seed| self.shoots.get(&key_of(seed.spec.shoot_ref.as_ref()?))?.ok());
         }
     }
 
@@ -262,65 +213,35 @@ impl Admission {
         if shoot.metadata.deletion_timestamp.is_some()
             && let Some(seed) = self.serves_as(shoot)
         {
-            let message =
-                format!("the Shoot serves as the Seed {seed}, which must be deleted first");
+            let message = format!("the Shoot serves as the Seed {seed}, which must be deleted first");
             return Some(Wait::new(Wait::SERVES_AS_SEED, message));
         }
-        let refusal = self
-            .desk
-            .with(|books| books.gate.ancestors(&Key::of(shoot)))
-            .err();
-        refusal
-            .filter(|refusal| matches!(refusal, Refusal::Cycle(_)))
-            .map(Wait::from)
+        let refusal = self.desk.with(|books| books.gate.ancestors(&Key::of(shoot))).err();
+        refusal.filter(|refusal| matches!(refusal, Refusal::Cycle(_))).map(Wait::from)
     }
 
     /// A Seed that this Shoot is. The finalizer tells of one that the cache has yet to show.
     fn serves_as(&self, shoot: &Shoot) -> Option<String> {
         let cached = self.seeds_by_host.get(&Key::of(shoot).to_string());
-        let mut holding = shoot
-            .finalizers()
-            .iter()
-            .filter_map(|name| name.strip_prefix(Seed::HOST_FINALIZER_PREFIX));
-        cached
-            .first()
-            .map(|seed| seed.name_any())
-            .or_else(|| holding.next().map(str::to_owned))
+        let mut holding = shoot.finalizers().iter().filter_map(|name| name.strip_prefix(Seed::HOST_FINALIZER_PREFIX));
+        cached.first().map(|seed| seed.name_any()).or_else(|| holding.next().map(str::to_owned))
     }
 
     fn healthy_seed(&self, name: &str) -> Result<Arc<Seed>, String> {
-        let seed = self
-            .seeds
-            .get(&Key::new(None, name))
-            .ok_or_else(|| format!("the Seed {name} does not exist"))?;
+        let seed = self.seeds.get(&Key::new(None, name)).ok_or_else(|| format!("the Seed {name} does not exist"))?;
         let seed = seed.map_err(|_| format!("the Seed {name} cannot be read"))?;
         match seed.current_health() {
             // The Seed's message may name a Secret or an address that is none of the tenant's business.
-            Some(ready) if !seed.is_ready() => {
-                Err(format!("the Seed {name} is not ready: {}", ready.reason))
-            }
+            Some(ready) if !seed.is_ready() => Err(format!("the Seed {name} is not ready: {}", ready.reason)),
             Some(_) => Ok(seed),
-            None => Err(format!(
-                "the Seed {name} has not been probed since it changed"
-            )),
+            None => Err(format!("the Seed {name} has not been probed since it changed")),
         }
     }
 
     /// Has a Shoot wait, once its status no longer claims a turn.
-    async fn turn_away<T>(
-        &self,
-        shoot: &Shoot,
-        wait: Wait,
-        cx: &Context,
-    ) -> Result<Verdict<T>, Error> {
+    async fn turn_away<T>(&self, shoot: &Shoot, wait: Wait, cx: &Context) -> Result<Verdict<T>, Error> {
         if books::held(shoot).is_some() {
-            self.status
-                .patch(
-                    cx,
-                    &shoot.metadata,
-                    json!({"turn": {"state": TurnState::Failed}}),
-                )
-                .await?;
+            self.status.patch(cx, &shoot.metadata, json!({"turn": {"state": TurnState::Failed}})).await?;
             return Ok(Verdict::Recorded);
         }
         cx.waiting_for(&wait.message);
@@ -353,12 +274,6 @@ fn concerned(event: &Event<Seed>, shoots_by_seed: &Index<Shoot>) -> Vec<Key<Shoo
         }
         Event::Added(seed) | Event::Deleted(seed) | Event::Updated { new: seed, .. } => seed,
     };
-    let shoots = shoots_by_seed
-        .get(&seed.name_any())
-        .into_iter()
-        .chain(shoots_by_seed.get(UNPLACED));
-    shoots
-        .map(|shoot| Key::of(&*shoot))
-        .chain(seed.spec.shoot_ref.as_ref().map(key_of))
-        .collect()
+    let shoots = shoots_by_seed.get(&seed.name_any()).into_iter().chain(shoots_by_seed.get(UNPLACED));
+    shoots.map(|shoot| Key::of(&*shoot)).chain(seed.spec.shoot_ref.as_ref().map(key_of)).collect()
 }

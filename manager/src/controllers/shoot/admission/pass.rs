@@ -26,12 +26,7 @@ pub(in crate::controllers::shoot) struct Pass<'a> {
 
 impl<'a> Pass<'a> {
     pub(super) fn new(admission: &'a Admission, shoot: Arc<Shoot>, seed: Arc<Seed>) -> Self {
-        Self {
-            seed,
-            admission,
-            shoot,
-            has_asked: Cell::new(false),
-        }
+        Self { seed, admission, shoot, has_asked: Cell::new(false) }
     }
 
     /// The name of a Seed that the Shoot serves as. Such a Shoot must stay awake.
@@ -43,55 +38,28 @@ impl<'a> Pass<'a> {
     ///
     /// The turn lasts until a status is written that [ends](crate::api::ShootStatus::end_turn) it.
     pub async fn take_turn(&self, cx: &Context) -> Result<Verdict<()>, Error> {
-        let Self {
-            admission, shoot, ..
-        } = self;
+        let Self { admission, shoot, .. } = self;
         self.has_asked.set(true);
         let (key, now) = (Key::of(&**shoot), Instant::now());
-        match admission
-            .desk
-            .with(|books| self.ask(&mut books.gate, &key, now))
-        {
+        match admission.desk.with(|books| self.ask(&mut books.gate, &key, now)) {
             Ok(ticket) if books::held(shoot) == Some(ticket) => Ok(Verdict::Go(())),
             Ok(ticket) => {
-                let turn = Turn {
-                    state: TurnState::Held,
-                    since: MicroTime(ticket),
-                };
-                admission
-                    .status
-                    .patch(cx, &shoot.metadata, json!({"turn": turn}))
-                    .await?;
+                let turn = Turn { state: TurnState::Held, since: MicroTime(ticket) };
+                admission.status.patch(cx, &shoot.metadata, json!({"turn": turn})).await?;
                 Ok(Verdict::Recorded)
             }
             Err(refusal) => {
                 // A holder that is paused, or whose reconciles all fail, will not end its own turn.
                 let deadline = admission.desk.with(|books| books.gate.deadline(&key));
-                let next =
-                    deadline.map_or(Next::Done, |at| Next::After((at - now).max(SHORTEST_WAIT)));
-                admission
-                    .turn_away(
-                        shoot,
-                        Wait {
-                            next,
-                            ..refusal.into()
-                        },
-                        cx,
-                    )
-                    .await
+                let next = deadline.map_or(Next::Done, |at| Next::After((at - now).max(SHORTEST_WAIT)));
+                admission.turn_away(shoot, Wait { next, ..refusal.into() }, cx).await
             }
         }
     }
 
     fn ask(&self, gate: &mut Gate, key: &Key<Shoot>, now: Instant) -> Result<Ticket, Refusal> {
-        let operation = self
-            .shoot
-            .status
-            .as_ref()
-            .and_then(|status| status.last_operation.as_ref());
-        if let Some(operation) =
-            operation.filter(|operation| operation.state == OperationState::Processing)
-        {
+        let operation = self.shoot.status.as_ref().and_then(|status| status.last_operation.as_ref());
+        if let Some(operation) = operation.filter(|operation| operation.state == OperationState::Processing) {
             gate.report(key, operation.progress, now);
         }
         gate.expire(key, now);
@@ -100,14 +68,7 @@ impl<'a> Pass<'a> {
             None => {
                 let is_deletion = self.shoot.metadata.deletion_timestamp.is_some();
                 let ticket = new_ticket();
-                gate.request(
-                    key,
-                    Request {
-                        ticket,
-                        is_deletion,
-                    },
-                    now,
-                )?;
+                gate.request(key, Request { ticket, is_deletion }, now)?;
                 ticket
             }
         };

@@ -16,11 +16,7 @@ use crate::controllers::shoot::placement::choose;
 
 impl Admission {
     /// Makes the next write, or says why no Seed will do.
-    pub(super) async fn place(
-        &self,
-        shoot: &Shoot,
-        cx: &Context,
-    ) -> Result<Result<(), String>, Error> {
+    pub(super) async fn place(&self, shoot: &Shoot, cx: &Context) -> Result<Result<(), String>, Error> {
         if let Some(seed) = shoot.placed_on() {
             return self.confirm(shoot, seed, cx).await.map(Ok);
         }
@@ -30,20 +26,13 @@ impl Admission {
         };
         match &booked {
             Ok(seed) => {
-                self.status
-                    .patch(cx, &shoot.metadata, json!({"seedName": seed}))
-                    .await?;
+                self.status.patch(cx, &shoot.metadata, json!({"seedName": seed})).await?;
                 info!(shoot = %Key::of(shoot), seed, "placed a Shoot");
             }
             Err(why) => {
-                let operation = shoot
-                    .status
-                    .as_ref()
-                    .and_then(|status| status.last_operation.as_ref());
+                let operation = shoot.status.as_ref().and_then(|status| status.last_operation.as_ref());
                 if operation.is_none_or(|operation| operation.description != *why) {
-                    self.events
-                        .warning(cx, &shoot.object_ref(&()), "SchedulingFailed", why)
-                        .await;
+                    self.events.warning(cx, &shoot.object_ref(&()), "SchedulingFailed", why).await;
                 }
             }
         }
@@ -60,11 +49,8 @@ impl Admission {
             return Ok(Some(booking.seed));
         }
         let live = self.shoots.live::<Shoot>(cx, &key).await?;
-        if live.is_none_or(|live| live.metadata.resource_version != shoot.metadata.resource_version)
-        {
-            return Err(Error::retry(
-                "the cache has yet to show where the Shoot is placed",
-            ));
+        if live.is_none_or(|live| live.metadata.resource_version != shoot.metadata.resource_version) {
+            return Err(Error::retry("the cache has yet to show where the Shoot is placed"));
         }
         self.cancel(&key);
         Ok(None)
@@ -81,8 +67,7 @@ impl Admission {
         };
         Ok(self.desk.with(|books| {
             let seeds = seeds.iter().map(Arc::as_ref);
-            let seed = choose(shoot, seeds, &books.ledger, self.strategy)
-                .map_err(|why| why.to_string())?;
+            let seed = choose(shoot, seeds, &books.ledger, self.strategy).map_err(|why| why.to_string())?;
             books.ledger.book(shoot, seed);
             Ok(seed.to_owned())
         }))
@@ -90,16 +75,11 @@ impl Admission {
 
     async fn confirm(&self, shoot: &Shoot, name: &str, cx: &Context) -> Result<(), Error> {
         let is_staying = |seed: Seed| seed.metadata.deletion_timestamp.is_none();
-        if shoot.spec.seed_name.is_none() && self.live_seed(name, cx).await?.is_some_and(is_staying)
-        {
-            self.editor
-                .patch(cx, &shoot.metadata, json!({"spec": {"seedName": name}}))
-                .await?;
+        if shoot.spec.seed_name.is_none() && self.live_seed(name, cx).await?.is_some_and(is_staying) {
+            self.editor.patch(cx, &shoot.metadata, json!({"spec": {"seedName": name}})).await?;
         } else {
             // The Seed is going, or the user has just named another. Nothing is built until spec and status agree.
-            self.status
-                .patch(cx, &shoot.metadata, json!({"seedName": null}))
-                .await?;
+            self.status.patch(cx, &shoot.metadata, json!({"seedName": null})).await?;
             self.cancel(&Key::of(shoot));
         }
         Ok(())

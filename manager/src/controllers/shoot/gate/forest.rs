@@ -49,11 +49,7 @@ impl Forest {
     }
 
     pub(super) fn set_settled(&mut self, id: &Id, is_settled: bool) -> bool {
-        if is_settled {
-            self.settled.insert(id.clone())
-        } else {
-            self.settled.remove(id)
-        }
+        if is_settled { self.settled.insert(id.clone()) } else { self.settled.remove(id) }
     }
 
     pub(super) fn is_settled(&self, id: &Id) -> bool {

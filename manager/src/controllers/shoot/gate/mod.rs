@@ -66,9 +66,7 @@ pub enum Refusal {
 impl Refusal {
     fn ancestor(&self) -> Option<&Id> {
         match self {
-            Self::ParentActive(id) | Self::ParentNotReconciled(id) | Self::ParentPending(id) => {
-                Some(id)
-            }
+            Self::ParentActive(id) | Self::ParentNotReconciled(id) | Self::ParentPending(id) => Some(id),
             _ => None,
         }
     }
@@ -143,12 +141,7 @@ impl Gate {
     }
 
     fn rearranged(&mut self) {
-        let concerned: BTreeSet<_> = self
-            .turns
-            .keys()
-            .chain(self.waiting.keys())
-            .cloned()
-            .collect();
+        let concerned: BTreeSet<_> = self.turns.keys().chain(self.waiting.keys()).cloned().collect();
         concerned.iter().for_each(|id| self.reconsider(id));
     }
 
@@ -217,11 +210,7 @@ impl Gate {
 
     /// Extends the turn if its operation is further than it has been.
     pub(crate) fn report(&mut self, id: &Id, progress: i32, now: Instant) {
-        if let Some(turn) = self
-            .turns
-            .get_mut(id)
-            .filter(|turn| Some(progress) > turn.progress)
-        {
+        if let Some(turn) = self.turns.get_mut(id).filter(|turn| Some(progress) > turn.progress) {
             (turn.progress, turn.deadline) = (Some(progress), now + STALL);
         }
     }
@@ -234,11 +223,7 @@ impl Gate {
 
     /// Takes the Shoot's turn away if it has stalled.
     pub(crate) fn expire(&mut self, id: &Id, now: Instant) {
-        if self
-            .turns
-            .get(id)
-            .is_some_and(|turn| turn.deadline <= now && !turn.is_in_use)
-        {
+        if self.turns.get(id).is_some_and(|turn| turn.deadline <= now && !turn.is_in_use) {
             self.end_turn(id);
             self.resting_until.insert(id.clone(), now + REST);
             self.woken.push(id.clone());
@@ -248,9 +233,7 @@ impl Gate {
     /// When time alone may change the answer to a Shoot that was refused.
     pub(crate) fn deadline(&self, id: &Id) -> Option<Instant> {
         let rivals = self.rivals(id);
-        let deadlines = rivals
-            .iter()
-            .filter_map(|holder| Some(self.turns.get(holder)?.deadline));
+        let deadlines = rivals.iter().filter_map(|holder| Some(self.turns.get(holder)?.deadline));
         self.resting_until.get(id).copied().or(deadlines.max())
     }
 
@@ -285,16 +268,8 @@ impl Gate {
     }
 
     fn begin_turn(&mut self, id: &Id, ticket: Ticket, ancestors: Vec<Id>, now: Instant) {
-        ancestors
-            .iter()
-            .for_each(|ancestor| self.active_below.add(ancestor, id));
-        let turn = Turn {
-            ticket,
-            ancestors,
-            progress: None,
-            deadline: now + STALL,
-            is_in_use: false,
-        };
+        ancestors.iter().for_each(|ancestor| self.active_below.add(ancestor, id));
+        let turn = Turn { ticket, ancestors, progress: None, deadline: now + STALL, is_in_use: false };
         self.turns.insert(id.clone(), turn);
     }
 
@@ -335,10 +310,7 @@ impl Gate {
 /// Whether a Shoot that was refused for this reason keeps those below it out. It does while it waits for turns, which
 /// end, and not while it waits for a repair, which may never come.
 fn reserves(refusal: &Refusal) -> bool {
-    matches!(
-        refusal,
-        Refusal::ChildActive | Refusal::ParentActive(_) | Refusal::ParentPending(_)
-    )
+    matches!(refusal, Refusal::ChildActive | Refusal::ParentActive(_) | Refusal::ParentPending(_))
 }
 
 /// Sets of Shoots, each filed under a Shoot. None is empty.
@@ -351,18 +323,12 @@ impl Groups {
     }
 
     fn add(&mut self, head: &Id, member: &Id) {
-        self.0
-            .entry(head.clone())
-            .or_default()
-            .insert(member.clone());
+        self.0.entry(head.clone()).or_default().insert(member.clone());
     }
 
     /// Returns whether that was the last member.
     fn remove(&mut self, head: &Id, member: &Id) -> bool {
-        let was_last = self
-            .0
-            .get_mut(head)
-            .is_some_and(|group| group.remove(member) && group.is_empty());
+        let was_last = self.0.get_mut(head).is_some_and(|group| group.remove(member) && group.is_empty());
         if was_last {
             self.0.remove(head);
         }

@@ -52,24 +52,17 @@ impl World {
             ..Actor::default()
         };
         let actors = parents.iter().enumerate().map(actor).collect();
-        let mut world = Self {
-            gate: Gate::default(),
-            actors,
-            now: Instant::now(),
-        };
+        let mut world = Self { gate: Gate::default(), actors, now: Instant::now() };
         world.new_term();
         world
     }
 
     fn new_term(&mut self) {
-        let holders: Vec<_> = (0..self.actors.len())
-            .filter(|&at| self.holds(at))
-            .collect();
+        let holders: Vec<_> = (0..self.actors.len()).filter(|&at| self.holds(at)).collect();
         self.gate = Gate::default();
         self.gate.set_seed("root", Some(Base::Static));
         for at in 0..self.actors.len() {
-            self.gate
-                .set_seed(&at.to_string(), Some(Base::Shoot(id(at))));
+            self.gate.set_seed(&at.to_string(), Some(Base::Shoot(id(at))));
             self.settle(at, self.actors[at].is_settled);
             self.actors[at].is_awake = true;
         }
@@ -81,9 +74,7 @@ impl World {
 
     fn settle(&mut self, at: usize, is_settled: bool) {
         self.actors[at].is_settled = is_settled;
-        let seed = self.actors[at]
-            .parent
-            .map_or("root".into(), |parent| parent.to_string());
+        let seed = self.actors[at].parent.map_or("root".into(), |parent| parent.to_string());
         self.gate.set_shoot(&id(at), Some(&seed), is_settled);
     }
 
@@ -97,34 +88,15 @@ impl World {
 
     fn may_ask(&self, at: usize) -> bool {
         let actor = &self.actors[at];
-        actor.wants
-            && !self.holds(at)
-            && (actor.is_awake || actor.alarm.is_some_and(|alarm| alarm <= self.now))
+        actor.wants && !self.holds(at) && (actor.is_awake || actor.alarm.is_some_and(|alarm| alarm <= self.now))
     }
 
     fn ask(&mut self, at: usize) {
         let is_deletion = self.actors[at].is_deleting;
-        let is_granted = self
-            .gate
-            .request(
-                &id(at),
-                Request {
-                    ticket: TICKET,
-                    is_deletion,
-                },
-                self.now,
-            )
-            .is_ok();
+        let is_granted = self.gate.request(&id(at), Request { ticket: TICKET, is_deletion }, self.now).is_ok();
         for ancestor in self.ancestors(at).filter(|_| is_granted) {
-            assert!(
-                is_deletion || self.actors[ancestor].is_settled,
-                "{at} went before {ancestor}"
-            );
-            assert_ne!(
-                self.gate.waiting.get(&id(ancestor)),
-                Some(&Refusal::ChildActive),
-                "{at} passed {ancestor}"
-            );
+            assert!(is_deletion || self.actors[ancestor].is_settled, "{at} went before {ancestor}");
+            assert_ne!(self.gate.waiting.get(&id(ancestor)), Some(&Refusal::ChildActive), "{at} passed {ancestor}");
         }
         let actor = &mut self.actors[at];
         (actor.is_awake, actor.is_hung) = (false, false);
@@ -161,10 +133,7 @@ impl World {
             self.actors[woken.name().parse::<usize>().unwrap()].is_awake = true;
         }
         for at in (0..self.actors.len()).filter(|&at| self.holds(at)) {
-            assert!(
-                !self.ancestors(at).any(|ancestor| self.holds(ancestor)),
-                "{at} overlaps with an ancestor"
-            );
+            assert!(!self.ancestors(at).any(|ancestor| self.holds(ancestor)), "{at} overlaps with an ancestor");
         }
     }
 
@@ -183,33 +152,15 @@ impl World {
         // A holder that hangs keeps its turn while it is in nobody's way, and may be a host that never succeeded.
         let is_stuck = |at: usize| self.holds(at) && self.actors[at].is_hung;
         let is_broken = |at: usize| is_stuck(at) && !self.actors[at].is_settled;
-        let is_excused = |at: usize| {
-            is_stuck(at) || !self.actors[at].is_deleting && self.ancestors(at).any(is_broken)
-        };
-        let left: Vec<_> = all
-            .filter(|&at| self.actors[at].wants && !is_excused(at))
-            .collect();
-        assert!(
-            left.is_empty(),
-            "{left:?} never got a turn: {:?}",
-            self.gate
-        );
+        let is_excused = |at: usize| is_stuck(at) || !self.actors[at].is_deleting && self.ancestors(at).any(is_broken);
+        let left: Vec<_> = all.filter(|&at| self.actors[at].wants && !is_excused(at)).collect();
+        assert!(left.is_empty(), "{left:?} never got a turn: {:?}", self.gate);
     }
 }
 
 fn steps() -> impl Strategy<Value = Step> {
     use Step::*;
-    let rare = proptest::sample::select(vec![
-        Change,
-        Drift,
-        Drift,
-        Delete,
-        Fail,
-        Hang,
-        LoseInterest,
-        Sleep,
-        NewTerm,
-    ]);
+    let rare = proptest::sample::select(vec![Change, Drift, Drift, Delete, Fail, Hang, LoseInterest, Sleep, NewTerm]);
     prop_oneof![4 => Just(Ask), 2 => Just(Succeed), 3 => rare]
 }
 

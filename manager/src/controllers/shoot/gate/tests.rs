@@ -31,10 +31,7 @@ impl Stage {
         for host in ["A", "B", "X", "Y", "Z", "S"] {
             gate.set_seed(host, Some(Base::Shoot(id(host))));
         }
-        Self {
-            gate,
-            now: Instant::now(),
-        }
+        Self { gate, now: Instant::now() }
     }
 
     fn warm() -> Self {
@@ -61,13 +58,9 @@ impl Stage {
                 assert_eq!(self.gate.ticket(&id), Some(ticket), "{step} in {script}");
                 self.gate.release(&id, ticket);
             } else {
-                let request = Request {
-                    ticket,
-                    is_deletion: who.ends_with('-'),
-                };
+                let request = Request { ticket, is_deletion: who.ends_with('-') };
                 let answer = self.gate.request(&id, request, self.now);
-                let answer =
-                    answer.map_or_else(|refusal| format!("{refusal:?}"), |()| "yes".into());
+                let answer = answer.map_or_else(|refusal| format!("{refusal:?}"), |()| "yes".into());
                 assert_eq!(answer.split('(').next(), Some(what), "{step} in {script}");
             }
         }
@@ -115,18 +108,10 @@ fn a_waiting_parent_always_reserves_where_gardener_let_a_sibling_in() {
 #[test]
 fn a_cycle_is_an_error_for_all_its_members_where_gardener_let_one_run() {
     let mut stage = Stage::cold();
-    assert_eq!(
-        stage
-            .play("X ParentUnknown; Y ParentUnknown; Z Cycle")
-            .woken(),
-        "XY"
-    );
+    assert_eq!(stage.play("X ParentUnknown; Y ParentUnknown; Z Cycle").woken(), "XY");
     stage.play("Y Cycle; X Cycle; S Cycle; below Cycle");
     assert_eq!(stage.gate.ancestors(&id("Z")), Err(Refusal::Cycle(id("X"))));
-    assert_eq!(
-        stage.gate.ancestors(&id("below")),
-        Err(Refusal::Cycle(id("S")))
-    );
+    assert_eq!(stage.gate.ancestors(&id("below")), Err(Refusal::Cycle(id("S"))));
 }
 
 #[test]
@@ -162,9 +147,7 @@ fn a_creation_takes_a_turn_however_often_it_was_refused() {
 
 #[test]
 fn a_host_that_has_not_succeeded_lets_no_child_in() {
-    Stage::cold().play(
-        "A yes; A failed; B ParentNotReconciled; b ParentNotReconciled; A yes; A done; B yes",
-    );
+    Stage::cold().play("A yes; A failed; B ParentNotReconciled; b ParentNotReconciled; A yes; A done; B yes");
 }
 
 #[test]
@@ -190,16 +173,10 @@ fn a_child_without_progress_loses_its_turn_and_then_goes_behind_its_host() {
     let deadline = stage.now + STALL;
     stage.now += STALL / 2;
     stage.gate.report(&id("b"), 10, stage.now);
-    assert_eq!(
-        stage.play("B ChildActive").gate.deadline(&id("B")),
-        Some(deadline)
-    );
+    assert_eq!(stage.play("B ChildActive").gate.deadline(&id("B")), Some(deadline));
     stage.now = deadline;
     assert!(stage.play("B yes").woken().contains('b'));
-    assert_eq!(
-        stage.play("b Stalled").gate.deadline(&id("b")),
-        Some(deadline + REST)
-    );
+    assert_eq!(stage.play("b Stalled").gate.deadline(&id("b")), Some(deadline + REST));
     stage.now += REST;
     stage.play("b ParentActive; B done; b yes");
 }
@@ -216,34 +193,18 @@ fn a_turn_is_not_taken_from_a_reconcile_that_is_using_it() {
 #[test]
 fn a_reservation_ends_when_the_parent_no_longer_wants_it_or_is_gone() {
     let mut stage = Stage::warm();
-    stage
-        .play("b yes; B ChildActive; c ParentPending")
-        .gate
-        .withdraw(&id("B"));
+    stage.play("b yes; B ChildActive; c ParentPending").gate.withdraw(&id("B"));
     assert_eq!(stage.woken(), "c");
-    stage
-        .play("c yes; A ChildActive; a ParentPending")
-        .gate
-        .forget(&id("A"));
+    stage.play("c yes; A ChildActive; a ParentPending").gate.forget(&id("A"));
     assert_eq!(stage.woken(), "a");
 }
 
 #[test]
 fn a_release_wakes_only_those_whom_it_may_let_in() {
     let mut stage = Stage::warm();
-    assert_eq!(
-        stage
-            .play("a yes; b yes; c yes; B ChildActive; a done; b done")
-            .woken(),
-        ""
-    );
+    assert_eq!(stage.play("a yes; b yes; c yes; B ChildActive; a done; b done").woken(), "");
     assert_eq!(stage.play("c done").woken(), "B");
-    assert_eq!(
-        stage
-            .play("B yes; b ParentActive; c ParentActive; a yes; a done")
-            .woken(),
-        ""
-    );
+    assert_eq!(stage.play("B yes; b ParentActive; c ParentActive; a yes; a done").woken(), "");
     assert_eq!(stage.play("B done").woken(), "bc");
 }
 

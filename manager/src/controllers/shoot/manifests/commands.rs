@@ -26,18 +26,12 @@ impl Command {
     }
 }
 
-pub(super) fn command(
-    program: Program,
-    blueprint: &Blueprint,
-    addresses: &Addresses,
-) -> Vec<String> {
+pub(super) fn command(program: Program, blueprint: &Blueprint, addresses: &Addresses) -> Vec<String> {
     let command = Command(vec![program.name().into()]);
     match program {
         Program::Etcd => etcd(command),
         Program::ApiServer => api_server(command, blueprint, addresses),
-        Program::ControllerManager => {
-            controller_manager(client(command, CONTROLLER_MANAGER_PORT), blueprint)
-        }
+        Program::ControllerManager => controller_manager(client(command, CONTROLLER_MANAGER_PORT), blueprint),
         Program::Scheduler => client(command, SCHEDULER_PORT),
     }
     .0
@@ -49,18 +43,9 @@ fn etcd(command: Command) -> Command {
         .set("name", "etcd")
         // The root of a volume belongs to root, and may hold `lost+found`.
         .set("data-dir", format_args!("{VOLUME}/data"))
-        .set(
-            "listen-client-urls",
-            format_args!("https://0.0.0.0:{ETCD_PORT}"),
-        )
-        .set(
-            "advertise-client-urls",
-            format_args!("https://etcd:{ETCD_PORT}"),
-        )
-        .set(
-            "listen-metrics-urls",
-            format_args!("http://0.0.0.0:{ETCD_HEALTH_PORT}"),
-        )
+        .set("listen-client-urls", format_args!("https://0.0.0.0:{ETCD_PORT}"))
+        .set("advertise-client-urls", format_args!("https://etcd:{ETCD_PORT}"))
+        .set("listen-metrics-urls", format_args!("http://0.0.0.0:{ETCD_HEALTH_PORT}"))
         .set("listen-peer-urls", PEER)
         .set("initial-advertise-peer-urls", PEER)
         .set("initial-cluster", format_args!("etcd={PEER}"))
@@ -81,9 +66,7 @@ fn etcd(command: Command) -> Command {
 fn api_server(command: Command, blueprint: &Blueprint, addresses: &Addresses) -> Command {
     let command = match addresses.external.as_endpoint() {
         Some(ip) => command.set("advertise-address", ip),
-        None => command
-            .set("advertise-address", "$(POD_IP)")
-            .set("endpoint-reconciler-type", "none"),
+        None => command.set("advertise-address", "$(POD_IP)").set("endpoint-reconciler-type", "none"),
     };
     let command = command
         .set("bind-address", "0.0.0.0")
@@ -104,18 +87,12 @@ fn api_server(command: Command, blueprint: &Blueprint, addresses: &Addresses) ->
         .file("etcd-certfile", "etcd-client.crt")
         .file("etcd-keyfile", "etcd-client.key")
         .file("encryption-provider-config", "encryption.json")
-        .set(
-            "service-account-issuer",
-            "https://kubernetes.default.svc.cluster.local",
-        )
+        .set("service-account-issuer", "https://kubernetes.default.svc.cluster.local")
         .file("service-account-key-file", "service-account.pub")
         .file("service-account-signing-key-file", "service-account.key")
         .file("kubelet-client-certificate", "kubelet-client.crt")
         .file("kubelet-client-key", "kubelet-client.key")
-        .set(
-            "kubelet-preferred-address-types",
-            "InternalIP,ExternalIP,Hostname",
-        )
+        .set("kubelet-preferred-address-types", "InternalIP,ExternalIP,Hostname")
         .file("proxy-client-cert-file", "front-proxy-client.crt")
         .file("proxy-client-key-file", "front-proxy-client.key")
         .file("requestheader-client-ca-file", "front-proxy-ca.crt")
@@ -125,16 +102,8 @@ fn api_server(command: Command, blueprint: &Blueprint, addresses: &Addresses) ->
         .set("requestheader-extra-headers-prefix", "X-Remote-Extra-")
         // A Shoot's Service addresses mean nothing on the Seed, or something else.
         .set("enable-aggregator-routing", true);
-    let gates: Vec<_> = blueprint
-        .feature_gates
-        .iter()
-        .map(|(gate, on)| format!("{gate}={on}"))
-        .collect();
-    if gates.is_empty() {
-        command
-    } else {
-        command.set("feature-gates", gates.join(","))
-    }
+    let gates: Vec<_> = blueprint.feature_gates.iter().map(|(gate, on)| format!("{gate}={on}")).collect();
+    if gates.is_empty() { command } else { command.set("feature-gates", gates.join(",")) }
 }
 
 /// What the controller manager and the scheduler have in common.

@@ -23,19 +23,13 @@ use crate::api::Shoot;
 pub(super) const RECORD: &str = "record";
 
 pub(super) fn namespace(home: &Home) -> Manifest {
-    let labels =
-        json!({ Shoot::UID: home.uid, "pod-security.kubernetes.io/enforce": "restricted" });
-    home.namespace_id()
-        .with(json!({ "metadata": { "labels": labels } }))
-        .stamped()
+    let labels = json!({ Shoot::UID: home.uid, "pod-security.kubernetes.io/enforce": "restricted" });
+    home.namespace_id().with(json!({ "metadata": { "labels": labels } })).stamped()
 }
 
 /// The claim is ours and not the StatefulSet's, which would replace a lost one with an empty one.
 pub(super) fn claim(blueprint: &Blueprint) -> Manifest {
-    blueprint
-        .home
-        .id(Kind::PersistentVolumeClaim, Program::Etcd.name())
-        .with(json!({ "spec": {
+    blueprint.home.id(Kind::PersistentVolumeClaim, Program::Etcd.name()).with(json!({ "spec": {
         "accessModes": ["ReadWriteOnce"],
         "storageClassName": blueprint.storage_class,
         "resources": { "requests": { "storage": blueprint.storage_size } },
@@ -57,11 +51,7 @@ pub(super) struct Record<'a> {
 impl Record<'_> {
     pub(super) fn manifest(self, home: &Home) -> Manifest {
         // etcd reads this at each start. As an existing member it refuses an empty volume.
-        let state = if self.cluster.is_some() {
-            "existing"
-        } else {
-            "new"
-        };
+        let state = if self.cluster.is_some() { "existing" } else { "new" };
         let data = json!({
             "keys": self.keys,
             "cluster": self.cluster.unwrap_or_default(),
@@ -69,8 +59,6 @@ impl Record<'_> {
             "etcd-state": state,
             "etcd-url": self.etcd.url(),
         });
-        home.id(Kind::ConfigMap, RECORD)
-            .with(json!({ "data": data }))
-            .stamped()
+        home.id(Kind::ConfigMap, RECORD).with(json!({ "data": data })).stamped()
     }
 }

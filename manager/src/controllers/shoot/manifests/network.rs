@@ -34,9 +34,7 @@ impl Address {
     /// The host, if the Endpoints of an IPv4 Service may hold it. They refuse names, and loopback
     /// and link-local addresses.
     pub(super) fn as_endpoint(&self) -> Option<Ipv4Addr> {
-        self.host.parse().ok().filter(|ip: &Ipv4Addr| {
-            !(ip.is_link_local() || ip.is_loopback() || ip.is_unspecified())
-        })
+        self.host.parse().ok().filter(|ip: &Ipv4Addr| !(ip.is_link_local() || ip.is_loopback() || ip.is_unspecified()))
     }
 }
 
@@ -54,36 +52,24 @@ pub(crate) struct Addresses {
 impl Addresses {
     /// `None` until the Seed has given them all out.
     pub(crate) fn read(blueprint: &Blueprint, seed: &Inventory) -> Option<Self> {
-        let service =
-            |program: Program| seed.get(&blueprint.home.id(Kind::Service, program.name()));
+        let service = |program: Program| seed.get(&blueprint.home.id(Kind::Service, program.name()));
         let at = |host: &Value, port| {
             let host = host.as_str().filter(|host| !["", "None"].contains(host))?;
-            Some(Address {
-                host: host.into(),
-                port,
-            })
+            Some(Address { host: host.into(), port })
         };
         let api = service(Program::ApiServer)?;
         let internal = at(&api["spec"]["clusterIP"], API_PORT)?;
         let external = match &blueprint.exposure {
             Exposure::ClusterIp => internal.clone(),
-            Exposure::NodePort { address } => at(
-                &json!(address),
-                api["spec"]["ports"][0]["nodePort"]
-                    .as_u64()?
-                    .try_into()
-                    .ok()?,
-            )?,
+            Exposure::NodePort { address } => {
+                at(&json!(address), api["spec"]["ports"][0]["nodePort"].as_u64()?.try_into().ok()?)?
+            }
             Exposure::LoadBalancer { .. } => {
                 let ingress = items(&api["status"]["loadBalancer"]["ingress"]).first()?;
                 at(&ingress["ip"], API_PORT).or_else(|| at(&ingress["hostname"], API_PORT))?
             }
         };
-        Some(Self {
-            etcd: at(&service(Program::Etcd)?["spec"]["clusterIP"], ETCD_PORT)?,
-            internal,
-            external,
-        })
+        Some(Self { etcd: at(&service(Program::Etcd)?["spec"]["clusterIP"], ETCD_PORT)?, internal, external })
     }
 }
 
@@ -91,29 +77,18 @@ pub(crate) fn services(blueprint: &Blueprint) -> [Manifest; 2] {
     let service = |program: Program, port, mut fields: Value| {
         fields["spec"]["selector"] = program.labels();
         fields["spec"]["ports"] = json!([{ "name": "https", "port": port, "targetPort": "https" }]);
-        blueprint
-            .home
-            .id(Kind::Service, program.name())
-            .with(fields)
-            .stamped()
+        blueprint.home.id(Kind::Service, program.name()).with(fields).stamped()
     };
     let inside = json!({ "spec": { "type": "ClusterIP" } });
     let exposed = match &blueprint.exposure {
         Exposure::ClusterIp => inside.clone(),
         Exposure::NodePort { .. } => json!({ "spec": { "type": "NodePort" } }),
-        Exposure::LoadBalancer {
-            annotations,
-            class,
-            source_ranges,
-        } => json!({
+        Exposure::LoadBalancer { annotations, class, source_ranges } => json!({
             "metadata": { "annotations": annotations },
             "spec": { "type": "LoadBalancer", "loadBalancerClass": class, "loadBalancerSourceRanges": source_ranges },
         }),
     };
-    [
-        service(Program::Etcd, ETCD_PORT, inside),
-        service(Program::ApiServer, API_PORT, exposed),
-    ]
+    [service(Program::Etcd, ETCD_PORT, inside), service(Program::ApiServer, API_PORT, exposed)]
 }
 
 /// One policy that denies everything, and one for each program that allows what it needs.
@@ -122,15 +97,11 @@ pub(crate) fn policies(blueprint: &Blueprint, addresses: &Addresses) -> Vec<Mani
     let peers = |program| json!([{ "podSelector": pods(program) }]);
     let tcp = |port: u16| json!([{ "protocol": "TCP", "port": port }]);
     let policy = |name: &str, pods: Value, ingress: Value, egress: Value| {
-        let spec = json!({ "podSelector": pods, "policyTypes": ["Ingress", "Egress"], "ingress": ingress, "egress": egress });
-        blueprint
-            .home
-            .id(Kind::NetworkPolicy, name)
-            .with(json!({ "spec": spec }))
-            .stamped()
+        let spec =
+            json!({ "podSelector": pods, "policyTypes": ["Ingress", "Egress"], "ingress": ingress, "egress": egress });
+        blueprint.home.id(Kind::NetworkPolicy, name).with(json!({ "spec": spec })).stamped()
     };
-    let allow =
-        |program: Program, ingress, egress| policy(program.name(), pods(program), ingress, egress);
+    let allow = |program: Program, ingress, egress| policy(program.name(), pods(program), ingress, egress);
 
     let api_port = tcp(addresses.external.port);
     let to_api = json!([{ "to": peers(Program::ApiServer), "ports": api_port }]);
@@ -142,17 +113,9 @@ pub(crate) fn policies(blueprint: &Blueprint, addresses: &Addresses) -> Vec<Mani
     }
     vec![
         policy("deny-all", json!({}), json!([]), json!([])),
-        allow(
-            Program::Etcd,
-            json!([{ "from": peers(Program::ApiServer), "ports": tcp(ETCD_PORT) }]),
-            json!([]),
-        ),
+        allow(Program::Etcd, json!([{ "from": peers(Program::ApiServer), "ports": tcp(ETCD_PORT) }]), json!([])),
         // Nodes and load balancers hide a caller's address, so only the Service can restrict callers.
-        allow(
-            Program::ApiServer,
-            json!([{ "from": [], "ports": api_port }]),
-            json!(from_api),
-        ),
+        allow(Program::ApiServer, json!([{ "from": [], "ports": api_port }]), json!(from_api)),
         allow(Program::ControllerManager, json!([]), to_api.clone()),
         allow(Program::Scheduler, json!([]), to_api),
     ]
@@ -161,15 +124,9 @@ pub(crate) fn policies(blueprint: &Blueprint, addresses: &Addresses) -> Vec<Mani
 /// What the Seed allows, less what it blocks. An exception must lie strictly within its range.
 fn egress_blocks(blueprint: &Blueprint) -> Vec<Value> {
     let blocked = || blueprint.blocked_egress.iter();
-    let open = blueprint
-        .allowed_egress
-        .iter()
-        .filter(|range| !blocked().any(|block| block.contains(*range)));
+    let open = blueprint.allowed_egress.iter().filter(|range| !blocked().any(|block| block.contains(*range)));
     open.map(|range| {
-        let except: Vec<_> = blocked()
-            .filter(|block| range.contains(*block))
-            .map(ToString::to_string)
-            .collect();
+        let except: Vec<_> = blocked().filter(|block| range.contains(*block)).map(ToString::to_string).collect();
         json!({ "ipBlock": { "cidr": range.to_string(), "except": except } })
     })
     .collect()

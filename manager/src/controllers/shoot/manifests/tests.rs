@@ -9,10 +9,7 @@ use crate::controllers::shoot::{
 /// The addresses once the Seed has filled in the Services.
 fn addresses(blueprint: &Blueprint, ingress: Value) -> Option<Addresses> {
     let mut seed = Inventory::default();
-    for (mut service, ip) in services(blueprint)
-        .into_iter()
-        .zip(["10.0.0.2", "10.0.0.3"])
-    {
+    for (mut service, ip) in services(blueprint).into_iter().zip(["10.0.0.2", "10.0.0.3"]) {
         service.body["spec"]["clusterIP"] = json!(ip);
         service.body["spec"]["ports"][0]["nodePort"] = json!(30443);
         service.body["status"] = json!({ "loadBalancer": { "ingress": ingress } });
@@ -27,11 +24,7 @@ fn pod(program: Program, blueprint: &Blueprint, addresses: &Addresses) -> Value 
 
 fn flag(pod: &Value, name: &str) -> Option<String> {
     let mut command = items(&pod["containers"][0]["command"]).iter();
-    command.find_map(|word| {
-        word.as_str()?
-            .strip_prefix(&format!("--{name}="))
-            .map(String::from)
-    })
+    command.find_map(|word| word.as_str()?.strip_prefix(&format!("--{name}=")).map(String::from))
 }
 
 #[test]
@@ -47,41 +40,22 @@ fn every_pod_can_run_its_official_image_under_the_restricted_profile() {
         let pod = pod(program, &blueprint, &addresses);
         let (security, container) = (&pod["securityContext"], &pod["containers"][0]);
         assert_eq!(container["image"], format!("registry.k8s.io/{image}"));
-        assert_eq!(
-            container["command"][0],
-            program.name(),
-            "the images have no shell"
-        );
+        assert_eq!(container["command"][0], program.name(), "the images have no shell");
         assert!(security["runAsUser"].as_u64() > Some(0) && security["fsGroup"].as_u64() > Some(0));
         assert_eq!(security["runAsNonRoot"], true);
         assert_eq!(security["seccompProfile"]["type"], "RuntimeDefault");
-        assert_eq!(
-            container["securityContext"]["allowPrivilegeEscalation"],
-            false
-        );
-        let added = if program == Program::ApiServer {
-            json!(["NET_BIND_SERVICE"])
-        } else {
-            json!([])
-        };
-        assert_eq!(
-            container["securityContext"]["capabilities"],
-            json!({ "drop": ["ALL"], "add": added })
-        );
+        assert_eq!(container["securityContext"]["allowPrivilegeEscalation"], false);
+        let added = if program == Program::ApiServer { json!(["NET_BIND_SERVICE"]) } else { json!([]) };
+        assert_eq!(container["securityContext"]["capabilities"], json!({ "drop": ["ALL"], "add": added }));
         assert_eq!(pod["automountServiceAccountToken"], false);
-        assert_eq!(
-            pod["volumes"][0]["secret"],
-            json!({ "secretName": program.name(), "defaultMode": 0o440 })
-        );
+        assert_eq!(pod["volumes"][0]["secret"], json!({ "secretName": program.name(), "defaultMode": 0o440 }));
         for probe in ["startupProbe", "readinessProbe", "livenessProbe"] {
             assert!(container[probe]["httpGet"]["port"].is_u64());
         }
         assert!(container["resources"]["requests"]["memory"].is_string());
     }
     let etcd = pod(Program::Etcd, &blueprint, &addresses);
-    let mount = etcd["containers"][0]["volumeMounts"][1]["mountPath"]
-        .as_str()
-        .unwrap();
+    let mount = etcd["containers"][0]["volumeMounts"][1]["mountPath"].as_str().unwrap();
     assert_eq!(flag(&etcd, "data-dir"), Some(format!("{mount}/data")));
 }
 
@@ -89,61 +63,27 @@ fn every_pod_can_run_its_official_image_under_the_restricted_profile() {
 fn each_exposure_gives_its_address_and_only_a_routable_ip_becomes_an_endpoint() {
     let balancer = json!({ "type": "LoadBalancer" });
     for (exposure, ingress, url, endpoint) in [
-        (
-            json!({}),
-            json!([]),
-            "https://10.0.0.3:6443",
-            Some("10.0.0.3"),
-        ),
+        (json!({}), json!([]), "https://10.0.0.3:6443", Some("10.0.0.3")),
         (
             json!({ "type": "NodePort", "address": "192.0.2.1" }),
             json!([]),
             "https://192.0.2.1:30443",
             Some("192.0.2.1"),
         ),
-        (
-            json!({ "type": "NodePort", "address": "127.0.0.9" }),
-            json!([]),
-            "https://127.0.0.9:30443",
-            None,
-        ),
-        (
-            json!({ "type": "NodePort", "address": "2001:db8::1" }),
-            json!([]),
-            "https://[2001:db8::1]:30443",
-            None,
-        ),
-        (
-            balancer.clone(),
-            json!([{ "ip": "192.0.2.2" }]),
-            "https://192.0.2.2:6443",
-            Some("192.0.2.2"),
-        ),
-        (
-            balancer.clone(),
-            json!([{ "hostname": "lb.example" }]),
-            "https://lb.example:6443",
-            None,
-        ),
+        (json!({ "type": "NodePort", "address": "127.0.0.9" }), json!([]), "https://127.0.0.9:30443", None),
+        (json!({ "type": "NodePort", "address": "2001:db8::1" }), json!([]), "https://[2001:db8::1]:30443", None),
+        (balancer.clone(), json!([{ "ip": "192.0.2.2" }]), "https://192.0.2.2:6443", Some("192.0.2.2")),
+        (balancer.clone(), json!([{ "hostname": "lb.example" }]), "https://lb.example:6443", None),
     ] {
         let blueprint = on_seed(json!({ "exposure": exposure }));
         let addresses = addresses(&blueprint, ingress).unwrap();
         let pod = pod(Program::ApiServer, &blueprint, &addresses);
         assert_eq!(addresses.external.url(), url);
         assert!(url.ends_with(&flag(&pod, "secure-port").unwrap()));
-        assert_eq!(
-            flag(&pod, "advertise-address").as_deref(),
-            endpoint.or(Some("$(POD_IP)"))
-        );
-        assert_eq!(
-            flag(&pod, "endpoint-reconciler-type").as_deref(),
-            endpoint.is_none().then_some("none")
-        );
+        assert_eq!(flag(&pod, "advertise-address").as_deref(), endpoint.or(Some("$(POD_IP)")));
+        assert_eq!(flag(&pod, "endpoint-reconciler-type").as_deref(), endpoint.is_none().then_some("none"));
     }
-    assert_eq!(
-        addresses(&on_seed(json!({ "exposure": balancer })), json!([])),
-        None
-    );
+    assert_eq!(addresses(&on_seed(json!({ "exposure": balancer })), json!([])), None);
 }
 
 #[test]
@@ -151,24 +91,15 @@ fn the_api_server_may_call_etcd_and_what_the_seed_allows_and_nothing_else() {
     let policies_with = |networks| {
         let blueprint = on_seed(json!({ "networks": networks }));
         let policies = policies(&blueprint, &addresses(&blueprint, json!([])).unwrap());
-        policies
-            .into_iter()
-            .map(|policy| policy.body["spec"].clone())
-            .collect::<Vec<_>>()
+        policies.into_iter().map(|policy| policy.body["spec"].clone()).collect::<Vec<_>>()
     };
     let closed = policies_with(json!({}));
     let nothing = json!({ "podSelector": {}, "policyTypes": ["Ingress", "Egress"], "ingress": [], "egress": [] });
     assert_eq!(closed[0], nothing);
     let peer = |program: Program| json!([{ "podSelector": { "matchLabels": program.labels() } }]);
     let etcd_port = json!([{ "protocol": "TCP", "port": 2379 }]);
-    assert_eq!(
-        closed[1]["ingress"],
-        json!([{ "from": peer(Program::ApiServer), "ports": etcd_port }])
-    );
-    assert_eq!(
-        closed[2]["egress"],
-        json!([{ "to": peer(Program::Etcd), "ports": etcd_port }])
-    );
+    assert_eq!(closed[1]["ingress"], json!([{ "from": peer(Program::ApiServer), "ports": etcd_port }]));
+    assert_eq!(closed[2]["egress"], json!([{ "to": peer(Program::Etcd), "ports": etcd_port }]));
 
     let open = policies_with(json!({
         "allowCIDRs": ["10.0.0.0/8", "192.0.2.0/28"],
@@ -178,8 +109,5 @@ fn the_api_server_may_call_etcd_and_what_the_seed_allows_and_nothing_else() {
         open[2]["egress"][1],
         json!({ "to": [{ "ipBlock": { "cidr": "10.0.0.0/8", "except": ["10.1.0.0/16"] } }] })
     );
-    assert_eq!(
-        policies_with(json!({ "allowCIDRs": ["10.0.0.0/8"], "blockCIDRs": ["0.0.0.0/0"] })),
-        closed
-    );
+    assert_eq!(policies_with(json!({ "allowCIDRs": ["10.0.0.0/8"], "blockCIDRs": ["0.0.0.0/0"] })), closed);
 }

@@ -4,10 +4,7 @@ use serde_json::{Value, json};
 
 use super::{
     Addresses, RECORD,
-    commands::{
-        CONTROLLER_MANAGER_PORT, ETCD_HEALTH_PORT, PLUGINS, SCHEDULER_PORT, SECRETS, VOLUME,
-        command,
-    },
+    commands::{CONTROLLER_MANAGER_PORT, ETCD_HEALTH_PORT, PLUGINS, SCHEDULER_PORT, SECRETS, VOLUME, command},
     network::ETCD_PORT,
 };
 use crate::controllers::shoot::{
@@ -29,12 +26,7 @@ pub(crate) enum Program {
 }
 
 impl Program {
-    pub(crate) const ALL: [Self; 4] = [
-        Self::Etcd,
-        Self::ApiServer,
-        Self::ControllerManager,
-        Self::Scheduler,
-    ];
+    pub(crate) const ALL: [Self; 4] = [Self::Etcd, Self::ApiServer, Self::ControllerManager, Self::Scheduler];
 
     /// The name of its binary, image, workload and Secret.
     pub(crate) fn name(self) -> &'static str {
@@ -48,14 +40,7 @@ impl Program {
 
     /// Its workload. Only a StatefulSet promises that two Pods never share etcd's volume.
     pub(crate) fn id(self, home: &Home) -> Id {
-        home.id(
-            if self == Self::Etcd {
-                Kind::StatefulSet
-            } else {
-                Kind::Deployment
-            },
-            self.name(),
-        )
+        home.id(if self == Self::Etcd { Kind::StatefulSet } else { Kind::Deployment }, self.name())
     }
 
     pub(crate) fn runs_in(self, pod: &Value) -> bool {
@@ -68,22 +53,13 @@ impl Program {
 }
 
 /// `secret` is a digest of the program's Secret, so that new certificates restart it.
-pub(crate) fn workload(
-    program: Program,
-    blueprint: &Blueprint,
-    addresses: &Addresses,
-    secret: &str,
-) -> Manifest {
-    let mut volumes = vec![
-        json!({ "name": "secrets", "secret": { "secretName": program.name(), "defaultMode": 0o440 } }),
-    ];
+pub(crate) fn workload(program: Program, blueprint: &Blueprint, addresses: &Addresses, secret: &str) -> Manifest {
+    let mut volumes =
+        vec![json!({ "name": "secrets", "secret": { "secretName": program.name(), "defaultMode": 0o440 } })];
     let mut mounts = vec![json!({ "name": "secrets", "mountPath": SECRETS, "readOnly": true })];
-    let mut spec =
-        json!({ "selector": { "matchLabels": program.labels() }, "revisionHistoryLimit": 2 });
+    let mut spec = json!({ "selector": { "matchLabels": program.labels() }, "revisionHistoryLimit": 2 });
     if program == Program::Etcd {
-        volumes.push(
-            json!({ "name": "data", "persistentVolumeClaim": { "claimName": program.name() } }),
-        );
+        volumes.push(json!({ "name": "data", "persistentVolumeClaim": { "claimName": program.name() } }));
         mounts.push(json!({ "name": "data", "mountPath": VOLUME }));
         spec["serviceName"] = json!(program.name());
         // The other policy never replaces a Pod that is not ready, even to repair it.
@@ -118,10 +94,7 @@ pub(crate) fn workload(
         },
     });
     // Left out of the stamp, so that a workload that was stopped needs no second write.
-    let mut workload = program
-        .id(&blueprint.home)
-        .with(json!({ "spec": spec }))
-        .stamped();
+    let mut workload = program.id(&blueprint.home).with(json!({ "spec": spec })).stamped();
     workload.body["spec"]["replicas"] = json!(u8::from(!blueprint.asleep));
     workload
 }
@@ -137,10 +110,7 @@ fn container(program: Program, blueprint: &Blueprint, addresses: &Addresses) -> 
     let etcd = |path| json!({ "scheme": "HTTP", "port": ETCD_HEALTH_PORT, "path": path });
     let (ready, alive) = match program {
         // A restart cures neither a full etcd nor an API server whose etcd is down.
-        Program::Etcd => (
-            etcd("/health?exclude=NOSPACE"),
-            etcd("/health?exclude=NOSPACE&serializable=true"),
-        ),
+        Program::Etcd => (etcd("/health?exclude=NOSPACE"), etcd("/health?exclude=NOSPACE&serializable=true")),
         Program::ApiServer => (https("/readyz"), https("/livez?exclude=etcd")),
         _ => (https("/healthz"), https("/healthz")),
     };
@@ -155,17 +125,9 @@ fn container(program: Program, blueprint: &Blueprint, addresses: &Addresses) -> 
         }
         _ => json!([]),
     };
-    let tag = if program == Program::Etcd {
-        ETCD_TAG.into()
-    } else {
-        format!("v{}", blueprint.version)
-    };
+    let tag = if program == Program::Etcd { ETCD_TAG.into() } else { format!("v{}", blueprint.version) };
     // The binary has this as a file capability, and cannot be started without it.
-    let capabilities: &[&str] = if program == Program::ApiServer {
-        &["NET_BIND_SERVICE"]
-    } else {
-        &[]
-    };
+    let capabilities: &[&str] = if program == Program::ApiServer { &["NET_BIND_SERVICE"] } else { &[] };
     json!({
         "name": program.name(),
         "image": format!("{}/{}:{tag}", blueprint.image_repository, program.name()),

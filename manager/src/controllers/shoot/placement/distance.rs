@@ -14,10 +14,7 @@ pub(super) fn between(a: &str, b: &str) -> usize {
 
 /// The name with a mark in place of its direction, and that direction.
 fn split(region: &str) -> (String, Option<&'static str>) {
-    match DIRECTIONS
-        .into_iter()
-        .find(|direction| region.contains(direction))
-    {
+    match DIRECTIONS.into_iter().find(|direction| region.contains(direction)) {
         Some(direction) => (region.replacen(direction, ":", 1), Some(direction)),
         None => (region.to_owned(), None),
     }

@@ -28,13 +28,7 @@ impl Ledger {
         self.cancel(&key);
         *self.used.entry(seed.to_owned()).or_default() += 1;
         let resource_version = shoot.metadata.resource_version.clone();
-        self.bookings.insert(
-            key,
-            Booking {
-                seed: seed.to_owned(),
-                resource_version,
-            },
-        );
+        self.bookings.insert(key, Booking { seed: seed.to_owned(), resource_version });
     }
 
     pub(crate) fn cancel(&mut self, shoot: &Key<Shoot>) -> Option<Booking> {

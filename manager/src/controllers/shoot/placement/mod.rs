@@ -39,9 +39,7 @@ impl Value for Strategy {
         match text.trim() {
             "SameRegion" => Ok(Self::SameRegion),
             "MinimalDistance" => Ok(Self::MinimalDistance),
-            other => Err(format!(
-                "{other:?} is neither SameRegion nor MinimalDistance"
-            )),
+            other => Err(format!("{other:?} is neither SameRegion nor MinimalDistance")),
         }
     }
 }
@@ -98,12 +96,7 @@ pub fn choose<'a>(
     let (mut ranks, mut objections) = (Vec::new(), Vec::new());
     for seed in seeds {
         let name = seed.metadata.name.as_deref().unwrap_or_default();
-        if shoot
-            .spec
-            .seed_name
-            .as_ref()
-            .is_some_and(|named| named != name)
-        {
+        if shoot.spec.seed_name.as_ref().is_some_and(|named| named != name) {
             continue;
         }
         let used = ledger.used(name);
@@ -112,14 +105,10 @@ pub fn choose<'a>(
             Err(objection) => objections.push((name, objection)),
         }
     }
-    ranks
-        .into_iter()
-        .min()
-        .map(|(.., name)| name)
-        .ok_or_else(|| {
-            objections.sort_unstable_by_key(|(name, _)| *name);
-            Unplaceable(objections)
-        })
+    ranks.into_iter().min().map(|(.., name)| name).ok_or_else(|| {
+        objections.sort_unstable_by_key(|(name, _)| *name);
+        Unplaceable(objections)
+    })
 }
 
 /// What a Shoot asks of a Seed.
@@ -133,11 +122,7 @@ struct Demand<'a> {
 
 impl<'a> Demand<'a> {
     fn of(shoot: &'a Shoot, strategy: Strategy) -> Self {
-        let labels = shoot
-            .spec
-            .seed_selector
-            .as_ref()
-            .map(|selector| selector.labels.clone());
+        let labels = shoot.spec.seed_selector.as_ref().map(|selector| selector.labels.clone());
         Self {
             shoot,
             selector: labels.unwrap_or_default().try_into().ok(),
@@ -147,21 +132,14 @@ impl<'a> Demand<'a> {
 
     fn check<'s>(&self, seed: &'s Seed, used: u32) -> Result<(), Objection<'s>> {
         let (wanted, offered) = (&self.shoot.spec, &seed.spec);
-        let capacity = offered
-            .capacity
-            .as_ref()
-            .and_then(|capacity| capacity.shoots);
+        let capacity = offered.capacity.as_ref().and_then(|capacity| capacity.shoots);
         Err(if seed.metadata.deletion_timestamp.is_some() {
             Objection::Deleting
         } else if !offered.settings.scheduling.visible && wanted.seed_name.is_none() {
             Objection::Invisible
         } else if !seed.is_ready() {
             Objection::NotReady
-        } else if !self
-            .selector
-            .as_ref()
-            .is_some_and(|selector| selector.matches(seed.labels()))
-        {
+        } else if !self.selector.as_ref().is_some_and(|selector| selector.matches(seed.labels())) {
             Objection::Selector
         } else if !self.accepts_provider(&offered.provider.type_) {
             Objection::Provider(&offered.provider.type_)
@@ -169,9 +147,7 @@ impl<'a> Demand<'a> {
             Objection::Taint(&taint.key)
         } else if let Some(capacity) = capacity.filter(|&capacity| used >= capacity) {
             Objection::Full(capacity)
-        } else if self.strategy == Some(Strategy::SameRegion)
-            && offered.provider.region != wanted.region
-        {
+        } else if self.strategy == Some(Strategy::SameRegion) && offered.provider.region != wanted.region {
             Objection::Region(&offered.provider.region)
         } else {
             return Ok(());
@@ -180,19 +156,16 @@ impl<'a> Demand<'a> {
 
     fn accepts_provider(&self, provider: &str) -> bool {
         match &self.shoot.spec.seed_selector {
-            Some(selector) if !selector.provider_types.is_empty() => selector
-                .provider_types
-                .iter()
-                .any(|listed| listed == provider || listed == "*"),
+            Some(selector) if !selector.provider_types.is_empty() => {
+                selector.provider_types.iter().any(|listed| listed == provider || listed == "*")
+            }
             _ => provider == self.shoot.spec.provider.type_,
         }
     }
 
     fn tolerates(&self, taint: &SeedTaint) -> bool {
         let mut tolerations = self.shoot.spec.tolerations.iter();
-        tolerations.any(|given| {
-            given.key == taint.key && (taint.value.is_none() || given.value == taint.value)
-        })
+        tolerations.any(|given| given.key == taint.key && (taint.value.is_none() || given.value == taint.value))
     }
 
     fn distance(&self, seed: &Seed) -> usize {
@@ -201,11 +174,6 @@ impl<'a> Demand<'a> {
             Some(Strategy::MinimalDistance) => distance::between(&wanted.region, &offered.region),
             _ => 0,
         };
-        regions
-            + if wanted.provider.type_ == offered.type_ {
-                0
-            } else {
-                2
-            }
+        regions + if wanted.provider.type_ == offered.type_ { 0 } else { 2 }
     }
 }

@@ -37,9 +37,7 @@ fn outcome(spec: Value, seeds: &[Seed], used: &[&str], strategy: Strategy) -> St
     }
     match choose(&shoot("new", spec), seeds, &ledger, strategy) {
         Ok(name) => name.to_owned(),
-        Err(reasons) => reasons
-            .to_string()
-            .replace("no Seed can take the Shoot: ", ""),
+        Err(reasons) => reasons.to_string().replace("no Seed can take the Shoot: ", ""),
     }
 }
 
@@ -55,15 +53,9 @@ fn the_least_used_seed_wins_and_a_tie_goes_to_the_first_by_name() {
 #[test]
 fn another_region_will_do_only_for_testing_or_under_minimal_distance() {
     let seeds = [in_region("us")];
-    assert_eq!(
-        outcome(json!({}), &seeds, &[], SameRegion),
-        "us is in the region us"
-    );
+    assert_eq!(outcome(json!({}), &seeds, &[], SameRegion), "us is in the region us");
     assert_eq!(outcome(json!({}), &seeds, &[], MinimalDistance), "us");
-    assert_eq!(
-        outcome(json!({"purpose": "testing"}), &seeds, &[], SameRegion),
-        "us"
-    );
+    assert_eq!(outcome(json!({"purpose": "testing"}), &seeds, &[], SameRegion), "us");
 }
 
 #[test]
@@ -86,64 +78,31 @@ fn distances_are_gardeners() {
 #[test]
 fn the_nearest_seed_wins_however_used_and_usage_breaks_a_tie() {
     let seeds = ["eu-de-200", "eu-de-2111", "eu-nl-1"].map(in_region);
-    let nearest = |region| {
-        outcome(
-            json!({"region": region}),
-            &seeds,
-            &["eu-de-200"],
-            MinimalDistance,
-        )
-    };
+    let nearest = |region| outcome(json!({"region": region}), &seeds, &["eu-de-200"], MinimalDistance);
     assert_eq!(nearest("eu-de-20"), "eu-de-200");
     assert_eq!(nearest("eu-de-2xzxzzx"), "eu-de-2111");
 }
 
 #[test]
 fn a_selector_beats_distance() {
-    let far = seed(
-        "far",
-        json!({"metadata": {"labels": {"tier": "gold"}}, "spec": {"provider": {"region": "us"}}}),
-    );
+    let far = seed("far", json!({"metadata": {"labels": {"tier": "gold"}}, "spec": {"provider": {"region": "us"}}}));
     let seeds = [seed("near", json!({})), far];
-    let selecting = |selector| {
-        outcome(
-            json!({"seedSelector": selector}),
-            &seeds,
-            &[],
-            MinimalDistance,
-        )
-    };
+    let selecting = |selector| outcome(json!({"seedSelector": selector}), &seeds, &[], MinimalDistance);
     assert_eq!(selecting(json!({"matchLabels": {"tier": "gold"}})), "far");
-    assert_eq!(
-        selecting(json!({"matchExpressions": [{"key": "tier", "operator": "Exists"}]})),
-        "far"
-    );
+    assert_eq!(selecting(json!({"matchExpressions": [{"key": "tier", "operator": "Exists"}]})), "far");
     assert_eq!(selecting(json!({})), "near");
-    for nothing in [
-        json!({"matchLabels": {"tier": "tin"}}),
-        json!({"matchExpressions": [{"key": "a", "operator": "Near"}]}),
-    ] {
-        assert_eq!(
-            selecting(nothing),
-            "far does not match seedSelector; near does not match seedSelector"
-        );
+    for nothing in
+        [json!({"matchLabels": {"tier": "tin"}}), json!({"matchExpressions": [{"key": "a", "operator": "Near"}]})]
+    {
+        assert_eq!(selecting(nothing), "far does not match seedSelector; near does not match seedSelector");
     }
 }
 
 #[test]
 fn another_provider_will_do_only_if_it_is_listed_and_comes_second() {
-    let seeds = [
-        seed("a", json!({"spec": {"provider": {"type": "gcp"}}})),
-        seed("b", json!({})),
-    ];
-    let listing = |types, seeds| {
-        outcome(
-            json!({"seedSelector": {"providerTypes": types}}),
-            seeds,
-            &["b"],
-            MinimalDistance,
-        )
-    };
+    let seeds = [seed("a", json!({"spec": {"provider": {"type": "gcp"}}})), seed("b", json!({}))];
+    let listing =
+        |types, seeds| outcome(json!({"seedSelector": {"providerTypes": types}}), seeds, &["b"], MinimalDistance);
     assert_eq!(listing(json!([]), &seeds[..1]), "a has the provider gcp");
     assert_eq!(listing(json!(["gcp"]), &seeds), "a");
     assert_eq!(listing(json!(["*"]), &seeds[..1]), "a");
@@ -152,24 +111,11 @@ fn another_provider_will_do_only_if_it_is_listed_and_comes_second() {
 
 #[test]
 fn each_taint_needs_its_key_and_any_value_that_it_has() {
-    let seeds = [seed(
-        "a",
-        json!({"spec": {"taints": [{"key": "k"}, {"key": "v", "value": "1"}]}}),
-    )];
-    let tolerating =
-        |tolerations| outcome(json!({"tolerations": tolerations}), &seeds, &[], SameRegion);
-    assert_eq!(
-        tolerating(json!([{"key": "k", "value": "any"}, {"key": "v", "value": "1"}])),
-        "a"
-    );
-    assert_eq!(
-        tolerating(json!([{"key": "v", "value": "1"}])),
-        "a has the taint k, which is not tolerated"
-    );
-    assert_eq!(
-        tolerating(json!([{"key": "k"}, {"key": "v"}])),
-        "a has the taint v, which is not tolerated"
-    );
+    let seeds = [seed("a", json!({"spec": {"taints": [{"key": "k"}, {"key": "v", "value": "1"}]}}))];
+    let tolerating = |tolerations| outcome(json!({"tolerations": tolerations}), &seeds, &[], SameRegion);
+    assert_eq!(tolerating(json!([{"key": "k", "value": "any"}, {"key": "v", "value": "1"}])), "a");
+    assert_eq!(tolerating(json!([{"key": "v", "value": "1"}])), "a has the taint k, which is not tolerated");
+    assert_eq!(tolerating(json!([{"key": "k"}, {"key": "v"}])), "a has the taint v, which is not tolerated");
 }
 
 #[test]
@@ -177,19 +123,10 @@ fn every_seed_gives_its_reason_in_the_order_of_their_names() {
     let seeds = [
         with_capacity("f", 0),
         seed("e", json!({"metadata": {"generation": 2}})),
-        seed(
-            "d",
-            json!({"status": {"conditions": [{"type": "Ready", "status": "Unknown"}]}}),
-        ),
+        seed("d", json!({"status": {"conditions": [{"type": "Ready", "status": "Unknown"}]}})),
         seed("c", json!({"status": null})),
-        seed(
-            "b",
-            json!({"spec": {"settings": {"scheduling": {"visible": false}}}}),
-        ),
-        seed(
-            "a",
-            json!({"metadata": {"deletionTimestamp": "2026-01-01T00:00:00Z"}}),
-        ),
+        seed("b", json!({"spec": {"settings": {"scheduling": {"visible": false}}}})),
+        seed("a", json!({"metadata": {"deletionTimestamp": "2026-01-01T00:00:00Z"}})),
     ];
     assert_eq!(
         outcome(json!({}), &seeds, &[], SameRegion),
@@ -197,9 +134,7 @@ fn every_seed_gives_its_reason_in_the_order_of_their_names() {
          f is full, with a capacity of 0"
     );
     assert_eq!(outcome(json!({}), &[], &[], SameRegion), "there is no Seed");
-    let many: Vec<_> = (0..103)
-        .map(|at| with_capacity(&at.to_string(), 0))
-        .collect();
+    let many: Vec<_> = (0..103).map(|at| with_capacity(&at.to_string(), 0)).collect();
     assert!(outcome(json!({}), &many, &[], SameRegion).ends_with("; and 3 more"));
 }
 
@@ -209,19 +144,8 @@ fn a_named_seed_may_be_invisible_and_passes_every_other_check() {
     let seeds = [seed("a", json!({})), seed("hidden", hidden)];
     let named = json!({"seedName": "hidden"});
     assert_eq!(outcome(named.clone(), &seeds, &[], SameRegion), "hidden");
-    assert_eq!(
-        outcome(named, &seeds, &["hidden"], SameRegion),
-        "hidden is full, with a capacity of 1"
-    );
-    assert_eq!(
-        outcome(
-            json!({"seedName": "a", "region": "us"}),
-            &seeds,
-            &[],
-            SameRegion
-        ),
-        "a is in the region eu"
-    );
+    assert_eq!(outcome(named, &seeds, &["hidden"], SameRegion), "hidden is full, with a capacity of 1");
+    assert_eq!(outcome(json!({"seedName": "a", "region": "us"}), &seeds, &[], SameRegion), "a is in the region eu");
 }
 
 #[test]
@@ -236,13 +160,7 @@ fn bookings_fill_each_seed_exactly_and_a_cancelled_one_makes_room() {
         ledger.book(&shoot, seed);
         Some(seed)
     };
-    assert_eq!(
-        ["1", "2", "3", "4"].map(&mut place),
-        [Some("a"), Some("b"), Some("b"), None]
-    );
+    assert_eq!(["1", "2", "3", "4"].map(&mut place), [Some("a"), Some("b"), Some("b"), None]);
     ledger.cancel(&Key::new(Some("n"), "2"));
-    assert_eq!(
-        choose(&shoot("4", json!({})), &seeds, &ledger, SameRegion).ok(),
-        Some("b")
-    );
+    assert_eq!(choose(&shoot("4", json!({})), &seeds, &ledger, SameRegion).ok(), Some("b"));
 }

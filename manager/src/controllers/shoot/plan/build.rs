@@ -2,9 +2,7 @@
 
 use k8s_openapi::jiff::Timestamp;
 
-use super::{
-    Action, Check, Problem, Stage, Step, change, health::is_rolled_out, missing, teardown::stop,
-};
+use super::{Action, Check, Problem, Stage, Step, change, health::is_rolled_out, missing, teardown::stop};
 use crate::{
     api::Shoot,
     controllers::shoot::{
@@ -28,29 +26,18 @@ pub(crate) struct Situation<'a> {
 }
 
 pub(crate) fn plan(situation: Situation) -> Step {
-    let identity =
-        recorded(&situation.blueprint.home, situation.seed, "cluster").or(situation.identity);
-    Situation {
-        identity,
-        ..situation
-    }
-    .walk()
-    .err()
-    .unwrap_or(Step::Done)
+    let identity = recorded(&situation.blueprint.home, situation.seed, "cluster").or(situation.identity);
+    Situation { identity, ..situation }.walk().err().unwrap_or(Step::Done)
 }
 
 /// An entry of the record on the Seed.
 pub(crate) fn recorded<'a>(home: &Home, seed: &'a Inventory, key: &str) -> Option<&'a str> {
-    seed.get(&home.id(Kind::ConfigMap, RECORD))?["data"][key]
-        .as_str()
-        .filter(|value| !value.is_empty())
+    seed.get(&home.id(Kind::ConfigMap, RECORD))?["data"][key].as_str().filter(|value| !value.is_empty())
 }
 
 impl Situation<'_> {
     fn walk(self) -> Check {
-        let Self {
-            blueprint, seed, ..
-        } = self;
+        let Self { blueprint, seed, .. } = self;
         self.namespace()?;
         // Before any loss is looked for, since a restore needs a stopped control plane.
         if blueprint.asleep {
@@ -59,57 +46,31 @@ impl Situation<'_> {
         self.version()?;
         let roots = self.roots()?;
         let claim = self.claim()?;
-        change(
-            Stage::new(15, "the Services"),
-            missing(seed, manifests::services(blueprint)),
-        )?;
-        let addresses =
-            Addresses::read(blueprint, seed).ok_or(Step::Wait(Stage::new(20, "an address")))?;
+        change(Stage::new(15, "the Services"), missing(seed, manifests::services(blueprint)))?;
+        let addresses = Addresses::read(blueprint, seed).ok_or(Step::Wait(Stage::new(20, "an address")))?;
 
         let keys = roots.fingerprint();
         let version = recorded(&blueprint.home, seed, "version");
-        let record = Record {
-            keys: &keys,
-            cluster: self.identity,
-            version,
-            etcd: &addresses.etcd,
-        };
-        let objects = [record.manifest(&blueprint.home)]
-            .into_iter()
-            .chain(manifests::policies(blueprint, &addresses));
+        let record = Record { keys: &keys, cluster: self.identity, version, etcd: &addresses.etcd };
+        let objects = [record.manifest(&blueprint.home)].into_iter().chain(manifests::policies(blueprint, &addresses));
         let secrets = self.secrets(&roots, &addresses);
-        change(
-            Stage::new(25, "the certificates"),
-            missing(seed, objects).chain(secrets).chain(claim),
-        )?;
+        change(Stage::new(25, "the certificates"), missing(seed, objects).chain(secrets).chain(claim))?;
 
         self.run(30, &[Program::Etcd], &addresses)?;
         self.run(50, &[Program::ApiServer], &addresses)?;
         if !blueprint.asleep {
             let version = blueprint.version.to_string();
-            let record = Record {
-                cluster: Some(self.answered(&addresses)?),
-                version: Some(&version),
-                ..record
-            };
-            change(
-                Stage::new(75, "the record"),
-                missing(seed, [record.manifest(&blueprint.home)]),
-            )?;
+            let record = Record { cluster: Some(self.answered(&addresses)?), version: Some(&version), ..record };
+            change(Stage::new(75, "the record"), missing(seed, [record.manifest(&blueprint.home)]))?;
         }
         // Neither may be newer than the API server.
-        self.run(
-            80,
-            &[Program::ControllerManager, Program::Scheduler],
-            &addresses,
-        )
+        self.run(80, &[Program::ControllerManager, Program::Scheduler], &addresses)
     }
 
     fn namespace(self) -> Check {
         let home = &self.blueprint.home;
         let name = &home.namespace;
-        let is_abandoned =
-            self.identity.is_some() && self.identity == self.blueprint.abandon.as_deref();
+        let is_abandoned = self.identity.is_some() && self.identity == self.blueprint.abandon.as_deref();
         match self.seed.get(&home.namespace_id()) {
             Some(namespace) if !home.may_use(namespace) => {
                 let message = format!(
@@ -120,56 +81,38 @@ impl Situation<'_> {
                 );
                 return Err(Step::Blocked(Problem::new("NamespaceTaken", message)));
             }
-            Some(namespace)
-                if is_deleting(namespace) && (is_abandoned || self.identity.is_none()) =>
-            {
+            Some(namespace) if is_deleting(namespace) && (is_abandoned || self.identity.is_none()) => {
                 return Err(Step::Wait(Stage::new(2, "the old namespace to go")));
             }
             Some(_) if is_abandoned => return Err(self.abandon()),
             None if is_abandoned => return Err(Step::Forget),
             namespace if namespace.is_none_or(is_deleting) && self.identity.is_some() => {
-                return Err(self.lost(
-                    "NamespaceLost",
-                    &format!("The namespace {name} on the Seed was deleted"),
-                ));
+                return Err(self.lost("NamespaceLost", &format!("The namespace {name} on the Seed was deleted")));
             }
             _ => {}
         }
-        change(
-            Stage::new(5, "the namespace"),
-            missing(self.seed, [manifests::namespace(home)]),
-        )
+        change(Stage::new(5, "the namespace"), missing(self.seed, [manifests::namespace(home)]))
     }
 
     /// The schema sees to this, except for a Shoot that adopts another's data.
     fn version(self) -> Check {
         let wanted = self.blueprint.version;
         match recorded(&self.blueprint.home, self.seed, "version").and_then(Version::parse) {
-            Some(stored) if wanted < stored || wanted.minor > stored.minor + 1 => {
-                Err(Step::Blocked(Problem::new(
-                    "VersionSkew",
-                    format!(
-                        "The data was written by Kubernetes {stored}, which cannot be followed by {wanted}"
-                    ),
-                )))
-            }
+            Some(stored) if wanted < stored || wanted.minor > stored.minor + 1 => Err(Step::Blocked(Problem::new(
+                "VersionSkew",
+                format!("The data was written by Kubernetes {stored}, which cannot be followed by {wanted}"),
+            ))),
             _ => Ok(()),
         }
     }
 
     fn roots(self) -> Check<Roots> {
         let home = &self.blueprint.home;
-        let (id, stage) = (
-            home.id(Kind::Secret, ROOTS),
-            Stage::new(10, "the root keys"),
-        );
+        let (id, stage) = (home.id(Kind::Secret, ROOTS), Stage::new(10, "the root keys"));
         let fingerprint = recorded(home, self.seed, "keys");
         let lost = |how: &str| self.lost("KeysLost", &format!("The {id} on the Seed {how}"));
         let Some(secret) = self.seed.get(&id) else {
-            let has_volume = self
-                .seed
-                .get(&manifests::claim(self.blueprint).id)
-                .is_some();
+            let has_volume = self.seed.get(&manifests::claim(self.blueprint).id).is_some();
             let were_used = self.identity.is_some() || fingerprint.is_some() || has_volume;
             return Err(if were_used {
                 lost("is missing, with the authorities and the encryption key")
@@ -181,10 +124,7 @@ impl Situation<'_> {
         if fingerprint.is_some_and(|known| known != roots.fingerprint()) {
             return Err(lost("holds other keys than this cluster's"));
         }
-        change(
-            stage,
-            (!is_fresh(secret, self.now)).then_some(Action::RenewRoots),
-        )?;
+        change(stage, (!is_fresh(secret, self.now)).then_some(Action::RenewRoots))?;
         Ok(roots)
     }
 
@@ -192,64 +132,41 @@ impl Situation<'_> {
     fn claim(self) -> Check<Option<Action>> {
         let claim = manifests::claim(self.blueprint);
         let live = self.seed.get(&claim.id);
-        let is_lost =
-            live.is_none_or(|live| is_deleting(live) || live["status"]["phase"] == "Lost");
+        let is_lost = live.is_none_or(|live| is_deleting(live) || live["status"]["phase"] == "Lost");
         if is_lost && self.identity.is_some() {
-            return Err(self.lost(
-                "VolumeLost",
-                &format!("The {} on the Seed is lost, with etcd's data", claim.id),
-            ));
+            return Err(self.lost("VolumeLost", &format!("The {} on the Seed is lost, with etcd's data", claim.id)));
         }
         Ok(live.is_none().then_some(Action::Put(claim)))
     }
 
     fn secrets(self, roots: &Roots, addresses: &Addresses) -> impl Iterator<Item = Action> {
-        let due = bundles(self.blueprint, addresses)
-            .into_iter()
-            .filter(move |bundle| {
-                let live = self.seed.get(&bundle.id);
-                !live.is_some_and(|live| {
-                    bundle.is_current(live, &self.blueprint.home, roots, self.now)
-                })
-            });
+        let due = bundles(self.blueprint, addresses).into_iter().filter(move |bundle| {
+            let live = self.seed.get(&bundle.id);
+            !live.is_some_and(|live| bundle.is_current(live, &self.blueprint.home, roots, self.now))
+        });
         due.map(Action::Issue)
     }
 
     fn run(self, progress: i32, programs: &[Program], addresses: &Addresses) -> Check {
-        let Self {
-            blueprint, seed, ..
-        } = self;
+        let Self { blueprint, seed, .. } = self;
         let names: Vec<_> = programs.iter().map(|program| program.name()).collect();
         let stage = Stage::new(progress, names.join(" and "));
         let workloads = programs.iter().map(|&program| {
             let secret = seed.get(&blueprint.home.id(Kind::Secret, program.name()));
-            manifests::workload(
-                program,
-                blueprint,
-                addresses,
-                &secret.map(contents).unwrap_or_default(),
-            )
+            manifests::workload(program, blueprint, addresses, &secret.map(contents).unwrap_or_default())
         });
         change(stage.clone(), missing(seed, workloads))?;
-        let runs = |program: &Program| {
-            seed.get(&program.id(&blueprint.home))
-                .is_some_and(is_rolled_out)
-        };
-        if blueprint.asleep || programs.iter().all(runs) {
-            Ok(())
-        } else {
-            Err(Step::Wait(stage))
-        }
+        let runs = |program: &Program| seed.get(&program.id(&blueprint.home)).is_some_and(is_rolled_out);
+        if blueprint.asleep || programs.iter().all(runs) { Ok(()) } else { Err(Step::Wait(stage)) }
     }
 
     fn answered(&self, addresses: &Addresses) -> Check<&str> {
         let url = addresses.external.url();
         match (self.answer, self.identity) {
             (None, _) => Err(Step::Wait(Stage::new(70, format!("an answer from {url}")))),
-            (Some(answer), Some(identity)) if answer != identity => Err(self.lost(
-                "DataLost",
-                &format!("etcd holds the cluster {answer} in place of {identity}"),
-            )),
+            (Some(answer), Some(identity)) if answer != identity => {
+                Err(self.lost("DataLost", &format!("etcd holds the cluster {answer} in place of {identity}")))
+            }
             (Some(answer), _) => Ok(answer),
         }
     }
@@ -260,17 +177,12 @@ impl Situation<'_> {
         if self.blueprint.abandon.as_deref() == Some(name) {
             return self.abandon();
         }
-        let advice = format!(
-            "Restore it, or annotate the Shoot with {}={name} for an empty cluster",
-            Shoot::START_AFRESH
-        );
+        let advice =
+            format!("Restore it, or annotate the Shoot with {}={name} for an empty cluster", Shoot::START_AFRESH);
         Step::Blocked(Problem::new(reason, format!("{what}. {advice}")))
     }
 
     fn abandon(self) -> Step {
-        Step::Change(
-            Stage::new(1, "the old namespace to go"),
-            vec![Action::Delete(self.blueprint.home.namespace_id())],
-        )
+        Step::Change(Stage::new(1, "the old namespace to go"), vec![Action::Delete(self.blueprint.home.namespace_id())])
     }
 }

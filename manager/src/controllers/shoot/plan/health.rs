@@ -12,15 +12,12 @@ use crate::controllers::shoot::{
 pub(super) fn is_rolled_out(workload: &Value) -> bool {
     let status = &workload["status"];
     status["observedGeneration"] == workload["metadata"]["generation"]
-        && ["replicas", "updatedReplicas", "readyReplicas"]
-            .iter()
-            .all(|count| status[count] == 1)
+        && ["replicas", "updatedReplicas", "readyReplicas"].iter().all(|count| status[count] == 1)
 }
 
 /// Whether any Pod of the program is ready, old or new.
 pub(crate) fn is_serving(program: Program, home: &Home, seed: &Inventory) -> bool {
-    seed.get(&program.id(home))
-        .is_some_and(|workload| workload["status"]["readyReplicas"].as_u64() > Some(0))
+    seed.get(&program.id(home)).is_some_and(|workload| workload["status"]["readyReplicas"].as_u64() > Some(0))
 }
 
 /// A phrase for each program that is not as it should be.
@@ -30,18 +27,11 @@ pub(crate) fn troubles(home: &Home, seed: &Inventory) -> Vec<String> {
         let Some(workload) = seed.get(&program.id(home)) else {
             return Some(format!("{name} is not deployed"));
         };
-        let cause = seed
-            .all(Kind::Pod)
-            .filter(|pod| program.runs_in(pod))
-            .find_map(|pod| cause(program, pod));
-        let refusal = items(&workload["status"]["conditions"])
-            .iter()
-            .find(|it| it["type"] == "ReplicaFailure");
-        (!is_rolled_out(workload)).then(|| {
-            match cause.or_else(|| Some(refusal?["message"].as_str()?.into())) {
-                Some(cause) => format!("{name} is not ready ({cause})"),
-                None => format!("{name} is not ready"),
-            }
+        let cause = seed.all(Kind::Pod).filter(|pod| program.runs_in(pod)).find_map(|pod| cause(program, pod));
+        let refusal = items(&workload["status"]["conditions"]).iter().find(|it| it["type"] == "ReplicaFailure");
+        (!is_rolled_out(workload)).then(|| match cause.or_else(|| Some(refusal?["message"].as_str()?.into())) {
+            Some(cause) => format!("{name} is not ready ({cause})"),
+            None => format!("{name} is not ready"),
         })
     };
     Program::ALL.into_iter().filter_map(trouble).collect()
@@ -50,22 +40,13 @@ pub(crate) fn troubles(home: &Home, seed: &Inventory) -> Vec<String> {
 /// Never a container's last words, which could quote a key.
 fn cause(program: Program, pod: &Value) -> Option<String> {
     let container = &pod["status"]["containerStatuses"][0];
-    let exit = ["state", "lastState"]
-        .iter()
-        .find_map(|state| container[state]["terminated"]["exitCode"].as_i64());
+    let exit = ["state", "lastState"].iter().find_map(|state| container[state]["terminated"]["exitCode"].as_i64());
     if let Some(code) = exit.filter(|_| container["ready"] != true) {
-        let hint = if program == Program::Etcd && code == 1 {
-            ", as it does when its volume has lost its data"
-        } else {
-            ""
-        };
+        let hint =
+            if program == Program::Etcd && code == 1 { ", as it does when its volume has lost its data" } else { "" };
         return Some(format!("it exited with status {code}{hint}"));
     }
-    let unscheduled = items(&pod["status"]["conditions"])
-        .iter()
-        .find(|it| it["reason"] == "Unschedulable");
+    let unscheduled = items(&pod["status"]["conditions"]).iter().find(|it| it["reason"] == "Unschedulable");
     let waiting = container["state"]["waiting"]["reason"].as_str();
-    waiting
-        .or_else(|| unscheduled?["message"].as_str())
-        .map(String::from)
+    waiting.or_else(|| unscheduled?["message"].as_str()).map(String::from)
 }

@@ -49,10 +49,7 @@ impl Inside<'_> {
     }
 
     pub(crate) fn secret(shoot: &Shoot) -> Id {
-        Kind::Secret.named(
-            &shoot.namespace().unwrap_or_default(),
-            &format!("{}.kubeconfig", shoot.name_any()),
-        )
+        Kind::Secret.named(&shoot.namespace().unwrap_or_default(), &format!("{}.kubeconfig", shoot.name_any()))
     }
 
     /// Whether a Secret is the one that was made for this Shoot.
@@ -64,24 +61,13 @@ impl Inside<'_> {
 
     /// What [`plan`](Self::plan) needs to have been read.
     pub(crate) fn ids(&self) -> Vec<Id> {
-        let others = [
-            Self::account(),
-            joining::kubelet_defaults(self.blueprint).id,
-        ];
-        self.kept()
-            .into_iter()
-            .map(|manifest| manifest.id)
-            .chain(others)
-            .collect()
+        let others = [Self::account(), joining::kubelet_defaults(self.blueprint).id];
+        self.kept().into_iter().map(|manifest| manifest.id).chain(others).collect()
     }
 
     pub(crate) fn plan(&self, seen: &Inventory) -> Vec<Action> {
         let mut actions = Vec::new();
-        let revocation = self
-            .shoot
-            .annotations()
-            .get(Shoot::REVOKE_KUBECONFIG)
-            .map(digest);
+        let revocation = self.shoot.annotations().get(Shoot::REVOKE_KUBECONFIG).map(digest);
         let account = seen.get(&Self::account());
         let is_revoked = account
             .zip(revocation.as_deref())
@@ -93,79 +79,46 @@ impl Inside<'_> {
             let fields = json!({ "metadata": { "annotations": { SOURCE: revocation.unwrap_or_default() } } });
             actions.push(Action::Put(Self::account().with(fields)));
         }
-        for manifest in self
-            .kept()
-            .into_iter()
-            .filter(|manifest| !seen.has(manifest))
-        {
+        for manifest in self.kept().into_iter().filter(|manifest| !seen.has(manifest)) {
             // The role of a binding cannot be changed.
-            if seen
-                .get(&manifest.id)
-                .is_some_and(|live| live["roleRef"] != manifest.body["roleRef"])
-            {
+            if seen.get(&manifest.id).is_some_and(|live| live["roleRef"] != manifest.body["roleRef"]) {
                 actions.push(Action::Delete(manifest.id.clone()));
             }
             actions.push(Action::Put(manifest));
         }
         let kubelets = joining::kubelet_defaults(self.blueprint);
-        actions.extend(
-            seen.get(&kubelets.id)
-                .is_none()
-                .then_some(Action::Put(kubelets)),
-        );
+        actions.extend(seen.get(&kubelets.id).is_none().then_some(Action::Put(kubelets)));
         actions
     }
 
     /// `secret` has metadata only. What a tenant may have put in its data is never read.
-    pub(crate) fn publication(
-        &self,
-        seen: &Inventory,
-        secret: Option<&Value>,
-        now: Timestamp,
-    ) -> Publication {
+    pub(crate) fn publication(&self, seen: &Inventory, secret: Option<&Value>, now: Timestamp) -> Publication {
         let blocked = |reason, message: String| Publication::Blocked(Problem::new(reason, message));
         if seen.get(&Self::account()).is_none_or(is_deleting) {
-            return blocked(
-                "RevocationHeld",
-                format!("A finalizer holds the {} in the Shoot", Self::account()),
-            );
+            return blocked("RevocationHeld", format!("A finalizer holds the {} in the Shoot", Self::account()));
         }
         let Some(secret) = secret else {
             return Publication::Due;
         };
         if !Self::is_ours(self.shoot, secret) {
             let id = Self::secret(self.shoot);
-            return blocked(
-                "SecretTaken",
-                format!("The {id} is not this Shoot's. Delete it to get a kubeconfig"),
-            );
+            return blocked("SecretTaken", format!("The {id} is not this Shoot's. Delete it to get a kubeconfig"));
         }
         // Whoever edits a field becomes its manager, so an edit parts the data from our annotation.
-        let is_unedited = items(&secret["metadata"]["managedFields"])
-            .iter()
-            .any(|manager| {
-                let fields = &manager["fieldsV1"];
-                fields["f:data"]["f:kubeconfig"].is_object()
-                    && fields["f:metadata"]["f:annotations"][format!("f:{RENEW_AFTER}")].is_object()
-            });
-        let is_current = is_unedited
-            && annotation(secret, SOURCE) == Some(&self.source(seen))
-            && !is_due(secret, now);
-        if is_current {
-            Publication::Current
-        } else {
-            Publication::Due
-        }
+        let is_unedited = items(&secret["metadata"]["managedFields"]).iter().any(|manager| {
+            let fields = &manager["fieldsV1"];
+            fields["f:data"]["f:kubeconfig"].is_object()
+                && fields["f:metadata"]["f:annotations"][format!("f:{RENEW_AFTER}")].is_object()
+        });
+        let is_current = is_unedited && annotation(secret, SOURCE) == Some(&self.source(seen)) && !is_due(secret, now);
+        if is_current { Publication::Current } else { Publication::Due }
     }
 
     pub(crate) fn kubeconfig(&self, seen: &Inventory, token: &str, now: Timestamp) -> Manifest {
-        let text = kubeconfig(
-            &self.blueprint.home.namespace,
-            &self.address.url(),
-            self.ca,
-            Some(json!({ "token": token })),
-        );
-        let annotations = json!({ SOURCE: self.source(seen), RENEW_AFTER: whole_seconds(now + Self::TOKEN_LIFETIME / 2) });
+        let text =
+            kubeconfig(&self.blueprint.home.namespace, &self.address.url(), self.ca, Some(json!({ "token": token })));
+        let annotations =
+            json!({ SOURCE: self.source(seen), RENEW_AFTER: whole_seconds(now + Self::TOKEN_LIFETIME / 2) });
         Self::secret(self.shoot).with(json!({
             "metadata": { "annotations": annotations, "ownerReferences": [self.shoot.owner_ref(&())] },
             "data": { "kubeconfig": BASE64_STANDARD.encode(text) },
@@ -173,9 +126,7 @@ impl Inside<'_> {
     }
 
     fn source(&self, seen: &Inventory) -> String {
-        let account = seen
-            .get(&Self::account())
-            .map(|account| &account["metadata"]["uid"]);
+        let account = seen.get(&Self::account()).map(|account| &account["metadata"]["uid"]);
         digest(json!([self.address.url(), self.ca, account]).to_string())
     }
 

@@ -53,10 +53,7 @@ pub(super) struct Stage {
 
 impl Stage {
     fn new(progress: i32, subject: impl Into<String>) -> Self {
-        Self {
-            progress,
-            subject: subject.into(),
-        }
+        Self { progress, subject: subject.into() }
     }
 }
 
@@ -69,10 +66,7 @@ pub(super) struct Problem {
 
 impl Problem {
     pub(super) fn new(reason: &'static str, message: impl ToString) -> Self {
-        Self {
-            reason,
-            message: message.to_string(),
-        }
+        Self { reason, message: message.to_string() }
     }
 }
 
@@ -81,19 +75,9 @@ type Check<T = ()> = Result<T, Step>;
 
 fn change(stage: Stage, actions: impl IntoIterator<Item = Action>) -> Check {
     let actions: Vec<_> = actions.into_iter().collect();
-    if actions.is_empty() {
-        Ok(())
-    } else {
-        Err(Step::Change(stage, actions))
-    }
+    if actions.is_empty() { Ok(()) } else { Err(Step::Change(stage, actions)) }
 }
 
-fn missing(
-    seen: &Inventory,
-    wanted: impl IntoIterator<Item = Manifest>,
-) -> impl Iterator<Item = Action> {
-    wanted
-        .into_iter()
-        .filter(|manifest| !seen.has(manifest))
-        .map(Action::Put)
+fn missing(seen: &Inventory, wanted: impl IntoIterator<Item = Manifest>) -> impl Iterator<Item = Action> {
+    wanted.into_iter().filter(|manifest| !seen.has(manifest)).map(Action::Put)
 }

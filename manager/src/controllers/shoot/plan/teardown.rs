@@ -8,25 +8,16 @@ use crate::controllers::shoot::{
 };
 
 /// Each stops before what it depends on, so that none spends its last moments failing.
-const ORDER: [(i32, &[Program]); 3] = [
-    (20, &[Program::ControllerManager, Program::Scheduler]),
-    (40, &[Program::ApiServer]),
-    (60, &[Program::Etcd]),
-];
+const ORDER: [(i32, &[Program]); 3] =
+    [(20, &[Program::ControllerManager, Program::Scheduler]), (40, &[Program::ApiServer]), (60, &[Program::Etcd])];
 
 /// Needs nothing of the Shoot's spec, keys or API server, so it works on any ruin.
 pub(crate) fn teardown(home: &Home, seed: &Inventory) -> Step {
     let stage = Stage::new(80, "the namespace to go");
-    match seed
-        .get(&home.namespace_id())
-        .filter(|namespace| home.owns(namespace))
-    {
+    match seed.get(&home.namespace_id()).filter(|namespace| home.owns(namespace)) {
         None => Step::Done,
         Some(namespace) if is_deleting(namespace) => Step::Wait(stage),
-        Some(_) => stop(home, seed).err().unwrap_or(Step::Change(
-            stage,
-            vec![Action::Delete(home.namespace_id())],
-        )),
+        Some(_) => stop(home, seed).err().unwrap_or(Step::Change(stage, vec![Action::Delete(home.namespace_id())])),
     }
 }
 
@@ -35,18 +26,11 @@ pub(super) fn stop(home: &Home, seed: &Inventory) -> Check {
         let names: Vec<_> = programs.iter().map(|program| program.name()).collect();
         let stage = Stage::new(progress, format!("{} to stop", names.join(" and ")));
         let workloads = programs.iter().map(|program| program.id(home));
-        let running = workloads.filter(|id| {
-            seed.get(id)
-                .is_some_and(|workload| workload["spec"]["replicas"] != 0)
-        });
+        let running = workloads.filter(|id| seed.get(id).is_some_and(|workload| workload["spec"]["replicas"] != 0));
         change(stage.clone(), running.map(Action::Stop))?;
         // An evicted Pod stays until it is collected, but runs nothing.
-        let mut live = seed.all(Kind::Pod).filter(|pod| {
-            !matches!(
-                pod["status"]["phase"].as_str(),
-                Some("Failed" | "Succeeded")
-            )
-        });
+        let mut live =
+            seed.all(Kind::Pod).filter(|pod| !matches!(pod["status"]["phase"].as_str(), Some("Failed" | "Succeeded")));
         if live.any(|pod| programs.iter().any(|program| program.runs_in(pod))) {
             return Err(Step::Wait(stage));
         }

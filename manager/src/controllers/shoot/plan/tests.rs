@@ -17,12 +17,7 @@ use crate::{
 
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 const CLUSTER: &str = "cluster-uid";
-const RESTART_ALL: [&str; 4] = [
-    "put etcd",
-    "put kube-apiserver",
-    "put kube-controller-manager",
-    "put kube-scheduler",
-];
+const RESTART_ALL: [&str; 4] = ["put etcd", "put kube-apiserver", "put kube-controller-manager", "put kube-scheduler"];
 
 #[derive(Clone)]
 struct World {
@@ -38,48 +33,24 @@ struct World {
 impl World {
     fn empty() -> Self {
         let (blueprint, now) = (on_seed(json!({})), Timestamp::now());
-        Self {
-            blueprint,
-            objects: [].into(),
-            identity: None,
-            answer: Some(CLUSTER),
-            now,
-            rolled: Vec::new(),
-        }
+        Self { blueprint, objects: [].into(), identity: None, answer: Some(CLUSTER), now, rolled: Vec::new() }
     }
 
     fn running() -> Self {
         let mut world = Self::empty();
         assert_eq!(world.settle(), Step::Done);
-        Self {
-            identity: Some(CLUSTER),
-            rolled: Vec::new(),
-            ..world
-        }
+        Self { identity: Some(CLUSTER), rolled: Vec::new(), ..world }
     }
 
     fn seen(&self) -> Inventory {
         let mut seen = Inventory::default();
-        self.objects
-            .iter()
-            .for_each(|(id, object)| seen.saw(id.clone(), object.clone()));
+        self.objects.iter().for_each(|(id, object)| seen.saw(id.clone(), object.clone()));
         seen
     }
 
     fn next(&self) -> Step {
-        let Self {
-            identity,
-            answer,
-            now,
-            ..
-        } = *self;
-        plan(Situation {
-            blueprint: &self.blueprint,
-            seed: &self.seen(),
-            identity,
-            answer,
-            now,
-        })
+        let Self { identity, answer, now, .. } = *self;
+        plan(Situation { blueprint: &self.blueprint, seed: &self.seen(), identity, answer, now })
     }
 
     /// Takes only the first action of each step, as if the manager were killed after every write.
@@ -104,8 +75,7 @@ impl World {
                     body["spec"]["clusterIP"] = json!("10.0.0.2");
                     body["spec"]["ports"][0]["nodePort"] = json!(30443);
                 } else if body["spec"]["replicas"] == 1 {
-                    body["status"] =
-                        json!({ "replicas": 1, "updatedReplicas": 1, "readyReplicas": 1 });
+                    body["status"] = json!({ "replicas": 1, "updatedReplicas": 1, "readyReplicas": 1 });
                     self.rolled.push(format!("put {}", id.name));
                 }
                 self.objects.insert(id, body);
@@ -122,11 +92,7 @@ impl World {
     }
 
     fn id(&self, kind: Kind, name: &str) -> Id {
-        if kind == Kind::Namespace {
-            self.blueprint.home.namespace_id()
-        } else {
-            self.blueprint.home.id(kind, name)
-        }
+        if kind == Kind::Namespace { self.blueprint.home.namespace_id() } else { self.blueprint.home.id(kind, name) }
     }
 
     fn edit(&mut self, kind: Kind, name: &str, patch: Value) {
@@ -147,55 +113,28 @@ impl World {
 
 #[test]
 fn a_shoot_is_not_done_until_its_api_server_answers() {
-    let mut world = World {
-        answer: None,
-        ..World::empty()
-    };
-    assert!(
-        matches!(world.settle(), Step::Wait(stage) if stage.subject.contains("https://10.0.0.2:6443"))
-    );
+    let mut world = World { answer: None, ..World::empty() };
+    assert!(matches!(world.settle(), Step::Wait(stage) if stage.subject.contains("https://10.0.0.2:6443")));
     assert_eq!(world.rolled, RESTART_ALL[..2]);
-    assert_eq!(
-        recorded(&world.blueprint.home, &world.seen(), "etcd-state"),
-        Some("new")
-    );
+    assert_eq!(recorded(&world.blueprint.home, &world.seen(), "etcd-state"), Some("new"));
     world.answer = Some(CLUSTER);
     assert_eq!(world.settle(), Step::Done);
-    assert_eq!(
-        recorded(&world.blueprint.home, &world.seen(), "etcd-state"),
-        Some("existing")
-    );
+    assert_eq!(recorded(&world.blueprint.home, &world.seen(), "etcd-state"), Some("existing"));
 }
 
 #[test]
 fn an_upgrade_waits_for_the_old_api_server_to_go_before_it_touches_the_others() {
     let mut world = World::running();
-    world.blueprint.version = Version {
-        minor: 34,
-        patch: 3,
-    };
-    let Step::Change(_, mut actions) = world.next() else {
-        panic!()
-    };
+    world.blueprint.version = Version { minor: 34, patch: 3 };
+    let Step::Change(_, mut actions) = world.next() else { panic!() };
     world.take(actions.remove(0));
-    world.edit(
-        Kind::Deployment,
-        "kube-apiserver",
-        json!({ "status": { "replicas": 2, "readyReplicas": 2 } }),
-    );
+    world.edit(Kind::Deployment, "kube-apiserver", json!({ "status": { "replicas": 2, "readyReplicas": 2 } }));
     assert!(matches!(world.settle(), Step::Wait(_)));
-    world.edit(
-        Kind::Deployment,
-        "kube-apiserver",
-        json!({ "status": { "replicas": 1, "readyReplicas": 1 } }),
-    );
+    world.edit(Kind::Deployment, "kube-apiserver", json!({ "status": { "replicas": 1, "readyReplicas": 1 } }));
     assert_eq!(world.settle(), Step::Done);
     assert_eq!(world.rolled, RESTART_ALL[1..]);
 
-    world.blueprint.version = Version {
-        minor: 33,
-        patch: 4,
-    };
+    world.blueprint.version = Version { minor: 33, patch: 4 };
     assert_eq!(world.blocked_by(), "VersionSkew");
 }
 
@@ -203,21 +142,10 @@ fn an_upgrade_waits_for_the_old_api_server_to_go_before_it_touches_the_others() 
 fn hibernation_stops_etcd_last_and_keeps_everything_else() {
     let mut world = World::running();
     let before = world.objects.clone();
-    world.edit(
-        Kind::Pod,
-        "api",
-        json!({ "metadata": { "labels": { "app.kubernetes.io/name": "kube-apiserver" } } }),
-    );
+    world.edit(Kind::Pod, "api", json!({ "metadata": { "labels": { "app.kubernetes.io/name": "kube-apiserver" } } }));
     (world.blueprint.asleep, world.answer) = (true, None);
     assert!(matches!(world.settle(), Step::Wait(_)));
-    assert_eq!(
-        world.rolled,
-        [
-            "stop kube-controller-manager",
-            "stop kube-scheduler",
-            "stop kube-apiserver"
-        ]
-    );
+    assert_eq!(world.rolled, ["stop kube-controller-manager", "stop kube-scheduler", "stop kube-apiserver"]);
     world.remove(Kind::Pod, "api");
     assert_eq!(world.settle(), Step::Done);
     (world.blueprint.asleep, world.answer) = (false, Some(CLUSTER));
@@ -240,21 +168,16 @@ fn certificates_are_renewed_in_good_time_with_the_same_root_keys() {
     assert!(roots(&world) == before);
     world.now += DAY * 2700;
     assert_eq!(world.settle(), Step::Done);
-    assert!(
-        roots(&world)["ca.crt"] != before["ca.crt"] && roots(&world)["ca.key"] == before["ca.key"]
-    );
+    assert!(roots(&world)["ca.crt"] != before["ca.crt"] && roots(&world)["ca.key"] == before["ca.key"]);
 }
 
 #[test]
 fn a_new_address_reissues_the_api_servers_certificate_and_leaves_etcd_alone() {
     let mut world = World::running();
-    let certificate = |world: &World| {
-        world.objects[&world.id(Kind::Secret, "kube-apiserver")]["data"]["server.crt"].clone()
-    };
+    let certificate =
+        |world: &World| world.objects[&world.id(Kind::Secret, "kube-apiserver")]["data"]["server.crt"].clone();
     let before = certificate(&world);
-    world.blueprint.exposure = Exposure::NodePort {
-        address: "seed.example".into(),
-    };
+    world.blueprint.exposure = Exposure::NodePort { address: "seed.example".into() };
     assert_eq!(world.settle(), Step::Done);
     assert_ne!(certificate(&world), before);
     assert_eq!(world.rolled, ["put kube-apiserver"]);
@@ -270,36 +193,20 @@ fn whatever_is_deleted_comes_back_unless_that_would_hide_a_loss() {
             (Kind::Namespace, _) => assert_eq!(world.blocked_by(), "NamespaceLost"),
             (Kind::PersistentVolumeClaim, _) => assert_eq!(world.blocked_by(), "VolumeLost"),
             (Kind::Secret, "roots") => assert_eq!(world.blocked_by(), "KeysLost"),
-            _ => assert!(
-                world.settle() == Step::Done && world.objects.contains_key(id),
-                "{id}"
-            ),
+            _ => assert!(world.settle() == Step::Done && world.objects.contains_key(id), "{id}"),
         }
     }
 }
 
 #[test]
 fn a_changed_key_or_another_clusters_data_is_a_loss_even_without_the_status() {
-    let running = World {
-        identity: None,
-        ..World::running()
-    };
-    for data in [
-        json!({ "ca.key": null }),
-        json!({ "encryption.key": "b3RoZXI=" }),
-    ] {
+    let running = World { identity: None, ..World::running() };
+    for data in [json!({ "ca.key": null }), json!({ "encryption.key": "b3RoZXI=" })] {
         let mut world = running.clone();
         world.edit(Kind::Secret, "roots", json!({ "data": data }));
         assert_eq!(world.blocked_by(), "KeysLost");
     }
-    assert_eq!(
-        World {
-            answer: Some("an empty one"),
-            ..running
-        }
-        .blocked_by(),
-        "DataLost"
-    );
+    assert_eq!(World { answer: Some("an empty one"), ..running }.blocked_by(), "DataLost");
 }
 
 #[test]
@@ -316,25 +223,14 @@ fn starting_afresh_takes_the_name_of_what_is_given_up_and_happens_once() {
 
 #[test]
 fn a_namespace_is_neither_used_nor_deleted_until_it_is_offered_to_this_very_shoot() {
-    let mut world = World {
-        identity: None,
-        ..World::running()
-    };
+    let mut world = World { identity: None, ..World::running() };
     world.blueprint.home.uid = "restored".into();
     for offer in [Value::Null, json!("true")] {
-        world.edit(
-            Kind::Namespace,
-            "",
-            json!({ "metadata": { "annotations": { Shoot::ADOPT: offer } } }),
-        );
+        world.edit(Kind::Namespace, "", json!({ "metadata": { "annotations": { Shoot::ADOPT: offer } } }));
         assert_eq!(world.blocked_by(), "NamespaceTaken");
         assert_eq!(teardown(&world.blueprint.home, &world.seen()), Step::Done);
     }
-    world.edit(
-        Kind::Namespace,
-        "",
-        json!({ "metadata": { "annotations": { Shoot::ADOPT: "restored" } } }),
-    );
+    world.edit(Kind::Namespace, "", json!({ "metadata": { "annotations": { Shoot::ADOPT: "restored" } } }));
     assert_eq!(world.settle(), Step::Done);
     assert!(world.rolled.is_empty(), "adoption restarts nothing");
 }
@@ -345,10 +241,7 @@ fn a_shoot_can_be_deleted_from_any_point_of_its_creation() {
     while let Step::Change(_, mut actions) = building.next() {
         building.take(actions.remove(0));
         let mut world = building.clone();
-        assert_eq!(
-            world.follow(|world| teardown(&world.blueprint.home, &world.seen())),
-            Step::Done
-        );
+        assert_eq!(world.follow(|world| teardown(&world.blueprint.home, &world.seen())), Step::Done);
         assert!(world.objects.is_empty());
     }
     assert_eq!(building.next(), Step::Done);

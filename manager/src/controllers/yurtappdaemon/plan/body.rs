@@ -55,12 +55,7 @@ fn fresh(recipe: &Recipe, turn: Option<Turn>) -> Result<(Value, Stamp), Stop> {
 }
 
 pub fn label(rendered: &mut Value, recipe: &Recipe, pod_revision: &str) {
-    json::set(
-        rendered,
-        LABELS,
-        keys::REVISION,
-        names::revision_label(recipe.revision),
-    );
+    json::set(rendered, LABELS, keys::REVISION, names::revision_label(recipe.revision));
     json::set(rendered, POD_LABELS, keys::REVISION, pod_revision);
 }
 
@@ -108,10 +103,7 @@ impl<'a> Edit<'a> {
     /// someone edited that.
     pub fn update(mut self, recipe: &Recipe) -> Result<Step<'a>, Stop> {
         let old = &self.stamp;
-        let placement = old
-            .legacy
-            .as_ref()
-            .map_or(Placement::Kept, |legacy| legacy.placement);
+        let placement = old.legacy.as_ref().map_or(Placement::Kept, |legacy| legacy.placement);
         let mut rendered = recipe.render(placement).map_err(Stop::Invalid)?;
         match old.legacy.as_ref().map(|legacy| &legacy.tolerations[..]) {
             Some([]) => drop(json::remove(&mut rendered, POD_SPEC, "tolerations")),
@@ -138,9 +130,7 @@ impl<'a> Edit<'a> {
         for (path, own) in self.stamp.keys.by_path() {
             let is_foreign = |(key, _): &(&String, &Value)| !own.contains(key);
             for (key, value) in json::fields(json::at(&self.body, path)).filter(is_foreign) {
-                json::object(&mut rendered, path)
-                    .entry(key)
-                    .or_insert_with(|| value.clone());
+                json::object(&mut rendered, path).entry(key).or_insert_with(|| value.clone());
             }
         }
         for name in ["labels", "annotations"] {
@@ -150,33 +140,18 @@ impl<'a> Edit<'a> {
 
         let mut live = json::remove(&mut self.body, &[], "spec").unwrap_or_default();
         let mut spec = json::remove(&mut rendered, &[], "spec").unwrap_or_default();
-        let keep = [
-            ("selector", true),
-            ("replicas", spec["replicas"].is_null()),
-            ("template", !with_pods),
-        ];
-        for (name, _) in keep
-            .into_iter()
-            .filter(|(name, keep)| *keep && !live[name].is_null())
-        {
+        let keep = [("selector", true), ("replicas", spec["replicas"].is_null()), ("template", !with_pods)];
+        for (name, _) in keep.into_iter().filter(|(name, keep)| *keep && !live[name].is_null()) {
             json::set(&mut spec, &[], name, live[name].clone());
         }
         defaults::of_spec(self.workload.kind, &mut live);
         let restarts = with_pods && live["template"] != spec["template"];
         json::set(&mut self.body, &[], "spec", spec);
-        if restarts {
-            Effect::RestartPods
-        } else {
-            Effect::KeepPods
-        }
+        if restarts { Effect::RestartPods } else { Effect::KeepPods }
     }
 
     fn finish(mut self, effect: Effect) -> Step<'a> {
         self.stamp.write(&mut self.body);
-        Step::Update {
-            of: self.workload,
-            body: self.body,
-            effect,
-        }
+        Step::Update { of: self.workload, body: self.body, effect }
     }
 }

@@ -32,22 +32,13 @@ impl<'a> History<'a> {
         revisions.retain(|r| r.template.is_some() && desired.claims(&r.metadata));
         revisions.sort_by_key(|revision| (revision.number, revision.name()));
 
-        let newest = revisions
-            .iter()
-            .rfind(|revision| desired.owns(&revision.metadata));
+        let newest = revisions.iter().rfind(|revision| desired.owns(&revision.metadata));
         if let Some(earlier) = newest.and_then(|revision| revision.template) {
-            desired
-                .template
-                .id
-                .may_follow(&earlier)
-                .map_err(Stop::Invalid)?;
+            desired.template.id.may_follow(&earlier).map_err(Stop::Invalid)?;
         }
 
-        let holds = |revision: &Revision, template: &Template| {
-            revision
-                .template
-                .is_some_and(|id| template.id.is_held_by(&id))
-        };
+        let holds =
+            |revision: &Revision, template: &Template| revision.template.is_some_and(|id| template.id.is_held_by(&id));
         let mut template = Cow::Borrowed(&desired.template);
         let mut current = revisions.iter().rfind(|r| holds(r, &template)).copied();
         // OpenYurt dropped unknown fields. The manifest that it was given is no change when it is applied again.
@@ -59,9 +50,7 @@ impl<'a> History<'a> {
         }
 
         let status = desired.daemon.status.as_ref();
-        let mut collisions = status
-            .and_then(|status| status.collision_count)
-            .unwrap_or(0);
+        let mut collisions = status.and_then(|status| status.collision_count).unwrap_or(0);
         let name = match current {
             Some(revision) => revision.name().into(),
             None => loop {
@@ -73,13 +62,7 @@ impl<'a> History<'a> {
                 collisions = collisions.wrapping_add(1);
             },
         };
-        Ok(Self {
-            revisions,
-            current,
-            name,
-            template,
-            collisions,
-        })
+        Ok(Self { revisions, current, name, template, collisions })
     }
 
     pub fn find(&self, name: &str) -> Option<&'a Revision> {
@@ -99,22 +82,15 @@ impl<'a> History<'a> {
 
     /// The last revision that was fully rolled out. A crash can leave the one before it marked too.
     pub fn marked(&self) -> Option<(&'a Revision, &'a Mark)> {
-        let marked = self
-            .revisions
-            .iter()
-            .filter_map(|r| Some((*r, r.mark.as_ref()?)));
+        let marked = self.revisions.iter().filter_map(|r| Some((*r, r.mark.as_ref()?)));
         marked.max_by_key(|(_, mark)| mark.rollout)
     }
 
     pub fn warnings(&self, desired: &Desired) -> Vec<Warning> {
         let fields = desired.unknown_fields.join(", ");
         let fate = match self.template {
-            Cow::Borrowed(_) => {
-                "they are passed on to the API server, which drops those that it does not know either"
-            }
-            Cow::Owned(_) => {
-                "as under OpenYurt they are left out, until something else in the template changes"
-            }
+            Cow::Borrowed(_) => "they are passed on to the API server, which drops those that it does not know either",
+            Cow::Owned(_) => "as under OpenYurt they are left out, until something else in the template changes",
         };
         let warning = Warning {
             reason: "UnknownFields",
@@ -123,27 +99,17 @@ impl<'a> History<'a> {
         Vec::from_iter((!fields.is_empty()).then_some(warning))
     }
 
-    pub fn provision(
-        &self,
-        desired: &Desired,
-        observed: &Observed,
-    ) -> Result<Option<RevisionStep<'a>>, Stop> {
+    pub fn provision(&self, desired: &Desired, observed: &Observed) -> Result<Option<RevisionStep<'a>>, Stop> {
         if self.current.is_some() {
             return Ok(None);
         }
         observed.confirm()?;
-        Ok(Some(RevisionStep::Create(
-            self.new_revision(desired, self.next_number()),
-        )))
+        Ok(Some(RevisionStep::Create(self.new_revision(desired, self.next_number()))))
     }
 
     /// Makes the template's revision the newest, and adopts orphans. In that order: once adopted, an orphan of an
     /// earlier daemon would otherwise pass for the template that this one may not depart from.
-    pub fn claim(
-        &self,
-        desired: &Desired,
-        observed: &Observed,
-    ) -> Result<Vec<RevisionStep<'a>>, Stop> {
+    pub fn claim(&self, desired: &Desired, observed: &Observed) -> Result<Vec<RevisionStep<'a>>, Stop> {
         let others = self.revisions.iter().filter(|r| r.name() != self.name);
         let mut steps = Vec::new();
         for &revision in self.current.iter().chain(others) {
@@ -165,11 +131,7 @@ impl<'a> History<'a> {
 
     fn next_number(&self) -> i64 {
         let others = self.revisions.iter().filter(|r| r.name() != self.name);
-        others
-            .map(|r| r.number)
-            .max()
-            .unwrap_or(0)
-            .saturating_add(1)
+        others.map(|r| r.number).max().unwrap_or(0).saturating_add(1)
     }
 
     fn new_revision(&self, desired: &Desired, number: i64) -> Value {
@@ -200,10 +162,7 @@ impl<'a> History<'a> {
     ) -> Result<Vec<RevisionStep<'a>>, Stop> {
         let set_mark = |revision: &'a Revision, mark: Option<&Mark>| {
             let mark = mark.map(|mark| json!(mark).to_string());
-            RevisionStep::Patch(
-                &revision.metadata,
-                json!({"metadata": {"annotations": {ROLLED_OUT: mark}}}),
-            )
+            RevisionStep::Patch(&revision.metadata, json!({"metadata": {"annotations": {ROLLED_OUT: mark}}}))
         };
         let mut steps = Vec::new();
         let mut marked = self.marked().map(|(revision, _)| revision.name());
@@ -236,19 +195,10 @@ impl<'a> History<'a> {
     /// The revisions that a workload may yet be repaired at, or recognized by.
     fn in_use<'s>(&'s self, desired: &Desired, observed: &Observed<'s>) -> BTreeSet<&'s str> {
         let mut names = BTreeSet::from([self.name.as_str()]);
-        for workload in observed
-            .workloads
-            .iter()
-            .filter(|w| desired.claims(&w.metadata))
-        {
+        for workload in observed.workloads.iter().filter(|w| desired.claims(&w.metadata)) {
             match (&workload.stamped, &workload.pool) {
                 (Some(stamped), _) => names.extend([stamped.state.revision.as_str()]),
-                (None, Some(_)) => names.extend(
-                    self.revisions
-                        .iter()
-                        .filter(|r| !r.is_issued)
-                        .map(|r| r.name()),
-                ),
+                (None, Some(_)) => names.extend(self.revisions.iter().filter(|r| !r.is_issued).map(|r| r.name())),
                 (None, None) => {}
             }
         }
@@ -256,10 +206,7 @@ impl<'a> History<'a> {
     }
 }
 
-fn confirmed<'a>(
-    observed: &Observed,
-    steps: Vec<RevisionStep<'a>>,
-) -> Result<Vec<RevisionStep<'a>>, Stop> {
+fn confirmed<'a>(observed: &Observed, steps: Vec<RevisionStep<'a>>) -> Result<Vec<RevisionStep<'a>>, Stop> {
     if !steps.is_empty() {
         observed.confirm()?;
     }

@@ -28,9 +28,7 @@ impl Overriding {
             return Self::Unreadable(name.into());
         }
         match desired.overriders.first() {
-            Some(overrider) if overrider.entries.is_empty() => {
-                Self::Emptied(Some(overrider.name_any()))
-            }
+            Some(overrider) if overrider.entries.is_empty() => Self::Emptied(Some(overrider.name_any())),
             Some(overrider) => Self::Applied(overrider.name_any()),
             None => Self::without_overrider(desired, observed),
         }
@@ -39,8 +37,7 @@ impl Overriding {
     fn without_overrider(desired: &Desired, observed: &Observed) -> Self {
         let status = desired.daemon.status.as_ref();
         let mut conditions = status.iter().flat_map(|status| &status.conditions);
-        let was_emptied =
-            conditions.any(|c| c.type_ == Self::CONDITION && c.reason == Self::EMPTIED);
+        let was_emptied = conditions.any(|c| c.type_ == Self::CONDITION && c.reason == Self::EMPTIED);
         let last = status.and_then(|status| status.overrider_ref.clone());
         let last = last.filter(|name| !name.is_empty());
         let has_traces = observed.workloads.iter().any(|workload| {
@@ -62,16 +59,12 @@ impl Overriding {
                 format!(
                     "the YurtAppOverrider {}is gone, so no existing workload is changed; create it again, \
                      with `entries: []` if the overrides should go",
-                    name.as_ref()
-                        .map(|name| format!("{name} "))
-                        .unwrap_or_default()
+                    name.as_ref().map(|name| format!("{name} ")).unwrap_or_default()
                 ),
             )),
             Self::Unreadable(name) => Some((
                 "OverriderUnreadable",
-                format!(
-                    "the YurtAppOverrider {name} cannot be read, so no existing workload is changed"
-                ),
+                format!("the YurtAppOverrider {name} cannot be read, so no existing workload is changed"),
             )),
             _ => None,
         }

@@ -29,54 +29,25 @@ pub fn read(facts: &Facts, pool: &Pool, workload: &Workload) -> Result<Inherited
     let live = normal(workload).ok_or(Stop::Unconfirmed)?;
     let mut taints = pool.taints.clone();
     taints.retain(|taint| taint.is_tolerated_by(&live));
-    let newest = Recipe {
-        taints: &taints,
-        ..facts.recipe(pool)
-    };
+    let newest = Recipe { taints: &taints, ..facts.recipe(pool) };
 
     let revisions = || facts.history.revisions.iter().rev();
-    let openyurts = revisions()
-        .find(|revision| !revision.is_issued)
-        .map(|r| r.name());
+    let openyurts = revisions().find(|revision| !revision.is_issued).map(|r| r.name());
     let names = openyurts.into_iter().chain([newest.revision]);
     let names = names.chain(revisions().map(|revision| revision.name()));
-    let template_of = |name| {
-        facts
-            .history
-            .template_of(name)
-            .filter(|template| template.kind() == workload.kind)
-    };
+    let template_of = |name| facts.history.template_of(name).filter(|template| template.kind() == workload.kind);
 
     let explained = names.into_iter().find_map(|revision| {
         let template = &template_of(revision)?;
-        let recipe = Recipe {
-            revision,
-            template,
-            ..newest
-        };
+        let recipe = Recipe { revision, template, ..newest };
         stamp(&live, &recipe, placement(&live, &recipe)?)
     });
     let is_unexplained = explained.is_none();
     let stamp = explained.or_else(|| {
         let (revision, template) = (openyurts?, &template_of(openyurts?)?);
-        let recipe = Recipe {
-            revision,
-            template,
-            ..newest
-        };
-        let overrides = if lacks_overrides(&live, &recipe) {
-            &[]
-        } else {
-            recipe.overrides
-        };
-        stamp(
-            &live,
-            &Recipe {
-                overrides,
-                ..recipe
-            },
-            Placement::Dropped,
-        )
+        let recipe = Recipe { revision, template, ..newest };
+        let overrides = if lacks_overrides(&live, &recipe) { &[] } else { recipe.overrides };
+        stamp(&live, &Recipe { overrides, ..recipe }, Placement::Dropped)
     });
     // Of unknown make, and so out of date.
     let stamp = stamp.unwrap_or_else(|| {
@@ -84,11 +55,7 @@ pub fn read(facts: &Facts, pool: &Pool, workload: &Workload) -> Result<Inherited
         stamp.state.expect = stamp.keys.prints(&live);
         stamp
     });
-    Ok(Inherited {
-        prints: stamp.keys.prints(&live),
-        stamp,
-        is_unexplained,
-    })
+    Ok(Inherited { prints: stamp.keys.prints(&live), stamp, is_unexplained })
 }
 
 /// Whether the workload's pods are those of the recipe.
@@ -98,18 +65,10 @@ pub fn shows(workload: &Workload, recipe: &Recipe) -> bool {
 
 pub fn warning(sites: &[Site]) -> Option<Warning> {
     let is_kept = |site: &&Site| {
-        let inherited = site
-            .record
-            .as_ref()
-            .and_then(|record| record.inherited.as_ref());
-        matches!(site.need, Need::Nothing | Need::Update)
-            && inherited.is_some_and(|i| i.is_unexplained)
+        let inherited = site.record.as_ref().and_then(|record| record.inherited.as_ref());
+        matches!(site.need, Need::Nothing | Need::Update) && inherited.is_some_and(|i| i.is_unexplained)
     };
-    let pools: Vec<_> = sites
-        .iter()
-        .filter(is_kept)
-        .map(|site| site.pool.name)
-        .collect();
+    let pools: Vec<_> = sites.iter().filter(is_kept).map(|site| site.pool.name).collect();
     (!pools.is_empty()).then(|| Warning {
         reason: "InheritedDifference",
         message: format!(
@@ -127,11 +86,7 @@ fn normal(workload: &Workload) -> Option<Value> {
 
 /// The placement under which the recipe gives the live pod template.
 fn placement(live: &Value, recipe: &Recipe) -> Option<Placement> {
-    let fits = |placement: &Placement| {
-        recipe
-            .render(*placement)
-            .is_ok_and(|ours| same_pods(live, ours))
-    };
+    let fits = |placement: &Placement| recipe.render(*placement).is_ok_and(|ours| same_pods(live, ours));
     [Placement::Kept, Placement::Dropped].into_iter().find(fits)
 }
 
@@ -145,50 +100,37 @@ fn same_pods(live: &Value, mut rendered: Value) -> bool {
     let theirs = json::remove(&mut pod, &[], "tolerations").unwrap_or_default();
     let ours = json::remove(&mut rendered, POD_SPEC, "tolerations").unwrap_or_default();
     let (theirs, ours) = (json::items(&theirs), json::items(&ours));
-    let is_for_a_taint =
-        |t: &Value| t["operator"] == "Exists" && t["key"].is_string() && t["effect"].is_string();
+    let is_for_a_taint = |t: &Value| t["operator"] == "Exists" && t["key"].is_string() && t["effect"].is_string();
     has_our_keys
         && pod == *json::at(&rendered, POD_SPEC)
-        && ours
-            .iter()
-            .all(|t| theirs.contains(t) || is_for_a_taint(t) && is_implied(t, live))
+        && ours.iter().all(|t| theirs.contains(t) || is_for_a_taint(t) && is_implied(t, live))
         && theirs.iter().all(|t| ours.contains(t) || is_for_a_taint(t))
 }
 
 /// OpenYurt added no toleration for a new taint that the pods tolerated already.
 fn is_implied(toleration: &Value, live: &Value) -> bool {
-    let taint = render::Taint {
-        key: json::text(&toleration["key"]).into(),
-        effect: json::text(&toleration["effect"]).into(),
-    };
+    let taint =
+        render::Taint { key: json::text(&toleration["key"]).into(), effect: json::text(&toleration["effect"]).into() };
     taint.is_tolerated_by(live)
 }
 
 /// Whether the overrider sets something that the pods do not have, and so was changed after OpenYurt stopped.
 /// What it removes does not count, because OpenYurt often failed to.
 fn lacks_overrides(live: &Value, recipe: &Recipe) -> bool {
-    let bare = Recipe {
-        overrides: &[],
-        ..*recipe
-    };
-    let (Ok(bare), Ok(overridden)) = (
-        bare.render(Placement::Dropped),
-        recipe.render(Placement::Dropped),
-    ) else {
+    let bare = Recipe { overrides: &[], ..*recipe };
+    let (Ok(bare), Ok(overridden)) = (bare.render(Placement::Dropped), recipe.render(Placement::Dropped)) else {
         return false;
     };
-    json_patch::diff(&bare, &overridden)
-        .iter()
-        .any(|change| match change {
-            PatchOperation::Add(AddOperation { path, value })
-            | PatchOperation::Replace(ReplaceOperation { path, value }) => {
-                path.as_str().starts_with("/spec/template/")
+    json_patch::diff(&bare, &overridden).iter().any(|change| match change {
+        PatchOperation::Add(AddOperation { path, value })
+        | PatchOperation::Replace(ReplaceOperation { path, value }) => {
+            path.as_str().starts_with("/spec/template/")
                     && live.pointer(path.as_str()) != Some(value)
                     // Any third value may be admission's version of the override.
                     && live.pointer(path.as_str()) == bare.pointer(path.as_str())
-            }
-            _ => false,
-        })
+        }
+        _ => false,
+    })
 }
 
 /// The stamp of a workload whose pods, whatever they are, stand for those of the recipe.
@@ -196,26 +138,18 @@ fn stamp(live: &Value, recipe: &Recipe, placement: Placement) -> Option<Stamp> {
     let mut rendered = recipe.render(Placement::Kept).ok()?;
     let pods = render::pods_digest(&rendered);
     let pod_revision = json::at(live, POD_LABELS)[keys::REVISION].as_str();
-    let pod_revision =
-        pod_revision.map_or_else(|| names::revision_label(recipe.revision), String::from);
+    let pod_revision = pod_revision.map_or_else(|| names::revision_label(recipe.revision), String::from);
     body::label(&mut rendered, recipe, &pod_revision);
     let keys = Keys::of(&rendered);
     let tolerations = &json::at(live, POD_SPEC)["tolerations"];
-    let legacy = Legacy {
-        placement,
-        tolerations: json::items(tolerations).into(),
-    };
-    let is_as_we_would = placement == Placement::Kept
-        && *tolerations == json::at(&rendered, POD_SPEC)["tolerations"];
+    let legacy = Legacy { placement, tolerations: json::items(tolerations).into() };
+    let is_as_we_would = placement == Placement::Kept && *tolerations == json::at(&rendered, POD_SPEC)["tolerations"];
     Some(Stamp {
         state: State {
             revision: recipe.revision.into(),
             inputs: recipe.inputs(),
             pods,
-            expect: Prints {
-                pods: keys.prints(live).pods,
-                rest: keys.prints(&rendered).rest,
-            },
+            expect: Prints { pods: keys.prints(live).pods, rest: keys.prints(&rendered).rest },
             taints: recipe.taints.into(),
             turn: None,
         },

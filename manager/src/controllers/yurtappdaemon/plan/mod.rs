@@ -84,11 +84,7 @@ pub enum Standing {
 #[derive(Debug, PartialEq)]
 pub enum Step<'a> {
     Create(Kind, Value),
-    Update {
-        of: &'a Workload,
-        body: Value,
-        effect: Effect,
-    },
+    Update { of: &'a Workload, body: Value, effect: Effect },
     Delete(&'a Workload),
 }
 
@@ -123,11 +119,7 @@ struct Facts<'a, 'm> {
     is_held: bool,
 }
 
-pub fn plan<'a>(
-    desired: &'a Desired<'a>,
-    observed: &'a Observed<'a>,
-    memory: &Memory,
-) -> Result<Plan<'a>, Stop> {
+pub fn plan<'a>(desired: &'a Desired<'a>, observed: &'a Observed<'a>, memory: &Memory) -> Result<Plan<'a>, Stop> {
     let overriding = Overriding::of(desired, observed);
     let facts = Facts {
         desired,
@@ -180,13 +172,8 @@ pub fn plan<'a>(
 }
 
 /// Deletes what the daemon owns in a pool that it no longer selects. Orphans there are not its business.
-fn retire<'a>(
-    facts: &Facts,
-    name: &'a str,
-    mut workloads: Vec<&'a Workload>,
-) -> Result<Option<PoolPlan<'a>>, Stop> {
-    workloads
-        .retain(|w| facts.desired.owns(&w.metadata) && w.metadata.deletion_timestamp.is_none());
+fn retire<'a>(facts: &Facts, name: &'a str, mut workloads: Vec<&'a Workload>) -> Result<Option<PoolPlan<'a>>, Stop> {
+    workloads.retain(|w| facts.desired.owns(&w.metadata) && w.metadata.deletion_timestamp.is_none());
     if workloads.is_empty() || facts.is_held {
         return Ok(None);
     }

@@ -44,9 +44,8 @@ pub fn decide(facts: &Facts, sites: &[Site]) -> Result<Vec<Verdict>, Stop> {
     let mut places_to_keep = limit.saturating_sub(sites.iter().filter(is_underway).count());
 
     // A pool that the server refuses would take the free place for ever, so it goes to the back each time.
-    let mut queue: Vec<_> = (0..sites.len())
-        .filter(|&i| matches!(sites[i].need, Need::Restart | Need::Create))
-        .collect();
+    let mut queue: Vec<_> =
+        (0..sites.len()).filter(|&i| matches!(sites[i].need, Need::Restart | Need::Create)).collect();
     queue.sort_by_cached_key(|&i| {
         let refusal = facts.memory.refusal(&facts.recipe(sites[i].pool));
         refusal.map(|refusal| refusal.number)
@@ -70,13 +69,8 @@ pub fn decide(facts: &Facts, sites: &[Site]) -> Result<Vec<Verdict>, Stop> {
                 let Some(earlier) = Earlier::find(facts, sites, i) else {
                     continue;
                 };
-                let was_passed = sites[i..]
-                    .iter()
-                    .any(|s| had_turn(s) && s.need != Need::Restart);
-                (
-                    is_new(facts, site.pool),
-                    (!was_passed).then(|| Verdict::CreateAt(earlier.into())),
-                )
+                let was_passed = sites[i..].iter().any(|s| had_turn(s) && s.need != Need::Restart);
+                (is_new(facts, site.pool), (!was_passed).then(|| Verdict::CreateAt(earlier.into())))
             }
         };
         verdicts[i] = match otherwise {
@@ -93,9 +87,7 @@ pub fn decide(facts: &Facts, sites: &[Site]) -> Result<Vec<Verdict>, Stop> {
 
 /// The number of the last rollout, if every pool runs the newest recipe or was down when its turn came.
 pub fn finished(sites: &[Site]) -> Option<u32> {
-    let is_through = |site: &Site| {
-        site.need == Need::Nothing && (is_done(site) || turn(site) == Some(Turn::Excused))
-    };
+    let is_through = |site: &Site| site.need == Need::Nothing && (is_done(site) || turn(site) == Some(Turn::Excused));
     let number = |site: &Site| match turn(site) {
         Some(Turn::Rollout(number)) => number,
         _ => 0,
@@ -109,18 +101,12 @@ fn turn(site: &Site) -> Option<Turn> {
 }
 
 fn is_done(site: &Site) -> bool {
-    site.workload
-        .is_some_and(|workload| workload.health.is_done())
+    site.workload.is_some_and(|workload| workload.health.is_done())
 }
 
 /// A new pool may have no nodes yet. One whose workload was deleted must prove the new pods like any other.
 fn is_new(facts: &Facts, pool: &Pool) -> bool {
-    let mut known = facts
-        .desired
-        .daemon
-        .status
-        .iter()
-        .flat_map(|status| &status.nodepools);
+    let mut known = facts.desired.daemon.status.iter().flat_map(|status| &status.nodepools);
     !known.any(|name| name == pool.name)
 }
 
@@ -132,10 +118,7 @@ impl Earlier {
         let mut behind = sites.iter().rev().filter(|site| site.need == Need::Restart);
         let of_a_peer = behind.find_map(|site| facts.history.find(&site.state()?.revision));
         let is_going_back = marked.filter(|(revision, _)| revision.name() == facts.history.name);
-        let revision = is_going_back
-            .map(|m| m.0)
-            .or(of_a_peer)
-            .or(marked.map(|m| m.0))?;
+        let revision = is_going_back.map(|m| m.0).or(of_a_peer).or(marked.map(|m| m.0))?;
         let entries = marked.and_then(|(_, mark)| mark.entries.as_deref());
         let earlier = Self {
             revision: revision.name().into(),

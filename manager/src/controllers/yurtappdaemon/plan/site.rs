@@ -42,11 +42,7 @@ pub struct Record<'a> {
 }
 
 impl<'a> Site<'a> {
-    pub fn assess(
-        facts: &Facts<'a, '_>,
-        pool: &'a Pool,
-        workloads: Vec<&'a Workload>,
-    ) -> Result<Self, Stop> {
+    pub fn assess(facts: &Facts<'a, '_>, pool: &'a Pool, workloads: Vec<&'a Workload>) -> Result<Self, Stop> {
         let (leaving, mut twins): (Vec<&Workload>, _) =
             (workloads.into_iter()).partition(|w| w.metadata.deletion_timestamp.is_some());
         let recipe = facts.recipe(pool);
@@ -61,8 +57,7 @@ impl<'a> Site<'a> {
         let workload = (!twins.is_empty()).then(|| twins.remove(0));
         // An orphan beside the pool's workload may be anybody's.
         twins.retain(|twin| facts.desired.owns(&twin.metadata));
-        let blocks_the_name =
-            |w: &&Workload| w.name() == names::workload(facts.desired.name(), pool.name);
+        let blocks_the_name = |w: &&Workload| w.name() == names::workload(facts.desired.name(), pool.name);
 
         let mut record = None;
         let need = match (workload, &pool.problem) {
@@ -70,21 +65,13 @@ impl<'a> Site<'a> {
             (None, _) if leaving.iter().any(blocks_the_name) => Need::Hold,
             (Some(_), _) if facts.is_held => Need::Hold,
             (None, _) => unless_failing(facts, &recipe, Need::Create),
-            (Some(Workload { stamped: None, .. }), _) if let Some(why) = fails(facts, &recipe) => {
-                Need::Failed(why)
-            }
+            (Some(Workload { stamped: None, .. }), _) if let Some(why) = fails(facts, &recipe) => Need::Failed(why),
             (Some(workload), _) => {
                 let record = record.insert(Record::of(facts, pool, workload)?);
                 compare(facts, recipe, workload, &record.state)
             }
         };
-        Ok(Self {
-            pool,
-            need,
-            workload,
-            record,
-            twins,
-        })
+        Ok(Self { pool, need, workload, record, twins })
     }
 
     pub fn state(&self) -> Option<&State> {
@@ -136,12 +123,7 @@ impl<'a> Site<'a> {
                 }
             }
             (Some((workload, record)), verdict) => {
-                steps.extend(self.keep_up(
-                    facts,
-                    workload,
-                    record,
-                    matches!(verdict, Verdict::Wait),
-                )?);
+                steps.extend(self.keep_up(facts, workload, record, matches!(verdict, Verdict::Wait))?);
             }
             (None, Verdict::Wait) => {}
         }
@@ -161,9 +143,7 @@ impl<'a> Site<'a> {
         is_waiting: bool,
     ) -> Result<Option<Step<'a>>, Stop> {
         let state = &record.state;
-        let own_revision = is_waiting
-            .then(|| facts.history.find(&state.revision))
-            .flatten();
+        let own_revision = is_waiting.then(|| facts.history.find(&state.revision)).flatten();
         let is_edited = record.prints != state.expect && (!is_waiting || own_revision.is_some());
         let must_render = is_edited || self.need == Need::Update;
         if !must_render && !record.is_unwritten && facts.desired.owns(&workload.metadata) {
@@ -171,24 +151,20 @@ impl<'a> Site<'a> {
         }
 
         let edit = body::Edit::open(facts, workload, record)?;
-        let newest = Recipe {
-            taints: &state.taints,
-            ..facts.recipe(self.pool)
+        let newest = Recipe { taints: &state.taints, ..facts.recipe(self.pool) };
+        let step = match own_revision.and_then(|revision| facts.history.template_of(revision.name())) {
+            _ if !must_render => edit.record(),
+            Some(template) => {
+                let overrides = edit.stamp.overrides.clone();
+                edit.update(&Recipe {
+                    revision: &state.revision,
+                    template: &template,
+                    overrides: &overrides,
+                    ..newest
+                })?
+            }
+            None => edit.update(&newest)?,
         };
-        let step =
-            match own_revision.and_then(|revision| facts.history.template_of(revision.name())) {
-                _ if !must_render => edit.record(),
-                Some(template) => {
-                    let overrides = edit.stamp.overrides.clone();
-                    edit.update(&Recipe {
-                        revision: &state.revision,
-                        template: &template,
-                        overrides: &overrides,
-                        ..newest
-                    })?
-                }
-                None => edit.update(&newest)?,
-            };
         Ok(Some(step))
     }
 }
@@ -204,12 +180,8 @@ impl<'a> Record<'a> {
                 is_unwritten: true,
             });
         };
-        let mut record = Self {
-            state: Cow::Borrowed(&stamped.state),
-            prints: stamped.prints,
-            inherited: None,
-            is_unwritten: false,
-        };
+        let mut record =
+            Self { state: Cow::Borrowed(&stamped.state), prints: stamped.prints, inherited: None, is_unwritten: false };
         if let Some(altered) = facts.memory.altered.get(pool.name)
             && (altered.uid.as_str(), altered.prints) == (workload.uid(), stamped.prints)
         {
@@ -221,14 +193,8 @@ impl<'a> Record<'a> {
 
     /// The whole stamp, given the workload's JSON.
     pub fn stamp(&self, live: &serde_json::Value) -> Stamp {
-        let inherited = self
-            .inherited
-            .as_ref()
-            .map(|inherited| inherited.stamp.clone());
-        Stamp {
-            state: self.state.clone().into_owned(),
-            ..inherited.or_else(|| Stamp::read(live)).unwrap_or_default()
-        }
+        let inherited = self.inherited.as_ref().map(|inherited| inherited.stamp.clone());
+        Stamp { state: self.state.clone().into_owned(), ..inherited.or_else(|| Stamp::read(live)).unwrap_or_default() }
     }
 }
 
@@ -249,10 +215,7 @@ fn compare(facts: &Facts, newest: Recipe, workload: &Workload, state: &State) ->
     // A toleration that is no longer needed is not worth a restart.
     let tolerates = (newest.taints.iter())
         .all(|taint| state.taints.contains(taint) || taint.is_tolerated_by(&newest.template.json));
-    let with_old_taints = Recipe {
-        taints: &state.taints,
-        ..newest
-    };
+    let with_old_taints = Recipe { taints: &state.taints, ..newest };
     let fits = tolerates && workload.kind == newest.template.kind();
     if fits && state.inputs == newest.inputs() {
         Need::Nothing

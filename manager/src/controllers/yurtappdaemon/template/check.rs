@@ -14,21 +14,13 @@ use crate::api::{YurtAppDaemonSpec, syntax};
 
 impl Template {
     /// The daemon's template, and the JSON pointers of the fields in it that this build does not know.
-    pub fn of(
-        spec: &YurtAppDaemonSpec,
-        selector: &Selector,
-    ) -> Result<(Self, Vec<String>), String> {
+    pub fn of(spec: &YurtAppDaemonSpec, selector: &Selector) -> Result<(Self, Vec<String>), String> {
         let templates = &spec.workload_template;
-        let (kind, given) = match (
-            &templates.deployment_template,
-            &templates.stateful_set_template,
-        ) {
+        let (kind, given) = match (&templates.deployment_template, &templates.stateful_set_template) {
             (Some(given), None) => (Kind::Deployment, given),
             (None, Some(given)) => (Kind::StatefulSet, given),
             _ => {
-                return Err(
-                    "exactly one of deploymentTemplate and statefulSetTemplate must be set".into(),
-                );
+                return Err("exactly one of deploymentTemplate and statefulSetTemplate must be set".into());
             }
         };
         let field = format!("workloadTemplate.{}", kind.field());
@@ -42,8 +34,7 @@ impl Template {
         let template = Self::new(kind, json);
 
         for path in [LABELS, POD_LABELS] {
-            let labels: BTreeMap<String, _> =
-                BTreeMap::deserialize(json::at(&template.json, path)).unwrap_or_default();
+            let labels: BTreeMap<String, _> = BTreeMap::deserialize(json::at(&template.json, path)).unwrap_or_default();
             let path = path.join(".");
             for (key, value) in &labels {
                 check_label(key, [value]).map_err(|why| within(format!("{path}: {why}")))?;
@@ -81,9 +72,7 @@ impl Identity {
             Err("selector cannot be changed".into())
         } else if self.kind == earlier.kind && self.fixed != earlier.fixed {
             let (field, strategy) = (self.kind.field(), self.kind.strategy());
-            Err(format!(
-                "workloadTemplate.{field}.spec: only template, {strategy} and replicas can be changed"
-            ))
+            Err(format!("workloadTemplate.{field}.spec: only template, {strategy} and replicas can be changed"))
         } else {
             Ok(())
         }
@@ -93,8 +82,7 @@ impl Identity {
 fn check_workload(workload: &Value) -> Result<(), String> {
     for path in [ANNOTATIONS, POD_ANNOTATIONS] {
         for (key, _) in json::fields(json::at(workload, path)) {
-            syntax::check_annotation_key(key)
-                .map_err(|why| format!("{}: the key {key:?} {why}", path.join(".")))?;
+            syntax::check_annotation_key(key).map_err(|why| format!("{}: the key {key:?} {why}", path.join(".")))?;
         }
     }
     let spec = &workload["spec"];
@@ -139,10 +127,7 @@ fn check_container(container: &Value) -> Result<(), &'static str> {
     if container["image"].is_null() {
         return Err("image is required");
     }
-    if !is_one_of(
-        &container["imagePullPolicy"],
-        ["Always", "IfNotPresent", "Never"],
-    ) {
+    if !is_one_of(&container["imagePullPolicy"], ["Always", "IfNotPresent", "Never"]) {
         return Err("imagePullPolicy must be Always, IfNotPresent or Never");
     }
     for port in json::items(&container["ports"]) {

@@ -12,14 +12,7 @@ use super::super::json::{self, POD_SPEC, items_mut};
 use super::{Kind, quantity};
 
 /// Maps whose keys are the user's, and so are not fields.
-const STRING_MAPS: &[&str] = &[
-    "labels",
-    "annotations",
-    "nodeSelector",
-    "matchLabels",
-    "volumeAttributes",
-    "options",
-];
+const STRING_MAPS: &[&str] = &["labels", "annotations", "nodeSelector", "matchLabels", "volumeAttributes", "options"];
 const QUANTITY_MAPS: &[&str] = &["limits", "requests", "overhead"];
 
 /// Does to a template's `metadata` and `spec` what OpenYurt's defaulting webhook did.
@@ -58,25 +51,16 @@ pub fn of_spec(kind: Kind, spec: &mut Value) {
             }
         }
         Kind::StatefulSet => {
-            fill_all(
-                spec,
-                &[("podManagementPolicy", "OrderedReady"), ("serviceName", "")],
-            );
+            fill_all(spec, &[("podManagementPolicy", "OrderedReady"), ("serviceName", "")]);
             let retention = child(spec, "persistentVolumeClaimRetentionPolicy");
-            fill_all(
-                retention,
-                &[("whenDeleted", "Retain"), ("whenScaled", "Retain")],
-            );
+            fill_all(retention, &[("whenDeleted", "Retain"), ("whenScaled", "Retain")]);
             let strategy = child(spec, "updateStrategy");
             fill(strategy, "type", "RollingUpdate");
             if strategy["type"] == "RollingUpdate" {
                 fill(child(strategy, "rollingUpdate"), "partition", 0);
             }
             for claim in items_mut(spec, "volumeClaimTemplates") {
-                fill_all(
-                    claim,
-                    &[("apiVersion", "v1"), ("kind", "PersistentVolumeClaim")],
-                );
+                fill_all(claim, &[("apiVersion", "v1"), ("kind", "PersistentVolumeClaim")]);
             }
         }
     }
@@ -85,14 +69,13 @@ pub fn of_spec(kind: Kind, spec: &mut Value) {
 /// The path and text of the first quantity that is none.
 pub fn bad_quantity(name: &str, value: &Value) -> Option<String> {
     let bad = |name: &str, value: &Value| {
-        let text = value
-            .as_str()
-            .filter(|text| quantity::canonical(text).is_none())?;
+        let text = value.as_str().filter(|text| quantity::canonical(text).is_none())?;
         Some(format!("{name}: {text:?} is not a quantity"))
     };
     let found = match value {
-        Value::Array(items) => (items.iter().enumerate())
-            .find_map(|(i, item)| bad_quantity(&format!("{name}[{i}]"), item)),
+        Value::Array(items) => {
+            (items.iter().enumerate()).find_map(|(i, item)| bad_quantity(&format!("{name}[{i}]"), item))
+        }
         _ if STRING_MAPS.contains(&name) => None,
         _ if name == "sizeLimit" => bad(name, value),
         _ if QUANTITY_MAPS.contains(&name) => json::fields(value).find_map(|(k, v)| bad(k, v)),
@@ -139,9 +122,7 @@ fn is_unset(name: &str, value: &Value) -> bool {
         Value::Null => true,
         Value::String(text) => text.is_empty() && name != "storageClassName",
         Value::Array(items) => items.is_empty(),
-        Value::Object(map) => {
-            map.is_empty() && (STRING_MAPS.contains(&name) || QUANTITY_MAPS.contains(&name))
-        }
+        Value::Object(map) => map.is_empty() && (STRING_MAPS.contains(&name) || QUANTITY_MAPS.contains(&name)),
         Value::Bool(on) => {
             let plain = "hostIPC hostNetwork hostPID paused readOnly stdin stdinOnce tty";
             !on && plain.split(' ').any(|field| field == name)
@@ -166,11 +147,7 @@ fn add_defaults(name: &str, value: &mut Value) {
             child(pod, "securityContext");
         }
         "containers" | "initContainers" => {
-            fill(
-                value,
-                "imagePullPolicy",
-                pull_policy(json::text(&value["image"])),
-            );
+            fill(value, "imagePullPolicy", pull_policy(json::text(&value["image"])));
             fill(value, "terminationMessagePath", "/dev/termination-log");
             fill(value, "terminationMessagePolicy", "File");
             child(value, "resources");

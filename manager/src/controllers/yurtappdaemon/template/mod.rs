@@ -99,9 +99,7 @@ impl Template {
                 "volumeClaimTemplates",
             ],
         };
-        let fixed = fixed
-            .iter()
-            .chain(&["minReadySeconds", "revisionHistoryLimit"]);
+        let fixed = fixed.iter().chain(&["minReadySeconds", "revisionHistoryLimit"]);
         let id = Identity {
             kind,
             whole: Digest::of(&(kind.name(), &json)),

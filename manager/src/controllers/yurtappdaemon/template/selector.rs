@@ -12,14 +12,11 @@ pub fn parse(field: &str, selector: Option<&LabelSelector>) -> Result<Selector, 
     Selector::try_from(selector.clone()).map_err(|why| format!("{field}: {why}"))
 }
 
-pub fn check_label<'a>(
-    key: &str,
-    values: impl IntoIterator<Item = &'a String>,
-) -> Result<(), String> {
+pub fn check_label<'a>(key: &str, values: impl IntoIterator<Item = &'a String>) -> Result<(), String> {
     syntax::check_key(key).map_err(|why| format!("the key {key:?} {why}"))?;
-    values.into_iter().try_for_each(|value| {
-        syntax::check_value(value).map_err(|why| format!("the value {value:?} {why}"))
-    })
+    values
+        .into_iter()
+        .try_for_each(|value| syntax::check_value(value).map_err(|why| format!("the value {value:?} {why}")))
 }
 
 fn check(selector: &LabelSelector) -> Result<(), String> {
@@ -33,9 +30,7 @@ fn check(selector: &LabelSelector) -> Result<(), String> {
             "In" | "NotIn" => true,
             "Exists" | "DoesNotExist" => false,
             other => {
-                return Err(format!(
-                    "the operator {other:?} is not In, NotIn, Exists or DoesNotExist"
-                ));
+                return Err(format!("the operator {other:?} is not In, NotIn, Exists or DoesNotExist"));
             }
         };
         if needs_values == values.is_empty() {

@@ -18,7 +18,8 @@ fn the_status_of_many_pools_comes_out_the_same_every_time() {
 fn pod_affinity_alone_and_a_selector_of_expressions_alone_are_fine() {
     let mut world = World::new(&["a"]);
     let expressions = json!([{"key": "app", "operator": "In", "values": ["web"]}]);
-    let affinity = json!({"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [{"topologyKey": "zone"}]}});
+    let affinity =
+        json!({"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [{"topologyKey": "zone"}]}});
     world.daemon["spec"]["selector"] = json!({"matchExpressions": expressions});
     world.set("/spec/template/spec/affinity", affinity.clone());
     assert_eq!(world.settle(), ["create a"]);
@@ -32,10 +33,7 @@ fn current_revision_names_the_newest_revision_as_soon_as_it_exists() {
     let mut world = World::running(&["a"]);
     world.set(IMAGE, "web:2");
     assert_eq!(world.pass(), ["create revision", "restart a"]);
-    assert_eq!(
-        world.daemon["status"]["currentRevision"],
-        world.revisions[1]["metadata"]["name"]
-    );
+    assert_eq!(world.daemon["status"]["currentRevision"], world.revisions[1]["metadata"]["name"]);
 }
 
 #[test]
@@ -43,14 +41,8 @@ fn a_new_workload_has_its_revision_label_from_the_start() {
     let mut world = World::new(&["a"]);
     assert_eq!(world.settle(), ["create a"]);
     let revision = world.revisions[0]["metadata"]["name"].clone();
-    assert_eq!(
-        world.workload("a")["metadata"]["labels"][keys::REVISION],
-        revision
-    );
-    assert_eq!(
-        pods(world.workload("a"))["metadata"]["labels"][keys::REVISION],
-        revision
-    );
+    assert_eq!(world.workload("a")["metadata"]["labels"][keys::REVISION], revision);
+    assert_eq!(pods(world.workload("a"))["metadata"]["labels"][keys::REVISION], revision);
 }
 
 #[test]
@@ -73,14 +65,8 @@ fn a_stateful_set_template_makes_stateful_sets() {
     world.settle();
     world.finish_all();
     assert_eq!(world.workload("a")["kind"], "StatefulSet");
-    assert_eq!(
-        world.daemon["status"]["workloadSummary"][0]["availableCondition"],
-        "True"
-    );
-    assert_eq!(
-        world.condition("Ready"),
-        "AllPoolsReady: 1 of 1 pools are ready"
-    );
+    assert_eq!(world.daemon["status"]["workloadSummary"][0]["availableCondition"], "True");
+    assert_eq!(world.condition("Ready"), "AllPoolsReady: 1 of 1 pools are ready");
 }
 
 #[test]
@@ -90,19 +76,11 @@ fn a_name_of_any_length_gives_valid_names_and_labels() {
         let mut world = World::new(&[&"p".repeat(63), &"p".repeat(62), "a.b"]);
         world.daemon["metadata"]["name"] = format!("{}.x", "d".repeat(length)).into();
         assert_eq!(world.settle().len(), 3);
-        assert!(is_subdomain(json::text(
-            &world.revisions[0]["metadata"]["name"]
-        )));
+        assert!(is_subdomain(json::text(&world.revisions[0]["metadata"]["name"])));
         for workload in &world.workloads {
             let name = json::text(&workload["metadata"]["name"]);
-            assert!(
-                is_subdomain(name) && name.len() <= 52 && !name.contains('.'),
-                "{name}"
-            );
-            assert_eq!(
-                check_value(json::text(&workload["metadata"]["labels"][keys::REVISION])),
-                Ok(())
-            );
+            assert!(is_subdomain(name) && name.len() <= 52 && !name.contains('.'), "{name}");
+            assert_eq!(check_value(json::text(&workload["metadata"]["labels"][keys::REVISION])), Ok(()));
         }
     }
 }
@@ -110,8 +88,7 @@ fn a_name_of_any_length_gives_valid_names_and_labels() {
 #[test]
 fn an_unknown_operator_is_reported_and_deletes_nothing() {
     let mut world = World::running(&["a"]);
-    world.daemon["spec"]["nodepoolSelector"] =
-        json!({"matchExpressions": [{"key": "tier", "operator": "Like"}]});
+    world.daemon["spec"]["nodepoolSelector"] = json!({"matchExpressions": [{"key": "tier", "operator": "Like"}]});
     assert_eq!(world.settle(), NO_WRITES);
     let message = r#"InvalidSpec: nodepoolSelector: the operator "Like" is not In, NotIn, Exists or DoesNotExist"#;
     assert_eq!(world.condition("Ready"), message);
@@ -121,18 +98,13 @@ fn an_unknown_operator_is_reported_and_deletes_nothing() {
 fn the_templates_node_selector_and_affinity_are_kept() {
     let mut world = World::new(&["a"]);
     let terms = json!([{"matchExpressions": [{"key": "arch", "operator": "Exists"}]}]);
-    let affinity = json!({"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}});
+    let affinity =
+        json!({"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}});
     world.set("/spec/template/spec/affinity", affinity.clone());
-    world.set(
-        "/spec/template/spec/nodeSelector",
-        json!({"disk": "ssd", keys::NODE_POOL: "elsewhere"}),
-    );
+    world.set("/spec/template/spec/nodeSelector", json!({"disk": "ssd", keys::NODE_POOL: "elsewhere"}));
     world.settle();
     let pod = pod_spec(world.workload("a"));
-    assert_eq!(
-        pod["nodeSelector"],
-        json!({"disk": "ssd", keys::NODE_POOL: "a"})
-    );
+    assert_eq!(pod["nodeSelector"], json!({"disk": "ssd", keys::NODE_POOL: "a"}));
     assert_eq!(pod["affinity"], affinity);
 }
 
@@ -140,10 +112,7 @@ fn the_templates_node_selector_and_affinity_are_kept() {
 fn of_two_workloads_in_one_pool_the_up_to_date_one_stays() {
     let mut world = World::running(&["a"]);
     let mut twin = world.workload("a").clone();
-    json_patch::merge(
-        &mut twin,
-        &json!({"metadata": {"name": "a-twin", "uid": "twin"}}),
-    );
+    json_patch::merge(&mut twin, &json!({"metadata": {"name": "a-twin", "uid": "twin"}}));
     world.set(IMAGE, "web:2");
     world.settle();
     world.workloads.insert(0, twin);
@@ -160,11 +129,7 @@ fn a_history_limit_of_zero_keeps_the_live_revision_and_none_means_ten() {
             world.set(IMAGE, format!("web:{tag}"));
             world.settle();
         }
-        let numbers: Vec<_> = world
-            .revisions
-            .iter()
-            .map(|r| r["revision"].as_i64().unwrap())
-            .collect();
+        let numbers: Vec<_> = world.revisions.iter().map(|r| r["revision"].as_i64().unwrap()).collect();
         assert_eq!(numbers, Vec::from_iter(13 - kept..=12));
     }
 }
@@ -175,11 +140,7 @@ fn a_pool_that_does_not_decode_keeps_its_workload() {
     world.pools[0]["spec"]["taints"] = "none".into();
     world.set(IMAGE, "web:2");
     assert_eq!(world.settle(), ["restart b"]);
-    assert!(
-        world
-            .condition("Ready")
-            .starts_with("WorkloadFailed: pool a: the NodePool cannot be read")
-    );
+    assert!(world.condition("Ready").starts_with("WorkloadFailed: pool a: the NodePool cannot be read"));
 }
 
 #[test]
@@ -197,8 +158,5 @@ fn a_patch_can_remove_a_containers_ports() {
     let patch = json!({"operation": "remove", "path": "/spec/template/spec/containers/0/ports"});
     world.override_with(json!([{"pools": ["*"], "patches": [patch]}]));
     assert_eq!(world.settle(), ["restart a"]);
-    assert_eq!(
-        pod_spec(world.workload("a"))["containers"][0].get("ports"),
-        None
-    );
+    assert_eq!(pod_spec(world.workload("a"))["containers"][0].get("ports"), None);
 }

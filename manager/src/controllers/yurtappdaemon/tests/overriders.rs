@@ -7,25 +7,14 @@ fn patch(operation: &str, path: &str, value: Value) -> Value {
 #[test]
 fn entries_apply_in_order_with_items_before_patches_and_are_in_no_revision() {
     let mut world = World::new(&["a", "b"]);
-    world.set(
-        "/spec/template/spec/initContainers",
-        json!([{"name": "init", "image": "init:1"}]),
-    );
+    world.set("/spec/template/spec/initContainers", json!([{"name": "init", "image": "init:1"}]));
     world.settle();
     let init = json!({"image": {"containerName": "init", "imageClaim": "init:2"}});
     // Both paths exist only by default, as they did for OpenYurt.
     let patches = [
         patch("replace", IMAGE, json!("web:{{nodepool}}")),
-        patch(
-            "replace",
-            "/spec/template/spec/containers/0/imagePullPolicy",
-            json!("Never"),
-        ),
-        patch(
-            "add",
-            "/spec/template/spec/containers/0/resources/limits",
-            json!({"cpu": 0.5}),
-        ),
+        patch("replace", "/spec/template/spec/containers/0/imagePullPolicy", json!("Never")),
+        patch("add", "/spec/template/spec/containers/0/resources/limits", json!({"cpu": 0.5})),
     ];
     world.override_with(json!([
         {"pools": ["*"], "items": [{"replicas": 3}, image_item("web:2"), init], "patches": patches},
@@ -57,37 +46,17 @@ fn a_patch_that_oversteps_or_does_not_apply_leaves_its_pool_as_it_is() {
         patch("replace", "", json!({})),
         patch("add", "/spec/selector/matchLabels/x", json!("y")),
         patch("replace", "/spec", json!(1)),
-        patch(
-            "add",
-            "/spec/template/spec/nodeSelector",
-            json!({"disk": "ssd"}),
-        ),
+        patch("add", "/spec/template/spec/nodeSelector", json!({"disk": "ssd"})),
         patch("add", "/spec/template/spec/nodeName", json!("elsewhere")),
         patch("remove", "/metadata/annotations", Value::Null),
-        patch(
-            "add",
-            "/metadata/annotations/troupe.dev~1rendered",
-            json!("{}"),
-        ),
-        patch(
-            "replace",
-            "/spec/template/metadata/labels/apps.openyurt.io~1controller-revision-hash",
-            json!("x"),
-        ),
+        patch("add", "/metadata/annotations/troupe.dev~1rendered", json!("{}")),
+        patch("replace", "/spec/template/metadata/labels/apps.openyurt.io~1controller-revision-hash", json!("x")),
         patch("replace", "/metadata/labels/app", json!("other")),
-        patch(
-            "replace",
-            "/spec/template/spec/containers/3/image",
-            json!("x"),
-        ),
+        patch("replace", "/spec/template/spec/containers/3/image", json!("x")),
         patch("replace", "/spec/replicas", json!("two")),
         patch("add", "/spec/paused", Value::Null),
         patch("move", "/spec/replicas", json!(1)),
-        patch(
-            "add",
-            "/metadata/annotations/big",
-            json!("x".repeat(70_000)),
-        ),
+        patch("add", "/metadata/annotations/big", json!("x".repeat(70_000))),
     ];
     let mut messages = String::new();
     for patch in patches {
@@ -111,11 +80,7 @@ fn of_two_overriders_the_older_wins_and_the_other_is_named() {
     world.overriders.push(older);
     world.settle();
     assert_eq!(world.tags(), "older");
-    assert!(
-        world
-            .condition("Overridden")
-            .ends_with("sites is ignored, because z has the same subject and is older")
-    );
+    assert!(world.condition("Overridden").ends_with("sites is ignored, because z has the same subject and is older"));
 }
 
 #[test]
@@ -131,11 +96,7 @@ fn an_image_for_a_container_that_does_not_exist_is_pointed_out() {
     let mut world = World::running(&["a"]);
     world.override_with(json!([{"pools": ["*"], "items": [{"image": {"containerName": "mian", "imageClaim": "x"}}]}]));
     world.settle();
-    assert!(
-        world
-            .condition("Overridden")
-            .ends_with(r#"no container "mian" to take an image"#)
-    );
+    assert!(world.condition("Overridden").ends_with(r#"no container "mian" to take an image"#));
 }
 
 #[test]

@@ -51,12 +51,7 @@ fn edits() -> impl Strategy<Value = Vec<Edit>> {
 }
 
 fn make(world: &mut World, edit: &Edit) {
-    let position = |i: &usize| {
-        world
-            .workloads
-            .iter()
-            .position(|w| view(w).pool.as_deref() == Some(POOLS[*i]))
-    };
+    let position = |i: &usize| world.workloads.iter().position(|w| view(w).pool.as_deref() == Some(POOLS[*i]));
     match edit {
         Edit::Image(tag) => world.set(IMAGE, format!("web:{tag}")),
         Edit::Replicas(count) => world.daemon.pointer_mut(TEMPLATE).unwrap()["spec"]["replicas"] = json!(count),
@@ -65,7 +60,9 @@ fn make(world: &mut World, edit: &Edit) {
             let tier = &mut world.pools[*i]["metadata"]["labels"]["tier"];
             *tier = if *tier == "edge" { "cloud" } else { "edge" }.into();
         }
-        Edit::Taints(i, keys) => world.pools[*i]["spec"]["taints"] = keys.iter().map(|k| taint(&k.to_string())).collect(),
+        Edit::Taints(i, keys) => {
+            world.pools[*i]["spec"]["taints"] = keys.iter().map(|k| taint(&k.to_string())).collect()
+        }
         Edit::Override(i, how) => world.override_with(json!([match how {
             0 => json!({"pools": [POOLS[*i]], "items": [{"replicas": 5}]}),
             1 => json!({"pools": ["*", format!("-{}", POOLS[*i])], "items": [image_item("web:own")]}),
@@ -80,7 +77,11 @@ fn make(world: &mut World, edit: &Edit) {
         Edit::GoDown(i) if let Some(at) = position(i) => world.workloads[at]["status"]["availableReplicas"] = 0.into(),
         Edit::ChangeImage(i) if let Some(at) = position(i) => put(&mut world.workloads[at], IMAGE, "by-hand:9"),
         // While an overrider is missing nothing is repaired, and two such edits would disown the workload.
-        Edit::StripWorkload(i, part) if let Some(at) = position(i) && !world.condition("Ready").starts_with("Overrider") && !world.condition("Ready").starts_with("WorkloadFailed") => {
+        Edit::StripWorkload(i, part)
+            if let Some(at) = position(i)
+                && !world.condition("Ready").starts_with("Overrider")
+                && !world.condition("Ready").starts_with("WorkloadFailed") =>
+        {
             json::remove(&mut world.workloads[at], &["metadata"], part);
         }
         Edit::Twin(i) if let Some(at) = position(i) => {

@@ -22,25 +22,14 @@ fn finish(world: &mut World, pool: &str) -> String {
 
 #[test]
 fn the_limit_is_a_number_or_a_percentage_rounded_down_to_at_least_one() {
-    for (limit, tags) in [
-        ("1", "2 1 1 1"),
-        ("3", "2 2 2 1"),
-        ("9", "2 2 2 2"),
-        ("1%", "2 1 1 1"),
-        ("74%", "2 2 1 1"),
-    ] {
+    for (limit, tags) in [("1", "2 1 1 1"), ("3", "2 2 2 1"), ("9", "2 2 2 2"), ("1%", "2 1 1 1"), ("74%", "2 2 1 1")] {
         assert_eq!(roll(&mut staged(limit), "2"), tags, "{limit}");
     }
 }
 
 #[test]
 fn a_pool_is_done_only_when_all_its_replicas_are_observed_new_and_available() {
-    let lacks = [
-        ("observedGeneration", 0),
-        ("updatedReplicas", 1),
-        ("availableReplicas", 1),
-        ("replicas", 3),
-    ];
+    let lacks = [("observedGeneration", 0), ("updatedReplicas", 1), ("availableReplicas", 1), ("replicas", 3)];
     let mut world = staged("1");
     roll(&mut world, "2");
 
@@ -87,12 +76,8 @@ fn a_pool_that_was_down_at_its_turn_blocks_neither_the_rest_nor_the_mark() {
     assert_eq!(finish(&mut world, "a"), "2 2 2 1");
     finish(&mut world, "c");
     finish(&mut world, "d");
-    let is_marked =
-        |revision: &Value| revision["metadata"]["annotations"]["troupe.dev/rolled-out"].is_string();
-    assert_eq!(
-        world.revisions.iter().map(is_marked).collect::<Vec<_>>(),
-        [false, true]
-    );
+    let is_marked = |revision: &Value| revision["metadata"]["annotations"]["troupe.dev/rolled-out"].is_string();
+    assert_eq!(world.revisions.iter().map(is_marked).collect::<Vec<_>>(), [false, true]);
 }
 
 #[test]
@@ -121,22 +106,14 @@ fn only_a_return_to_the_last_fully_rolled_out_revision_skips_the_limit() {
 fn overrides_taints_and_a_switch_of_kind_are_staged_too() {
     let changes: [fn(&mut World); 3] = [
         |world| world.override_with(json!([{"pools": ["*"], "items": [image_item("web:2")]}])),
-        |world| {
-            world
-                .pools
-                .iter_mut()
-                .for_each(|pool| pool["spec"]["taints"] = json!([taint("edge")]))
-        },
+        |world| world.pools.iter_mut().for_each(|pool| pool["spec"]["taints"] = json!([taint("edge")])),
         World::use_stateful_sets,
     ];
     for change in changes {
         let mut world = staged("1");
         change(&mut world);
         let writes = world.settle();
-        assert!(
-            !writes.is_empty() && writes.iter().all(|write| write.ends_with(" a")),
-            "{writes:?}"
-        );
+        assert!(!writes.is_empty() && writes.iter().all(|write| write.ends_with(" a")), "{writes:?}");
     }
 }
 
@@ -144,10 +121,7 @@ fn overrides_taints_and_a_switch_of_kind_are_staged_too() {
 fn a_change_that_restarts_no_pod_reaches_all_pools_at_once() {
     let mut world = staged("1");
     world.set("/spec/replicas", 3);
-    assert_eq!(
-        world.settle(),
-        ["update a", "update b", "update c", "update d"]
-    );
+    assert_eq!(world.settle(), ["update a", "update b", "update c", "update d"]);
 }
 
 #[test]
@@ -157,10 +131,7 @@ fn waiting_pools_are_repaired_with_their_own_revision_and_overrides() {
     world.override_with(args("old"));
     world.settle();
     world.finish_all();
-    let before = [
-        world.workload("c")["spec"].clone(),
-        world.workload("d")["spec"].clone(),
-    ];
+    let before = [world.workload("c")["spec"].clone(), world.workload("d")["spec"].clone()];
 
     world.limit("1");
     world.daemon["spec"]["revisionHistoryLimit"] = 0.into();
@@ -169,13 +140,7 @@ fn waiting_pools_are_repaired_with_their_own_revision_and_overrides() {
     put(world.workload("c"), IMAGE, "by-hand:9");
     world.remove_workload("d");
     assert_eq!(world.settle(), ["restart c", "create d"]);
-    assert_eq!(
-        [
-            world.workload("c")["spec"].clone(),
-            world.workload("d")["spec"].clone()
-        ],
-        before
-    );
+    assert_eq!([world.workload("c")["spec"].clone(), world.workload("d")["spec"].clone()], before);
 }
 
 #[test]
@@ -193,16 +158,9 @@ fn refused_pools_give_up_their_place_and_take_turns_at_trying_again() {
     let mut world = staged("1");
     world.refused = vec!["a", "b"];
     world.set(IMAGE, "web:2");
-    let passes =
-        |world: &mut World, count| (0..count).flat_map(|_| world.pass()).collect::<Vec<_>>();
-    assert_eq!(
-        passes(&mut world, 4),
-        ["create revision", "refuse a", "refuse b", "restart c"]
-    );
-    assert_eq!(
-        world.condition("WorkLoadFailure"),
-        "WorkloadFailed: pool a (also failing: b): refused"
-    );
+    let passes = |world: &mut World, count| (0..count).flat_map(|_| world.pass()).collect::<Vec<_>>();
+    assert_eq!(passes(&mut world, 4), ["create revision", "refuse a", "refuse b", "restart c"]);
+    assert_eq!(world.condition("WorkLoadFailure"), "WorkloadFailed: pool a (also failing: b): refused");
     world.finish("c");
     assert_eq!(passes(&mut world, 1), ["restart d"]);
     world.finish("d");

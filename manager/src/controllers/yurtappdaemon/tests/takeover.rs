@@ -28,30 +28,19 @@ fn apply_the_manifest(world: &mut World) {
 
 /// Whether the writes left every pod template alone.
 fn spares_pods(writes: &[String]) -> bool {
-    writes
-        .iter()
-        .all(|write| write.starts_with("record") || write.starts_with("update"))
+    writes.iter().all(|write| write.starts_with("record") || write.starts_with("update"))
 }
 
 #[test]
 fn a_manifest_without_defaults_gets_the_very_revision_that_openyurt_made() {
     let mut world = captured(STOCK);
     for revision in &world.revisions {
-        assert_eq!(
-            names::revision_hash(&revision["data"], 0),
-            revision["metadata"]["labels"][keys::REVISION_HASH]
-        );
+        assert_eq!(names::revision_hash(&revision["data"], 0), revision["metadata"]["labels"][keys::REVISION_HASH]);
     }
     let theirs = world.revisions.remove(1);
     apply_the_manifest(&mut world);
     world.settle();
-    for pointer in [
-        "/metadata/name",
-        "/metadata/labels",
-        "/metadata/ownerReferences",
-        "/data",
-        "/revision",
-    ] {
+    for pointer in ["/metadata/name", "/metadata/labels", "/metadata/ownerReferences", "/data", "/revision"] {
         assert_eq!(world.revisions[1].pointer(pointer), theirs.pointer(pointer));
     }
 }
@@ -60,13 +49,7 @@ fn a_manifest_without_defaults_gets_the_very_revision_that_openyurt_made() {
 fn both_installs_are_adopted_as_they_are_before_and_after_the_manifest_is_applied_again() {
     for (install, applies_first) in [(STOCK, false), (STOCK, true), (PLAIN, false), (PLAIN, true)] {
         let mut world = captured(install);
-        let specs = |world: &World| {
-            world
-                .workloads
-                .iter()
-                .map(|w| w["spec"].clone())
-                .collect::<Vec<_>>()
-        };
+        let specs = |world: &World| world.workloads.iter().map(|w| w["spec"].clone()).collect::<Vec<_>>();
         let before = (specs(&world), world.revisions.clone());
         if applies_first {
             apply_the_manifest(&mut world);
@@ -89,10 +72,7 @@ fn a_misspelled_field_that_openyurt_dropped_is_no_change() {
 #[test]
 fn inherited_pods_survive_a_change_of_replicas_and_are_repaired_as_openyurt_made_them() {
     let mut world = captured(STOCK);
-    world
-        .pools
-        .iter_mut()
-        .for_each(|pool| pool["spec"]["taints"] = json!([]));
+    world.pools.iter_mut().for_each(|pool| pool["spec"]["taints"] = json!([]));
     let before = pods(world.workload("hangzhou")).clone();
     world.settle();
     world.set("/spec/replicas", 3);
@@ -119,17 +99,9 @@ fn what_changed_after_openyurt_stopped_is_rolled_out() {
         |world| world.set(IMAGE, "nginx:1.25"),
         |world| world.set("/spec/template/spec/nodeSelector/disk", "nvme"),
         |world| world.override_with(json!([{"pools": ["*"], "items": [image_item("own:1")]}])),
-        |world| {
-            world
-                .pools
-                .iter_mut()
-                .for_each(|pool| pool["spec"]["taints"] = json!([taint("new")]))
-        },
+        |world| world.pools.iter_mut().for_each(|pool| pool["spec"]["taints"] = json!([taint("new")])),
     ];
-    for (change, crashes) in changes
-        .into_iter()
-        .flat_map(|change| [(change, false), (change, true)])
-    {
+    for (change, crashes) in changes.into_iter().flat_map(|change| [(change, false), (change, true)]) {
         let mut world = captured(STOCK);
         change(&mut world);
         if crashes {
@@ -165,10 +137,7 @@ fn of_openyurts_twins_the_one_that_it_kept_up_stays() {
     );
     put(&mut stale, IMAGE, "nginx:1.25");
     world.workloads.push(stale);
-    assert_eq!(
-        world.settle(),
-        ["update beijing", "delete beijing", "update hangzhou"]
-    );
+    assert_eq!(world.settle(), ["update beijing", "delete beijing", "update hangzhou"]);
     assert_eq!(world.tags(), "1.26 1.26");
 }
 
@@ -178,11 +147,7 @@ fn an_overrider_that_went_with_openyurts_chart_freezes_the_takeover() {
     world.daemon["status"]["overriderRef"] = "sites".into();
     put(world.workload("beijing"), IMAGE, "own:1");
     assert_eq!(world.settle(), NO_WRITES);
-    assert!(
-        world
-            .condition("Ready")
-            .starts_with("OverriderVanished: the YurtAppOverrider sites is gone")
-    );
+    assert!(world.condition("Ready").starts_with("OverriderVanished: the YurtAppOverrider sites is gone"));
     world.override_with(json!([{"pools": ["beijing"], "items": [image_item("own:1")]}]));
     assert!(spares_pods(&world.settle()));
 }
@@ -192,11 +157,7 @@ fn openyurts_controller_is_recognized_by_its_version_and_flags() {
     let cases = [
         ("v1.6.1", json!([]), true),
         ("v1.6.1", json!(["--controllers=*,-nodelifecycle"]), true),
-        (
-            "v1.4.0",
-            json!(["--controllers", "yurt-app-daemon-controller"]),
-            true,
-        ),
+        ("v1.4.0", json!(["--controllers", "yurt-app-daemon-controller"]), true),
         ("v1.6.1", json!(["--controllers=*,-yurtappdaemon"]), false),
         ("v1.6.1", json!(["--controllers=nodepool"]), false),
         ("v1.7.0", json!([]), false),
@@ -206,11 +167,7 @@ fn openyurts_controller_is_recognized_by_its_version_and_flags() {
     for (tag, args, expected) in cases {
         let container = json!({"image": format!("openyurt/yurt-manager:{tag}"), "args": args});
         let spec = |replicas| json!({"replicas": replicas, "template": {"spec": {"containers": [container]}}});
-        assert_eq!(
-            openyurt::runs_daemons(&spec(1), 0),
-            expected,
-            "{tag} {args}"
-        );
+        assert_eq!(openyurt::runs_daemons(&spec(1), 0), expected, "{tag} {args}");
         assert_eq!(openyurt::runs_daemons(&spec(0), 1), expected);
         assert!(!openyurt::runs_daemons(&spec(0), 0));
     }
@@ -219,12 +176,10 @@ fn openyurts_controller_is_recognized_by_its_version_and_flags() {
 #[test]
 fn another_projects_webhook_with_the_same_path_is_not_openyurts() {
     let complaint = |service: &str| {
-        let service =
-            json!({"name": service, "namespace": "x", "path": "/mutate-apps-v1-deployment"});
-        let all = json!({"metadata": {"name": "hooks"}, "webhooks": [{"name": "w", "clientConfig": {"service": service}}]});
-        serde_json::from_value::<openyurt::Webhooks>(all)
-            .unwrap()
-            .complaint()
+        let service = json!({"name": service, "namespace": "x", "path": "/mutate-apps-v1-deployment"});
+        let all =
+            json!({"metadata": {"name": "hooks"}, "webhooks": [{"name": "w", "clientConfig": {"service": service}}]});
+        serde_json::from_value::<openyurt::Webhooks>(all).unwrap().complaint()
     };
     assert!(complaint("yurt-manager-webhook-service").is_some());
     assert_eq!(complaint("kueue-webhook-service"), None);
@@ -237,11 +192,7 @@ fn a_daemon_that_openyurts_webhook_never_saw_is_adopted_as_it_is() {
     let template = world.daemon.pointer(TEMPLATE).unwrap().clone();
     put(&mut world.revisions[1]["data"], TEMPLATE, template);
     for workload in &mut world.workloads {
-        put(
-            workload,
-            "/spec/template/spec/containers/0/imagePullPolicy",
-            "IfNotPresent",
-        );
+        put(workload, "/spec/template/spec/containers/0/imagePullPolicy", "IfNotPresent");
     }
     assert_eq!(world.pass(), ADOPTED);
 }

@@ -7,33 +7,15 @@ fn a_bad_daemon_is_told_what_is_wrong_and_changes_nothing() {
     let twice = json!([{"name": "main", "image": "web:1"}]);
     let cases = [
         ("/spec/selector".into(), json!({})),
-        (
-            "/spec/selector".into(),
-            json!({"matchLabels": {"a,b": "c"}}),
-        ),
-        (
-            "/spec/selector".into(),
-            json!({"matchExpressions": [{"key": "app", "operator": "In"}]}),
-        ),
-        (
-            "/spec/selector".into(),
-            json!({"matchExpressions": [{"key": "app", "operator": "Exists"}]}),
-        ),
+        ("/spec/selector".into(), json!({"matchLabels": {"a,b": "c"}})),
+        ("/spec/selector".into(), json!({"matchExpressions": [{"key": "app", "operator": "In"}]})),
+        ("/spec/selector".into(), json!({"matchExpressions": [{"key": "app", "operator": "Exists"}]})),
         ("/spec/nodepoolSelector".into(), Value::Null),
         ("/spec/revisionHistoryLimit".into(), json!(-1)),
         ("/spec/workloadTemplate".into(), json!({})),
-        (
-            "/spec/workloadTemplate/statefulSetTemplate".into(),
-            json!({}),
-        ),
-        (
-            "/metadata/annotations".into(),
-            json!({keys::MAX_UNAVAILABLE_POOLS: "0"}),
-        ),
-        (
-            "/metadata/annotations".into(),
-            json!({keys::MAX_UNAVAILABLE_POOLS: "101%"}),
-        ),
+        ("/spec/workloadTemplate/statefulSetTemplate".into(), json!({})),
+        ("/metadata/annotations".into(), json!({keys::MAX_UNAVAILABLE_POOLS: "0"})),
+        ("/metadata/annotations".into(), json!({keys::MAX_UNAVAILABLE_POOLS: "101%"})),
         (template("/metadata"), Value::Null),
         (template("/metadata/labels/bad"), json!("a b")),
         (template("/metadata/annotations"), json!({"a b": ""})),
@@ -41,10 +23,7 @@ fn a_bad_daemon_is_told_what_is_wrong_and_changes_nothing() {
         (template("/spec/replicas"), json!("two")),
         (template("/spec/replicas"), json!(-1)),
         (template("/spec/minReadySeconds"), json!(5)),
-        (
-            template("/spec/template/metadata/labels/app"),
-            json!("other"),
-        ),
+        (template("/spec/template/metadata/labels/app"), json!("other")),
         (pod(""), json!([])),
         (pod("/containers"), json!([])),
         (pod("/initContainers"), twice),
@@ -55,10 +34,7 @@ fn a_bad_daemon_is_told_what_is_wrong_and_changes_nothing() {
         (pod("/containers/0/imagePullPolicy"), json!("Sometimes")),
         (pod("/containers/0/ports/0/containerPort"), json!(70000)),
         (pod("/containers/0/env"), json!([{"name": "A", "value": 1}])),
-        (
-            pod("/containers/0/resources"),
-            json!({"limits": {"memory": "1GB"}}),
-        ),
+        (pod("/containers/0/resources"), json!({"limits": {"memory": "1GB"}})),
     ];
     let mut messages = String::new();
     for (pointer, value) in cases {
@@ -74,22 +50,11 @@ fn a_bad_daemon_is_told_what_is_wrong_and_changes_nothing() {
 #[test]
 fn a_partition_is_refused_and_taking_it_out_clears_the_error() {
     let mut world = World::new(&["a"]);
-    world.set(
-        "/spec/updateStrategy",
-        json!({"rollingUpdate": {"partition": 0}}),
-    );
+    world.set("/spec/updateStrategy", json!({"rollingUpdate": {"partition": 0}}));
     world.use_stateful_sets();
     assert_eq!(world.settle(), NO_WRITES);
-    assert!(
-        world
-            .condition("Stalled")
-            .ends_with("partition cannot be set")
-    );
-    put(
-        &mut world.daemon,
-        "/spec/workloadTemplate/statefulSetTemplate/spec/updateStrategy",
-        Value::Null,
-    );
+    assert!(world.condition("Stalled").ends_with("partition cannot be set"));
+    put(&mut world.daemon, "/spec/workloadTemplate/statefulSetTemplate/spec/updateStrategy", Value::Null);
     assert_eq!(world.settle(), ["create a"]);
     assert_eq!(world.condition("Stalled"), "");
 }

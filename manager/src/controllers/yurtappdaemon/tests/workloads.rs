@@ -7,15 +7,9 @@ use super::*;
 fn a_deployment_and_its_revision_are_as_in_the_golden_file() {
     let mut world = World::new(&["a"]);
     world.pools[0]["spec"]["taints"] = json!([taint("edge")]);
-    world.set(
-        "/spec/template/spec/tolerations",
-        json!([{"key": "own", "operator": "Exists"}]),
-    );
+    world.set("/spec/template/spec/tolerations", json!([{"key": "own", "operator": "Exists"}]));
     world.settle();
-    insta::assert_json_snapshot!(
-        "deployment",
-        json!([world.workloads, world.revisions, world.daemon["status"]])
-    );
+    insta::assert_json_snapshot!("deployment", json!([world.workloads, world.revisions, world.daemon["status"]]));
 }
 
 #[test]
@@ -59,10 +53,7 @@ fn a_new_taint_restarts_its_pool_and_a_lifted_one_goes_with_the_next_restart() {
 #[test]
 fn a_taint_that_the_template_tolerates_restarts_nothing() {
     let mut world = World::new(&["a"]);
-    world.set(
-        "/spec/template/spec/tolerations",
-        json!([{"operator": "Exists"}]),
-    );
+    world.set("/spec/template/spec/tolerations", json!([{"operator": "Exists"}]));
     world.settle();
     world.pools[0]["spec"]["taints"] = json!([taint("edge")]);
     assert_eq!(world.settle(), NO_WRITES);
@@ -72,14 +63,10 @@ fn a_taint_that_the_template_tolerates_restarts_nothing() {
 fn a_label_that_the_template_drops_goes_and_those_of_others_stay() {
     let mut world = World::new(&["a"]);
     world.set("/metadata/labels/ours", "1");
-    world.set(
-        "/metadata/annotations",
-        json!({"deployment.kubernetes.io/revision": "7"}),
-    );
+    world.set("/metadata/annotations", json!({"deployment.kubernetes.io/revision": "7"}));
     world.settle();
     world.workload("a")["metadata"]["labels"]["theirs"] = "1".into();
-    world.workload("a")["metadata"]["annotations"]["deployment.kubernetes.io/revision"] =
-        "1".into();
+    world.workload("a")["metadata"]["annotations"]["deployment.kubernetes.io/revision"] = "1".into();
     assert_eq!(world.settle(), NO_WRITES);
     world.set("/metadata/labels/ours", Value::Null);
     assert_eq!(world.settle(), ["update a"]);
@@ -104,10 +91,7 @@ fn a_status_change_takes_no_live_read_and_renders_no_pool() {
     world.memory = Default::default();
     let before = RENDERS.get();
     world.pass();
-    assert_eq!(
-        world.condition("Ready"),
-        "PoolsUnavailable: 2 of 3 pools are ready; waiting for a"
-    );
+    assert_eq!(world.condition("Ready"), "PoolsUnavailable: 2 of 3 pools are ready; waiting for a");
     assert_eq!((world.went_live, RENDERS.get()), (false, before));
 
     world.limit("1");
@@ -135,8 +119,7 @@ fn orphans_are_adopted_without_a_restart() {
 #[test]
 fn what_is_not_the_daemons_is_not_touched() {
     let mut world = World::running(&["a"]);
-    let other_owner =
-        json!([{"apiVersion": "v1", "kind": "Other", "name": "o", "uid": "o", "controller": true}]);
+    let other_owner = json!([{"apiVersion": "v1", "kind": "Other", "name": "o", "uid": "o", "controller": true}]);
     let strangers = [
         json!({"ownerReferences": other_owner}),
         json!({"ownerReferences": null, "labels": {"app": "other"}}),
@@ -146,30 +129,21 @@ fn what_is_not_the_daemons_is_not_touched() {
     for (i, metadata) in strangers.into_iter().enumerate() {
         let mut stranger = world.workloads[0].clone();
         json_patch::merge(&mut stranger["metadata"], &metadata);
-        json_patch::merge(
-            &mut stranger["metadata"],
-            &json!({"name": format!("s{i}"), "uid": format!("s{i}")}),
-        );
+        json_patch::merge(&mut stranger["metadata"], &json!({"name": format!("s{i}"), "uid": format!("s{i}")}));
         world.workloads.push(stranger);
     }
     world.set(IMAGE, "web:2");
     assert_eq!(world.settle(), ["restart a"]);
     world.pools.clear();
     assert_eq!(world.settle(), ["delete a"]);
-    assert_eq!(
-        world.condition("Ready"),
-        "NoPools: nodepoolSelector selects no pool"
-    );
+    assert_eq!(world.condition("Ready"), "NoPools: nodepoolSelector selects no pool");
 }
 
 #[test]
 fn an_orphan_beside_the_pools_own_workload_is_not_a_twin() {
     let mut world = World::running(&["a"]);
     let mut orphan = world.workloads[0].clone();
-    json_patch::merge(
-        &mut orphan,
-        &json!({"metadata": {"name": "copy", "uid": "copy", "ownerReferences": null}}),
-    );
+    json_patch::merge(&mut orphan, &json!({"metadata": {"name": "copy", "uid": "copy", "ownerReferences": null}}));
     world.workloads.insert(0, orphan);
     assert_eq!(world.settle(), NO_WRITES);
 }
@@ -189,10 +163,7 @@ fn a_workload_that_is_being_deleted_is_waited_for() {
     let mut world = World::running(&["a"]);
     world.workload("a")["metadata"]["deletionTimestamp"] = "2026-01-01T00:00:00Z".into();
     assert_eq!(world.settle(), NO_WRITES);
-    assert_eq!(
-        world.condition("WorkLoadProvisioned"),
-        "NotProvisioned: not in a"
-    );
+    assert_eq!(world.condition("WorkLoadProvisioned"), "NotProvisioned: not in a");
 }
 
 /// Only a first refusal is followed by another pass at once. Later ones back off.
@@ -204,10 +175,7 @@ fn a_refused_create_or_delete_is_reported_and_remembered() {
     world.refused = vec!["a", "b"];
     assert_eq!(world.pass(), ["refuse a", "refuse b"]);
     assert_eq!(world.pass(), ["refuse a again", "refuse b again"]);
-    assert_eq!(
-        world.condition("Ready"),
-        "WorkloadFailed: pool a (also failing: b): refused"
-    );
+    assert_eq!(world.condition("Ready"), "WorkloadFailed: pool a (also failing: b): refused");
 }
 
 #[test]
@@ -222,9 +190,7 @@ fn a_switch_of_kind_replaces_the_workloads() {
 fn a_revision_name_that_is_taken_raises_the_collision_count() {
     let mut world = World::new(&["a"]);
     let name = world.preview().revision.unwrap();
-    world.revisions.push(
-        json!({"kind": "ControllerRevision", "metadata": {"name": name, "uid": "x"}, "data": {}}),
-    );
+    world.revisions.push(json!({"kind": "ControllerRevision", "metadata": {"name": name, "uid": "x"}, "data": {}}));
     world.settle();
     assert_eq!(world.daemon["status"]["collisionCount"], 1);
     assert_ne!(world.daemon["status"]["currentRevision"], name);
@@ -234,11 +200,7 @@ fn a_revision_name_that_is_taken_raises_the_collision_count() {
 fn a_pool_whose_name_is_no_label_value_fails_alone() {
     let mut world = World::new(&["a", &"p".repeat(64)]);
     assert_eq!(world.settle(), ["create a"]);
-    assert!(
-        world
-            .condition("WorkLoadFailure")
-            .ends_with("must be at most 63 characters")
-    );
+    assert!(world.condition("WorkLoadFailure").ends_with("must be at most 63 characters"));
 }
 
 #[test]
@@ -259,23 +221,13 @@ fn a_preview_lists_what_would_happen_to_each_pool() {
     world.pools.pop();
     world.limit("1");
     world.set(IMAGE, "web:2");
-    world.override_with(
-        json!([{"pools": ["c"], "patches": [{"operation": "remove", "path": "/spec/nothing"}]}]),
-    );
+    world.override_with(json!([{"pools": ["c"], "patches": [{"operation": "remove", "path": "/spec/nothing"}]}]));
     let preview = world.preview();
     let lines = preview.changes.iter().map(|c| {
-        let image = c
-            .after
-            .as_ref()
-            .map_or("", |after| json::text(after.pointer(IMAGE).unwrap()));
+        let image = c.after.as_ref().map_or("", |after| json::text(after.pointer(IMAGE).unwrap()));
         format!("{} {:?} {} {image}", c.pool, c.action, c.restarts_pods)
     });
-    let expected = [
-        "a Change true web:2",
-        "b Waiting true web:2",
-        "c Error false ",
-        "gone Delete false ",
-    ];
+    let expected = ["a Change true web:2", "b Waiting true web:2", "c Error false ", "gone Delete false "];
     assert_eq!(lines.collect::<Vec<_>>(), expected);
     assert!(preview.new_revision);
 }

@@ -67,8 +67,7 @@ impl World {
     }
 
     pub fn add_pool(&mut self, name: &str) {
-        self.pools
-            .push(json!({"metadata": {"name": name, "labels": {"tier": "edge"}}, "spec": {}}));
+        self.pools.push(json!({"metadata": {"name": name, "labels": {"tier": "edge"}}, "spec": {}}));
     }
 
     /// Sets a field below the Deployment template.
@@ -94,10 +93,7 @@ impl World {
     }
 
     pub fn workload(&mut self, pool: &str) -> &mut Value {
-        self.workloads
-            .iter_mut()
-            .find(|w| pool_of(w) == pool)
-            .unwrap()
+        self.workloads.iter_mut().find(|w| pool_of(w) == pool).unwrap()
     }
 
     pub fn remove_workload(&mut self, pool: &str) {
@@ -108,13 +104,7 @@ impl World {
     pub fn tags(&self) -> String {
         let mut all: Vec<_> = self.workloads.iter().collect();
         all.sort_by_key(|workload| pool_of(workload));
-        let tag = |w: &&Value| {
-            json::text(w.pointer(IMAGE).unwrap())
-                .rsplit(':')
-                .next()
-                .unwrap()
-                .to_owned()
-        };
+        let tag = |w: &&Value| json::text(w.pointer(IMAGE).unwrap()).rsplit(':').next().unwrap().to_owned();
         all.iter().map(tag).collect::<Vec<_>>().join(" ")
     }
 
@@ -131,13 +121,7 @@ impl World {
     pub fn condition(&self, type_: &str) -> String {
         let mut all = json::items(&self.daemon["status"]["conditions"]).iter();
         let found = all.find(|condition| condition["type"] == type_);
-        found.map_or(String::new(), |c| {
-            format!(
-                "{}: {}",
-                json::text(&c["reason"]),
-                json::text(&c["message"])
-            )
-        })
+        found.map_or(String::new(), |c| format!("{}: {}", json::text(&c["reason"]), json::text(&c["message"])))
     }
 
     pub fn preview(&self) -> Preview {
@@ -171,14 +155,8 @@ impl World {
     pub fn pass(&mut self) -> Vec<String> {
         let daemon: YurtAppDaemon = serde_json::from_value(self.daemon.clone()).unwrap();
         let (pools, overriders) = (cached(&self.pools), cached(&self.overriders));
-        let revisions = self
-            .revisions
-            .iter()
-            .map(|json| Revision::whole(to_raw_value(json).unwrap()).unwrap());
-        let whole: (Vec<_>, Vec<_>) = (
-            self.workloads.iter().map(view).collect(),
-            revisions.collect(),
-        );
+        let revisions = self.revisions.iter().map(|json| Revision::whole(to_raw_value(json).unwrap()).unwrap());
+        let whole: (Vec<_>, Vec<_>) = (self.workloads.iter().map(view).collect(), revisions.collect());
         let mut slim = whole.clone();
         slim.0.iter_mut().for_each(|workload| workload.json = None);
         slim.1.iter_mut().for_each(|revision| revision.json = None);
@@ -198,32 +176,21 @@ impl World {
                 Stop::Unconfirmed => panic!("a live read is all the confirmation there is"),
             })?;
             if let Ok(from_cache) = from_cache {
-                assert_eq!(
-                    status::of(&desired, &from_cache, &now),
-                    status::of(&desired, &plan, &now)
-                );
+                assert_eq!(status::of(&desired, &from_cache, &now), status::of(&desired, &plan, &now));
             }
             writes = self.apply(&mut plan);
-            assert!(
-                self.went_live || writes.is_empty(),
-                "the cache hid {writes:?}"
-            );
+            assert!(self.went_live || writes.is_empty(), "the cache hid {writes:?}");
             self.memory.trim(&plan);
             self.warnings = plan.warnings.iter().map(|warning| warning.reason).collect();
             Ok(status::of(&desired, &plan, &now))
         });
-        let status =
-            outcome.unwrap_or_else(|why| status::blocked(&daemon, &Blocked::Invalid(why), &now));
+        let status = outcome.unwrap_or_else(|why| status::blocked(&daemon, &Blocked::Invalid(why), &now));
         self.daemon["status"] = json!(status);
         writes
     }
 
     fn apply(&mut self, plan: &mut Plan) -> Vec<String> {
-        let mut writes: Vec<_> = plan
-            .provision
-            .iter()
-            .map(|step| self.revise(step))
-            .collect();
+        let mut writes: Vec<_> = plan.provision.iter().map(|step| self.revise(step)).collect();
         for pool in plan.pools.iter_mut().filter(|pool| !pool.steps.is_empty()) {
             if self.refused.contains(&pool.name) {
                 let is_new = self.memory.refused(pool.name, pool.inputs, "refused");
@@ -248,21 +215,12 @@ impl World {
                 "create"
             }
             Step::Delete(of) => {
-                self.workloads
-                    .retain(|workload| !is(workload, &of.metadata));
+                self.workloads.retain(|workload| !is(workload, &of.metadata));
                 "delete"
             }
             Step::Update { of, body, effect } => {
-                let old = self
-                    .workloads
-                    .iter_mut()
-                    .find(|w| is(w, &of.metadata))
-                    .unwrap();
-                assert_eq!(
-                    pods(old) != pods(body),
-                    *effect == Effect::RestartPods,
-                    "{effect:?}"
-                );
+                let old = self.workloads.iter_mut().find(|w| is(w, &of.metadata)).unwrap();
+                assert_eq!(pods(old) != pods(body), *effect == Effect::RestartPods, "{effect:?}");
                 let mut status = old["status"].take();
                 *old = body.clone();
                 // The old pods stay available, as in a rolling update.
@@ -289,10 +247,7 @@ impl World {
                 "create"
             }
             RevisionStep::Patch(of, patch) => {
-                json_patch::merge(
-                    self.revisions.iter_mut().find(|r| is(r, of)).unwrap(),
-                    patch,
-                );
+                json_patch::merge(self.revisions.iter_mut().find(|r| is(r, of)).unwrap(), patch);
                 "patch"
             }
             RevisionStep::Delete(of) => {
@@ -305,9 +260,8 @@ impl World {
 
     fn create(&mut self, body: &Value) -> Value {
         let mut all = self.workloads.iter().chain(&self.revisions);
-        let is_namesake = |other: &Value| {
-            other["kind"] == body["kind"] && other["metadata"]["name"] == body["metadata"]["name"]
-        };
+        let is_namesake =
+            |other: &Value| other["kind"] == body["kind"] && other["metadata"]["name"] == body["metadata"]["name"];
         assert!(!all.any(is_namesake), "{} exists", body["metadata"]["name"]);
         self.created += 1;
         let mut object = body.clone();
@@ -317,9 +271,7 @@ impl World {
 }
 
 pub fn view(workload: &Value) -> Workload {
-    let kind = Kind::ALL
-        .into_iter()
-        .find(|kind| workload["kind"] == kind.name());
+    let kind = Kind::ALL.into_iter().find(|kind| workload["kind"] == kind.name());
     Workload::whole(kind.unwrap(), to_raw_value(workload).unwrap()).unwrap()
 }
 
@@ -342,8 +294,7 @@ fn pool_of(workload: &Value) -> &str {
 fn cached<K: DeserializeOwned>(objects: &[Value]) -> Vec<Cached<K>> {
     let decode = |object: &Value| {
         let metadata = serde_json::from_value(object["metadata"].clone()).unwrap();
-        let unreadable =
-            |why: serde_json::Error| Arc::new(Unreadable::new(metadata, why.to_string()));
+        let unreadable = |why: serde_json::Error| Arc::new(Unreadable::new(metadata, why.to_string()));
         K::deserialize(object).map(Arc::new).map_err(unreadable)
     };
     objects.iter().map(decode).collect()

@@ -47,9 +47,7 @@ struct Decoded {
 
 impl From<Decoded> for Revision {
     fn from(decoded: Decoded) -> Self {
-        let data = decoded
-            .data
-            .filter(|data| data.get().contains("workloadTemplate"));
+        let data = decoded.data.filter(|data| data.get().contains("workloadTemplate"));
         let template = data.and_then(|data| Template::from_revision(super::parse(&data)));
         let annotations = &decoded.metadata.annotations;
         Self {

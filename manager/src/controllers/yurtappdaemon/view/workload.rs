@@ -123,51 +123,29 @@ impl Workload {
 
     fn new(kind: Kind, decoded: Decoded) -> Self {
         let mut metadata = decoded.metadata;
-        let spec = || {
-            decoded
-                .spec
-                .as_deref()
-                .map(super::parse)
-                .unwrap_or_default()
-        };
+        let spec = || decoded.spec.as_deref().map(super::parse).unwrap_or_default();
         let status = decoded.status.unwrap_or_default();
         let is_named_for_openyurt = metadata.name.as_deref().is_some_and(openyurt::is_its_name);
         let mut view = Self {
             metadata: ObjectMeta::default(),
             kind,
-            pool: metadata.annotations[keys::REF_NODE_POOL]
-                .as_str()
-                .map(String::from),
+            pool: metadata.annotations[keys::REF_NODE_POOL].as_str().map(String::from),
             stamped: None,
             health: Health::default(),
-            runs_openyurt: is_named_for_openyurt
-                && openyurt::runs_daemons(&spec(), status.replicas),
+            runs_openyurt: is_named_for_openyurt && openyurt::runs_daemons(&spec(), status.replicas),
             json: None,
         };
         let mut owners = metadata.owner_references.iter().flatten();
-        let is_owned =
-            owners.any(|owner| owner.kind == <YurtAppDaemon as k8s_openapi::Resource>::KIND);
+        let is_owned = owners.any(|owner| owner.kind == <YurtAppDaemon as k8s_openapi::Resource>::KIND);
         if is_owned || view.pool.is_some() {
             let mut spec = spec();
             defaults::of_spec(kind, &mut spec);
             view.health = status.health(kind, metadata.generation, &spec);
-            let pinned = spec["selector"]["matchLabels"][keys::POOL_NAME]
-                .as_str()
-                .map(String::from);
+            let pinned = spec["selector"]["matchLabels"][keys::POOL_NAME].as_str().map(String::from);
 
             let mut workload = Value::Object(Map::from_iter([("spec".into(), spec)]));
-            json::set(
-                &mut workload,
-                &["metadata"],
-                "labels",
-                metadata.labels.clone(),
-            );
-            json::set(
-                &mut workload,
-                &["metadata"],
-                "annotations",
-                metadata.annotations.take(),
-            );
+            json::set(&mut workload, &["metadata"], "labels", metadata.labels.clone());
+            json::set(&mut workload, &["metadata"], "annotations", metadata.annotations.take());
             view.stamped = Stamp::read(&workload).map(|stamp| Stamped {
                 prints: stamp.keys.prints(&workload),
                 is_overridden: !stamp.overrides.is_empty(),
