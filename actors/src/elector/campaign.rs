@@ -23,6 +23,8 @@ const PAUSE_AFTER_CONFLICT: Duration = Duration::from_millis(20);
 const DRAIN: Duration = Duration::from_secs(1);
 /// How long the Event of a resignation may delay it.
 const FAREWELL: Duration = Duration::from_millis(100);
+/// How long that Event may delay the exit afterwards.
+const LATE_FAREWELL: Duration = Duration::from_secs(3);
 const RELEASE_ATTEMPTS: usize = 3;
 
 pub(super) struct Campaign {
@@ -168,12 +170,19 @@ impl Campaign {
     /// Ends the term and frees the Lease, so that a standby need not wait for it to expire.
     pub(super) async fn resign(&mut self) {
         let was_leading = self.is_leading();
-        if let Some(term) = self.step_down("shutting down") {
-            // A replica that may have lost the Lease writes nothing, not even this.
-            let farewell =
-                was_leading.then(|| timeout(FAREWELL, self.event("stopped leading", self.transport.clone())));
-            _ = tokio::join!(timeout(DRAIN, term.drained()), OptionFuture::from(farewell));
+        let term = self.step_down("shutting down");
+        // A replica that may have lost the Lease writes nothing, not even this.
+        let farewell = was_leading.then(|| actix::spawn(self.event("stopped leading", self.transport.clone())));
+        let mut farewell = OptionFuture::from(farewell);
+        let drained = OptionFuture::from(term.as_ref().map(Term::drained));
+        let (_, said) = tokio::join!(timeout(DRAIN, drained), timeout(FAREWELL, &mut farewell));
+        self.insist_on_release().await;
+        if said.is_err() {
+            _ = timeout(LATE_FAREWELL, farewell).await;
         }
+    }
+
+    async fn insist_on_release(&mut self) {
         for _ in 0..RELEASE_ATTEMPTS {
             match self.release().await {
                 Ok(()) => return,

@@ -3,8 +3,7 @@
 use std::time::Instant;
 
 use kube::ResourceExt;
-use troupe_actors::TermId;
-use troupe_actors::{Key, is_paused};
+use troupe_actors::{Key, TermId, is_paused};
 
 use crate::api::{Seed, Shoot, Turn, TurnState};
 use crate::controllers::shoot::gate::{Base, Gate, Ticket};
@@ -22,7 +21,7 @@ pub(super) struct Books {
 impl Books {
     /// The books as the API server has them.
     pub fn open(seeds: &[Seed], shoots: &[Shoot], now: Instant) -> Self {
-        let mut books = Self { term: None, ..Self::default() };
+        let mut books = Self::default();
         seeds.iter().for_each(|seed| books.note_seed(&seed.name_any(), Some(seed)));
         shoots.iter().for_each(|shoot| books.note_shoot(shoot));
         let mut turns: Vec<_> = shoots.iter().filter_map(|shoot| Some((held(shoot)?, Key::of(shoot)))).collect();
