@@ -35,7 +35,8 @@ impl Pair {
         let leader = adjust_leader(replica.clone().through(&leader_proxy)).start();
         fleet.wait_until_converged().await;
         let standby = replica.through(&standby_proxy).ready().await;
-        standby.wait_for_log("standing by").await;
+        // One that has not read the Lease yet is a newcomer, and may take a deleted one at once.
+        standby.wait_for_log("another replica leads").await;
         Self { fleet, leader, leader_proxy, standby, standby_proxy }
     }
 
