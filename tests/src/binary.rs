@@ -17,7 +17,14 @@ pub fn binary(name: &str) -> PathBuf {
 
 /// The path of `troupe` as it ships: optimised, and without the demo.
 pub fn shipped_binary() -> PathBuf {
-    executable(cargo().package("troupe-manager").bin("troupe").release().no_default_features(), "troupe")
+    optimised_binary("troupe")
+}
+
+/// The path of `troupe` or of a benchmark's contender, optimised.
+pub fn optimised_binary(name: &str) -> PathBuf {
+    // Selected together, the two packages share one build of their dependencies.
+    let packages = cargo().package("troupe-manager").package("troupe-contenders");
+    executable(packages.no_default_features().release().bin(name), name)
 }
 
 fn cargo() -> CargoBuild {

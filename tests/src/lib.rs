@@ -31,7 +31,7 @@ mod tail;
 mod wait;
 
 pub use audit::{Audit, AuditEvent};
-pub use binary::{binary, shipped_binary};
+pub use binary::{binary, optimised_binary, shipped_binary};
 pub use cluster::{Cluster, has_local_node};
 pub use crash::{Scenario, crash_at_every_write};
 pub use fleet::Fleet;

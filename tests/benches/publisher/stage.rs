@@ -1,0 +1,198 @@
+//! The cluster that every contender runs on, and one run.
+
+use std::{
+    collections::HashSet,
+    path::Path,
+    process::Stdio,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, bail, ensure};
+use futures::{
+    StreamExt, TryStreamExt,
+    stream::{self, BoxStream},
+};
+use http_body_util::BodyExt;
+use hyper::{server::conn::http1, service::service_fn};
+use hyper_util::rt::TokioIo;
+use k8s_openapi::api::{
+    coordination::v1::Lease,
+    core::v1::{ConfigMap, Namespace},
+};
+use kube::{
+    Api, Client, ResourceExt,
+    api::{ListParams, WatchEvent, WatchParams},
+    core::{ObjectMeta, PartialObjectMeta},
+};
+use tokio::{net::TcpListener, time::timeout};
+use troupe_sandbox::{Process, Sandbox};
+
+use crate::contender::{Contender, cpu_seconds, peak_mib};
+
+const NAME: &str = "kube-root-ca.crt";
+const SELECTOR: &str = "metadata.name=kube-root-ca.crt";
+const AT_ONCE: usize = 16;
+
+type Events = BoxStream<'static, kube::Result<WatchEvent<PartialObjectMeta<ConfigMap>>>>;
+
+pub(crate) struct Measured {
+    pub(crate) cpu_to_create: f64,
+    pub(crate) cpu: f64,
+    pub(crate) peak_mib: f64,
+    /// From sending each delete to seeing the replacement, the quickest first.
+    repairs: Vec<Duration>,
+}
+
+impl Measured {
+    pub(crate) fn repair_ms(&self, quantile: f64) -> f64 {
+        self.repairs[((self.repairs.len() - 1) as f64 * quantile).round() as usize].as_secs_f64() * 1000.0
+    }
+}
+
+pub(crate) struct Stage {
+    sandbox: Sandbox,
+    client: Client,
+    collector: String,
+    namespaces: Vec<String>,
+    /// What kube-controller-manager publishes, for the others to publish too.
+    template: ConfigMap,
+}
+
+impl Stage {
+    pub(crate) async fn set_up(namespaces: usize) -> anyhow::Result<Self> {
+        let sandbox = Sandbox::start().await?;
+        let mut config = kube::Config::try_from(kube::config::Kubeconfig::read_from(sandbox.kubeconfig())?)?;
+        config.proxy_url = None;
+        let client = Client::try_from(config)?;
+        let collector = TcpListener::bind("127.0.0.1:0").await?;
+        let mut stage = Self {
+            sandbox,
+            client: client.clone(),
+            collector: format!("http://{}", collector.local_addr()?),
+            namespaces: Vec::new(),
+            template: ConfigMap::default(),
+        };
+        tokio::spawn(discard_spans(collector));
+
+        let mut events = stage.watch().await?;
+        let go = stage.start(Contender::Go, None).await?;
+        let ConfigMap { metadata, data, .. } = stage.maps(&next_added(&mut events).await?).get(NAME).await?;
+        let metadata = ObjectMeta { name: metadata.name, annotations: metadata.annotations, ..ObjectMeta::default() };
+        stage.template = ConfigMap { metadata, data, ..ConfigMap::default() };
+        drop(go);
+
+        let api = Api::<Namespace>::all(client);
+        let create = async |number| {
+            let metadata = ObjectMeta { name: Some(format!("tenant-{number}")), ..ObjectMeta::default() };
+            api.create(&Default::default(), &Namespace { metadata, ..Namespace::default() }).await.map(drop)
+        };
+        stream::iter(0..namespaces).map(Ok).try_for_each_concurrent(AT_ONCE, create).await?;
+        stage.namespaces = api.list(&Default::default()).await?.iter().map(ResourceExt::name_any).collect();
+        Ok(stage)
+    }
+
+    pub(crate) async fn measure(
+        &self,
+        contender: Contender,
+        program: Option<&Path>,
+        repairs: usize,
+    ) -> anyhow::Result<Measured> {
+        self.clear().await?;
+        let mut events = self.watch().await?;
+        let process = self.start(contender, program).await?;
+        let mut published = HashSet::new();
+        while published.len() < self.namespaces.len() {
+            published.insert(next_added(&mut events).await?);
+        }
+        let cpu_to_create = cpu_seconds(process.id())?;
+
+        let mut times = Vec::new();
+        for namespace in self.namespaces.iter().cycle().take(repairs) {
+            let began = Instant::now();
+            self.maps(namespace).delete(NAME, &Default::default()).await?;
+            ensure!(next_added(&mut events).await? == *namespace, "another namespace was repaired");
+            times.push(began.elapsed());
+        }
+        times.sort();
+        let measured = Measured {
+            cpu_to_create,
+            cpu: cpu_seconds(process.id())?,
+            peak_mib: peak_mib(process.id())?,
+            repairs: times,
+        };
+
+        let maps = self.published().await?;
+        let right = maps
+            .iter()
+            .filter(|map| map.data == self.template.data && map.annotations() == self.template.annotations());
+        ensure!(right.count() == self.namespaces.len(), "{} did not do the job", contender.title());
+        Ok(measured)
+    }
+
+    async fn start(&self, contender: Contender, program: Option<&Path>) -> anyhow::Result<Process> {
+        let Some(program) = program else {
+            let flags = ["--controllers=root-ca-certificate-publisher-controller", "--kube-api-qps=-1"];
+            return Ok(self.sandbox.add_controller_manager(flags).await?);
+        };
+        let template = serde_json::to_string(&self.template)?;
+        Ok(Process::spawn(program, |command| {
+            command
+                .env_clear()
+                .env("KUBECONFIG", self.sandbox.kubeconfig())
+                .env("CONFIG_MAP", template)
+                .stderr(Stdio::null());
+            command.args(["run", "--leader-elect-resource-namespace=default"]);
+            command
+                .args(["health-probe", "metrics", "status"].map(|what| format!("--{what}-bind-address=127.0.0.1:0")));
+            if contender == Contender::Traced {
+                command.env("OTEL_EXPORTER_OTLP_ENDPOINT", &self.collector);
+            }
+        })?)
+    }
+
+    async fn clear(&self) -> anyhow::Result<()> {
+        Api::<Lease>::namespaced(self.client.clone(), "default")
+            .delete_collection(&Default::default(), &Default::default())
+            .await?;
+        let delete = async |map: ConfigMap| {
+            self.maps(&map.namespace().unwrap_or_default()).delete(NAME, &Default::default()).await.map(drop)
+        };
+        Ok(stream::iter(self.published().await?).map(Ok).try_for_each_concurrent(AT_ONCE, delete).await?)
+    }
+
+    async fn published(&self) -> kube::Result<Vec<ConfigMap>> {
+        Ok(Api::all(self.client.clone()).list(&ListParams::default().fields(SELECTOR)).await?.items)
+    }
+
+    async fn watch(&self) -> anyhow::Result<Events> {
+        let maps = Api::<PartialObjectMeta<ConfigMap>>::all(self.client.clone());
+        let version =
+            maps.list(&ListParams::default().limit(1)).await?.metadata.resource_version.context("no version")?;
+        Ok(maps.watch(&WatchParams::default().fields(SELECTOR), &version).await?.boxed())
+    }
+
+    fn maps(&self, namespace: &str) -> Api<ConfigMap> {
+        Api::namespaced(self.client.clone(), namespace)
+    }
+}
+
+/// The namespace of the next ConfigMap that is created.
+async fn next_added(events: &mut Events) -> anyhow::Result<String> {
+    loop {
+        match timeout(Duration::from_secs(60), events.try_next()).await.context("the contender does nothing")?? {
+            Some(WatchEvent::Added(map)) => return map.namespace().context("no namespace"),
+            Some(WatchEvent::Error(status)) => bail!("the watch failed: {status}"),
+            Some(_) => {}
+            None => bail!("the watch ended"),
+        }
+    }
+}
+
+async fn discard_spans(listener: TcpListener) {
+    while let Ok((stream, _)) = listener.accept().await {
+        let discard = service_fn(async |request: http::Request<hyper::body::Incoming>| {
+            request.into_body().collect().await.map(|_| http::Response::new(String::new()))
+        });
+        tokio::spawn(http1::Builder::new().serve_connection(TokioIo::new(stream), discard));
+    }
+}

@@ -1,0 +1,57 @@
+//! The least that the job can cost with kube's client: one thread, views, no queue, and no recovery
+//! from any error. It is a yardstick, not a controller.
+
+use std::{collections::HashMap, pin::pin};
+
+use futures::{StreamExt, TryStreamExt, stream};
+use k8s_openapi::api::core::v1::Namespace;
+use kube::{
+    Api, Client, Resource, ResourceExt,
+    api::{ListParams, PostParams, WatchEvent, WatchParams},
+    core::{PartialObjectMeta, Request},
+};
+use troupe_contenders::{Published, SELECTOR, WORKERS, wanted};
+
+async fn publish(client: &Client, namespace: &str) -> anyhow::Result<()> {
+    let request = Request::new(Published::url_path(&(), Some(namespace)));
+    client
+        .request::<Published>(request.create(&PostParams::default(), serde_json::to_vec(&wanted(namespace))?)?)
+        .await?;
+    Ok(())
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> anyhow::Result<()> {
+    let client = Client::try_default().await?;
+    let (mut namespaces, mut page) = (Vec::new(), ListParams::default().limit(250));
+    loop {
+        let list = Api::<PartialObjectMeta<Namespace>>::all(client.clone()).list(&page).await?;
+        namespaces.extend(list.items.iter().map(ResourceExt::name_any));
+        page.continue_token = list.metadata.continue_.filter(|token| !token.is_empty());
+        if page.continue_token.is_none() {
+            break;
+        }
+    }
+
+    let maps = Api::<Published>::all(client.clone());
+    let version =
+        maps.list(&ListParams::default().fields(SELECTOR)).await?.metadata.resource_version.unwrap_or_default();
+    let fill =
+        stream::iter(&namespaces).map(Ok).try_for_each_concurrent(usize::from(WORKERS), |name| publish(&client, name));
+    let repair = async {
+        let mut cached = HashMap::new();
+        let mut events = pin!(maps.watch(&WatchParams::default().fields(SELECTOR), &version).await?);
+        while let Some(event) = events.try_next().await? {
+            match event {
+                WatchEvent::Added(mut map) => {
+                    map.metadata.managed_fields = None;
+                    cached.insert(map.namespace(), map);
+                }
+                WatchEvent::Deleted(map) => publish(&client, &map.namespace().unwrap_or_default()).await?,
+                _ => {}
+            }
+        }
+        anyhow::Ok(())
+    };
+    tokio::try_join!(fill, repair).map(drop)
+}

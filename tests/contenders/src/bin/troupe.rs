@@ -1,0 +1,42 @@
+//! The job on `troupe-actors`, through its public API.
+
+use std::{process::ExitCode, sync::Arc};
+
+use k8s_openapi::api::core::v1::Namespace;
+use kube::ResourceExt;
+use troupe_actors::{Context, Controller, Error, Event, Key, Metadata, Next, Program, Reader, Selector, Setup, Writer};
+use troupe_contenders::{NAME, Published, SELECTOR, WORKERS, wanted};
+
+struct Publisher {
+    cached: Reader<Published>,
+    maps: Writer<Published>,
+}
+
+impl Controller for Publisher {
+    type Object = Metadata<Namespace>;
+    const NAME: &str = "publisher";
+
+    fn setup(s: &mut Setup<Self>) -> Self {
+        s.workers(WORKERS.into());
+        s.select::<Published>(Selector::fields(SELECTOR));
+        let cached = s.watches(|event: &Event<Published>, _| {
+            let namespaces = event.objects().take(1).filter_map(|map| map.metadata.namespace.as_deref());
+            namespaces.map(|name| Key::new(None, name)).collect()
+        });
+        Self { cached, maps: s.writes() }
+    }
+
+    async fn reconcile(&self, namespace: Arc<Self::Object>, cx: &Context) -> Result<Next, Error> {
+        let name = namespace.name_any();
+        match self.cached.get(&Key::new(Some(&name), NAME)).transpose()? {
+            Some(map) if map.is_right => {}
+            Some(map) => _ = self.maps.replace(cx, &map.metadata, serde_json::to_value(wanted(&name))?).await?,
+            None => _ = self.maps.create(cx, &wanted(&name)).await?,
+        }
+        Ok(Next::Done)
+    }
+}
+
+fn main() -> ExitCode {
+    Program::new("publisher", "1.0.0").controller::<Publisher>().main()
+}

@@ -1,0 +1,48 @@
+//! What the contenders have in common: the ConfigMap to keep in every namespace.
+//!
+//! They are a package of their own so that they can be optimised without the test harness.
+
+use std::{collections::BTreeMap, sync::LazyLock};
+
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::core::ObjectMeta;
+use serde::Deserialize;
+
+/// kube-controller-manager's name for it.
+pub const NAME: &str = "kube-root-ca.crt";
+/// The field selector that finds it.
+pub const SELECTOR: &str = "metadata.name=kube-root-ca.crt";
+/// How many namespaces are worked on at once.
+pub const WORKERS: u16 = 5;
+
+static TEMPLATE: LazyLock<ConfigMap> = LazyLock::new(|| {
+    let json = std::env::var("CONFIG_MAP").expect("the benchmark sets CONFIG_MAP");
+    serde_json::from_str(&json).expect("CONFIG_MAP holds one")
+});
+
+/// The ConfigMap for a namespace.
+pub fn wanted(namespace: &str) -> ConfigMap {
+    let mut map = TEMPLATE.clone();
+    map.metadata.namespace = Some(namespace.to_owned());
+    map
+}
+
+/// Whether a ConfigMap's data is as it should be.
+pub fn is_right(data: &Option<BTreeMap<String, String>>) -> bool {
+    *data == TEMPLATE.data
+}
+
+/// A view of the ConfigMap that keeps the verdict on its data, and not the data.
+#[derive(Clone, Debug, PartialEq, kube::Resource, Deserialize)]
+#[resource(inherit = ConfigMap)]
+pub struct Published {
+    /// Its metadata.
+    pub metadata: ObjectMeta,
+    /// See [`is_right`].
+    #[serde(default, rename = "data", deserialize_with = "verdict")]
+    pub is_right: bool,
+}
+
+fn verdict<'de, D: serde::Deserializer<'de>>(data: D) -> Result<bool, D::Error> {
+    Deserialize::deserialize(data).map(|data| is_right(&data))
+}
