@@ -3,29 +3,30 @@
 //! Both are pure, so no cluster runs. It fails if a Shoot costs over twice as much in the largest fleet as in the smallest.
 
 use std::collections::{HashMap, VecDeque};
-use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use serde_json::{from_value, json};
 use troupe_actors::Key;
 use troupe_manager::api::{Seed, Shoot};
 use troupe_manager::benchmarked::{Base, Gate, Ledger, Request, Strategy, Ticket, choose};
+use troupe_tests::bench::Setup;
 
 const SEEDS: usize = 50;
 const FLEETS: [usize; 4] = [250, 1_000, 4_000, 16_000];
-const RUNS: usize = 7;
+const TINY_FLEETS: [usize; 4] = [50, 100, 150, 200];
 const MAX_GROWTH: f64 = 2.0;
 
-fn main() -> ExitCode {
-    println!("{SEEDS} Seeds; the best of {RUNS} runs");
-    let results = [measure("placement", place), measure("gate", round)];
-    if results.iter().all(|&growth| growth <= MAX_GROWTH) { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+pub(crate) fn run(setup: &Setup) -> anyhow::Result<()> {
+    println!("{SEEDS} Seeds; the best of {} runs", setup.runs());
+    let results = [measure(setup, "placement", place), measure(setup, "gate", round)];
+    anyhow::ensure!(setup.tiny || results.iter().all(|&growth| growth <= MAX_GROWTH), "a Shoot's cost grows");
+    Ok(())
 }
 
 /// Prints the time for each fleet, and returns how much the time for one Shoot grew.
-fn measure(name: &str, run: fn(usize) -> Duration) -> f64 {
-    let [smallest, .., largest] = FLEETS.map(|shoots| {
-        let best = (0..RUNS).map(|_| run(shoots)).min().unwrap_or_default();
+fn measure(setup: &Setup, name: &str, run: fn(usize) -> Duration) -> f64 {
+    let [smallest, .., largest] = setup.size(FLEETS, TINY_FLEETS).map(|shoots| {
+        let best = (0..setup.runs()).map(|_| run(shoots)).min().unwrap_or_default();
         let each = best.div_f64(shoots as f64);
         println!("{name:<10} {shoots:>6} Shoots {best:>10.1?} {each:>10.1?} each");
         each

@@ -15,13 +15,8 @@ pub fn binary(name: &str) -> PathBuf {
     BUILT.lock().entry(name.to_owned()).or_insert_with(build).clone()
 }
 
-/// The path of `troupe` as it ships: optimised, and without the demo.
-pub fn shipped_binary() -> PathBuf {
-    optimised_binary("troupe")
-}
-
-/// The path of `troupe` or of a benchmark's contender, optimised.
-pub fn optimised_binary(name: &str) -> PathBuf {
+/// The path of `troupe` as it ships, optimised and without the demo, or of an optimised contender.
+pub(crate) fn optimised_binary(name: &str) -> PathBuf {
     // Selected together, the two packages share one build of their dependencies.
     let packages = cargo().package("troupe-manager").package("troupe-contenders");
     executable(packages.no_default_features().release().bin(name), name)

@@ -17,6 +17,7 @@
 //! Helpers panic when they fail, so a test reads as its scenario; those named `try_` return the error.
 
 mod audit;
+pub mod bench;
 mod binary;
 mod cluster;
 mod crash;
@@ -31,7 +32,7 @@ mod tail;
 mod wait;
 
 pub use audit::{Audit, AuditEvent};
-pub use binary::{binary, optimised_binary, shipped_binary};
+pub use binary::binary;
 pub use cluster::{Cluster, has_local_node};
 pub use crash::{Scenario, crash_at_every_write};
 pub use fleet::Fleet;

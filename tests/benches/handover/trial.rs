@@ -7,7 +7,7 @@ use k8s_openapi::jiff::Timestamp;
 use tokio::time::sleep;
 use troupe_tests::{Audit, Lease, Signal, eventually};
 
-use crate::contender::{BACKLOG, Contender};
+use super::contender::{BACKLOG, Contender};
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
 pub(crate) enum Row {

@@ -1,9 +1,8 @@
-//! Who takes part, and what the kernel says that they used.
+//! Who takes part.
 
-use std::{fs, path::PathBuf};
+use std::path::PathBuf;
 
-use anyhow::Context;
-use troupe_tests::optimised_binary;
+use troupe_tests::bench::Setup;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub(crate) enum Contender {
@@ -26,27 +25,13 @@ impl Contender {
     }
 
     /// Builds it. Go's comes with the sandbox.
-    pub(crate) fn program(self) -> Option<PathBuf> {
+    pub(crate) fn program(self, setup: &Setup) -> Option<PathBuf> {
         let name = match self {
             Self::Go => return None,
             Self::Kube => "publisher-kube",
             Self::Floor => "publisher-floor",
             Self::Troupe | Self::Traced => "publisher-troupe",
         };
-        Some(optimised_binary(name))
+        Some(setup.binary(name))
     }
-}
-
-/// User and system time of all threads, those that have ended included.
-pub(crate) fn cpu_seconds(process: u32) -> anyhow::Result<f64> {
-    let stat = fs::read_to_string(format!("/proc/{process}/stat")).context("this benchmark needs Linux's /proc")?;
-    let (_, after_name) = stat.rsplit_once(')').context("no name")?;
-    let ticks = after_name.split_whitespace().skip(11).take(2).map(str::parse::<f64>).sum::<Result<f64, _>>()?;
-    Ok(ticks / rustix::param::clock_ticks_per_second() as f64)
-}
-
-pub(crate) fn peak_mib(process: u32) -> anyhow::Result<f64> {
-    let status = fs::read_to_string(format!("/proc/{process}/status"))?;
-    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).context("the contender has ended")?;
-    Ok(peak.trim().trim_end_matches(" kB").parse::<f64>()? / 1024.0)
 }

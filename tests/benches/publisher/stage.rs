@@ -26,8 +26,9 @@ use kube::{
 };
 use tokio::{net::TcpListener, time::timeout};
 use troupe_sandbox::{Process, Sandbox};
+use troupe_tests::bench::{Usage, quantile};
 
-use crate::contender::{Contender, cpu_seconds, peak_mib};
+use super::contender::Contender;
 
 const NAME: &str = "kube-root-ca.crt";
 const SELECTOR: &str = "metadata.name=kube-root-ca.crt";
@@ -39,13 +40,13 @@ pub(crate) struct Measured {
     pub(crate) cpu_to_create: f64,
     pub(crate) cpu: f64,
     pub(crate) peak_mib: f64,
-    /// From sending each delete to seeing the replacement, the quickest first.
+    /// From sending each delete to seeing the replacement.
     repairs: Vec<Duration>,
 }
 
 impl Measured {
-    pub(crate) fn repair_ms(&self, quantile: f64) -> f64 {
-        self.repairs[((self.repairs.len() - 1) as f64 * quantile).round() as usize].as_secs_f64() * 1000.0
+    pub(crate) fn repair_ms(&self, share: f64) -> f64 {
+        quantile(self.repairs.iter().map(|time| time.as_secs_f64() * 1000.0), share)
     }
 }
 
@@ -100,11 +101,12 @@ impl Stage {
         self.clear().await?;
         let mut events = self.watch().await?;
         let process = self.start(contender, program).await?;
+        let usage = Usage::of(process.id());
         let mut published = HashSet::new();
         while published.len() < self.namespaces.len() {
             published.insert(next_added(&mut events).await?);
         }
-        let cpu_to_create = cpu_seconds(process.id())?;
+        let cpu_to_create = usage.cpu_seconds()?;
 
         let mut times = Vec::new();
         for namespace in self.namespaces.iter().cycle().take(repairs) {
@@ -113,13 +115,8 @@ impl Stage {
             ensure!(next_added(&mut events).await? == *namespace, "another namespace was repaired");
             times.push(began.elapsed());
         }
-        times.sort();
-        let measured = Measured {
-            cpu_to_create,
-            cpu: cpu_seconds(process.id())?,
-            peak_mib: peak_mib(process.id())?,
-            repairs: times,
-        };
+        let measured =
+            Measured { cpu_to_create, cpu: usage.cpu_seconds()?, peak_mib: usage.peak_mib()?, repairs: times };
 
         let maps = self.published().await?;
         let right = maps

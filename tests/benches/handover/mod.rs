@@ -1,0 +1,68 @@
+//! Measures handovers of Troupe and of kube-controller-manager, with the same lease settings.
+//!
+//! Every time is read from the API server's audit log.
+
+mod contender;
+mod trial;
+
+use std::time::Duration;
+
+use clap::ValueEnum;
+use troupe_tests::Lease;
+use troupe_tests::bench::{Progress, Setup, Spread, Table};
+
+use self::contender::{Contender, Name};
+use self::trial::{Outcome, Row};
+
+#[derive(clap::Args)]
+pub(crate) struct Options {
+    /// The rows to measure; all by default, and sigterm alone with --tiny
+    #[arg(long, value_delimiter = ',')]
+    rows: Vec<Row>,
+    /// The programs to measure
+    #[arg(long, value_delimiter = ',', default_value = "kube-controller-manager,troupe")]
+    contenders: Vec<Name>,
+}
+
+pub(crate) async fn run(setup: &Setup, Options { rows, contenders }: Options) -> anyhow::Result<()> {
+    let rows = if rows.is_empty() { setup.size(Row::value_variants(), &[Row::Sigterm]) } else { &rows };
+    let milliseconds = setup.size([15_000, 10_000, 2_000], [4_000, 3_000, 500]);
+    let [duration, renew_deadline, retry_period] = milliseconds.map(Duration::from_millis);
+    let lease = Lease { name: "handover", duration, renew_deadline, retry_period };
+    let (troupe, runs) = (setup.binary("troupe"), setup.runs());
+
+    let progress = Progress::new("handover", contenders.len() * rows.len() * runs);
+    let mut columns = Vec::new();
+    for &name in &contenders {
+        let contender = Contender::set_up(name, &troupe, lease).await;
+        let mut cells = Vec::new();
+        for &row in rows {
+            let mut outcomes = Vec::new();
+            for _ in 0..runs {
+                progress.step(format!("{name}, {row:?}"));
+                outcomes.push(trial::run(&contender, row).await);
+            }
+            cells.push(summary(row, &outcomes));
+        }
+        columns.push(cells);
+    }
+    drop(progress);
+
+    let mut table = Table::new([String::new()].into_iter().chain(contenders.iter().map(Name::to_string)));
+    for (index, row) in rows.iter().enumerate() {
+        table.row(row.title(lease), columns.iter().map(|cells| &cells[index]));
+    }
+    println!("Lease {duration:?} / {renew_deadline:?} / {retry_period:?}; median (range) of {runs} runs\n\n{table}");
+    Ok(())
+}
+
+fn summary(row: Row, outcomes: &[Outcome]) -> String {
+    let spread = Spread::of(outcomes.iter().map(|outcome| outcome.value));
+    let exits = outcomes.iter().filter(|outcome| outcome.leader_exited).count();
+    let exits = format!("{exits} of {} leaders exited", outcomes.len());
+    match row {
+        Row::Sigterm | Row::Sigkill => format!("{spread:.3} s"),
+        Row::Freeze => format!("{spread:.0}; {exits}"),
+        Row::Outage => format!("{spread:.3} s; {exits}"),
+    }
+}

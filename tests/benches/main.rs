@@ -1,0 +1,60 @@
+//! Every benchmark, in one program. Results go to standard output as Markdown, and progress to standard error.
+
+mod admission;
+mod handover;
+mod publisher;
+
+use clap::{CommandFactory, Parser, Subcommand};
+use troupe_tests::bench::Setup;
+
+/// Measures Troupe against a real API server. Without a command, it runs every benchmark
+#[derive(Parser)]
+#[command(name = "benchmarks")]
+struct Arguments {
+    #[command(subcommand)]
+    benchmark: Option<Benchmark>,
+    #[command(flatten)]
+    setup: Setup,
+    /// Cargo passes this
+    #[arg(long = "bench", global = true, hide = true)]
+    _bench: bool,
+}
+
+#[derive(Subcommand)]
+enum Benchmark {
+    /// Keeps a ConfigMap in each of many namespaces, in several ways, and compares what that costs
+    Publisher(publisher::Options),
+    /// Times handovers of Troupe and of kube-controller-manager, with the same lease settings
+    Handover(handover::Options),
+    /// Times the placement of Shoots and a round of the gate, in fleets of growing size
+    Admission,
+}
+
+impl Benchmark {
+    /// Each one, with its default options.
+    fn all() -> Vec<Self> {
+        let named = |command: &clap::Command| Arguments::parse_from(["", command.get_name()]).benchmark;
+        Arguments::command().get_subcommands().filter_map(named).collect()
+    }
+
+    async fn run(self, setup: &Setup) -> anyhow::Result<()> {
+        match self {
+            Self::Publisher(options) => publisher::run(setup, options).await,
+            Self::Handover(options) => handover::run(setup, options).await,
+            Self::Admission => admission::run(setup),
+        }
+    }
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> anyhow::Result<()> {
+    // `cargo test --all-targets` runs benchmarks too, but without this flag.
+    if !std::env::args().any(|argument| argument == "--bench") {
+        return Ok(());
+    }
+    let Arguments { benchmark, setup, .. } = Arguments::parse();
+    for benchmark in benchmark.map_or_else(Benchmark::all, |one| vec![one]) {
+        benchmark.run(&setup).await?;
+    }
+    Ok(())
+}
