@@ -11,37 +11,73 @@ use crate::kind::Kind;
 pub struct Rule {
     group: String,
     resource: String,
+    /// The one object that it is limited to.
+    name: Option<String>,
     verbs: Vec<String>,
+    reach: Reach,
+}
+
+/// Where a right is needed when the program has `--namespaces`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Reach {
+    Cluster,
+    WatchedNamespaces,
+    Namespace(&'static str),
 }
 
 impl Rule {
     /// `group` is empty for the core API. `resource` is a plural, or `plural/subresource`.
+    ///
+    /// The right holds in the whole cluster, even with `--namespaces`.
     pub fn new(group: &str, resource: &str, verbs: &[&str]) -> Self {
-        Self { group: group.into(), resource: resource.into(), verbs: verbs.iter().map(|&verb| verb.into()).collect() }
+        let verbs = verbs.iter().map(|&verb| verb.into()).collect();
+        Self { group: group.into(), resource: resource.into(), name: None, verbs, reach: Reach::Cluster }
     }
 
     pub(crate) fn on(kind: &Kind, verbs: &[&str]) -> Self {
-        Self::new(&kind.group, &kind.plural, verbs)
+        let reach = if kind.namespaced { Reach::WatchedNamespaces } else { Reach::Cluster };
+        Self { reach, ..Self::new(&kind.group, &kind.plural, verbs) }
     }
 
     pub(crate) fn on_subresource(kind: &Kind, subresource: &str, verbs: &[&str]) -> Self {
-        Self::new(&kind.group, &format!("{}/{subresource}", kind.plural), verbs)
+        Self { resource: format!("{}/{subresource}", kind.plural), ..Self::on(kind, verbs) }
+    }
+
+    /// The rights to create an object and to keep it up to date. RBAC cannot limit a create by name.
+    pub(crate) fn to_keep(kind: &Kind, name: &str) -> [Self; 2] {
+        let by_name = Self { name: Some(name.into()), ..Self::on(kind, &["get", "list", "watch", "update"]) };
+        [Self::on(kind, &["create"]), by_name]
+    }
+
+    pub(crate) fn within(self, namespace: &'static str) -> Self {
+        Self { reach: Reach::Namespace(namespace), ..self }
+    }
+
+    /// The namespaces in which Roles suffice, or `None` if it takes a ClusterRole. No `watched` means all.
+    pub(crate) fn namespaces<'a>(&self, watched: &'a [String]) -> Option<Vec<&'a str>> {
+        match self.reach {
+            _ if watched.is_empty() => None,
+            Reach::Cluster => None,
+            Reach::WatchedNamespaces => Some(watched.iter().map(String::as_str).collect()),
+            Reach::Namespace(namespace) => Some(vec![namespace]),
+        }
     }
 }
 
-/// One policy rule for each resource, in a stable order.
+/// One policy rule for each resource and name, in a stable order.
 pub(crate) fn merge<'a>(rules: impl IntoIterator<Item = &'a Rule>) -> Vec<PolicyRule> {
     let mut merged = BTreeMap::<_, BTreeSet<_>>::new();
-    for Rule { group, resource, verbs } in rules {
-        merged.entry((group, resource)).or_default().extend(verbs);
+    for Rule { group, resource, name, verbs, .. } in rules {
+        merged.entry((group, resource, name)).or_default().extend(verbs);
     }
     merged
         .into_iter()
-        .map(|((group, resource), verbs)| PolicyRule {
+        .map(|((group, resource, name), verbs)| PolicyRule {
             api_groups: Some(vec![group.clone()]),
             resources: Some(vec![resource.clone()]),
+            resource_names: name.clone().map(|name| vec![name]),
             verbs: verbs.into_iter().cloned().collect(),
-            ..PolicyRule::default()
+            non_resource_urls: None,
         })
         .collect()
 }

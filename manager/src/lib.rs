@@ -18,6 +18,18 @@ const NAME: &str = "troupe";
 pub fn program() -> troupe_actors::Program {
     let program = troupe_actors::Program::new(NAME, env!("CARGO_PKG_VERSION"))
         .about("Runs Kubernetes controllers as supervised actors")
+        .kubernetes("1.29 to 1.34")
+        .example(
+            "Run two controllers from your own machine",
+            "troupe run --controllers=yurtappdaemon,nodepool --leader-elect=false",
+        )
+        .example("See what a file would change, and which pods would restart", "troupe plan -f daemon.yaml")
+        .example("Ask a running manager why the objects in a namespace are stuck", "troupe status shop/")
+        .example("Install the CRDs yourself", "troupe crds | kubectl apply --server-side -f -")
+        .example(
+            "Print the roles and bindings for one namespace",
+            "troupe rbac --controllers=yurtappdaemon --namespaces=shop --service-account=ops:troupe",
+        )
         .controller::<controllers::establishing::Establishing>()
         .controller::<controllers::nodepool::Pools>()
         .controller::<controllers::yurtappdaemon::Daemons>()

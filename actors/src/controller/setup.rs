@@ -85,10 +85,6 @@ impl<C: Controller> Setup<C> {
 
     /// Has the leader install a CRD, and install it again if it is deleted: `s.installs(Crd::of::<Widget>)`.
     pub fn installs(&mut self, crd: impl Fn() -> Crd + 'static) {
-        if self.inputs.options.install_crds {
-            let verbs = ["get", "list", "watch", "create", "update"];
-            self.allow(Rule::new("apiextensions.k8s.io", "customresourcedefinitions", &verbs));
-        }
         self.declared.crds.push(Rc::new(crd));
     }
 
@@ -202,6 +198,9 @@ impl<C: Controller> Setup<C> {
     /// The means to record Kubernetes Events, which name `component` as their source.
     pub fn events(&mut self, component: &str) -> Recorder {
         self.allow(Recorder::rule());
+        if !Kind::of::<C::Object>().namespaced {
+            self.allow(Recorder::rule().within(Recorder::CLUSTER_EVENTS));
+        }
         Recorder::new(component, self.inputs.monitor.clone())
     }
 

@@ -51,8 +51,9 @@ impl Seat {
     }
 
     /// The rights that an election takes in the Lease's namespace.
-    pub(crate) fn rules() -> [Rule; 2] {
-        [Rule::on(&Kind::of::<Lease>(), &["get", "list", "watch", "create", "update"]), Recorder::rule()]
+    pub(crate) fn rules(lease: &str) -> [Rule; 3] {
+        let [create, keep] = Rule::to_keep(&Kind::of::<Lease>(), lease);
+        [create, keep, Recorder::rule()]
     }
 }
 

@@ -7,9 +7,10 @@ mod logging;
 mod manager;
 mod print;
 mod probes;
+mod roles;
 mod traces;
 
-use std::{env, ffi::OsString, process::ExitCode, sync::Arc};
+use std::{collections::BTreeMap, env, ffi::OsString, process::ExitCode, sync::Arc};
 
 use clap::{Arg, ArgMatches, Command, value_parser};
 use clap_complete::Shell;
@@ -18,7 +19,7 @@ use troupe_config::{Options, Schema, settings};
 pub(crate) use self::failure::Failure;
 use crate::{
     controller::{Controller, Declarations, Inputs, Role},
-    crd::Owner,
+    crd::{Crd, Owner},
     status,
 };
 
@@ -32,6 +33,8 @@ pub struct Program {
     name: &'static str,
     version: &'static str,
     about: &'static str,
+    examples: Vec<(&'static str, &'static str)>,
+    kubernetes: Option<&'static str>,
     roles: Vec<Role>,
     commands: Vec<(Command, Action)>,
 }
@@ -46,13 +49,34 @@ impl Program {
     /// A program without controllers. `version` is a semantic version: it decides whether this
     /// program may upgrade a CRD that another release of it installed.
     pub fn new(name: &'static str, version: &'static str) -> Self {
-        Self { name, version, about: "A Kubernetes controller manager", roles: Vec::new(), commands: Vec::new() }
+        Self {
+            name,
+            version,
+            about: "A Kubernetes controller manager",
+            examples: Vec::new(),
+            kubernetes: None,
+            roles: Vec::new(),
+            commands: Vec::new(),
+        }
     }
 
     /// Sets the line that `--help` begins with.
     #[must_use]
     pub fn about(self, about: &'static str) -> Self {
         Self { about, ..self }
+    }
+
+    /// Adds an example to the end of `--help`: what it does, and its command line.
+    #[must_use]
+    pub fn example(mut self, purpose: &'static str, command: &'static str) -> Self {
+        self.examples.push((purpose, command));
+        self
+    }
+
+    /// Has `--version` name the versions of Kubernetes that the program is for, such as `1.29 to 1.34`.
+    #[must_use]
+    pub fn kubernetes(self, range: &'static str) -> Self {
+        Self { kubernetes: Some(range), ..self }
     }
 
     /// Adds a controller, and its settings.
@@ -111,7 +135,7 @@ impl Program {
             "run" => manager::run(self.cast(&schema, args)?),
             "status" => print::write_stdout(status::command::report(&schema, args)?.as_bytes()),
             "crds" => print::crds(&self.cast(&schema, args)?),
-            "rbac" => print::rbac(&self.cast(&schema, args)?),
+            "rbac" => print::rbac(&self.cast(&schema, args)?, args),
             _ => print::config(&self.cast(&schema, args)?),
         }?;
         Ok(ExitCode::SUCCESS)
@@ -121,17 +145,20 @@ impl Program {
         let configured = |name, about| Command::new(name).about(about).args(schema.args());
         let shell = Arg::new("shell").value_name("SHELL").required(true).value_parser(value_parser!(Shell));
         let controllers = format!("Controllers: {}", self.controller_names().join(", "));
+        let range = self.kubernetes.map(|range| format!(" (Kubernetes {range})")).unwrap_or_default();
+        let heading = if self.examples.is_empty() { "" } else { "\n\nExamples:" };
+        let examples = self.examples.iter().map(|(purpose, command)| format!("\n  # {purpose}\n  {command}\n"));
         Command::new(self.name)
-            .version(self.version)
+            .version(format!("{}{range}", self.version))
             .about(self.about)
-            .after_help(&controllers)
+            .after_help(format!("{controllers}{heading}{}", examples.collect::<String>()))
             .subcommand_required(true)
             .arg_required_else_help(true)
             .subcommand(configured("run", "Run the manager").after_help(&controllers))
             .subcommand(status::command::command(schema))
             .subcommands(self.commands.iter().map(|(command, _)| command.clone()))
             .subcommand(configured("crds", "Print the CRDs of the enabled controllers"))
-            .subcommand(configured("rbac", "Print the roles that the enabled controllers need"))
+            .subcommand(configured("rbac", "Print the roles that the enabled controllers need").arg(roles::argument()))
             .subcommand(configured("config", "Print the effective configuration"))
             .subcommand(Command::new("completions").about("Print a shell's completion script").arg(shell))
     }
@@ -159,12 +186,36 @@ impl Program {
         let on = self.roles.iter().filter(|role| inputs.options.controllers.is_on(role.name));
         let members = on.map(|role| Ok((*role, role.declarations(&inputs)?))).collect::<Result<_, String>>();
         let members: Vec<(Role, Declarations)> = members.map_err(Failure::other)?;
-        let unconfinable =
-            members.iter().find_map(|(role, declared)| Some((role.name, declared.needs_all_namespaces?)));
-        if let Some((name, why)) = unconfinable.filter(|_| !inputs.options.namespaces.is_empty()) {
-            let why = format!("the {name} controller cannot be confined: {why}; leave it out with --controllers");
-            return Err(inputs.config.invalid(&settings::NAMESPACES, why).into());
+        let cast = Cast { inputs, members };
+        cast.check_namespaces()?;
+        Ok(cast)
+    }
+}
+
+impl Cast {
+    /// The members' CRDs, by name.
+    fn crds(&self) -> BTreeMap<String, Crd> {
+        let crds = self.members.iter().flat_map(|(_, declared)| &declared.crds).map(|define| define());
+        crds.map(|crd| (crd.name().to_owned(), crd)).collect()
+    }
+
+    /// Leaving such controllers out of `*` would be handier, but could stop one that a cluster relies on.
+    fn check_namespaces(&self) -> Result<(), Failure> {
+        let refusal = |(role, declared): &(Role, Declarations)| Some((role.name, declared.needs_all_namespaces?));
+        let refusals: Vec<_> = self.members.iter().filter_map(refusal).collect();
+        let Inputs { config, options, .. } = &*self.inputs;
+        if refusals.is_empty() || options.namespaces.is_empty() {
+            return Ok(());
         }
-        Ok(Cast { inputs, members })
+        let reasons = refusals.iter().map(|(name, why)| format!("the {name} controller cannot be confined: {why}; "));
+        let cure = match refusals.len() == self.members.len() {
+            true => "leave out --namespaces".to_owned(),
+            false => {
+                let off: String = refusals.iter().map(|(name, _)| format!("-{name},")).collect();
+                let rest = config.get(&settings::CONTROLLERS).join(",");
+                format!("to run the others, use --controllers='{off}{rest}'")
+            }
+        };
+        Err(config.invalid(&settings::NAMESPACES, reasons.collect::<String>() + &cure).into())
     }
 }

@@ -1,43 +1,19 @@
 //! The commands that only print.
 
-use std::{
-    collections::BTreeMap,
-    io::{self, Write},
-};
+use std::io::{self, Write};
 
-use clap::Command;
+use clap::{ArgMatches, Command};
 use clap_complete::Shell;
-use k8s_openapi::api::rbac::v1::{ClusterRole, Role};
-use kube::core::ObjectMeta;
 use serde::Serialize;
 
-use super::{Cast, Failure};
-use crate::{elector::Seat, rbac};
+use super::{Cast, Failure, roles};
 
 pub(super) fn crds(cast: &Cast) -> Result<(), Failure> {
-    let crds = cast.members.iter().flat_map(|(_, declared)| &declared.crds).map(|define| define());
-    let by_name: BTreeMap<_, _> = crds.map(|crd| (crd.name().to_owned(), crd.stamped(&cast.inputs.owner))).collect();
-    output(cast, &by_name.values().map(document).collect::<Result<String, _>>()?)
+    output(cast, &documents(cast.crds().values().map(|crd| crd.stamped(&cast.inputs.owner)))?)
 }
 
-pub(super) fn rbac(cast: &Cast) -> Result<(), Failure> {
-    let program = &cast.inputs.owner.program;
-    let mut yaml = document(&ClusterRole {
-        metadata: ObjectMeta { name: Some(program.clone()), ..ObjectMeta::default() },
-        rules: Some(rbac::merge(cast.members.iter().flat_map(|(_, declared)| &declared.rules))),
-        aggregation_rule: None,
-    })?;
-    if let Some(election) = &cast.inputs.options.election {
-        yaml += &document(&Role {
-            metadata: ObjectMeta {
-                name: Some(format!("{program}-leader-election")),
-                namespace: election.namespace.clone(),
-                ..ObjectMeta::default()
-            },
-            rules: Some(rbac::merge(&Seat::rules())),
-        })?;
-    }
-    output(cast, &yaml)
+pub(super) fn rbac(cast: &Cast, args: &ArgMatches) -> Result<(), Failure> {
+    output(cast, &documents(roles::objects(cast, args))?)
 }
 
 pub(super) fn config(cast: &Cast) -> Result<(), Failure> {
@@ -50,8 +26,9 @@ pub(super) fn completions(shell: Option<Shell>, cli: &mut Command) -> Result<(),
     write_stdout(&script)
 }
 
-fn document(object: &impl Serialize) -> Result<String, Failure> {
-    serde_saphyr::to_string(object).map(|yaml| format!("---\n{yaml}")).map_err(Failure::other)
+fn documents(objects: impl IntoIterator<Item = impl Serialize>) -> Result<String, Failure> {
+    let document = |object| serde_saphyr::to_string(&object).map(|yaml| format!("---\n{yaml}"));
+    objects.into_iter().map(document).collect::<Result<_, _>>().map_err(Failure::other)
 }
 
 fn output(cast: &Cast, text: &str) -> Result<(), Failure> {

@@ -33,12 +33,15 @@ pub struct Recorder {
 }
 
 impl Recorder {
+    /// The namespace for Events about cluster-scoped objects.
+    pub(crate) const CLUSTER_EVENTS: &str = "default";
+
     pub(crate) fn new(component: &str, monitor: Monitor) -> Self {
         Self { component: component.to_owned(), monitor }
     }
 
     pub(crate) fn rule() -> Rule {
-        Rule::new("", "events", &["create", "get", "patch"])
+        Rule::on(&Kind::of::<Event>(), &["create", "get", "patch"])
     }
 
     /// Records that something happened as it should.
@@ -69,7 +72,7 @@ impl Recorder {
                     "{prefix}.{:016x}",
                     digest((&about.uid, &self.component, severity, reason, message))
                 )),
-                namespace: Some(about.namespace.clone().unwrap_or_else(|| "default".into())),
+                namespace: Some(about.namespace.clone().unwrap_or_else(|| Self::CLUSTER_EVENTS.into())),
                 ..ObjectMeta::default()
             },
             involved_object: about.clone(),

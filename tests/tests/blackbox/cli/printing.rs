@@ -1,6 +1,7 @@
 //! The commands that print and need no cluster, and the manual's account of the flags.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::process::Command;
 
 use serde_json::{Value, json};
 use troupe_tests::Manifest;
@@ -71,6 +72,72 @@ fn rbac_grants_only_what_the_flags_need() {
     assert!(all.contains("leases: update") && all.contains("customresourcedefinitions: create"), "{all:?}");
     assert!(!all.iter().any(|right| right.contains('*')), "{all:?}");
     assert!(!rights(&["--install-crds=false", "--leader-elect=false"]).contains("customresourcedefinitions: create"));
+}
+
+#[test]
+fn rbac_uses_roles_where_they_suffice_and_binds_them_on_request() {
+    let flags = ["rbac", "--controllers=yurtappdaemon,nodepool", "--namespaces=b,a", "--service-account=ops:me"];
+    let objects = documents(&flags);
+    let title = |o: &Value| json!([o["kind"], o["metadata"]["namespace"], o["metadata"]["name"]]);
+    let (bindings, roles): (Vec<_>, Vec<_>) = objects.iter().partition(|object| object["roleRef"].is_object());
+    assert_eq!(
+        json!(roles.iter().map(|role| title(role)).collect::<Vec<_>>()),
+        json!([
+            ["ClusterRole", null, "troupe"],
+            ["Role", "a", "troupe"],
+            ["Role", "b", "troupe"],
+            ["Role", "default", "troupe"],
+            ["Role", "ops", "troupe-leader-election"],
+            ["ClusterRole", null, "troupe-view"],
+            ["ClusterRole", null, "troupe-edit"],
+        ])
+    );
+    let has = |role: usize, resource: &str| roles[role]["rules"].to_string().contains(&format!("\"{resource}\""));
+    assert!(has(0, "nodes") && !has(0, "deployments") && !has(0, "events"));
+    assert!(has(1, "deployments") && !has(1, "nodes") && has(3, "events") && !has(3, "deployments"));
+    assert!(has(5, "yurtappdaemons") && !has(5, "nodepools"));
+
+    assert_eq!(bindings.len(), 5);
+    for (binding, role) in bindings.iter().zip(&roles) {
+        let granted = &binding["roleRef"];
+        assert_eq!(json!([granted["kind"], binding["metadata"]["namespace"], granted["name"]]), title(role));
+        assert_eq!(binding["subjects"], json!([{ "kind": "ServiceAccount", "namespace": "ops", "name": "me" }]));
+    }
+    assert_eq!(troupe(&["rbac", "--service-account=me"], &[]).status.code(), Some(2));
+}
+
+#[test]
+fn the_refusal_of_namespaces_gives_a_flag_that_works() {
+    let refused = troupe(&["config", "--namespaces=shop"], &[]);
+    let message = String::from_utf8(refused.stderr).unwrap();
+    assert_eq!(refused.status.code(), Some(2));
+    assert!(message.contains("the seed controller cannot") && message.contains("the shoot controller cannot"));
+    let cure = message.split_whitespace().last().unwrap().replace('\'', "");
+    assert!(stdout(&["crds", "--namespaces=shop", &cure]).contains("yurtappdaemons"), "{message}");
+}
+
+#[test]
+fn version_names_the_kubernetes_range_and_the_examples_in_help_parse() {
+    assert_eq!(stdout(&["--version"]), format!("troupe {} (Kubernetes 1.29 to 1.34)\n", env!("CARGO_PKG_VERSION")));
+    let help = stdout(&["--help"]);
+    let examples: Vec<_> = help.lines().filter_map(|line| line.strip_prefix("  troupe ")).collect();
+    assert!(examples.len() >= 5, "{help}");
+    for example in examples {
+        let words = example.split(' ').take_while(|word| *word != "|");
+        stdout(&words.chain(["--help"]).collect::<Vec<_>>());
+    }
+}
+
+#[test]
+fn bash_completes_commands_and_flags() {
+    let ask = r#"eval "$1"; shift; COMP_WORDS=("$@") COMP_CWORD=$(($# - 1))
+        _troupe troupe "${COMP_WORDS[COMP_CWORD]}" "${COMP_WORDS[COMP_CWORD - 1]}"; echo "${COMPREPLY[@]}""#;
+    let files = Files::new();
+    let load = format!("source '{}'", files.add("troupe.bash", stdout(&["completions", "bash"])));
+    for (typed, offered) in [("troupe r", "run rbac\n"), ("troupe run --shoot-p", "--shoot-placement-strategy\n")] {
+        let bash = Command::new("bash").args(["-c", ask, "bash", &load]).args(typed.split(' ')).output().unwrap();
+        assert_eq!(String::from_utf8_lossy(&bash.stdout), offered, "{}", String::from_utf8_lossy(&bash.stderr));
+    }
 }
 
 #[test]
