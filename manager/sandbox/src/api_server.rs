@@ -20,9 +20,16 @@ pub struct ApiServer {
 }
 
 impl ApiServer {
-    pub(crate) async fn launch(folder: &Folder, flags: Flags, client: Https, port: Option<u16>) -> Result<Self> {
+    pub(crate) async fn launch(
+        folder: &Folder,
+        version: Option<String>,
+        flags: Flags,
+        client: Https,
+        port: Option<u16>,
+    ) -> Result<Self> {
         let server = Server {
             program: Program::ApiServer,
+            version,
             flags,
             listen: |flags, port| flags.set("secure-port", port.to_string()),
             logs: folder.logs(),

@@ -21,6 +21,7 @@ const WORKLOAD_CONTROLLERS: [&str; 9] = [
 #[must_use]
 pub struct Builder {
     pub(crate) dir: Option<PathBuf>,
+    pub(crate) kubernetes: Option<String>,
     pub(crate) audit: bool,
     pub(crate) api_server_flags: Vec<String>,
     pub(crate) controllers: Vec<String>,
@@ -32,6 +33,12 @@ impl Builder {
     /// Without it the sandbox uses a temporary folder, and removes it.
     pub fn dir(mut self, dir: impl Into<PathBuf>) -> Self {
         self.dir = Some(dir.into());
+        self
+    }
+
+    /// Runs one of the [`pinned`](crate::pinned) versions of Kubernetes, such as `1.29.4`, whatever is installed.
+    pub fn kubernetes(mut self, version: impl Into<String>) -> Self {
+        self.kubernetes = Some(version.into());
         self
     }
 

@@ -9,7 +9,12 @@ pub(crate) const USER: &str = "kube-controller-manager";
 /// Among the keys.
 pub(crate) const KUBECONFIG: &str = "controller-manager.kubeconfig";
 
-pub(crate) async fn start(folder: &Folder, client: Https, overrides: &[String]) -> Result<Process> {
+pub(crate) async fn start(
+    folder: &Folder,
+    version: Option<String>,
+    client: Https,
+    overrides: &[String],
+) -> Result<Process> {
     let keys = folder.keys();
     let flags = Flags::default()
         .set("kubeconfig", keys.join(KUBECONFIG))
@@ -23,6 +28,7 @@ pub(crate) async fn start(folder: &Folder, client: Https, overrides: &[String]) 
         .set("flex-volume-plugin-dir", folder.logs().join("volume-plugins"));
     let server = Server {
         program: Program::ControllerManager,
+        version,
         flags: flags.overridden_by(overrides),
         listen: |flags, port| flags.set("secure-port", port.to_string()),
         logs: folder.logs(),

@@ -57,6 +57,7 @@ impl Etcd {
         }
         let server = Server {
             program: Program::Etcd,
+            version: None,
             flags,
             listen: |flags, port| flags.set("listen-client-urls", url(port)).set("advertise-client-urls", url(port)),
             logs: folder.logs(),

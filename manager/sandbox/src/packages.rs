@@ -21,8 +21,8 @@ type Failure = Box<dyn Error + Send + Sync>;
 struct Package {
     platform: Subdir,
     programs: &'static [&'static str],
-    /// The version of Kubernetes, if the programs are a part of it.
-    kubernetes: Option<&'static str>,
+    /// The version that it can be asked for by. `None` serves any.
+    version: Option<&'static str>,
     name: &'static str,
     extension: &'static str,
     size: u64,
@@ -36,7 +36,7 @@ static PINNED: &[Package] = &[
     Package {
         platform: Subdir::Linux64,
         programs: &["jaeger-all-in-one"],
-        kubernetes: None,
+        version: None,
         name: "jaeger-all-in-one-1.31.0-ha770c72_0",
         extension: "tar.bz2",
         size: 24_573_822,
@@ -45,7 +45,7 @@ static PINNED: &[Package] = &[
     Package {
         platform: Subdir::Linux64,
         programs: &["etcd", "etcdctl"],
-        kubernetes: None,
+        version: None,
         name: "etcd-3.4.16-ha8f183a_0",
         extension: "tar.bz2",
         size: 23_939_076,
@@ -54,7 +54,7 @@ static PINNED: &[Package] = &[
     Package {
         platform: Subdir::Linux64,
         programs: CONTROL_PLANE,
-        kubernetes: Some("1.34.3"),
+        version: Some("1.34.3"),
         name: "kubernetes-server-1.34.3-h6950dcc_0",
         extension: "conda",
         size: 62_080_794,
@@ -63,7 +63,7 @@ static PINNED: &[Package] = &[
     Package {
         platform: Subdir::Linux64,
         programs: CONTROL_PLANE,
-        kubernetes: Some("1.33.4"),
+        version: Some("1.33.4"),
         name: "kubernetes-server-1.33.4-hc050d84_0",
         extension: "conda",
         size: 73_267_196,
@@ -71,8 +71,35 @@ static PINNED: &[Package] = &[
     },
     Package {
         platform: Subdir::Linux64,
+        programs: CONTROL_PLANE,
+        version: Some("1.29.4"),
+        name: "kubernetes-server-1.29.4-hca7a7c1_0",
+        extension: "conda",
+        size: 72_923_860,
+        sha256: "5faca8d0481bde579f00d1fda0b4a97e0b33f36526a9ea1188a75a0fbfe381d3",
+    },
+    Package {
+        platform: Subdir::Linux64,
+        programs: &["helm"],
+        version: Some("4.2.0"),
+        name: "kubernetes-helm-4.2.0-h519d9b9_0",
+        extension: "conda",
+        size: 14_583_884,
+        sha256: "3ffe57d53a8e727ac8c896efad0c2cd334bda2aa9d79332a0b63beccbbff693b",
+    },
+    Package {
+        platform: Subdir::Linux64,
+        programs: &["helm"],
+        version: Some("3.19.0"),
+        name: "kubernetes-helm-3.19.0-h519d9b9_0",
+        extension: "conda",
+        size: 13_138_650,
+        sha256: "fe3c66055645592d83f85603ad03392cb1df5fa205786f6b3dd5e8548009a899",
+    },
+    Package {
+        platform: Subdir::Linux64,
         programs: &["kubeadm"],
-        kubernetes: Some("1.34.3"),
+        version: Some("1.34.3"),
         name: "kubernetes-node-1.34.3-h6950dcc_0",
         extension: "conda",
         size: 41_702_021,
@@ -80,14 +107,14 @@ static PINNED: &[Package] = &[
     },
 ];
 
-/// The package with `program` for this version of Kubernetes, or for the newest.
-fn choose(program: &str, kubernetes: Option<&str>) -> Result<&'static Package, String> {
+/// The package with `program` at this version, or at the newest.
+fn choose(program: &str, version: Option<&str>) -> Result<&'static Package, String> {
     let holders = PINNED
         .iter()
         .filter(|package| Some(package.platform) == Subdir::current() && package.programs.contains(&program));
     let mut others = Vec::new();
     for package in holders {
-        match package.kubernetes.zip(kubernetes) {
+        match package.version.zip(version) {
             Some((pinned, wanted)) if pinned != wanted => others.push(pinned),
             _ => return Ok(package),
         }
@@ -96,12 +123,12 @@ fn choose(program: &str, kubernetes: Option<&str>) -> Result<&'static Package, S
         let (system, processor) = (std::env::consts::OS, std::env::consts::ARCH);
         return Err(format!("no package of it is pinned for {system} on {processor}"));
     }
-    Err(format!("it is pinned only at {}", others.join(" and ")))
+    Err(format!("it is pinned only at {}", others.join(", ")))
 }
 
 /// The folder of the unpacked package that holds `program`, or why there is none.
-pub(crate) async fn fetch(program: &str, kubernetes: Option<&str>) -> Result<PathBuf, String> {
-    let package = choose(program, kubernetes)?;
+pub(crate) async fn fetch(program: &str, version: Option<&str>) -> Result<PathBuf, String> {
+    let package = choose(program, version)?;
     let cache = etcetera::choose_base_strategy()
         .map_err(|error| format!("there is no cache folder to fetch it into: {error}"))?
         .cache_dir()
@@ -200,7 +227,7 @@ mod tests {
     const TINY: Package = Package {
         platform: Subdir::Linux64,
         programs: &[],
-        kubernetes: None,
+        version: None,
         name: "tiny",
         extension: "tar.bz2",
         size: ARCHIVE.len() as u64,

@@ -49,13 +49,14 @@ impl Program {
     }
 }
 
-/// The path of a program for exactly this version of Kubernetes, fetched if need be. What is
-/// installed plays no part. There are `etcd` and `etcdctl`; `kube-apiserver`,
-/// `kube-controller-manager` and `kube-scheduler` 1.33.4 and 1.34.3; and `kubeadm` 1.34.3.
-pub async fn pinned(program: &str, kubernetes: &str) -> Result<PathBuf> {
-    match packages::fetch(program, Some(kubernetes)).await {
+/// The path of a program at exactly this version, fetched if need be. What is installed plays no part.
+///
+/// There are `kube-apiserver`, `kube-controller-manager` and `kube-scheduler` 1.29.4, 1.33.4 and 1.34.3;
+/// `kubeadm` 1.34.3; and `helm` 3.19.0 and 4.2.0. `etcd` and `etcdctl` are 3.4.16, whatever is asked for.
+pub async fn pinned(program: &str, version: &str) -> Result<PathBuf> {
+    match packages::fetch(program, Some(version)).await {
         Ok(package) => Ok(package.join("bin").join(program)),
-        Err(reason) => Err(Error::Unavailable { program: format!("{program} {kubernetes}"), reason }),
+        Err(reason) => Err(Error::Unavailable { program: format!("{program} {version}"), reason }),
     }
 }
 

@@ -29,6 +29,7 @@ pub struct Sandbox {
     controller_manager: Option<Process>,
     api_server: ApiServer,
     etcd: Etcd,
+    kubernetes: Option<String>,
     api_server_flags: Flags,
     audit_log: Option<PathBuf>,
     authority: Authority,
@@ -68,8 +69,9 @@ impl Sandbox {
             flags = api_server::audited(flags, log)?;
         }
         let api_server_flags = flags.overridden_by(&options.api_server_flags);
+        let (kubernetes, port) = (options.kubernetes, folder.last_port());
         let api_server =
-            ApiServer::launch(&folder, api_server_flags.clone(), client.clone(), folder.last_port()).await?;
+            ApiServer::launch(&folder, kubernetes.clone(), api_server_flags.clone(), client.clone(), port).await?;
         folder.remember_port(api_server.port())?;
 
         let mut sandbox = Self {
@@ -78,6 +80,7 @@ impl Sandbox {
             controller_manager: None,
             api_server,
             etcd,
+            kubernetes,
             api_server_flags,
             audit_log,
             authority,
@@ -102,7 +105,7 @@ impl Sandbox {
             let node = Node::builder(sandbox.admin("local-node")?.text());
             let node = node.start_in(folder).await?;
             let access = sandbox.admin(scheduler::USER)?;
-            let scheduler = scheduler::start(folder, client, &access).await?;
+            let scheduler = scheduler::start(folder, sandbox.kubernetes.clone(), client, &access).await?;
             Ok((Some(node), Some(scheduler)))
         };
         (sandbox.controller_manager, (sandbox.node, sandbox.scheduler)) = tokio::try_join!(controllers, workers)?;
@@ -172,14 +175,14 @@ impl Sandbox {
     /// these. It runs until it is dropped.
     pub async fn add_api_server(&self, flags: impl IntoIterator<Item = impl Into<String>>) -> Result<ApiServer> {
         let flags = self.api_server_flags.clone().overridden_by(&strings(flags));
-        ApiServer::launch(&self.folder, flags, self.client.clone(), None).await
+        ApiServer::launch(&self.folder, self.kubernetes.clone(), flags, self.client.clone(), None).await
     }
 
     /// Starts a kube-controller-manager, which runs until it is dropped. Unless the flags say
     /// otherwise, it collects garbage and takes part in no election.
     pub async fn add_controller_manager(&self, flags: impl IntoIterator<Item = impl Into<String>>) -> Result<Process> {
         let flags = strings(flags);
-        controller_manager::start(&self.folder, self.client.clone(), &flags).await
+        controller_manager::start(&self.folder, self.kubernetes.clone(), self.client.clone(), &flags).await
     }
 
     /// Where etcd listens, for an API server that is to reach it through a relay (`--etcd-servers`).

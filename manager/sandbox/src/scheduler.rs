@@ -8,12 +8,18 @@ use crate::server::{Flags, Server};
 
 pub(crate) const USER: &str = "kube-scheduler";
 
-pub(crate) async fn start(folder: &Folder, client: Https, access: &Kubeconfig) -> Result<Process> {
+pub(crate) async fn start(
+    folder: &Folder,
+    version: Option<String>,
+    client: Https,
+    access: &Kubeconfig,
+) -> Result<Process> {
     let keys = folder.keys();
     let kubeconfig = keys.join("scheduler.kubeconfig");
     access.write(&kubeconfig)?;
     let server = Server {
         program: Program::Scheduler,
+        version,
         flags: Flags::default()
             .set("kubeconfig", kubeconfig)
             .set("leader-elect", "false")

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use crate::error::{Error, Result, cannot};
 use crate::https::Https;
 use crate::process::Process;
-use crate::programs::Program;
+use crate::programs::{Program, pinned};
 
 pub(crate) const START_LIMIT: Duration = Duration::from_secs(180);
 pub(crate) const PORT_ATTEMPTS: usize = 5;
@@ -39,6 +39,8 @@ impl Flags {
 #[derive(Debug)]
 pub(crate) struct Server {
     pub(crate) program: Program,
+    /// Without one, whatever is installed will do.
+    pub(crate) version: Option<String>,
     pub(crate) flags: Flags,
     /// Adds the flags that name the port.
     pub(crate) listen: fn(Flags, u16) -> Flags,
@@ -62,7 +64,10 @@ impl Server {
     }
 
     pub(crate) async fn start(&self, port: u16) -> Result<Process> {
-        let program = self.program.locate().await?;
+        let program = match &self.version {
+            Some(version) => pinned(self.program.name(), version).await?,
+            None => self.program.locate().await?,
+        };
         let log = self.logs.join(format!("{}-{port}.log", self.program.name()));
         let stdout = File::create(&log).map_err(cannot("create", &log))?;
         let stderr = stdout.try_clone().map_err(cannot("open", &log))?;

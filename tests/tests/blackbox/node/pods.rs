@@ -28,7 +28,7 @@ async fn what_cannot_run_here_says_why_and_can_be_deleted() {
     let host = json!({ "volumes": [{ "name": "host", "hostPath": { "path": "/data" } }] });
     let cases = [
         ("unknown", json!({ "image": "nginx:1.29" }), "runs only etcd, kube-apiserver"),
-        ("old", json!({ "image": "kube-scheduler:v1.20.0" }), "pinned only at 1.34.3 and 1.33.4"),
+        ("old", json!({ "image": "kube-scheduler:v1.20.0" }), "pinned only at 1.34.3, 1.33.4"),
         ("shell", json!({ "image": ETCD, "command": ["sh"] }), "must start with etcd"),
         ("probe", json!({ "image": ETCD, "livenessProbe": { "exec": { "command": ["true"] } } }), "only httpGet"),
         (
