@@ -10,6 +10,7 @@ mod crds;
 mod daemon;
 mod definitions;
 mod demo;
+mod deploy;
 mod election;
 mod faults;
 mod node;

@@ -9,7 +9,7 @@ use std::process::{Command, Output};
 use troupe_tests::binary;
 
 /// Runs `troupe` to its end, with `env`, an empty home, backtraces on and its servers off.
-fn troupe(args: &[&str], env: &[(&str, &str)]) -> Output {
+pub(crate) fn troupe(args: &[&str], env: &[(&str, &str)]) -> Output {
     let home = tempfile::tempdir().unwrap();
     let mut command = Command::new(binary("troupe"));
     command.env_clear().env("HOME", home.path()).env("RUST_BACKTRACE", "1");

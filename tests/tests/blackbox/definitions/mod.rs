@@ -45,7 +45,7 @@ impl Deref for Turn {
 }
 
 /// A policy takes effect a moment after it is stored. Until then, CRDs get established.
-async fn enforce_policy(cluster: &Cluster) {
+pub(crate) async fn enforce_policy(cluster: &Cluster) {
     let manual = include_str!("../../../../docs/establishing.md");
     let mut blocks = manual.split("```").filter_map(|block| block.strip_prefix("yaml"));
     cluster.apply_all(blocks.find(|yaml| yaml.contains("AdmissionPolicy")).unwrap()).await;
@@ -88,7 +88,7 @@ async fn named(cluster: &Cluster, crd: Value) -> String {
     name
 }
 
-async fn pending(cluster: &Cluster, plural: &str) -> String {
+pub(crate) async fn pending(cluster: &Cluster, plural: &str) -> String {
     named(cluster, definition(cluster, plural)).await
 }
 
@@ -109,7 +109,7 @@ async fn is_established(cluster: &Cluster, name: &str) -> bool {
     condition(&cluster.get(CRD, name).await.unwrap(), "Established")["status"] == "True"
 }
 
-async fn wait_until_established(cluster: &Cluster, name: &str) -> Value {
+pub(crate) async fn wait_until_established(cluster: &Cluster, name: &str) -> Value {
     cluster.wait_for(CRD, name, |crd| condition(crd, "Established")["status"] == "True").await
 }
 

@@ -63,7 +63,7 @@ async fn exchange(address: &str, request: impl AsRef<[u8]>) -> Reply {
     Reply { status: head.split(' ').nth(1).unwrap().parse().unwrap(), head: head.to_owned(), body: body.to_owned() }
 }
 
-async fn get(manager: &Manager, listener: &str, path: &str) -> String {
+pub(crate) async fn get(manager: &Manager, listener: &str, path: &str) -> String {
     let address = address(manager, listener).await;
     let reply = exchange(&address, format!("GET {path} HTTP/1.1\r\nHost: {address}\r\n\r\n")).await;
     assert_eq!(reply.status, 200, "{path}: {}", reply.body);

@@ -1,0 +1,13 @@
+# Both stages have the same Debian release, and so the same C library.
+FROM docker.io/library/rust:1.95-slim-trixie AS build
+WORKDIR /src
+COPY . .
+RUN cargo build --release --locked --no-default-features
+
+# The C library and the public certificate authorities, with no shell or package manager.
+FROM gcr.io/distroless/cc-debian13:nonroot
+COPY --from=build /src/target/release/troupe /usr/local/bin/troupe
+COPY LICENSE /usr/share/doc/troupe/LICENSE
+USER 65532:65532
+ENTRYPOINT ["/usr/local/bin/troupe"]
+CMD ["run"]

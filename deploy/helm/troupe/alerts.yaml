@@ -1,0 +1,55 @@
+# The chart puts the release's label matchers in place of SELECTOR, and its number of replicas in place of REPLICAS.
+- alert: TroupeNoLeader
+  expr: (max(leader_election_master_status{SELECTOR}) or vector(0)) == 0 and vector(REPLICAS) > 0
+  for: 5m
+  labels: {severity: critical}
+  annotations:
+    summary: No replica leads, or none is scraped. Nothing is reconciled without a leader.
+- alert: TroupeReplicaMissing
+  expr: sum(up{SELECTOR}) < REPLICAS
+  for: 15m
+  labels: {severity: warning}
+  annotations:
+    summary: A replica is down, so a standby may be lacking.
+- alert: TroupeLeaderFlapping
+  expr: sum(changes(leader_election_master_status{SELECTOR}[15m])) > 6
+  labels: {severity: warning}
+  annotations:
+    summary: The leader keeps changing. The API server is slow, or the Pods are starved of CPU.
+- alert: TroupeActorDegraded
+  expr: max by (actor) (troupe_actor_degraded{SELECTOR}) == 1
+  for: 5m
+  labels: {severity: critical}
+  annotations:
+    summary: "{{ $labels.actor }} keeps crashing. `troupe status` has its last panic."
+- alert: TroupeReconcilePanicked
+  expr: sum by (controller) (increase(controller_runtime_reconcile_panics_total{SELECTOR}[15m])) > 0
+  labels: {severity: warning}
+  annotations:
+    summary: "A reconcile of {{ $labels.controller }} panicked, which is a bug. `troupe status` names the object."
+- alert: TroupeReconcilesFailing
+  expr: >-
+    sum by (controller) (rate(controller_runtime_reconcile_errors_total{SELECTOR}[10m]))
+    / sum by (controller) (rate(controller_runtime_reconcile_total{SELECTOR}[10m])) > 0.5
+  for: 15m
+  labels: {severity: warning}
+  annotations:
+    summary: "Most reconciles of {{ $labels.controller }} fail. `troupe status` has the errors."
+- alert: TroupeQueueBacklog
+  expr: sum by (controller) (workqueue_depth{SELECTOR}) > 100
+  for: 15m
+  labels: {severity: warning}
+  annotations:
+    summary: "{{ $labels.controller }} does not keep up. Raise its concurrency, or look for slow requests."
+- alert: TroupeRequestsRefused
+  expr: sum(rate(rest_client_requests_total{SELECTOR,code=~"401|403"}[10m])) > 0
+  for: 15m
+  labels: {severity: warning}
+  annotations:
+    summary: An API server keeps answering 401 or 403. Check the roles, quotas and the Seeds' credentials.
+- alert: TroupeObjectsUnreadable
+  expr: max by (resource) (troupe_unreadable_objects{SELECTOR}) > 0
+  for: 15m
+  labels: {severity: warning}
+  annotations:
+    summary: "Some {{ $labels.resource }} do not decode. The log names the object and the field."
