@@ -57,6 +57,9 @@ pub enum Error {
         /// The answer, or why there was none.
         reason: String,
     },
+    /// Roles could not be read, or did not take effect.
+    #[error("cannot grant roles: {0}")]
+    Roles(String),
     /// A key or certificate could not be made or read.
     #[error("cannot set up TLS: {0}")]
     Tls(String),

@@ -36,6 +36,7 @@ mod packages;
 mod pki;
 mod process;
 mod programs;
+mod rights;
 mod sandbox;
 mod scheduler;
 mod server;

@@ -7,7 +7,7 @@ use crate::api_server::{self, ApiServer};
 use crate::block::Block;
 use crate::builder::{Builder, strings};
 use crate::controller_manager;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, root_cause};
 use crate::etcd::{Etcd, Snapshot};
 use crate::folder::Folder;
 use crate::https::Https;
@@ -15,6 +15,7 @@ use crate::kubeconfig::{Credentials, Kubeconfig};
 use crate::node::Node;
 use crate::pki::{Authority, Identity};
 use crate::process::Process;
+use crate::rights;
 use crate::scheduler;
 use crate::server::Flags;
 
@@ -138,9 +139,28 @@ impl Sandbox {
         Ok(self.access(name, Credentials::Certificate(self.authority.client(name, Some(ADMINS))?)))
     }
 
-    /// A user with no rights until a role is bound to the name.
+    /// A user with no rights until a role is bound to the name, as by [`grant`](Self::grant).
     pub fn user(&self, name: &str) -> Result<Kubeconfig> {
         Ok(self.access(name, Credentials::Certificate(self.authority.client(name, None)?)))
+    }
+
+    /// Gives a user the rights of the Roles and ClusterRoles in `yaml`, such as a program's `rbac` prints,
+    /// and waits until they are in force.
+    ///
+    /// They are stored under names of the user's own. A Role without a namespace is put in `default`.
+    /// Other kinds are skipped, and so are the roles for people, which aggregate into `view` and `edit`.
+    pub async fn grant(&self, user: &str, yaml: &str) -> Result<()> {
+        rights::grant(&self.client, &self.api_server.url(), user, yaml).await
+    }
+
+    /// A client of the user `admin`, for the Tokio runtime that this is called on.
+    pub async fn client(&self) -> Result<kube::Client> {
+        let failed = |error: &dyn std::error::Error| Error::Tls(root_cause(error));
+        let file = kube::config::Kubeconfig::from_yaml(&self.admin(ADMIN)?.text()).map_err(|error| failed(&error))?;
+        let config = kube::Config::from_custom_kubeconfig(file, &Default::default()).await;
+        let mut config = config.map_err(|error| failed(&error))?;
+        config.proxy_url = None;
+        config.try_into().map_err(|error| failed(&error))
     }
 
     /// A new token, good for a day, of a service account, which is created if need be.
