@@ -11,6 +11,7 @@ use crate::{AnySetting, Config, Error, names};
 
 /// How to elect a leader. As in client-go, lease duration > renew deadline > 1.2 × retry period > 0.
 #[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Election {
     /// How long a standby waits for a silent leader. At least a second.
     pub lease_duration: Duration,
