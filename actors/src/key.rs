@@ -55,7 +55,8 @@ pub struct Key<K> {
 }
 
 impl<K: View> Key<K> {
-    /// The key of the object with this name. A cluster-scoped kind ignores the namespace.
+    /// The key of the object with this name. A cluster-scoped kind ignores the namespace, unless its
+    /// view is dynamic: then give none.
     pub fn new(namespace: Option<&str>, name: &str) -> Self {
         Self::from_id(Id::new(namespace.filter(|_| is_namespaced::<K>()), name))
     }

@@ -3,14 +3,16 @@
 //! Write a [`Controller`] and hand it to a [`Program`]. It gets shared caches, a mailbox with backoff,
 //! a restart after any panic, leader election that fences its writes, probes, flags and RBAC rules.
 //!
+//! [`Setup`] lists all that a controller can declare. The guide is `docs/writing-a-controller.md` in the repository.
+//!
 //! This one keeps a ConfigMap in every namespace:
 //!
 //! ```no_run
 //! use std::{process::ExitCode, sync::Arc};
 //!
 //! use k8s_openapi::api::core::v1::{ConfigMap, Namespace};
-//! use kube::{Resource, ResourceExt};
 //! use serde_json::json;
+//! use troupe_actors::kube::{Resource, ResourceExt};
 //! use troupe_actors::{Context, Controller, Error, Key, Metadata, Next, Program, Reader, Setup, Writer};
 //!
 //! struct Greeter {
@@ -45,9 +47,12 @@
 #[cfg(panic = "abort")]
 compile_error!("troupe-actors restarts what panics, which `panic = \"abort\"` makes impossible");
 
+pub mod changed;
 mod client;
+mod conditions;
 mod controller;
 mod crd;
+mod dynamic;
 mod elector;
 mod informer;
 mod key;
@@ -63,18 +68,25 @@ mod supervisor;
 mod text;
 mod view;
 
+// Their types are in this crate's signatures.
+pub use clap;
+pub use k8s_openapi;
+pub use kube;
 pub use troupe_config as config;
 
 pub use self::{
     client::{ConnectError, Fenced, RequestError, connect},
+    conditions::Conditions,
     controller::{
         Context, Controller, Editor, Error, Index, Next, PAUSED_ANNOTATION, RawClient, Reader, Recorder, Setup,
         StatusWriter, TermId, Waker, Writer, is_paused,
     },
     crd::{Crd, CrdBuilder},
+    dynamic::DynamicKind,
     informer::{Event, Selector},
     key::Key,
     program::Program,
     rbac::Rule,
+    text::printable,
     view::{Cached, Metadata, Unreadable, View},
 };

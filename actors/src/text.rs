@@ -1,8 +1,23 @@
-//! Errors as text.
+//! Errors as text, and text for a terminal.
 
 use std::error::Error;
 
 use kube::client::AuthError;
+
+/// Text from a cluster as one line for a terminal, with the characters that it would obey written as JSON escapes.
+pub fn printable(text: &str) -> String {
+    let mut line = String::with_capacity(text.len());
+    for c in text.chars() {
+        let moves_text =
+            matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        if c.is_control() || moves_text {
+            line += &format!("\\u{:04x}", u32::from(c));
+        } else {
+            line.push(c);
+        }
+    }
+    line
+}
 
 /// An error and its causes on one line, leaving out any cause that the line already quotes.
 pub(crate) fn explain(error: &(dyn Error + 'static)) -> String {
@@ -42,6 +57,9 @@ fn plugin_failure(error: &AuthError) -> Option<String> {
             format!("failed ({}) {}", out.status, String::from_utf8_lossy(&out.stderr))
         }
         AuthError::AuthExecParse(_) => "printed no valid ExecCredential".into(),
+        AuthError::InvalidBearerToken(_) => {
+            return Some("the token has a line break or control character in it".into());
+        }
         _ => return None,
     };
     let problem = problem.split_whitespace().collect::<Vec<_>>().join(" ");

@@ -12,7 +12,7 @@ use serde::{
 };
 use serde_json::value::RawValue;
 
-use crate::panics;
+use crate::{dynamic::Names, panics};
 
 /// A type that an object can be read as.
 ///
@@ -37,18 +37,21 @@ use crate::panics;
 ///     spec: NodeSpec,
 /// }
 /// ```
+///
+/// kube's `DynamicObject` is a view of any kind: see [`Setup::with_kind`](crate::Setup::with_kind).
 pub trait View:
-    Resource<DynamicType = (), Scope: 'static> + DeserializeOwned + PartialEq + Send + Sync + 'static
+    Resource<DynamicType: Names, Scope: 'static> + DeserializeOwned + PartialEq + Send + Sync + 'static
 {
 }
 
 impl<K> View for K where
-    K: Resource<DynamicType = (), Scope: 'static> + DeserializeOwned + PartialEq + Send + Sync + 'static
+    K: Resource<DynamicType: Names, Scope: 'static> + DeserializeOwned + PartialEq + Send + Sync + 'static
 {
 }
 
+/// A dynamic view's type does not tell, so a namespace that it is given is kept.
 pub(crate) fn is_namespaced<K: View>() -> bool {
-    TypeId::of::<K::Scope>() == TypeId::of::<NamespaceResourceScope>()
+    K::DynamicType::IS_DYNAMIC || TypeId::of::<K::Scope>() == TypeId::of::<NamespaceResourceScope>()
 }
 
 /// What a cache holds under one key.
@@ -121,23 +124,23 @@ impl<K> fmt::Debug for Metadata<K> {
     }
 }
 
-impl<K: Resource<DynamicType = ()>> Resource for Metadata<K> {
-    type DynamicType = ();
+impl<K: Resource> Resource for Metadata<K> {
+    type DynamicType = K::DynamicType;
     type Scope = K::Scope;
 
-    fn kind(dynamic: &()) -> Cow<'_, str> {
+    fn kind(dynamic: &K::DynamicType) -> Cow<'_, str> {
         K::kind(dynamic)
     }
 
-    fn group(dynamic: &()) -> Cow<'_, str> {
+    fn group(dynamic: &K::DynamicType) -> Cow<'_, str> {
         K::group(dynamic)
     }
 
-    fn version(dynamic: &()) -> Cow<'_, str> {
+    fn version(dynamic: &K::DynamicType) -> Cow<'_, str> {
         K::version(dynamic)
     }
 
-    fn plural(dynamic: &()) -> Cow<'_, str> {
+    fn plural(dynamic: &K::DynamicType) -> Cow<'_, str> {
         K::plural(dynamic)
     }
 

@@ -143,6 +143,22 @@ impl Api<'_> {
         self.fetch("patch", id.as_str(), request).await
     }
 
+    /// Server-side apply, by force: a controller has nobody to ask about a conflict.
+    pub(crate) async fn apply(
+        self,
+        id: &Id,
+        subresource: Option<&str>,
+        manager: &str,
+        fields: Value,
+    ) -> Result<Reply, RequestError> {
+        let (collection, params) = (self.collection(id.namespace()), PatchParams::apply(manager).force());
+        let request = match subresource {
+            Some(subresource) => collection.patch_subresource(subresource, id.name(), &params, &Patch::Apply(fields)),
+            None => collection.patch(id.name(), &params, &Patch::Apply(fields)),
+        };
+        self.fetch("apply", id.as_str(), request).await
+    }
+
     pub(crate) async fn delete(self, id: &Id, preconditions: Preconditions) -> Result<Reply, RequestError> {
         let params = DeleteParams::background().preconditions(preconditions);
         self.fetch("delete", id.as_str(), self.collection(id.namespace()).delete(id.name(), &params)).await

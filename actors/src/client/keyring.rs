@@ -7,8 +7,8 @@
 use std::{sync::Arc, time::Duration};
 
 use futures::future::{BoxFuture, ready};
-use http::{HeaderMap, Request, Response, header::AUTHORIZATION};
-use kube::client::{Body, ConfigExt, middleware::AuthLayer};
+use http::{HeaderMap, HeaderValue, Request, Response, header::AUTHORIZATION};
+use kube::client::{AuthError, Body, ConfigExt, middleware::AuthLayer};
 use parking_lot::Mutex;
 use tokio::{
     runtime::Handle,
@@ -17,6 +17,7 @@ use tokio::{
 use tower::{BoxError, ServiceBuilder, ServiceExt};
 
 use super::token_file::TokenFile;
+use crate::panics;
 
 /// How long a pass is used before kube is asked again. It renews tokens well before they expire.
 const PASS_LIFE: Duration = Duration::from_secs(1);
@@ -115,7 +116,7 @@ impl Credentials {
         super::crypto::provider();
         let token_file = TokenFile::of(&config.auth_info).map_err(kube::Error::Auth)?;
         Ok(Self {
-            auth: if token_file.is_some() { None } else { config.auth_layer()? },
+            auth: if token_file.is_some() { None } else { auth_layer(config)? },
             token_file,
             tls: config.rustls_client_config()?.into(),
             loaded: Instant::now(),
@@ -134,4 +135,14 @@ impl Credentials {
             });
         Ok(Box::pin(mirror.oneshot(Request::new(Body::empty()))))
     }
+}
+
+/// kube panics on a token that cannot be a header, if it has no expiry. Only kube sees what a plugin prints.
+fn auth_layer(config: &kube::Config) -> kube::Result<Option<AuthLayer>> {
+    panics::catch_unreported(|| config.auth_layer()).unwrap_or_else(|panic| {
+        Err(kube::Error::Auth(match HeaderValue::from_str("\n") {
+            Err(invalid) if panic.contains("not valid header") => AuthError::InvalidBearerToken(invalid),
+            _ => AuthError::AuthExec(panic),
+        }))
+    })
 }

@@ -34,7 +34,7 @@ struct Shift {
 }
 
 impl Shift {
-    fn begin(post: &Post, instance: &Instance, term: Term) -> Self {
+    fn begin(post: &Rc<Post>, instance: &Instance, term: Term) -> Self {
         // Winning the Lease shows that the server answers.
         post.caches.iter().for_each(|cache| cache.hurry());
         let transport = Transport::new(post.endpoint.clone(), term);
@@ -44,6 +44,9 @@ impl Shift {
             for crd in &instance.declared.crds {
                 tasks.spawn_local(keep_installed(crd.clone(), clients.raw(None), post.inputs.clone()));
             }
+        }
+        for task in &instance.declared.tasks {
+            tasks.spawn_local(task.start(post, &clients, &instance.declared.sources));
         }
         Self { clients, tasks, busy_workers: 0, busy_keys: 0 }
     }

@@ -44,12 +44,14 @@ enum Awaited {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct TermId(u64);
 
-/// One reconcile's leave to act. Everything that is done through it is behind the fence, and stops
+/// The leave to act of one reconcile, or one run of a task. Everything that is done through it is behind the fence, and stops
 /// working for good when this replica's term as leader ends.
 pub struct Context {
     pub(super) clients: Rc<Clients>,
     pub(super) waiting_for: Cell<Option<String>>,
     slot: RefCell<Slot>,
+    /// A task has no key, so no echo to tell from news, and it may write for ever.
+    has_key: bool,
     own: RefCell<HashSet<Stamp>>,
     awaited: RefCell<Vec<(Arc<Cache>, Id, Awaited)>>,
 }
@@ -100,9 +102,14 @@ impl Context {
             clients,
             waiting_for: Cell::default(),
             slot: RefCell::new(Slot::Worker(Box::new(free_worker))),
+            has_key: true,
             own: RefCell::default(),
             awaited: RefCell::default(),
         }
+    }
+
+    pub(super) fn without_key(clients: Rc<Clients>) -> Self {
+        Self { has_key: false, ..Self::new(clients, || {}) }
     }
 
     /// Lets another reconcile run in this one's place.
@@ -127,6 +134,9 @@ impl Context {
     }
 
     fn expect(&self, kind: &Kind, meta: &ObjectMeta, reply: &Reply, echo: Stamp, awaited: Awaited) {
+        if !self.has_key {
+            return;
+        }
         self.own.borrow_mut().insert(echo);
         if let Some((spans, request)) = self.clients.transport.monitor().spans().zip(reply.span.as_ref()) {
             spans.expect_echo(echo, request);

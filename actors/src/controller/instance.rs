@@ -12,11 +12,12 @@ use std::{
 use futures::{future::LocalBoxFuture, stream::LocalBoxStream};
 use troupe_config::{AnySetting, Config, Options};
 
-use super::{Context, Controller, Error, Next, Setup};
+use super::{Context, Controller, Error, Next, Setup, task::Task};
 use crate::{
     crd::{Crd, Owner},
     informer::{Cache, Caches, Change, Entry},
     key::{Id, Key},
+    kind::ViewId,
     monitor::Monitor,
     rbac::Rule,
 };
@@ -86,10 +87,11 @@ pub(crate) struct Declarations {
     pub(super) workers: usize,
     pub(super) time_limit: Duration,
     pub(super) finalizer: Option<Rc<str>>,
+    pub(super) tasks: Vec<Task>,
 }
 
 /// Turns a change of one view into keys. `None` means that any key may be concerned.
-pub(super) type Route = (TypeId, Box<dyn Fn(&Change) -> Option<Vec<Id>>>);
+pub(super) type Route = (ViewId, Box<dyn Fn(&Change) -> Option<Vec<Id>>>);
 
 pub(super) type OutsideKeys = Box<dyn FnOnce() -> LocalBoxStream<'static, Id>>;
 

@@ -9,8 +9,10 @@ mod instance;
 mod job;
 mod outcome;
 mod post;
+mod predicate;
 mod routing;
 mod setup;
+mod task;
 #[cfg(test)]
 mod tests;
 

@@ -13,7 +13,7 @@ use crate::{
 impl Instance {
     /// Queues the keys that a change concerns. Returns false if there is no telling which those are.
     pub(super) fn route(&self, change: &Change, mailbox: &mut Mailbox, now: Instant) -> bool {
-        if change.view == self.objects.view {
+        if change.view == self.objects.kind.view {
             mailbox.notice(change);
         }
         let mut complete = true;

@@ -1,7 +1,7 @@
 //! The controller actor, with caches that the test fills itself and no request ever sent.
 
 use std::{
-    cell::RefCell,
+    cell::{Cell, RefCell},
     collections::BTreeMap,
     rc::Rc,
     sync::{Arc, mpsc},
@@ -10,19 +10,25 @@ use std::{
 
 use actix::{Actor, System};
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
-use kube::{ResourceExt, core::ObjectMeta};
+use kube::{
+    ResourceExt,
+    core::{DynamicObject, ObjectMeta},
+};
 use parking_lot::Mutex;
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 use troupe_config::{Options, Schema, settings};
 
-use super::{Context, Controller, Error, Index, Inputs, Next, Post, Role, Setup, Waker, clients::Clients};
+use super::{
+    Context, Controller, Error, Index, Inputs, Next, PAUSED_ANNOTATION, Post, Role, Setup, Waker, clients::Clients,
+};
 use crate::{
     client::{Cluster, Endpoint, Term, Transport},
     crd::Owner,
     elector::Leadership,
     informer::{Cache, Phase, Selector, Stamp},
     key::{Id, Key},
+    kind::Kind,
     mailbox::{CAPACITY, Inbox},
     supervisor::Threads,
 };
@@ -42,9 +48,9 @@ fn nowhere() -> Arc<Endpoint> {
 }
 
 /// The post of `C`, and its own cache, which is synced.
-fn post<C: Controller>(leadership: Leadership) -> (Post, Arc<Cache>) {
+fn post<C: Controller<Object = ConfigMap>>(leadership: Leadership) -> (Post, Arc<Cache>) {
     let (inputs, role) = (inputs(), Role::of::<C>());
-    let cache = inputs.caches.of::<C::Object>(Selector::default());
+    let cache = inputs.caches.of::<C::Object>(Kind::of::<C::Object>(), Selector::default());
     cache.set_phase(None, Phase::Synced);
     (Post::new(role, &role.declarations(&inputs).unwrap(), inputs, nowhere(), leadership), cache)
 }
@@ -295,7 +301,7 @@ fn the_end_of_a_term_cancels_reconciles_and_the_next_term_begins_with_every_key(
 
 #[tokio::test(start_paused = true)]
 async fn a_key_waits_until_the_cache_shows_its_write_and_a_second_at_most() {
-    let cache = inputs().caches.of::<ConfigMap>(Selector::default());
+    let cache = inputs().caches.of::<ConfigMap>(Kind::of::<ConfigMap>(), Selector::default());
     let clients = Rc::new(Clients::new(Transport::new(nowhere(), Term::endless()), vec![cache.clone()], 1));
     let written = ObjectMeta { resource_version: Some("10".into()), ..ObjectMeta::default() };
     for (reached, waited) in [("9", SECOND), ("10", SECOND / 4)] {
@@ -329,6 +335,89 @@ fn a_wiring_mistake_is_reported_by_name_at_start_up() {
         }
     }
 
+    struct Nameless;
+
+    impl Controller for Nameless {
+        type Object = DynamicObject;
+        const NAME: &str = "nameless";
+
+        fn setup(_: &mut Setup<Self>) -> Self {
+            Self
+        }
+
+        async fn reconcile(&self, _: Arc<DynamicObject>, _: &Context) -> Result<Next, Error> {
+            Ok(Next::Done)
+        }
+    }
+
+    let mistake = Role::of::<Nameless>().declarations(&inputs()).err().unwrap();
+    assert!(mistake.starts_with("controller nameless: a dynamic view has no kind"), "{mistake}");
     let mistake = Role::of::<Muddled>().declarations(&inputs()).err().unwrap();
     assert_eq!(mistake, "controller muddled: `select` must come once, and before any other use of Secret");
+}
+
+/// Has a predicate that lets nothing through, and a task that fails twice and then never returns.
+struct Hermit;
+
+impl Controller for Hermit {
+    type Object = ConfigMap;
+    const NAME: &str = "test";
+
+    fn setup(s: &mut Setup<Self>) -> Self {
+        s.wakes_if::<ConfigMap>(|_, _| false);
+        let runs = s.shared::<Cell<u32>>();
+        s.task("vigil", async move |_| {
+            note("vigil");
+            runs.update(|runs| runs + 1);
+            if runs.get() <= 2 { Err(Error::retry("dozed off")) } else { std::future::pending().await }
+        });
+        Self
+    }
+
+    async fn reconcile(&self, map: Arc<ConfigMap>, _: &Context) -> Result<Next, Error> {
+        note(value(&map));
+        Ok(Next::Done)
+    }
+}
+
+#[test]
+fn a_task_waits_for_the_caches_and_is_shown_as_failing_until_it_has_run_for_a_while() {
+    System::new().block_on(async {
+        tokio::time::pause();
+        let (post, cache) = post::<Hermit>(Leadership::uncontested());
+        let inputs = post.inputs.clone();
+        let failing = || inputs.monitor.snapshot(&inputs, "").keys.into_iter().map(|key| (key.key, key.attempts));
+        cache.set_phase(None, Phase::Unsynced);
+        let _actor = post.into_factory()().start();
+        assert_eq!(notes().await, [""; 0]);
+
+        cache.set_phase(None, Phase::Synced);
+        assert_eq!(notes().await, ["vigil"; 3]);
+        assert_eq!(failing().collect::<Vec<_>>(), [("task vigil".into(), 2)]);
+        sleep(SECOND * 600).await;
+        assert_eq!((failing().count(), notes().await.len()), (0, 0));
+    });
+}
+
+#[test]
+fn a_predicate_cannot_hide_that_an_object_is_resumed_adopted_or_being_deleted() {
+    System::new().block_on(async {
+        tokio::time::pause();
+        let (post, cache) = post::<Hermit>(Leadership::uncontested());
+        let _actor = post.into_factory()().start();
+        notes().await;
+        let owner = json!({ "apiVersion": "v1", "kind": "Pod", "name": "p", "uid": "p", "controller": true });
+        for (value, mut metadata, runs) in [
+            ("added", json!({}), 1),
+            ("labelled", json!({ "labels": { "a": "b" } }), 0),
+            ("paused", json!({ "annotations": { PAUSED_ANNOTATION: "true" } }), 0),
+            ("resumed", json!({}), 1),
+            ("adopted", json!({ "ownerReferences": [owner] }), 1),
+            ("deleted", json!({ "ownerReferences": [owner], "deletionTimestamp": "2030-01-01T00:00:00Z" }), 1),
+        ] {
+            metadata["name"] = "a".into();
+            cache.put(&json!({ "metadata": metadata, "data": { "value": value } }).to_string()).unwrap();
+            assert_eq!(notes().await, vec![value; runs]);
+        }
+    });
 }

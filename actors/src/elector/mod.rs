@@ -78,7 +78,7 @@ impl Actor for Elector {
         let Seat { lease, endpoint, monitor, .. } = &*self.seat;
         let namespace = lease.namespace().map(str::to_owned);
         let by_name = Selector::fields(format!("metadata.name={}", lease.name()));
-        let cache = Cache::new::<Lease>(by_name, namespace.as_slice(), monitor.clone());
+        let cache = Cache::new::<Lease>(Kind::of::<Lease>(), by_name, namespace.as_slice(), monitor.clone());
         let transport = Transport::new(endpoint.clone(), Term::endless());
         ctx.spawn(Feed { cache: cache.clone(), namespace, transport, monitor: monitor.clone() }.run().into_actor(self));
 

@@ -1,6 +1,6 @@
 //! A cache: what the informers of one view have seen, and who is told of it.
 
-use std::{any::TypeId, collections::HashSet, sync::Arc};
+use std::{collections::HashSet, sync::Arc};
 
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 use tokio::sync::{Notify, futures::Notified};
@@ -50,7 +50,6 @@ pub(crate) struct Subscription {
 
 pub(crate) struct Cache {
     pub(crate) kind: Kind,
-    pub(crate) view: TypeId,
     pub(crate) selector: Selector,
     decode: fn(&str) -> serde_json::Result<Entry>,
     monitor: Monitor,
@@ -80,8 +79,7 @@ impl State {
 // What controllers do.
 impl Cache {
     /// With no `namespaces`, or for a cluster-scoped kind, the cache covers the whole cluster.
-    pub(crate) fn new<K: View>(selector: Selector, namespaces: &[String], monitor: Monitor) -> Arc<Self> {
-        let kind = Kind::of::<K>();
+    pub(crate) fn new<K: View>(kind: Kind, selector: Selector, namespaces: &[String], monitor: Monitor) -> Arc<Self> {
         let everywhere = namespaces.is_empty() || !kind.namespaced;
         let scopes = if everywhere { vec![None] } else { namespaces.iter().cloned().map(Some).collect() };
         let shard = |namespace| Shard { namespace, phase: Phase::Unsynced, answered_once: false, version: None };
@@ -89,7 +87,6 @@ impl Cache {
         Arc::new(Self {
             meters: monitor.cache_meters(&kind.resource),
             kind,
-            view: TypeId::of::<K>(),
             selector,
             decode: Entry::decode::<K>,
             monitor,
@@ -110,7 +107,7 @@ impl Cache {
     /// The changes that would fill an empty cache to this one's state.
     pub(crate) fn replay(&self) -> Vec<Change> {
         let added = |(id, entry): (&Id, &Entry)| Change {
-            view: self.view,
+            view: self.kind.view,
             id: id.clone(),
             old: None,
             new: Some(entry.clone()),
@@ -210,7 +207,7 @@ impl Cache {
         state.store.set(id, new.clone());
         state.store.mark_unindexed(id);
         self.meters.changed(old.as_ref(), new.as_ref());
-        let mut change = Change { view: self.view, id: id.clone(), old, new, origin: None };
+        let mut change = Change { view: self.kind.view, id: id.clone(), old, new, origin: None };
         change.origin = self.monitor.spans().map(|_| Arc::new(Origin::of(&self.kind, &change)));
         for subscription in state.subscriptions.iter().filter(|subscription| subscription.wants_changes) {
             subscription.inbox.deliver(change.clone());

@@ -1,9 +1,14 @@
 //! What an informer broadcasts.
 
-use std::{any::TypeId, sync::Arc};
+use std::sync::Arc;
 
 use super::{Entry, Stamp};
-use crate::{key::Id, monitor::spans::Origin, view::View};
+use crate::{
+    key::{Id, Key},
+    kind::ViewId,
+    monitor::spans::Origin,
+    view::View,
+};
 
 /// A change of one object. An object that replaces a namesake is a `Deleted` and then an `Added`.
 #[derive(Debug)]
@@ -32,10 +37,18 @@ impl<K> Event<K> {
     }
 }
 
+impl<K: View> Event<K> {
+    /// The key of the object that changed.
+    pub fn key(&self) -> Key<K> {
+        let (Self::Added(object) | Self::Deleted(object) | Self::Updated { new: object, .. }) = self;
+        Key::of(object)
+    }
+}
+
 /// An [`Event`] on its way through an inbox, where every view travels alike.
 #[derive(Clone)]
 pub(crate) struct Change {
-    pub(crate) view: TypeId,
+    pub(crate) view: ViewId,
     pub(crate) id: Id,
     pub(crate) old: Option<Entry>,
     pub(crate) new: Option<Entry>,

@@ -15,7 +15,7 @@ mod store;
 #[cfg(test)]
 mod tests;
 
-use std::{any::TypeId, sync::Arc};
+use std::sync::Arc;
 
 use actix::{Actor, ActorContext, AsyncContext, Context, Handler, WrapFuture};
 use parking_lot::Mutex;
@@ -28,7 +28,7 @@ pub(crate) use self::{
     store::{Store, Unindexed},
 };
 pub use self::{event::Event, selector::Selector};
-use crate::{monitor::Monitor, supervisor::Stop, view::View};
+use crate::{kind::Kind, monitor::Monitor, supervisor::Stop, view::View};
 
 /// Runs one feed. The cache outlives it, so a restart is just another relist.
 pub(crate) struct Informer(Option<Feed>);
@@ -69,12 +69,12 @@ impl Caches {
         Self { namespaces, monitor, all: Mutex::default() }
     }
 
-    pub(crate) fn of<K: View>(&self, selector: Selector) -> Arc<Cache> {
+    pub(crate) fn of<K: View>(&self, kind: Kind, selector: Selector) -> Arc<Cache> {
         let mut all = self.all.lock();
-        if let Some(cache) = all.iter().find(|cache| cache.view == TypeId::of::<K>() && cache.selector == selector) {
+        if let Some(cache) = all.iter().find(|cache| cache.kind.view == kind.view && cache.selector == selector) {
             return cache.clone();
         }
-        all.push_mut(Cache::new::<K>(selector, &self.namespaces, self.monitor.clone())).clone()
+        all.push_mut(Cache::new::<K>(kind, selector, &self.namespaces, self.monitor.clone())).clone()
     }
 
     pub(crate) fn all(&self) -> Vec<Arc<Cache>> {

@@ -5,7 +5,7 @@ use kube::ResourceExt;
 use serde_json::{Value, json};
 
 use super::{Cache, Caches, Event, Phase, Selector, Subscription};
-use crate::{key::Id, mailbox::Inbox, monitor::Monitor, view::Metadata};
+use crate::{key::Id, kind::Kind, mailbox::Inbox, monitor::Monitor, view::Metadata};
 
 struct Rig {
     cache: Arc<Cache>,
@@ -15,7 +15,8 @@ struct Rig {
 impl Rig {
     fn new(namespaces: &[&str], optional: bool) -> Self {
         let namespaces: Vec<_> = namespaces.iter().map(ToString::to_string).collect();
-        let cache = Cache::new::<ConfigMap>(Selector::default(), &namespaces, Monitor::default());
+        let cache =
+            Cache::new::<ConfigMap>(Kind::of::<ConfigMap>(), Selector::default(), &namespaces, Monitor::default());
         let inbox = Arc::<Inbox>::default();
         cache.subscribe(Subscription { inbox: inbox.clone(), wants_changes: true, optional });
         inbox.take();
@@ -115,11 +116,11 @@ fn an_absent_kind_loses_its_objects_only_if_it_is_optional() {
 #[test]
 fn only_the_same_view_and_selector_share_a_cache() {
     let caches = Caches::new(Vec::new(), Monitor::default());
-    caches.of::<ConfigMap>(Selector::default());
-    caches.of::<ConfigMap>(Selector::default());
+    caches.of::<ConfigMap>(Kind::of::<ConfigMap>(), Selector::default());
+    caches.of::<ConfigMap>(Kind::of::<ConfigMap>(), Selector::default());
     assert_eq!(caches.all().len(), 1);
-    caches.of::<ConfigMap>(Selector::labels("a=b"));
-    caches.of::<Metadata<ConfigMap>>(Selector::default());
+    caches.of::<ConfigMap>(Kind::of::<ConfigMap>(), Selector::labels("a=b"));
+    caches.of::<Metadata<ConfigMap>>(Kind::of::<Metadata<ConfigMap>>(), Selector::default());
     assert_eq!(caches.all().len(), 3);
 }
 

@@ -20,7 +20,7 @@ pub(crate) enum Ending {
 }
 
 impl Ending {
-    pub(super) fn error(&self) -> Option<String> {
+    pub(crate) fn error(&self) -> Option<String> {
         match self {
             Self::Succeeded(_) | Self::Paused => None,
             Self::Failed(error) => Some(error.to_string()),

@@ -46,12 +46,12 @@ pub(super) fn start(options: &Options, traces: Option<&Traces>) -> Result<(), Fa
     // A program that has set up a subscriber of its own keeps it.
     _ = subscriber.try_init();
 
-    std::panic::set_hook(Box::new(|panic| {
+    crate::panics::report_with(|panic| {
         let location = panic.location().map(ToString::to_string);
         let backtrace = Some(Backtrace::capture()).filter(|trace| trace.status() == BacktraceStatus::Captured);
         let backtrace = backtrace.map(|trace| trace.to_string());
         tracing::error!(panic = panic.payload_as_str(), location, backtrace, "panicked");
-    }));
+    });
     for warning in &options.warnings {
         tracing::warn!(warning, "the configuration may not be what was meant");
     }

@@ -118,6 +118,8 @@ impl Program {
     }
 
     fn execute(mut self, args: Vec<OsString>) -> Result<ExitCode, Failure> {
+        // With two providers linked, rustls panics in whatever needs one before the choice is made.
+        crate::client::crypto::provider();
         self.check_names()?;
         let schema = self.schema().map_err(Failure::other)?;
         let mut cli = self.cli(&schema);

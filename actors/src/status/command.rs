@@ -15,7 +15,8 @@ use hyper_util::rt::TokioIo;
 use tokio::{net::TcpStream, time::timeout};
 use troupe_config::{Address, Schema, settings::STATUS_BIND_ADDRESS};
 
-use super::{table, terminal::printable};
+use super::table;
+use crate::printable;
 use crate::{monitor::snapshot::Snapshot, program::Failure, text::explain};
 
 const PATIENCE: Duration = Duration::from_secs(10);

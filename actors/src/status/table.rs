@@ -1,10 +1,11 @@
 //! A snapshot as tables, in the words that the page uses.
 
-use super::terminal::{printable, table};
+use super::terminal::table;
 use crate::monitor::snapshot::{
     Actor, Controller, ControllerState, Election, Incident, Informer, InformerState, KeyState, Sample, Snapshot,
     Trouble,
 };
+use crate::printable;
 
 pub(super) fn render(snapshot: &Snapshot) -> String {
     let Snapshot { program, version, now, started, election, .. } = snapshot;

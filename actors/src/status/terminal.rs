@@ -1,22 +1,9 @@
 //! Text for a terminal.
 
+use crate::printable;
+
 /// A longer cell pushes the rest of its own row aside, and no other.
 const WIDEST_COLUMN: usize = 80;
-
-/// One line, with the characters that a terminal would obey written as JSON escapes.
-pub(super) fn printable(text: &str) -> String {
-    let mut line = String::with_capacity(text.len());
-    for c in text.chars() {
-        let moves_text =
-            matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-        if c.is_control() || moves_text {
-            line += &format!("\\u{:04x}", u32::from(c));
-        } else {
-            line.push(c);
-        }
-    }
-    line
-}
 
 /// Aligned rows under a header, after an empty line. Without rows it is nothing.
 pub(super) fn table<const N: usize>(header: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {

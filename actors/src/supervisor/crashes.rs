@@ -6,10 +6,10 @@ use tokio::time::Instant;
 
 use crate::retry::Backoff;
 
-pub(super) const FIRST_DELAY: Duration = Duration::from_millis(100);
-pub(super) const LONGEST_DELAY: Duration = Duration::from_secs(30);
+pub(crate) const FIRST_DELAY: Duration = Duration::from_millis(100);
+pub(crate) const LONGEST_DELAY: Duration = Duration::from_secs(30);
 /// A child that has run this long without a crash has a clean record.
-pub(super) const WINDOW: Duration = Duration::from_secs(60);
+pub(crate) const WINDOW: Duration = Duration::from_secs(60);
 const TOLERATED: usize = 5;
 
 pub(super) struct Crashes {

@@ -19,9 +19,10 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use self::crashes::{Crashes, WINDOW};
+use self::crashes::Crashes;
 pub(crate) use self::{
     child::{Child, Stop},
+    crashes::{FIRST_DELAY, LONGEST_DELAY, WINDOW},
     threads::Threads,
 };
 use crate::monitor::{Happening, Monitor};

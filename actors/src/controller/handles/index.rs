@@ -9,7 +9,7 @@ use std::{
 
 use crate::{
     informer::{Cache, Entry, Unindexed},
-    key::Id,
+    key::{Id, Key},
     monitor::{Happening, Monitor},
     panics,
     view::View,
@@ -40,6 +40,11 @@ impl<K: View> Index<K> {
     pub fn get(&self, value: &str) -> Vec<Arc<K>> {
         self.postings.catch_up(&|entry| entry.typed().map(|object| (self.values)(&object)).unwrap_or_default());
         self.postings.get(value).into_iter().filter_map(|entry| entry.typed().ok()).collect()
+    }
+
+    /// Their keys, as a mapping returns them.
+    pub fn keys(&self, value: &str) -> Vec<Key<K>> {
+        self.get(value).iter().map(|object| Key::of(&**object)).collect()
     }
 }
 

@@ -40,6 +40,11 @@ impl<K: View> Reader<K> {
         self.within(None)
     }
 
+    /// The key of every cached object, readable or not.
+    pub fn keys(&self) -> Vec<Key<K>> {
+        self.source.cache.store().within(None).map(|(id, _)| Key::from_id(id.clone())).collect()
+    }
+
     /// The cached objects of one namespace.
     pub fn list_in(&self, namespace: &str) -> Vec<Cached<K>> {
         self.within(Some(namespace))

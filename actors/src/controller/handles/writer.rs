@@ -1,4 +1,4 @@
-//! Writing a kind. Whatever changes or deletes an object is conditional on the state that was read.
+//! Writing a kind. Whatever is given an object's metadata is conditional on the state that was read.
 
 use std::{marker::PhantomData, ops::Deref, rc::Rc};
 
@@ -23,12 +23,20 @@ use crate::{
 /// since, nothing is written and the error [is a conflict](RequestError::is_conflict).
 pub struct Editor<K> {
     kind: Rc<Kind>,
+    /// The field manager of what it applies.
+    manager: Rc<str>,
     view: PhantomData<fn() -> K>,
 }
 
+impl<K> Clone for Editor<K> {
+    fn clone(&self) -> Self {
+        Self { kind: self.kind.clone(), manager: self.manager.clone(), view: PhantomData }
+    }
+}
+
 impl<K: View> Editor<K> {
-    pub(crate) fn new() -> Self {
-        Self { kind: Rc::new(Kind::of::<K>()), view: PhantomData }
+    pub(crate) fn new(kind: Kind, manager: String) -> Self {
+        Self { kind: kind.into(), manager: manager.into(), view: PhantomData }
     }
 
     /// Applies a JSON merge patch, and returns the object as it was stored.
@@ -44,11 +52,23 @@ impl<K: View> Editor<K> {
         let reply = api.replace(&id, None, &with_type(object, &self.kind)).await?;
         acknowledge(cx, &self.kind, "update", &id, &reply, K::meta)
     }
+
+    /// Like [`Writer::apply`], for some fields of an object that is somebody else's. It creates nothing.
+    pub async fn apply_to(&self, cx: &Context, of: &ObjectMeta, fields: Value) -> Result<K, RequestError> {
+        let reply = apply_to(cx, &self.kind, of, None, &self.manager, fields).await?;
+        acknowledge(cx, &self.kind, "apply", &Id::of(of), &reply, K::meta)
+    }
 }
 
 /// Creates and deletes objects of kind `K`, and is their [`Editor`] too. From
 /// [`Setup::writes`](crate::Setup::writes).
 pub struct Writer<K>(Editor<K>);
+
+impl<K> Clone for Writer<K> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
 
 impl<K: View> Writer<K> {
     pub(crate) fn new(editor: Editor<K>) -> Self {
@@ -74,6 +94,19 @@ impl<K: View> Writer<K> {
         }
         let reply = api.create(&id, &json).await?;
         acknowledge(cx, &self.kind, "create", &id, &reply, K::meta)
+    }
+
+    /// Creates or updates the object by server-side apply, and returns it as it was stored.
+    ///
+    /// The controller, as the field manager `program/controller`, takes the fields that `object` has
+    /// from whoever had them, and removes those that it applied before and now leaves out. Others stay.
+    ///
+    /// Unlike every other change, this reaches whatever object has the name, unless `object` has a
+    /// `metadata.resourceVersion`. It always costs a request, but no event follows if nothing changed.
+    pub async fn apply(&self, cx: &Context, object: &impl Serialize) -> Result<K, RequestError> {
+        let object = serde_json::to_value(object).map_err(|error| cx.api(&self.kind).failure("apply", "", error))?;
+        let (id, reply) = apply(cx, &self.kind, &self.manager, object).await?;
+        acknowledge(cx, &self.kind, "apply", &id, &reply, K::meta)
     }
 
     /// Deletes the object if it is still as `of` has it, leaving its dependents to the garbage
@@ -115,9 +148,23 @@ impl<K> Deref for Writer<K> {
 /// [`Setup::status`](crate::Setup::status).
 pub struct StatusWriter<K>(Editor<K>);
 
+impl<K> Clone for StatusWriter<K> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
 impl<K: View> StatusWriter<K> {
-    pub(crate) fn new() -> Self {
-        Self(Editor::new())
+    pub(crate) fn new(editor: Editor<K>) -> Self {
+        Self(editor)
+    }
+
+    /// Applies `status` as [`Writer::apply`] does an object, so other writers' fields and
+    /// [conditions](crate::Conditions) stay.
+    pub async fn apply(&self, cx: &Context, of: &ObjectMeta, status: Value) -> Result<(), RequestError> {
+        let Editor { kind, manager, .. } = &self.0;
+        let reply = apply_to(cx, kind, of, Some("status"), manager, json!({ "status": status })).await?;
+        acknowledge(cx, kind, "apply", &Id::of(of), &reply, header).map(drop)
     }
 
     /// Merges `status` into the object's. A list is replaced whole, and `null` removes a field.
@@ -156,6 +203,32 @@ pub(crate) async fn merge_patch<T: DeserializeOwned>(
     let patch = conditional(patch, of).map_err(|why| api.failure("patch", id.as_str(), why))?;
     let reply = api.patch(&id, subresource, &Patch::Merge(patch)).await?;
     acknowledge(cx, kind, "patch", &id, &reply, meta)
+}
+
+async fn apply(cx: &Context, kind: &Kind, manager: &str, object: Value) -> Result<(Id, Reply), RequestError> {
+    let (api, metadata) = (cx.api(kind), &object["metadata"]);
+    let id = Id::new(metadata["namespace"].as_str(), metadata["name"].as_str().unwrap_or_default());
+    if id.name().is_empty() {
+        return Err(api.failure("apply", "", "it has no metadata.name"));
+    }
+    if kind.namespaced && id.namespace().is_none() {
+        return Err(api.failure("apply", id.as_str(), "it has no metadata.namespace"));
+    }
+    let reply = api.apply(&id, None, manager, with_type(object, kind)).await?;
+    Ok((id, reply))
+}
+
+async fn apply_to(
+    cx: &Context,
+    kind: &Kind,
+    of: &ObjectMeta,
+    subresource: Option<&str>,
+    manager: &str,
+    fields: Value,
+) -> Result<Reply, RequestError> {
+    let (api, id) = (cx.api(kind), Id::of(of));
+    let fields = conditional(fields, of).map_err(|why| api.failure("apply", id.as_str(), why))?;
+    api.apply(&id, subresource, manager, with_type(fields, kind)).await
 }
 
 /// Decodes a write's reply, and tells the context which echo to expect.

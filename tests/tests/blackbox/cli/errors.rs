@@ -88,6 +88,7 @@ fn an_unusable_kubeconfig_is_named_with_the_cause_and_without_its_secrets() {
         let version = "apiVersion: client.authentication.k8s.io/v1";
         good.replace("token: hunter2", &format!("exec: {{{version}, interactiveMode: Never, command: {command}}}"))
     };
+    let two_lines = files.add("credential", r#"{"kind": "ExecCredential", "status": {"token": "hunter2\n"}}"#);
     for (content, cause) in [
         (String::new(), "current-context"),
         (good.replace("hunter2}", "hunter2"), "line 4"),
@@ -99,6 +100,7 @@ fn an_unusable_kubeconfig_is_named_with_the_cause_and_without_its_secrets() {
         (plugin("/no/plugin"), "/no/plugin"),
         (plugin("/bin/sh, args: [-c, 'echo hunter2; echo log in >&2; exit 3']"), "log in"),
         (plugin("/bin/sh, args: [-c, 'echo hunter2']"), "no valid ExecCredential"),
+        (plugin(&format!("/bin/cat, args: ['{two_lines}']")), "line break"),
         (good.replace("token: hunter2", "tokenFile: /no/token"), "/no/token"),
     ] {
         let file = files.add("kubeconfig", content);

@@ -3,6 +3,7 @@
 mod hooks;
 mod isolation;
 mod lifecycle;
+mod offers;
 mod watches;
 
 use serde_json::{Value, json};

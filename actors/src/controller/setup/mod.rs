@@ -1,0 +1,164 @@
+//! Where a controller declares what it reads and writes.
+
+mod kinds;
+mod reads;
+mod writes;
+
+use std::{marker::PhantomData, rc::Rc, sync::Arc, time::Duration};
+
+use troupe_config::{Setting, Value};
+
+use super::{
+    Context, Controller, Error, Next,
+    instance::{Declarations, Inputs, Instance, Kept, OutsideKeys, Route},
+    predicate::{Predicate, guard},
+    task::Task,
+};
+use crate::{crd::Crd, dynamic::DynamicKind, informer::Selector, kind::ViewId, rbac::Rule};
+
+const DEFAULT_WORKERS: usize = 4;
+const DEFAULT_TIME_LIMIT: Duration = Duration::from_secs(120);
+
+/// The one source of a controller's watches, CRDs and RBAC rules. See [`Controller::setup`].
+pub struct Setup<C> {
+    inputs: Arc<Inputs>,
+    kept: Rc<Kept>,
+    declared: Declarations,
+    /// The kind of the controller's own objects, if their view is dynamic.
+    object_kind: Option<DynamicKind>,
+    /// The kind that a dynamic view stands for just now.
+    dynamic_kind: Option<DynamicKind>,
+    selectors: Vec<(ViewId, Selector)>,
+    predicates: Vec<Predicate>,
+    routes: Vec<Route>,
+    outside_keys: Vec<OutsideKeys>,
+    indexes: usize,
+    mistake: Option<String>,
+    controller: PhantomData<C>,
+}
+
+/// How the controller runs.
+impl<C: Controller> Setup<C> {
+    /// How many keys are reconciled at once, unless `--concurrency` says otherwise. The default is 4.
+    pub fn workers(&mut self, workers: usize) {
+        if workers == 0 {
+            self.mistake("it needs at least one worker");
+        }
+        self.declared.workers = workers;
+    }
+
+    /// How long a reconcile may take before it is cancelled and retried. The default is two minutes.
+    pub fn time_limit(&mut self, limit: Duration) {
+        if limit.is_zero() {
+            self.mistake("its time limit is zero");
+        }
+        self.declared.time_limit = limit;
+    }
+
+    /// Has the program refuse `--namespaces` while this controller is on, for the reason given.
+    pub fn needs_all_namespaces(&mut self, why: &'static str) {
+        self.declared.needs_all_namespaces = Some(why);
+    }
+
+    /// The value of one of [`Controller::SETTINGS`].
+    ///
+    /// # Panics
+    /// If the setting is not listed there, which stops the program at start-up.
+    pub fn setting<T: Value>(&self, setting: &Setting<T>) -> T {
+        self.inputs.config.get(setting)
+    }
+
+    /// Whether `--controllers` has this controller's name, and not just `*`.
+    pub fn is_named(&self) -> bool {
+        self.inputs.options.controllers.is_named(C::NAME)
+    }
+
+    /// The name of the program that the controller runs in.
+    pub fn program(&self) -> &str {
+        &self.inputs.owner.program
+    }
+
+    /// State that all keys share, one value for each type. It outlives panics and restarts, so it
+    /// must not be left half changed across anything that may panic.
+    pub fn shared<T: Default + 'static>(&mut self) -> Rc<T> {
+        self.kept.get_or(0, T::default)
+    }
+
+    /// Has the leader install a CRD, and install it again if it is deleted: `s.installs(Crd::of::<Widget>)`.
+    pub fn installs(&mut self, crd: impl Fn() -> Crd + 'static) {
+        self.declared.crds.push(Rc::new(crd));
+    }
+
+    /// Puts this finalizer on each object before its first reconcile, and has [`Controller::cleanup`]
+    /// called when the object is deleted.
+    pub fn finalizer(&mut self, name: &str) {
+        if !name.contains('/') {
+            self.mistake(format!("the finalizer {name:?} needs a domain, as in \"example.com/cleanup\""));
+        }
+        let kind = self.own_kind();
+        self.allow(Rule::on(&kind, &["patch"]));
+        self.declared.finalizer = Some(name.into());
+    }
+
+    /// Runs `work` on the controller's thread when this replica begins to lead and the caches are synced.
+    ///
+    /// It has no time limit, takes no worker, and is cancelled when the term ends. After [`Next::After`]
+    /// it runs again, and after [`Next::Done`] in the next term. After an error of either sort, or a panic, it
+    /// is restarted as an actor is, and is shown among the failing keys meanwhile.
+    pub fn task(&mut self, name: &'static str, work: impl AsyncFn(&Context) -> Result<Next, Error> + 'static) {
+        if self.declared.tasks.iter().any(|task| task.name == name) {
+            self.mistake(format!("two tasks have the name {name:?}"));
+        }
+        self.declared.tasks.push(Task::new(name, Rc::new(work)));
+    }
+}
+
+impl<C: Controller> Setup<C> {
+    pub(super) fn run(inputs: Arc<Inputs>, kept: Rc<Kept>) -> Result<Instance, String> {
+        let mut setup = Self {
+            inputs,
+            kept,
+            declared: Declarations {
+                kind: String::new(),
+                needs_all_namespaces: None,
+                sources: Vec::new(),
+                rules: Vec::new(),
+                crds: Vec::new(),
+                workers: DEFAULT_WORKERS,
+                time_limit: DEFAULT_TIME_LIMIT,
+                finalizer: None,
+                tasks: Vec::new(),
+            },
+            object_kind: None,
+            dynamic_kind: None,
+            predicates: Vec::new(),
+            selectors: Vec::new(),
+            routes: Vec::new(),
+            outside_keys: Vec::new(),
+            indexes: 0,
+            mistake: None,
+            controller: PhantomData,
+        };
+        let controller = C::setup(&mut setup);
+        setup.route::<C::Object>(|change| Some(vec![change.id.clone()]));
+        let objects = setup.source::<C::Object>().cache.clone();
+        let Self { inputs, mut declared, routes, predicates, outside_keys, mistake, .. } = setup;
+        let routes = guard(routes, &predicates);
+        declared.kind.clone_from(&objects.kind.name);
+        if let Some(&workers) = inputs.options.concurrency.get(C::NAME) {
+            declared.workers = workers;
+        }
+        mistake.map_or(
+            Ok(Instance { logic: Rc::new(controller), objects, declared, routes, outside_keys: outside_keys.into() }),
+            Err,
+        )
+    }
+
+    fn allow(&mut self, rule: Rule) {
+        self.declared.rules.push(rule);
+    }
+
+    fn mistake(&mut self, mistake: impl Into<String>) {
+        self.mistake.get_or_insert(mistake.into());
+    }
+}

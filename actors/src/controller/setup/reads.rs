@@ -1,0 +1,146 @@
+//! Declaring caches, and the routes from their changes to keys.
+
+use std::{cell::Cell, rc::Rc};
+
+use futures::{Stream, StreamExt};
+
+use super::Setup;
+use crate::{
+    controller::{Controller, Index, Reader, Waker, handles::Postings, instance::Source},
+    informer::{Change, Entry, Event, Selector},
+    key::{Id, Key},
+    kind::Kind,
+    rbac::Rule,
+    view::View,
+};
+
+/// What it reads, and what wakes it.
+impl<C: Controller> Setup<C> {
+    /// Narrows the watch on `K`. This must come before anything else that mentions `K`.
+    pub fn select<K: View>(&mut self, selector: Selector) {
+        let Kind { view, name, .. } = self.kind::<K>();
+        let in_use = self.declared.sources.iter().any(|source| source.cache.kind.view == view);
+        if in_use || self.selectors.iter().any(|(selected, _)| *selected == view) {
+            self.mistake(format!("`select` must come once, and before any other use of {name}"));
+        }
+        self.selectors.push((view, selector));
+    }
+
+    /// Lets an update of `K` wake the controller only if `matters(old, new)`, as with
+    /// [`changed::generation`](crate::changed::generation). The cache still gets every update.
+    ///
+    /// It is not asked about an addition, a deletion or its beginning, an unreadable object, or a change
+    /// of finalizers, pause or controlling owner. Several predicates on one view must all hold. Keys are
+    /// also queued for other reasons, so a predicate saves work but guarantees nothing.
+    pub fn wakes_if<K: View>(&mut self, matters: impl Fn(&K, &K) -> bool + 'static) {
+        let matters = move |old: &Entry, new: &Entry| match (old.clone().typed(), new.clone().typed()) {
+            (Ok(old), Ok(new)) => matters(&old, &new),
+            _ => true,
+        };
+        let view = self.kind::<K>().view;
+        self.predicates.push((view, Rc::new(matters)));
+    }
+
+    /// Lets the controller run while `K`'s CRD is absent, as if there were no such objects.
+    pub fn optional<K: View>(&mut self) {
+        self.source::<K>().optional.set(true);
+    }
+
+    /// The controller's own objects.
+    pub fn objects(&mut self) -> Reader<C::Object> {
+        let kind = self.own_kind();
+        Reader::new(self.source_of::<C::Object>(kind))
+    }
+
+    /// Caches `K` without being woken by it.
+    pub fn reads<K: View>(&mut self) -> Reader<K> {
+        Reader::new(self.source::<K>())
+    }
+
+    /// Caches `K`, and reconciles an object when one that it is the controlling owner of changes.
+    pub fn owns<K: View>(&mut self) -> Reader<K> {
+        let kind = self.own_kind();
+        // Where the cluster enforces it, this is the right to set `blockOwnerDeletion`.
+        self.allow(Rule::on_subresource(&kind, "finalizers", &["update"]));
+        self.route::<K>(move |change| Some(owners(&kind, change)))
+    }
+
+    /// Caches `K`, and reconciles the objects that `map` names when one changes.
+    ///
+    /// `map` is not called for every change. When some were missed, or an object is unreadable, every
+    /// key is reconciled instead, and each cached object is mapped as if it had just been added.
+    pub fn watches<K: View>(
+        &mut self,
+        map: impl Fn(&Event<K>, &Reader<C::Object>) -> Vec<Key<C::Object>> + 'static,
+    ) -> Reader<K> {
+        let objects = self.objects();
+        self.route::<K>(move |change| Some(map(&change.typed()?, &objects).into_iter().map(|key| key.id).collect()))
+    }
+
+    /// Caches `K`, and finds its objects by the values that `values` gives for each.
+    pub fn index<K: View>(&mut self, values: impl Fn(&K) -> Vec<String> + 'static) -> Index<K> {
+        let cache = self.source::<K>().cache.clone();
+        self.indexes += 1;
+        let postings = self.kept.get_or(self.indexes, || Postings::new(cache, self.inputs.monitor.clone()));
+        Index::new(postings, values)
+    }
+
+    /// The means for one key's reconcile to wake another key. It outlives panics and restarts.
+    pub fn waker(&mut self) -> Waker<C::Object> {
+        let waker = Waker::clone(&self.kept.get_or(0, Waker::new));
+        let keys = waker.clone();
+        self.keys_from(|| keys.into_keys());
+        waker
+    }
+
+    /// Reconciles each key that a stream yields: a timer, say, or another system's notifications.
+    ///
+    /// `open` is called on the controller's thread, once for each start of the actor. The stream goes on
+    /// when a reconcile panics, so whatever feeds it belongs in [`shared`](Self::shared). Keys that come
+    /// while the controller is not working are dropped, since it begins with all.
+    pub fn keys_from<S>(&mut self, open: impl FnOnce() -> S + 'static)
+    where
+        S: Stream<Item = Key<C::Object>> + 'static,
+    {
+        self.outside_keys.push(Box::new(|| open().map(|key| key.id).boxed_local()));
+    }
+
+    pub(super) fn source<K: View>(&mut self) -> Rc<Source> {
+        let kind = self.kind::<K>();
+        self.source_of::<K>(kind)
+    }
+
+    fn source_of<K: View>(&mut self, kind: Kind) -> Rc<Source> {
+        let view = kind.view;
+        if let Some(source) = self.declared.sources.iter().find(|source| source.cache.kind.view == view) {
+            return source.clone();
+        }
+        let selector = self.selectors.iter().find(|(selected, _)| *selected == view);
+        let cache =
+            self.inputs.caches.of::<K>(kind, selector.map(|(_, selector)| selector.clone()).unwrap_or_default());
+        self.allow(Rule::on(&cache.kind, &["get", "list", "watch"]));
+        let source = Rc::new(Source { cache, optional: Cell::new(false), wakes: Cell::new(false) });
+        self.declared.sources.push_mut(source).clone()
+    }
+
+    pub(super) fn route<K: View>(&mut self, keys: impl Fn(&Change) -> Option<Vec<Id>> + 'static) -> Reader<K> {
+        let source = self.source::<K>();
+        source.wakes.set(true);
+        self.routes.push((source.cache.kind.view, Box::new(keys)));
+        Reader::new(source)
+    }
+}
+
+/// The owners of this kind that the object had before or has after the change.
+fn owners(kind: &Kind, change: &Change) -> Vec<Id> {
+    let namespace = change.id.namespace().filter(|_| kind.namespaced);
+    let group = |api_version: &str| api_version.split_once('/').map_or("", |(group, _)| group) == kind.group;
+    let mut owners: Vec<_> = change
+        .entries()
+        .filter_map(|entry| entry.controller())
+        .filter(|owner| owner.kind == kind.name && group(&owner.api_version))
+        .map(|owner| Id::new(namespace, &owner.name))
+        .collect();
+    owners.dedup();
+    owners
+}

@@ -1,0 +1,52 @@
+//! Declaring writes.
+
+use super::Setup;
+use crate::{
+    controller::{Controller, Editor, RawClient, Recorder, StatusWriter, Writer},
+    rbac::Rule,
+    view::View,
+};
+
+/// What it writes.
+impl<C: Controller> Setup<C> {
+    /// The means to change objects of kind `K`.
+    pub fn edits<K: View>(&mut self) -> Editor<K> {
+        let kind = self.kind::<K>();
+        self.allow(Rule::on(&kind, &["patch", "update"]));
+        Editor::new(kind, self.field_manager())
+    }
+
+    /// The means to create, change and delete objects of kind `K`.
+    pub fn writes<K: View>(&mut self) -> Writer<K> {
+        let kind = self.kind::<K>();
+        self.allow(Rule::on(&kind, &["create", "delete"]));
+        Writer::new(self.edits())
+    }
+
+    /// The means to write the status of objects of kind `K`.
+    pub fn status<K: View>(&mut self) -> StatusWriter<K> {
+        let kind = self.kind::<K>();
+        self.allow(Rule::on_subresource(&kind, "status", &["patch", "update"]));
+        StatusWriter::new(Editor::new(kind, self.field_manager()))
+    }
+
+    /// The means to record Kubernetes Events, which name `component` as their source.
+    pub fn events(&mut self, component: &str) -> Recorder {
+        self.allow(Recorder::rule());
+        if !self.own_kind().namespaced {
+            self.allow(Recorder::rule().within(Recorder::CLUSTER_EVENTS));
+        }
+        Recorder::new(component, self.inputs.monitor.clone())
+    }
+
+    /// kube's own client, for whatever the other handles cannot do, with the rights that this takes.
+    pub fn client(&mut self, rules: &[Rule]) -> RawClient {
+        self.declared.rules.extend_from_slice(rules);
+        RawClient::new()
+    }
+
+    /// Each controller has its own, or two that apply to one object would remove each other's fields.
+    fn field_manager(&self) -> String {
+        [self.program(), C::NAME].join("/")
+    }
+}
