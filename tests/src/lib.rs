@@ -43,3 +43,8 @@ pub use proxy::{Fault, Match, Proxy, Request, Rule};
 pub use replica::{Lease, Replica};
 pub use troupe_sandbox::{Credentials, Kubeconfig, Node, Sandbox, Signal, pinned};
 pub use wait::{PATIENCE, eventually, eventually_within};
+
+/// Compiles the guide's code. This crate is never packaged, so it may reach outside its folder.
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/writing-a-controller.md")]
+struct Guide;

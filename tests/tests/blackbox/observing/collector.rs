@@ -12,13 +12,13 @@ use super::metrics::Scrape;
 use super::{heckle, rehearsal, wait_for_keys};
 
 /// Reads the head of each request, and answers none.
-struct Collector {
-    endpoint: String,
-    heads: Arc<Mutex<Vec<String>>>,
+pub struct Collector {
+    pub endpoint: String,
+    pub heads: Arc<Mutex<Vec<String>>>,
 }
 
 impl Collector {
-    async fn start(hangs_up: bool) -> Self {
+    pub async fn start(hangs_up: bool) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let collector = Self { endpoint: format!("http://{}", listener.local_addr().unwrap()), heads: Arc::default() };
         let heads = collector.heads.clone();

@@ -3,6 +3,7 @@
 mod browser;
 mod collector;
 mod command;
+mod greeter;
 mod jaeger;
 mod listeners;
 mod metrics;
