@@ -71,10 +71,15 @@ impl Authority {
     fn sign(&self, mut params: CertificateParams) -> Result<Identity> {
         params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
         params.use_authority_key_identifier_extension = true;
-        let key = KeyPair::generate().map_err(tls)?;
+        let key = new_key().map_err(tls)?;
         let certificate = params.signed_by(&key, &self.issuer).map_err(tls)?.pem();
         Ok(Identity { certificate, key: key.serialize_pem() })
     }
+}
+
+/// rcgen's default curve is P-384, on which etcd spends seconds at each start.
+pub(crate) fn new_key() -> std::result::Result<KeyPair, rcgen::Error> {
+    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)
 }
 
 /// The key in this file, which is made if it is not there.
@@ -82,7 +87,7 @@ pub(crate) fn lasting_key(path: &Path) -> Result<KeyPair> {
     match fs::read_to_string(path) {
         Ok(pem) => KeyPair::from_pem(&pem).map_err(|error| Error::Tls(format!("{}: {error}", path.display()))),
         Err(error) if error.kind() == io::ErrorKind::NotFound => {
-            let key = KeyPair::generate().map_err(tls)?;
+            let key = new_key().map_err(tls)?;
             write_private(path, &key.serialize_pem())?;
             Ok(key)
         }

@@ -7,11 +7,11 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use k8s_openapi::api::certificates::v1::CertificateSigningRequest;
 use kube::config::AuthInfo;
 use kube::{Api, Client, Config, ResourceExt};
-use rcgen::{CertificateParams, KeyPair};
+use rcgen::CertificateParams;
 use serde_json::{from_value, json};
 use tokio::time::{sleep, timeout};
 
-use crate::pki::subject;
+use crate::pki::{new_key, subject};
 
 const SIGNING_LIMIT: Duration = Duration::from_secs(120);
 
@@ -22,7 +22,7 @@ pub(super) async fn join(config: Config, name: &str, token: String) -> Result<Cl
         config.auth_info = auth_info;
         Client::try_from(config)
     };
-    let key = KeyPair::generate()?;
+    let key = new_key()?;
     let mut params = CertificateParams::default();
     params.distinguished_name = subject(&format!("system:node:{name}"), Some("system:nodes"));
     let request = from_value(json!({

@@ -109,7 +109,7 @@ impl Roots {
         for name in KEYS {
             let key = match name {
                 ENCRYPTION_KEY => BASE64_STANDARD.encode(random),
-                _ => KeyPair::generate()?.serialize_pem(),
+                _ => new_key()?.serialize_pem(),
             };
             files.insert(name.into(), key);
         }
@@ -158,7 +158,7 @@ impl Roots {
             params.insert_extended_key_usage(ExtendedKeyUsagePurpose::ClientAuth);
         }
         let issuer = Issuer::new(subject.authority.params(), self.key_of(subject.authority)?);
-        let key = KeyPair::generate()?;
+        let key = new_key()?;
         Ok(Identity { certificate: params.signed_by(&key, &issuer)?.pem(), key: key.serialize_pem() })
     }
 
@@ -186,6 +186,11 @@ fn distinguished(name: &str, group: Option<&str>) -> DistinguishedName {
         subject.push(DnType::OrganizationName, group);
     }
     subject
+}
+
+/// On P-256: Go's handshakes on rcgen's default, P-384, cost many times as much.
+fn new_key() -> Result<KeyPair, rcgen::Error> {
+    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)
 }
 
 #[cfg(test)]
