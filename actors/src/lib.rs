@@ -63,6 +63,7 @@ mod panics;
 mod program;
 mod rbac;
 mod retry;
+mod shear;
 mod status;
 mod supervisor;
 mod text;

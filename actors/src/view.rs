@@ -1,18 +1,14 @@
 //! Views: the Rust types through which a controller reads a kind.
 
-use std::{any::TypeId, borrow::Cow, collections::BTreeMap, fmt, marker::PhantomData, sync::Arc};
+use std::{any::TypeId, borrow::Cow, fmt, marker::PhantomData, sync::Arc};
 
 use kube::{
     Resource,
     core::{NamespaceResourceScope, ObjectMeta},
 };
-use serde::{
-    Deserialize, Deserializer,
-    de::{self, DeserializeOwned, value::MapDeserializer},
-};
-use serde_json::value::RawValue;
+use serde::{Deserialize, de::DeserializeOwned};
 
-use crate::{dynamic::Names, panics};
+use crate::{dynamic::Names, panics, shear};
 
 /// A type that an object can be read as.
 ///
@@ -78,21 +74,16 @@ impl Unreadable {
 /// Any object's metadata, and nothing else.
 #[derive(Deserialize)]
 pub(crate) struct Header {
-    #[serde(deserialize_with = "without_managed_fields")]
+    #[serde(deserialize_with = "shear::metadata")]
     pub(crate) metadata: ObjectMeta,
 }
 
-/// `managedFields` is as deep as the object, and a user can make that deeper than the decoder goes.
-fn without_managed_fields<'de, D: Deserializer<'de>>(metadata: D) -> Result<ObjectMeta, D::Error> {
-    let mut fields = BTreeMap::<String, Box<RawValue>>::deserialize(metadata)?;
-    fields.remove("managedFields");
-    let fields = fields.iter().map(|(name, value)| (name.as_str(), &**value));
-    ObjectMeta::deserialize(MapDeserializer::<_, serde_json::Error>::new(fields)).map_err(de::Error::custom)
-}
-
 /// Decodes one object. The outer error means that not even its metadata could be read.
-pub(crate) fn decode<T: DeserializeOwned>(json: &str) -> serde_json::Result<Result<T, Unreadable>> {
-    let reason = match panics::catch(|| serde_json::from_str(json)) {
+pub(crate) fn decode<'a, T>(
+    json: &'a str,
+    decoder: fn(&'a str) -> serde_json::Result<T>,
+) -> serde_json::Result<Result<T, Unreadable>> {
+    let reason = match panics::catch(|| decoder(json)) {
         Ok(Ok(object)) => return Ok(Ok(object)),
         Ok(Err(error)) => error.to_string(),
         Err(panic) => format!("decoding panicked: {panic}"),
@@ -106,7 +97,7 @@ pub(crate) fn decode<T: DeserializeOwned>(json: &str) -> serde_json::Result<Resu
 #[serde(bound = "")]
 pub struct Metadata<K> {
     /// The object's metadata.
-    #[serde(deserialize_with = "without_managed_fields")]
+    #[serde(deserialize_with = "shear::metadata")]
     pub metadata: ObjectMeta,
     #[serde(skip)]
     kind: PhantomData<fn() -> K>,

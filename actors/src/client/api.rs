@@ -1,9 +1,8 @@
 //! Kubernetes' verbs for one kind, with bodies left as JSON text.
 
-use bytes::BytesMut;
 use http::{Request, Response};
 use http_body_util::BodyExt;
-use hyper::body::Incoming;
+use hyper::body::{Body, Incoming};
 use kube::{
     api::{DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams, Preconditions, WatchParams},
     core::{ListMeta, Status, request},
@@ -19,7 +18,7 @@ use super::{
     error::Cause,
     transport::{PATIENCE, silence},
 };
-use crate::{informer::Selector, key::Id, kind::Kind};
+use crate::{informer::Selector, key::Id, kind::Kind, shear};
 
 /// Larger pages raise the memory that a list needs, and smaller ones the number of requests.
 const PAGE_SIZE: u32 = 250;
@@ -59,7 +58,9 @@ impl Api<'_> {
     pub(crate) async fn get<T: DeserializeOwned>(self, id: &Id) -> Result<Option<T>, RequestError> {
         let request = self.collection(id.namespace()).get(id.name(), &GetParams::default());
         match self.fetch("get", id.as_str(), request).await {
-            Ok(reply) => self.decode("get", id, &reply).map(Some),
+            Ok(reply) => {
+                serde_json::from_str(&reply.json).map(Some).map_err(|error| self.unreadable("get", id, &error))
+            }
             Err(error) if error.is_object_missing() => Ok(None),
             Err(error) => Err(error),
         }
@@ -164,14 +165,18 @@ impl Api<'_> {
         self.fetch("delete", id.as_str(), self.collection(id.namespace()).delete(id.name(), &params)).await
     }
 
+    /// The object that a write stored, as a cache would hold it.
     pub(crate) fn decode<T: DeserializeOwned>(
         self,
         verb: &'static str,
         id: &Id,
         reply: &Reply,
     ) -> Result<T, RequestError> {
-        let unreadable = |error| self.failure(verb, id.as_str(), format!("the reply cannot be read: {error}"));
-        serde_json::from_str(&reply.json).map_err(unreadable)
+        shear::from_json(&reply.json).map_err(|error| self.unreadable(verb, id, &error))
+    }
+
+    fn unreadable(self, verb: &'static str, id: &Id, error: &serde_json::Error) -> RequestError {
+        self.failure(verb, id.as_str(), format!("the reply cannot be read: {error}"))
     }
 
     /// A failure that is not the server's refusal.
@@ -208,11 +213,13 @@ fn encode(object: &impl Serialize) -> Result<Vec<u8>, request::Error> {
 
 /// A slow link may take as long as it needs, but may not fall silent.
 async fn read(mut body: Incoming) -> Result<String, Cause> {
-    let mut bytes = BytesMut::new();
-    while let Some(frame) = timeout(PATIENCE, body.frame()).await.map_err(|_| silence(PATIENCE))? {
+    let mut bytes = Vec::new();
+    while !body.is_end_stream()
+        && let Some(frame) = timeout(PATIENCE, body.frame()).await.map_err(|_| silence(PATIENCE))?
+    {
         bytes.extend_from_slice(frame?.data_ref().map_or(&[], |data| data));
     }
-    Ok(String::from_utf8(bytes.into())?)
+    Ok(String::from_utf8(bytes)?)
 }
 
 async fn refusal(response: Response<Incoming>) -> Cause {

@@ -1,6 +1,6 @@
 //! The actor that reads a controller's mailbox, and hands keys to workers.
 
-use std::{cell::RefCell, collections::HashSet, rc::Rc};
+use std::{cell::RefCell, collections::HashSet, rc::Rc, time::Duration};
 
 use actix::{Actor, ActorContext, ActorStreamExt, Addr, AsyncContext, Handler, Message, SpawnHandle, WrapStream};
 use futures::{FutureExt, Stream, StreamExt};
@@ -17,12 +17,15 @@ use crate::{
     client::{Term, Transport},
     informer::Stamp,
     key::Id,
-    mailbox::{Cause, Mailbox, Outcome},
+    mailbox::{Cause, Interest, Mailbox, Outcome},
     monitor::{Ending, Happening, Report},
     supervisor::Stop,
 };
 
 type ActorCx = actix::Context<ControllerActor>;
+
+/// The longest that changes lie unread while every worker is busy.
+const NAP: Duration = Duration::from_millis(20);
 
 /// The work of one term. Dropping it cancels that work.
 struct Shift {
@@ -31,6 +34,7 @@ struct Shift {
     busy_workers: usize,
     /// Keys that have been handed out. One may have given its worker back already.
     busy_keys: usize,
+    last_dispatch: Instant,
 }
 
 impl Shift {
@@ -48,7 +52,7 @@ impl Shift {
         for task in &instance.declared.tasks {
             tasks.spawn_local(task.start(post, &clients, &instance.declared.sources));
         }
-        Self { clients, tasks, busy_workers: 0, busy_keys: 0 }
+        Self { clients, tasks, busy_workers: 0, busy_keys: 0, last_dispatch: Instant::now() }
     }
 
     fn term(&self) -> &Term {
@@ -84,17 +88,37 @@ impl ControllerActor {
     /// Does whatever is due. Everything that wakes the actor ends here, so nothing depends on what did.
     fn advance(&mut self, ctx: &mut ActorCx) {
         self.follow_leadership();
-        if self.stopping {
-            if self.shift.as_ref().is_none_or(|shift| shift.busy_keys == 0) {
-                ctx.stop();
-            }
-        } else if self.caches_are_synced() && self.shift.is_some() {
+        if self.post.inbox.take_progress() {
+            self.shift.iter().for_each(|shift| shift.clients.progress.notify_waiters());
+        }
+        if !self.stopping && self.caches_are_synced() && self.shift.is_some() {
             self.read_inbox();
             self.dispatch(ctx);
         } else {
             self.post.inbox.close();
         }
-        self.post.ledger.set_load(self.mailbox.borrow_mut().queue.load());
+        if self.stopping && self.shift.as_ref().is_none_or(|shift| shift.busy_keys == 0) {
+            ctx.stop();
+        }
+        let load = self.mailbox.borrow().queue.load();
+        self.post.ledger.set_load(load);
+        let interest = self.interest(load.fresh + load.backlog > 0, ctx);
+        self.post.inbox.ring_for(interest);
+    }
+
+    fn interest(&mut self, keys_are_ready: bool, ctx: &mut ActorCx) -> Interest {
+        let Some(shift) = &self.shift else {
+            return Interest::Change;
+        };
+        let nap_ends = shift.last_dispatch + NAP;
+        if keys_are_ready && Instant::now() < nap_ends {
+            self.set_alarm(nap_ends, ctx);
+            Interest::Batch
+        } else if shift.busy_keys > shift.busy_workers {
+            Interest::Progress
+        } else {
+            Interest::Change
+        }
     }
 
     fn follow_leadership(&mut self) {
@@ -141,10 +165,13 @@ impl ControllerActor {
         let Some(shift) = &mut self.shift else { return };
         while shift.tasks.try_join_next().is_some() {}
         while shift.busy_workers < self.instance.declared.workers {
-            let next = self.mailbox.borrow_mut().next(Instant::now());
+            let now = Instant::now();
+            let next = self.mailbox.borrow_mut().next(now);
             let Some(turn) = next else {
-                return self.set_alarm(ctx);
+                let due = self.mailbox.borrow().queue.next_due();
+                return due.into_iter().for_each(|due| self.set_alarm(due, ctx));
             };
+            shift.last_dispatch = now;
             let job =
                 Job { turn, post: self.post.clone(), instance: self.instance.clone(), mailbox: self.mailbox.clone() };
             shift.busy_workers += 1;
@@ -153,11 +180,8 @@ impl ControllerActor {
         }
     }
 
-    /// Arranges to be woken for the first delayed key, unless an earlier alarm is set.
-    fn set_alarm(&mut self, ctx: &mut ActorCx) {
-        let Some(due) = self.mailbox.borrow().queue.next_due() else {
-            return;
-        };
+    /// Arranges to be woken at `due`, unless an earlier alarm is set.
+    fn set_alarm(&mut self, due: Instant, ctx: &mut ActorCx) {
         if self.alarm.is_some_and(|(at, _)| at <= due) {
             return;
         }

@@ -149,15 +149,17 @@ impl Context {
     ///
     /// This only saves the next run some requests. Correctness rests on names and preconditions.
     pub(super) async fn settle(self) -> HashSet<Stamp> {
-        let awaited = self.awaited.into_inner();
+        let mut awaited = self.awaited.into_inner();
         let shown = async {
-            for (cache, id, awaited) in &awaited {
-                cache.until(|cache| awaited.is_shown(cache, id)).await;
+            while let Some((cache, id, write)) = awaited.last() {
+                if write.is_shown(cache, id) {
+                    awaited.pop();
+                } else {
+                    self.clients.progress.notified().await;
+                }
             }
         };
-        if !awaited.is_empty() {
-            _ = timeout(SETTLE, shown).await;
-        }
+        _ = timeout(SETTLE, shown).await;
         self.own.into_inner()
     }
 }

@@ -16,17 +16,15 @@ use kube::{
 };
 use parking_lot::Mutex;
 use serde_json::json;
-use tokio::time::{Instant, sleep};
+use tokio::time::sleep;
 use troupe_config::{Options, Schema, settings};
 
-use super::{
-    Context, Controller, Error, Index, Inputs, Next, PAUSED_ANNOTATION, Post, Role, Setup, Waker, clients::Clients,
-};
+use super::{Context, Controller, Error, Index, Inputs, Next, PAUSED_ANNOTATION, Post, Role, Setup, Waker};
 use crate::{
-    client::{Cluster, Endpoint, Term, Transport},
+    client::{Cluster, Endpoint, Term},
     crd::Owner,
     elector::Leadership,
-    informer::{Cache, Phase, Selector, Stamp},
+    informer::{Cache, Phase, Selector},
     key::{Id, Key},
     kind::Kind,
     mailbox::{CAPACITY, Inbox},
@@ -58,6 +56,7 @@ fn post<C: Controller<Object = ConfigMap>>(leadership: Leadership) -> (Post, Arc
 fn put(cache: &Cache, name: &str, value: &str) {
     let object = json!({ "metadata": { "namespace": "a", "name": name, "uid": name }, "data": { "value": value } });
     cache.put(&object.to_string()).unwrap();
+    cache.announce();
 }
 
 fn value(map: &ConfigMap) -> String {
@@ -184,6 +183,10 @@ impl Controller for Scribe {
                 note("abroad");
                 std::future::pending().await
             }
+            "write" => {
+                let written = ObjectMeta { resource_version: Some("10".into()), ..ObjectMeta::default() };
+                cx.stored(&Kind::of::<ConfigMap>(), &written, &Default::default());
+            }
             "wake" => self.waker.wake(Key::new(Some("a"), "sleeper")),
             "again" if *self.runs.borrow() == 1 => return Ok(Next::After(SECOND * 10)),
             _ => {}
@@ -299,21 +302,40 @@ fn the_end_of_a_term_cancels_reconciles_and_the_next_term_begins_with_every_key(
     });
 }
 
-#[tokio::test(start_paused = true)]
-async fn a_key_waits_until_the_cache_shows_its_write_and_a_second_at_most() {
-    let cache = inputs().caches.of::<ConfigMap>(Kind::of::<ConfigMap>(), Selector::default());
-    let clients = Rc::new(Clients::new(Transport::new(nowhere(), Term::endless()), vec![cache.clone()], 1));
-    let written = ObjectMeta { resource_version: Some("10".into()), ..ObjectMeta::default() };
-    for (reached, waited) in [("9", SECOND), ("10", SECOND / 4)] {
-        cache.advance(None, "8");
-        let (cx, began) = (Context::new(clients.clone(), || {}), Instant::now());
-        cx.stored(&cache.kind, &written, &Default::default());
-        let (own, ()) = tokio::join!(cx.settle(), async {
+#[test]
+fn a_key_waits_until_the_cache_shows_its_write_and_a_second_at_most() {
+    for (reached, waits) in [("9", true), ("10", false)] {
+        with_scribe(Leadership::uncontested(), async |cache| {
+            cache.advance(None, "8");
+            put(cache, "a", "write");
             sleep(SECOND / 4).await;
+            put(cache, "a", "x");
+            sleep(SECOND / 4).await;
+            assert_eq!(NOTES.take(), ["a among a"]);
             cache.advance(None, reached);
+            sleep(SECOND / 4).await;
+            assert_eq!(NOTES.take().len(), usize::from(!waits));
+            sleep(SECOND / 2).await;
+            assert_eq!(NOTES.take().len(), usize::from(waits));
         });
-        assert_eq!((own, began.elapsed()), ([Stamp::stored(&written)].into(), waited));
     }
+}
+
+#[test]
+fn a_controller_whose_workers_are_all_stuck_still_reads_its_inbox() {
+    System::new().block_on(async {
+        tokio::time::pause();
+        let (post, cache) = post::<Scribe>(Leadership::uncontested());
+        let inbox = post.inbox.clone();
+        let _actor = post.into_factory()().start();
+        (0..10).for_each(|n| put(&cache, &n.to_string(), "slow"));
+        for name in ["during the nap", "after it"] {
+            sleep(SECOND / 100).await;
+            put(&cache, name, "x");
+            sleep(SECOND / 10).await;
+            assert_eq!(inbox.len(), 0, "{name}");
+        }
+    });
 }
 
 #[test]
@@ -417,6 +439,7 @@ fn a_predicate_cannot_hide_that_an_object_is_resumed_adopted_or_being_deleted() 
         ] {
             metadata["name"] = "a".into();
             cache.put(&json!({ "metadata": metadata, "data": { "value": value } }).to_string()).unwrap();
+            cache.announce();
             assert_eq!(notes().await, vec![value; runs]);
         }
     });

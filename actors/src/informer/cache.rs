@@ -56,6 +56,7 @@ pub(crate) struct Cache {
     meters: CacheMeters,
     /// No code of an author's runs under this lock, so no controller can hold up an informer.
     state: Mutex<State>,
+    subscriptions: Mutex<Vec<Subscription>>,
     changed: Notify,
     hurry: Notify,
 }
@@ -63,7 +64,6 @@ pub(crate) struct Cache {
 struct State {
     store: Store,
     shards: Vec<Shard>,
-    subscriptions: Vec<Subscription>,
 }
 
 impl State {
@@ -90,14 +90,15 @@ impl Cache {
             selector,
             decode: Entry::decode::<K>,
             monitor,
-            state: Mutex::new(State { store: Store::default(), shards, subscriptions: Vec::new() }),
+            state: Mutex::new(State { store: Store::default(), shards }),
+            subscriptions: Mutex::default(),
             changed: Notify::new(),
             hurry: Notify::new(),
         })
     }
 
     pub(crate) fn subscribe(&self, subscription: Subscription) {
-        self.state.lock().subscriptions.push(subscription);
+        self.subscriptions.lock().push(subscription);
     }
 
     pub(crate) fn store(&self) -> MappedMutexGuard<'_, Store> {
@@ -139,16 +140,12 @@ impl Cache {
     /// Waits until `condition` holds, trying it after each change of the cache.
     pub(crate) async fn until(&self, mut condition: impl FnMut(&Self) -> bool) {
         loop {
-            let changed = self.changed();
+            let changed = self.changed.notified();
             if condition(self) {
                 return;
             }
             changed.await;
         }
-    }
-
-    pub(crate) fn changed(&self) -> Notified<'_> {
-        self.changed.notified()
     }
 
     /// Tells informers that are backing off that it is worth trying now.
@@ -209,7 +206,7 @@ impl Cache {
         self.meters.changed(old.as_ref(), new.as_ref());
         let mut change = Change { view: self.kind.view, id: id.clone(), old, new, origin: None };
         change.origin = self.monitor.spans().map(|_| Arc::new(Origin::of(&self.kind, &change)));
-        for subscription in state.subscriptions.iter().filter(|subscription| subscription.wants_changes) {
+        for subscription in self.subscriptions.lock().iter().filter(|subscription| subscription.wants_changes) {
             subscription.inbox.deliver(change.clone());
         }
     }
@@ -218,18 +215,25 @@ impl Cache {
         if let Some(shard) = self.state.lock().shard(namespace) {
             shard.version = version.parse().ok();
         }
+        self.announce();
+    }
+
+    /// Wakes those who care for what has been put or removed. It is a step of its own, so that
+    /// nobody is woken twice for one event, or into a lock that is still held.
+    pub(crate) fn announce(&self) {
+        self.subscriptions.lock().iter().for_each(|subscription| subscription.inbox.announce());
         self.changed.notify_waiters();
     }
 
     /// Says whether the shard's phase changed.
     pub(crate) fn set_phase(&self, namespace: Option<&str>, phase: Phase) -> bool {
         // A controller that needs the kind waits instead, and must not see its objects vanish.
-        let is_optional = self.state.lock().subscriptions.iter().any(|subscription| subscription.optional);
+        let is_optional = self.subscriptions.lock().iter().any(|subscription| subscription.optional);
         let changed = self.enter(namespace, phase);
         if phase == Phase::Absent && is_optional {
             self.retain(namespace, &HashSet::new());
         }
-        self.changed.notify_waiters();
+        self.announce();
         changed
     }
 
@@ -245,7 +249,7 @@ impl Cache {
         shard.answered_once |= phase != Phase::Unsynced;
         let changed = std::mem::replace(&mut shard.phase, phase) != phase;
         if state.phase() != before {
-            state.subscriptions.iter().for_each(|subscription| subscription.inbox.interrupt());
+            self.subscriptions.lock().iter().for_each(|subscription| subscription.inbox.interrupt());
         }
         changed
     }

@@ -9,7 +9,10 @@ use std::{
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::core::ObjectMeta;
 
-use crate::view::{self, Cached, Unreadable, View};
+use crate::{
+    shear,
+    view::{self, Cached, Unreadable, View},
+};
 
 /// A view or an [`Unreadable`].
 trait Object: Any + Send + Sync {
@@ -51,8 +54,9 @@ pub(crate) struct Entry(Arc<dyn Object>);
 
 impl Entry {
     pub(super) fn decode<K: View>(json: &str) -> serde_json::Result<Self> {
-        Ok(match view::decode::<K>(json)? {
+        Ok(match view::decode(json, shear::from_json::<K>)? {
             Ok(mut object) => {
+                // A view that asks for the raw text gets past the shears.
                 object.meta_mut().managed_fields = None;
                 Self(Arc::new(object))
             }

@@ -5,7 +5,8 @@ use std::{collections::HashSet, sync::Arc, time::Duration};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use kube::core::Status;
-use serde::Deserialize;
+use memchr::memchr;
+use serde::{Deserialize, de};
 use serde_json::value::RawValue;
 use tokio::time::{Instant, sleep, timeout};
 
@@ -53,12 +54,21 @@ impl Trouble {
     }
 }
 
-#[derive(Deserialize)]
-struct Line<'a> {
-    #[serde(rename = "type")]
-    what: &'a str,
-    #[serde(borrow)]
-    object: &'a RawValue,
+/// The type and the object in one line of a watch.
+fn split(line: &str) -> serde_json::Result<(&str, &str)> {
+    #[derive(Deserialize)]
+    struct Line<'a> {
+        r#type: &'a str,
+        #[serde(borrow)]
+        object: &'a RawValue,
+    }
+    // The API server always writes this form, and knowing it saves a pass over the object.
+    let as_the_server_writes = || {
+        let (what, rest) = line.strip_prefix(r#"{"type":""#)?.split_once('"')?;
+        Some((what, rest.strip_prefix(r#","object":"#)?.strip_suffix("}\n")?))
+    };
+    as_the_server_writes()
+        .map_or_else(|| serde_json::from_str(line).map(|Line { r#type, object }| (r#type, object.get())), Ok)
 }
 
 impl Feed {
@@ -93,7 +103,8 @@ impl Feed {
         let (cache, namespace) = (&self.cache, self.namespace.as_deref());
         let mut listed = HashSet::new();
         let version = self.api().list(namespace, &cache.selector, |page| {
-            page.items().try_for_each(|json| cache.put(json).map(|entry| _ = listed.insert(Id::of(entry.meta()))))
+            let put = |json| cache.put(json).map(|entry| _ = listed.insert(Id::of(entry.meta())));
+            page.items().try_for_each(put).map(|()| cache.announce())
         });
         let version = version.await?;
         cache.retain(namespace, &listed);
@@ -161,27 +172,27 @@ impl Feed {
         let mut unfinished = Vec::new();
         while let Some(frame) = body.frame().await {
             let frame = frame.map_err(|error| api.failure("watch", "", error))?;
-            for piece in frame.data_ref().into_iter().flat_map(|data| data.split_inclusive(|&byte| byte == b'\n')) {
-                unfinished.extend_from_slice(piece);
-                if piece.ends_with(b"\n") {
-                    let applied = self.apply(&std::mem::take(&mut unfinished));
-                    let reached = applied.map_err(|error| api.failure("watch", "", error))?;
-                    *version = reached.map_err(|status| api.refusal("watch", *status))?;
-                    self.cache.advance(namespace, version);
-                }
+            let mut data = frame.data_ref().map_or(&[][..], |data| data);
+            while let Some(end) = memchr(b'\n', data) {
+                unfinished.extend(data.split_off(..=end).unwrap_or_default());
+                let applied = self.apply(&std::mem::take(&mut unfinished));
+                let reached = applied.map_err(|error| api.failure("watch", "", error))?;
+                *version = reached.map_err(|status| api.refusal("watch", *status))?;
+                self.cache.advance(namespace, version);
             }
+            unfinished.extend(data);
         }
         Ok(())
     }
 
     /// Applies one line of a watch, and returns the version that it reached or the error that it held.
     fn apply(&self, line: &[u8]) -> serde_json::Result<Result<String, Box<Status>>> {
-        let Line { what, object } = serde_json::from_slice(line)?;
+        let (what, object) = split(str::from_utf8(line).map_err(de::Error::custom)?)?;
         let version = match what {
-            "ADDED" | "MODIFIED" => self.cache.put(object.get())?.meta().resource_version.clone(),
-            "ERROR" => return serde_json::from_str(object.get()).map(Err),
+            "ADDED" | "MODIFIED" => self.cache.put(object)?.meta().resource_version.clone(),
+            "ERROR" => return serde_json::from_str(object).map(Err),
             _ => {
-                let Header { metadata } = serde_json::from_str(object.get())?;
+                let Header { metadata } = serde_json::from_str(object)?;
                 if what == "DELETED" {
                     self.cache.remove(&Id::of(&metadata));
                 }
@@ -189,6 +200,20 @@ impl Feed {
             }
         };
         // Watching from no version would replay the objects that exist, and miss those that are gone.
-        version.map(Ok).ok_or_else(|| serde::de::Error::missing_field("resourceVersion"))
+        version.map(Ok).ok_or_else(|| de::Error::missing_field("resourceVersion"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::split;
+
+    #[test]
+    fn a_line_that_a_proxy_rewrote_reads_as_the_servers_does() {
+        for line in [r#"{"type":"ADDED","object":{"a":1}}"#, r#"{"object": {"a":1}, "type": "ADDED"}"#] {
+            for end in ["\n", "\r\n"] {
+                assert_eq!(split(&format!("{line}{end}")).unwrap(), ("ADDED", r#"{"a":1}"#));
+            }
+        }
     }
 }

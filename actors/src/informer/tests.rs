@@ -125,11 +125,12 @@ fn only_the_same_view_and_selector_share_a_cache() {
 }
 
 #[test]
-fn an_object_too_deep_to_decode_is_unreadable_and_fails_nothing_else() {
+fn managed_fields_too_deep_to_decode_fail_nothing() {
     let deep = format!("{}1{}", r#"{"f:a":"#.repeat(500), "}".repeat(500));
-    let json = format!(r#"{{"metadata":{{"name":"deep","managedFields":[{{"fieldsV1":{deep}}}]}}}}"#);
+    let json = format!(r#"{{"metadata":{{"name":"deep","uid":"1","managedFields":[{{"fieldsV1":{deep}}}]}}}}"#);
     let rig = Rig::new(&[], false);
     rig.cache.put(&json).unwrap();
-    assert_eq!((rig.events(), rig.keys(None)), (vec!["unreadable".into()], vec!["deep".into()]));
+    rig.cache.put(&json.replacen('{', &format!(r#"{{"data":{deep},"#), 1)).unwrap();
+    assert_eq!((rig.events(), rig.keys(None)), (vec!["added 1".into(), "unreadable".into()], vec!["deep".into()]));
     assert_eq!(serde_json::from_str::<Metadata<ConfigMap>>(&json).unwrap().name_any(), "deep");
 }

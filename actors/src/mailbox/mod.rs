@@ -21,7 +21,7 @@ use tokio::time::Instant;
 #[cfg(test)]
 pub(crate) use self::inbox::CAPACITY;
 pub(crate) use self::{
-    inbox::Inbox,
+    inbox::{Inbox, Interest},
     queue::{Cause, Load, Outcome, Queue},
 };
 use crate::{

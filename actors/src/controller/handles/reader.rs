@@ -84,7 +84,8 @@ impl<K: View> Reader<K> {
         let mut objects = Vec::new();
         for namespace in &namespaces {
             let listed = cx.api(&cache.kind).list(namespace.as_deref(), &selector, |page| {
-                page.items().try_for_each(|json| view::decode(json).map(|object| objects.push(object)))
+                page.items()
+                    .try_for_each(|json| view::decode(json, serde_json::from_str).map(|object| objects.push(object)))
             });
             listed.await.or_else(|error| self.excuse(error))?;
         }
