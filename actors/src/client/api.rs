@@ -5,23 +5,24 @@ use http_body_util::BodyExt;
 use hyper::body::{Body, Incoming};
 use kube::{
     api::{DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams, Preconditions, WatchParams},
-    core::{ListMeta, Status, request},
+    core::{Status, request},
 };
 use opentelemetry::trace::SpanContext;
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
-use serde_json::{Value, value::RawValue};
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::Value;
 use tokio::time::timeout;
 use tower::BoxError;
 
 use super::{
     RequestError, Transport,
     error::Cause,
+    page,
     transport::{PATIENCE, silence},
 };
 use crate::{informer::Selector, key::Id, kind::Kind, shear};
 
-/// Larger pages raise the memory that a list needs, and smaller ones the number of requests.
-const PAGE_SIZE: u32 = 250;
+/// As in client-go. It bounds the server's memory; ours holds one item at a time.
+const PAGE_SIZE: u32 = 500;
 
 type Built = Result<Request<Vec<u8>>, request::Error>;
 
@@ -39,20 +40,6 @@ pub(crate) struct Reply {
     pub(crate) span: Option<SpanContext>,
 }
 
-/// One page of a list. Its items are decoded one by one, so that a bad one fails alone.
-#[derive(Deserialize)]
-pub(crate) struct Page<'a> {
-    metadata: ListMeta,
-    #[serde(borrow)]
-    items: Option<Vec<&'a RawValue>>,
-}
-
-impl<'a> Page<'a> {
-    pub(crate) fn items(&self) -> impl Iterator<Item = &'a str> {
-        self.items.iter().flatten().map(|item| item.get())
-    }
-}
-
 impl Api<'_> {
     /// `None` only if the server says that this very object does not exist.
     pub(crate) async fn get<T: DeserializeOwned>(self, id: &Id) -> Result<Option<T>, RequestError> {
@@ -66,12 +53,12 @@ impl Api<'_> {
         }
     }
 
-    /// Reads the latest state, page by page, and returns its resource version.
+    /// Reads the latest state, item by item, and returns its resource version.
     pub(crate) async fn list(
         self,
         namespace: Option<&str>,
         selector: &Selector,
-        mut take: impl FnMut(&Page<'_>) -> serde_json::Result<()>,
+        mut take: impl FnMut(&str) -> serde_json::Result<()>,
     ) -> Result<String, RequestError> {
         let mut params = ListParams::default().limit(PAGE_SIZE);
         params.label_selector.clone_from(&selector.labels);
@@ -80,9 +67,9 @@ impl Api<'_> {
         loop {
             let request =
                 if self.kind.metadata_only { collection.list_metadata(&params) } else { collection.list(&params) };
-            let Reply { json, .. } = self.fetch("list", scope, request).await?;
-            let page = serde_json::from_str(&json).and_then(|page| take(&page).map(|()| page.metadata));
-            let page = page.map_err(|error| self.failure("list", scope, error))?;
+            let page =
+                async { page::read(self.open(request).await?.into_body(), &mut take).await.map_err(Cause::Other) };
+            let page = page.await.map_err(|cause| RequestError::new("list", &self.kind.resource, scope, cause))?;
             params.continue_token = page.continue_.filter(|token| !token.is_empty());
             if params.continue_token.is_none() {
                 return Ok(page.resource_version.unwrap_or_default());

@@ -8,6 +8,7 @@ mod error;
 mod fence;
 mod keyring;
 mod kubeconfig;
+mod page;
 mod throttle;
 mod token_file;
 mod transport;

@@ -29,6 +29,8 @@ use crate::{
 
 /// How long the server may be silent before its connection counts as dead.
 pub(super) const PATIENCE: Duration = Duration::from_secs(40);
+/// hyper's would grow to 400 KiB in a list, and stay so while that connection carries a watch.
+const LARGEST_BUFFER: usize = 64 << 10;
 const MOST_RETRIES: usize = 3;
 const LONGEST_RETRY_AFTER: u64 = 10;
 
@@ -147,7 +149,10 @@ impl Transport {
             Some(pool) => pool,
             None => {
                 let connector = self.endpoint.connector(&pass.tls, self.term.clone())?;
-                let client = Client::builder(TokioExecutor::new()).pool_timer(TokioTimer::new()).build(connector);
+                let client = Client::builder(TokioExecutor::new())
+                    .pool_timer(TokioTimer::new())
+                    .http1_max_buf_size(LARGEST_BUFFER)
+                    .build(connector);
                 Pool { tls: pass.tls.clone(), client: BaseUriLayer::new(self.endpoint.url.clone()).layer(client) }
             }
         };

@@ -98,13 +98,14 @@ impl Feed {
         Api { transport: &self.transport, kind: &self.cache.kind }
     }
 
-    /// Each page goes straight into the cache, so a relist needs no second copy of it.
+    /// Each item goes straight into the cache, so a relist needs no second copy of it.
     async fn list(&self) -> Result<String, RequestError> {
         let (cache, namespace) = (&self.cache, self.namespace.as_deref());
         let mut listed = HashSet::new();
-        let version = self.api().list(namespace, &cache.selector, |page| {
-            let put = |json| cache.put(json).map(|entry| _ = listed.insert(Id::of(entry.meta())));
-            page.items().try_for_each(put).map(|()| cache.announce())
+        let version = self.api().list(namespace, &cache.selector, |json| {
+            listed.insert(Id::of(cache.put(json)?.meta()));
+            cache.announce();
+            Ok(())
         });
         let version = version.await?;
         cache.retain(namespace, &listed);

@@ -83,9 +83,8 @@ impl<K: View> Reader<K> {
         let namespaces = namespace.map_or_else(|| cache.namespaces(), |namespace| vec![Some(namespace.into())]);
         let mut objects = Vec::new();
         for namespace in &namespaces {
-            let listed = cx.api(&cache.kind).list(namespace.as_deref(), &selector, |page| {
-                page.items()
-                    .try_for_each(|json| view::decode(json, serde_json::from_str).map(|object| objects.push(object)))
+            let listed = cx.api(&cache.kind).list(namespace.as_deref(), &selector, |json| {
+                view::decode(json, serde_json::from_str).map(|object| objects.push(object))
             });
             listed.await.or_else(|error| self.excuse(error))?;
         }

@@ -54,10 +54,10 @@ async fn two_hundred_parents_make_exactly_two_hundred_children() {
 async fn a_list_is_paged_and_every_page_is_reconciled() {
     let cluster = Cluster::shared().await;
     let create = async |n| cluster.create(CONFIG_MAP.object(&format!("p{n:03}"), json!({}))).await;
-    stream::iter(0..260).map(create).buffered(8).count().await;
+    stream::iter(0..510).map(create).buffered(8).count().await;
 
     let manager = rehearsal(&cluster).controllers("bystander").start();
-    cluster.wait_for_list(SECRET, |children| children.len() == 260).await;
+    cluster.wait_for_list(SECRET, |children| children.len() == 510).await;
     let lists = cluster.audit().await.by(manager.user()).verb("list").resource("configmaps");
     assert!(lists.iter().all(|list| list.uri.contains("limit=")));
     assert!(lists.iter().any(|list| list.uri.contains("continue=")));
