@@ -1,8 +1,13 @@
 //! Every benchmark, in one program. Results go to standard output as Markdown, and progress to standard error.
 
 mod admission;
+mod fleet;
+mod growth;
 mod handover;
+mod idle;
+mod isolation;
 mod publisher;
+mod testbed;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use troupe_tests::bench::Setup;
@@ -24,6 +29,14 @@ struct Arguments {
 enum Benchmark {
     /// Keeps a ConfigMap in each of many namespaces, in several ways, and compares what that costs
     Publisher(publisher::Options),
+    /// Measures the shipped binary on 20 daemons and 100 pools
+    Fleet,
+    /// Compares what an object costs at the usual size and at ten times that, and weighs the cache
+    Growth(growth::Options),
+    /// Times a change behind a backlog, and beside a sibling that panics, spins or fails
+    Isolation(isolation::Options),
+    /// Measures all five controllers with nothing to do
+    Idle,
     /// Times handovers of Troupe and of kube-controller-manager, with the same lease settings
     Handover(handover::Options),
     /// Times the placement of Shoots and a round of the gate, in fleets of growing size
@@ -40,6 +53,10 @@ impl Benchmark {
     async fn run(self, setup: &Setup) -> anyhow::Result<()> {
         match self {
             Self::Publisher(options) => publisher::run(setup, options).await,
+            Self::Fleet => fleet::run(setup).await,
+            Self::Growth(options) => growth::run(setup, options).await,
+            Self::Isolation(options) => isolation::run(setup, options).await,
+            Self::Idle => idle::run(setup).await,
             Self::Handover(options) => handover::run(setup, options).await,
             Self::Admission => admission::run(setup),
         }

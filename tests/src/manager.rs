@@ -88,7 +88,12 @@ impl Manager {
 
     /// The status and body of a probe, such as `/readyz?verbose`.
     pub async fn probe(&self, path: &str) -> (u16, String) {
-        let serving = self.wait_for_log("serving probes").await;
+        self.get("probes", path).await
+    }
+
+    /// The status and body of a page of the `probes` or `metrics` listener.
+    pub(crate) async fn get(&self, listener: &str, path: &str) -> (u16, String) {
+        let serving = self.wait_for_log(&format!("serving {listener}")).await;
         let ask = async {
             let mut stream = TcpStream::connect(serving["address"].as_str().context("no address")?).await?;
             stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes()).await?;
@@ -97,7 +102,7 @@ impl Manager {
             let (head, body) = answer.split_once("\r\n\r\n").context("no HTTP answer")?;
             anyhow::Ok((head.split(' ').nth(1).context("no status")?.parse()?, body.to_owned()))
         };
-        ask.await.unwrap_or_else(|error| panic!("cannot probe {path} of {}: {error}", self.user))
+        ask.await.unwrap_or_else(|error| panic!("cannot get {path} of {}: {error}", self.user))
     }
 
     /// Waits until `/readyz` passes.

@@ -51,6 +51,11 @@ impl ApiServer {
         self.port
     }
 
+    /// The server's process id, unless it is stopped.
+    pub async fn id(&self) -> Option<u32> {
+        self.process.lock().await.as_ref().map(Process::id)
+    }
+
     /// Kills the server, as a crash would.
     pub async fn stop(&self) {
         *self.process.lock().await = None;
