@@ -116,7 +116,7 @@ async fn take<K: View + AsRef<Workload>>(
 ) -> Result<Option<Workload>, RequestError> {
     let stored = match step {
         Step::Create(_, body) => writer.create(cx, body).await?,
-        Step::Update { of, body, .. } => writer.replace(cx, &of.metadata, body.clone()).await?,
+        Step::Update { of, body, .. } => writer.replace(cx, &of.metadata, body.parse()).await?,
         Step::Delete(of) => return writer.delete(cx, &of.metadata).await.map(|()| None),
     };
     Ok(Some(stored.as_ref().clone()))

@@ -141,10 +141,10 @@ impl Change {
     fn of(pool: &PoolPlan, step: &Step) -> Self {
         let live = |workload: &Workload| workload.json.as_ref().map(|json| shown(workload.kind, json.parse()));
         let (action, kind, before, after) = match step {
-            Step::Create(kind, body) => (Action::Create, *kind, None, Some(shown(*kind, body.clone()))),
+            Step::Create(kind, body) => (Action::Create, *kind, None, Some(shown(*kind, body.parse()))),
             Step::Delete(of) => (Action::Delete, of.kind, live(of), None),
             Step::Update { of, body, .. } => {
-                let (before, after) = (live(of), shown(of.kind, body.clone()));
+                let (before, after) = (live(of), shown(of.kind, body.parse()));
                 let is_new_to_us = of.stamped.is_none() || of.metadata.labels.is_some();
                 let keeps_spec = before.as_ref().is_some_and(|before| before["spec"] == after["spec"]);
                 let action = if is_new_to_us && keeps_spec { Action::Adopt } else { Action::Change };

@@ -66,7 +66,7 @@ impl Recipe<'_> {
         #[cfg(test)]
         RENDERS.set(RENDERS.get() + 1);
         let given = &self.template.json;
-        let mut workload = json!({"spec": given["spec"]});
+        let mut workload = Value::from_iter([("spec", given["spec"].clone())]);
         for path in [LABELS, ANNOTATIONS] {
             let fields = json::at(given, path).as_object().cloned();
             *json::object(&mut workload, path) = fields.unwrap_or_default();

@@ -49,8 +49,8 @@ pub struct State {
     pub pods: Digest,
     /// What the workload looks like while nobody has edited it.
     pub expect: Prints,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub taints: Vec<Taint>,
+    #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
+    pub taints: Box<[Taint]>,
     /// Set when the pods last restarted under a limit.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub turn: Option<Turn>,

@@ -7,7 +7,7 @@ use super::super::names;
 use super::super::render::{self, Placement, Recipe};
 use super::super::stamp::{Keys, Stamp, State, Turn};
 use super::super::template::defaults;
-use super::super::view::Workload;
+use super::super::view::{Json, Workload};
 use super::site::Record;
 use super::{Effect, Facts, Step, Stop};
 use crate::api::keys;
@@ -17,17 +17,12 @@ pub fn create<'a>(facts: &Facts, recipe: &Recipe, turn: Option<Turn>) -> Result<
     let (mut body, stamp) = fresh(recipe, turn)?;
     stamp.write(&mut body);
     let (desired, kind) = (facts.desired, recipe.template.kind());
-    let identity = json!({
-        "apiVersion": "apps/v1",
-        "kind": kind.name(),
-        "metadata": {
-            "name": names::workload(desired.name(), recipe.pool),
-            "namespace": desired.daemon.metadata.namespace,
-            "ownerReferences": [desired.owner()],
-        },
-    });
-    json_patch::merge(&mut body, &identity);
-    Ok(Step::Create(kind, body))
+    json::set(&mut body, &[], "apiVersion", "apps/v1");
+    json::set(&mut body, &[], "kind", kind.name());
+    json::set(&mut body, &["metadata"], "name", names::workload(desired.name(), recipe.pool));
+    json::set(&mut body, &["metadata"], "namespace", desired.daemon.metadata.namespace.clone());
+    json::set(&mut body, &["metadata"], "ownerReferences", json!([desired.owner()]));
+    Ok(Step::Create(kind, Json::of(&body)))
 }
 
 /// A workload with new pods, and its stamp.
@@ -152,6 +147,6 @@ impl<'a> Edit<'a> {
 
     fn finish(mut self, effect: Effect) -> Step<'a> {
         self.stamp.write(&mut self.body);
-        Step::Update { of: self.workload, body: self.body, effect }
+        Step::Update { of: self.workload, body: Json::of(&self.body), effect }
     }
 }

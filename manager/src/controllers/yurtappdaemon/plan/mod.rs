@@ -21,7 +21,7 @@ use super::desired::Desired;
 use super::digest::Digest;
 use super::memory::Memory;
 use super::template::Kind;
-use super::view::{Revision, Workload};
+use super::view::{Json, Revision, Workload};
 use history::History;
 pub use hold::Overriding;
 use site::Site;
@@ -83,8 +83,8 @@ pub enum Standing {
 
 #[derive(Debug, PartialEq)]
 pub enum Step<'a> {
-    Create(Kind, Value),
-    Update { of: &'a Workload, body: Value, effect: Effect },
+    Create(Kind, Json),
+    Update { of: &'a Workload, body: Json, effect: Effect },
     Delete(&'a Workload),
 }
 

@@ -210,7 +210,7 @@ impl World {
     fn take(&mut self, step: &Step) -> &'static str {
         match step {
             Step::Create(_, body) => {
-                let created = self.create(body);
+                let created = self.create(&body.parse());
                 self.workloads.push(created);
                 "create"
             }
@@ -219,10 +219,11 @@ impl World {
                 "delete"
             }
             Step::Update { of, body, effect } => {
+                let body = body.parse();
                 let old = self.workloads.iter_mut().find(|w| is(w, &of.metadata)).unwrap();
-                assert_eq!(pods(old) != pods(body), *effect == Effect::RestartPods, "{effect:?}");
+                assert_eq!(pods(old) != pods(&body), *effect == Effect::RestartPods, "{effect:?}");
                 let mut status = old["status"].take();
-                *old = body.clone();
+                *old = body;
                 // The old pods stay available, as in a rolling update.
                 if *effect == Effect::RestartPods {
                     status["updatedReplicas"] = 0.into();

@@ -6,9 +6,9 @@ mod revision;
 mod workload;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference, Time};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use serde_json::value::RawValue;
+use serde_json::value::{RawValue, to_raw_value};
 
 pub use revision::{ISSUED, Mark, ROLLED_OUT, Revision};
 pub use workload::{Deployments, Health, StatefulSets, Workload};
@@ -55,11 +55,15 @@ impl Metadata {
     }
 }
 
-/// An object's JSON, unparsed until it is needed.
-#[derive(Clone, Debug)]
+/// An object's JSON, unparsed until it is needed. A `Value` takes ten times the room.
+#[derive(Clone, Debug, Serialize)]
 pub struct Json(Box<RawValue>);
 
 impl Json {
+    pub fn of(object: &Value) -> Self {
+        Self(to_raw_value(object).expect("plain data always serializes"))
+    }
+
     pub fn parse(&self) -> Value {
         parse(&self.0)
     }
