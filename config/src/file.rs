@@ -80,6 +80,10 @@ fn setting(key: &Node, specs: &[Spec]) -> Result<Spec, String> {
 fn raw(value: &Node, shape: Shape) -> Result<Option<Raw>, &'static str> {
     let items: Result<Vec<String>, _> = match &value.content {
         Content::Null => return Ok(None),
+        // Where a mapping of one key was meant, this is still valid YAML.
+        Content::Text(text) if shape == Shape::List && text.contains(":\u{a0}") => {
+            Err("the space after a colon is a no-break space")
+        }
         Content::Text(text) => return Ok(Some(Raw::of(shape, [text.as_str()]))),
         _ if shape != Shape::List => Err("takes one value, not a list or mapping"),
         Content::List(items) => items.iter().map(|node| item(node).map(str::to_owned)).collect(),

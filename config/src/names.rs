@@ -2,11 +2,11 @@
 
 use crate::error::quoted;
 
-/// The known name that is most like `name`, whatever the case and punctuation.
+/// The known name that is most like `name`, whatever the case and punctuation, if any is much like it.
 pub(crate) fn nearest<'a>(name: &str, known: &[&'a str]) -> Option<&'a str> {
     let name = letters(name);
     let likeness = |other: &str| strsim::jaro_winkler(&name, &letters(other));
-    let known = known.iter().copied();
+    let known = known.iter().copied().filter(|other| likeness(other) > 0.7);
     known.max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
 }
 

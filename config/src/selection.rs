@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::error::quoted;
+use crate::value::whole;
 use crate::{Value, names};
 
 const MAX_WORKERS: usize = 1024;
@@ -56,7 +57,7 @@ impl Value for Workers {
 
     fn parse(text: &str) -> Result<Self, String> {
         let workers = text.split_once('=').and_then(|(controller, count)| {
-            let count = count.trim().parse().ok().filter(|n| (1..=MAX_WORKERS).contains(n))?;
+            let count = whole(count).parse().ok().filter(|n| (1..=MAX_WORKERS).contains(n))?;
             Some(Self { controller: controller.trim().to_owned(), count })
         });
         workers.ok_or_else(|| format!("{} is not controller=N, with N from 1 to {MAX_WORKERS}", quoted(text)))

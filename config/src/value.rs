@@ -48,6 +48,13 @@ impl Value for bool {
     }
 }
 
+/// Without the `.0` that programs which have only floats give a whole number. `2.000` may mean two
+/// thousand, and is left to be refused.
+pub(crate) fn whole(text: &str) -> &str {
+    let text = text.trim();
+    text.strip_suffix(".0").unwrap_or(text)
+}
+
 macro_rules! integers {
     ($($integer:ty)*) => {$(
         impl Value for $integer {
@@ -55,7 +62,7 @@ macro_rules! integers {
             const SHAPE: Shape = Shape::Number;
 
             fn parse(text: &str) -> Result<Self, String> {
-                text.trim().parse().map_err(|_| {
+                whole(text).parse().map_err(|_| {
                     let (min, max) = (Self::MIN, Self::MAX);
                     format!("{} is not a whole number from {min} to {max}", quoted(text))
                 })

@@ -41,6 +41,12 @@ fn text_that_looks_like_a_number_stays_as_written() {
 }
 
 #[test]
+fn a_whole_number_may_be_written_as_a_float() {
+    let floats = file(r#"{"kube-api-burst": 2000.0, "concurrency": {"nodepool": 8.0}}"#);
+    assert_eq!(floats.options(), flags(&["--kube-api-burst=2000", "--concurrency=nodepool=8"]).options());
+}
+
+#[test]
 fn an_alias_repeats_a_value() {
     let options = file("leader-elect-resource-namespace: &ns edge\nnamespaces: [*ns]").options();
     assert_eq!(options.namespaces, ["edge"]);
@@ -64,11 +70,16 @@ fn a_mistake_is_refused_with_its_line() {
         ("namespaces: &a [*a]", "alias"),
         ("--- {log-level: info}", "a second YAML document"),
         ("log-level:\u{a0}info\nlog-format: json", "no-break space"),
+        ("concurrency:\n  shoot:\u{a0}2", "no-break space"),
+        ("```", "Markdown fence"),
+        ("// note\nlog-level: info", "// starts no comment"),
+        ("kube-api-burst: 2.000", "not a whole number"),
         ("[a]: b", "a key must be"),
         ("\0log-level: info", "not UTF-8"),
     ] {
         file(&format!("context: a\r\n{text}")).assert_refused("FILE, line 2: ", why);
     }
+    assert_eq!(file("remarks: none").load().unwrap_err(), "FILE, line 1: unknown key \"remarks\"");
     file("--context=a").assert_refused("FILE, line 1: ", "expected keys with values");
     file(b"\ncontext: caf\xe9").assert_refused("FILE, line 2: ", "not UTF-8");
 }

@@ -140,6 +140,8 @@ fn hint(text: &str, line: u64) -> &'static str {
         "; there is a no-break space here or on the line before"
     } else if near().any(|line| line.trim_start().starts_with("//")) {
         "; // starts no comment in JSON or YAML"
+    } else if near().any(|line| line.starts_with("```")) {
+        "; remove the Markdown fence"
     } else {
         ""
     }
