@@ -29,7 +29,8 @@ pub(crate) async fn start(
         listen: |flags, port| flags.set("secure-port", port.to_string()),
         logs: folder.logs(),
         client,
-        probes: &["/readyz"],
+        // 1.29 has no `/readyz`.
+        probes: &["/healthz"],
     };
     Ok(server.start_anywhere(None).await?.0)
 }
