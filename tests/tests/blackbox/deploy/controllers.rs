@@ -2,7 +2,7 @@
 
 use serde_json::json;
 use troupe_tests::kinds::{CRD, DEPLOYMENT, EVENT, NAMESPACE, NODE, NODE_POOL, SECRET, SEED, SHOOT, STATEFUL_SET};
-use troupe_tests::{Cluster, Fleet, eventually};
+use troupe_tests::{Audit, Cluster, Fleet, eventually};
 
 use super::helm::{Helm, only};
 use super::installing::wait_until_protected;
@@ -84,11 +84,15 @@ async fn seeds_and_shoots(helm: &Helm, cluster: &Cluster) {
     project.patch(SHOOT, "dev", json!({ "spec": { "hibernation": { "enabled": true } } })).await;
     shoot::reaches(&project, "dev", "Hibernated").await;
 
+    let doomed = Audit::now();
     deleting_its_namespace_waits_for_the_confirmation(&project).await;
     cluster.delete(SEED, "local").await;
     cluster.wait_until_gone(SEED, "local").await;
     seeds.finish(prober).await;
-    shoots.finish(host).await;
+    // Nobody may create anything in a namespace that is being deleted.
+    shoots
+        .finish_excusing(host, |r| r.verb == "create" && r.namespace == project.namespace() && r.received >= doomed)
+        .await;
 }
 
 async fn deleting_its_namespace_waits_for_the_confirmation(project: &Cluster) {

@@ -6,7 +6,7 @@ use anyhow::ensure;
 use serde_json::json;
 use troupe_sandbox::Builder;
 use troupe_tests::kinds::NAMESPACE;
-use troupe_tests::{Cluster, Kind, Manager, Sandbox, eventually};
+use troupe_tests::{AuditEvent, Cluster, Kind, Manager, Sandbox, eventually};
 
 use super::helm::{CHART, Helm};
 use super::rights::{self, Holder};
@@ -93,9 +93,14 @@ impl<'a> Release<'a> {
 
     /// Stops a manager, and checks that it did its work, and resigned, with nothing refused.
     pub async fn finish(&self, manager: Manager) {
+        self.finish_excusing(manager, |_| false).await;
+    }
+
+    /// [`finish`](Self::finish), where some requests are refused for another reason than a lack of rights.
+    pub async fn finish_excusing(&self, manager: Manager, is_excused: impl Fn(&AuditEvent) -> bool) {
         assert!(manager.terminate().await.success());
         let requests = self.home.audit().await.by(manager.user());
-        let refused = requests.filter(|request| request.code == 403);
+        let refused = requests.filter(|request| request.code == 403 && !is_excused(request));
         assert!(refused.is_empty(), "{refused:?}");
         assert!(!requests.writes().succeeded().is_empty() && !requests.resource("leases").verb("update").is_empty());
     }
