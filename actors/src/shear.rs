@@ -86,6 +86,7 @@ struct Fields<A> {
 }
 
 #[derive(Deserialize)]
+#[serde(transparent)]
 struct Name<'a>(#[serde(borrow)] Cow<'a, str>);
 
 impl<'de, A: MapAccess<'de>> MapAccess<'de> for Fields<A> {
@@ -134,6 +135,12 @@ mod tests {
         let json = object(true).to_string();
         assert_eq!(from_json::<Value>(&json).unwrap(), object(false));
         assert_eq!(json!(from_json::<DynamicObject>(&json).unwrap()), object(false));
+    }
+
+    #[test]
+    fn metadata_that_shears_itself_can_be_shorn_again() {
+        let header: crate::view::Header = from_json(&object(true).to_string()).unwrap();
+        assert_eq!((header.metadata.name.as_deref(), header.metadata.managed_fields), (Some("a"), None));
     }
 
     #[test]
