@@ -1,12 +1,18 @@
 //! Keeps a ConfigMap in each of many namespaces, in several ways, and compares what that costs.
 
+mod chart;
+mod collector;
 mod contender;
 mod stage;
 
+use std::path::{Path, PathBuf};
+
+use anyhow::Context;
 use clap::ValueEnum;
 use troupe_tests::bench::{Progress, Setup, Spread, Table};
 
 use self::{
+    chart::Panel,
     contender::Contender,
     stage::{Measured, Stage},
 };
@@ -22,6 +28,9 @@ pub(crate) struct Options {
     /// Who takes part; all by default. They take turns
     #[arg(long, value_delimiter = ',')]
     contenders: Vec<Contender>,
+    /// Draw the results into this SVG file. A relative path starts at the workspace's root
+    #[arg(long, value_name = "FILE")]
+    chart: Option<PathBuf>,
 }
 
 type Column = (&'static str, fn(&Measured) -> f64);
@@ -32,6 +41,14 @@ const COLUMNS: [Column; 5] = [
     ("Peak RSS, MiB", |run| run.peak_mib),
     ("Repair p50, ms", |run| run.repair_ms(0.5)),
     ("Repair p99, ms", |run| run.repair_ms(0.99)),
+];
+
+/// Each run is compared with the other's in the same round.
+const RATIOS: [(&str, Contender, Contender); 4] = [
+    ("Troupe to Go", Contender::Troupe, Contender::Go),
+    ("Troupe to kube", Contender::Troupe, Contender::Kube),
+    ("Troupe to the floor", Contender::Troupe, Contender::Floor),
+    ("Traced to untraced", Contender::Traced, Contender::Troupe),
 ];
 
 pub(crate) async fn run(setup: &Setup, options: Options) -> anyhow::Result<()> {
@@ -56,6 +73,26 @@ pub(crate) async fn run(setup: &Setup, options: Options) -> anyhow::Result<()> {
     for (contender, runs) in contenders.iter().zip(&results) {
         table.row(contender.title(), COLUMNS.map(|(_, value)| Spread::of(runs.iter().map(value))));
     }
+    let runs_of = |wanted| Some(&results[contenders.iter().position(|&contender| contender == wanted)?]);
+    for (title, ours, theirs) in RATIOS {
+        if let Some((ours, theirs)) = runs_of(ours).zip(runs_of(theirs)) {
+            let ratios = |value: fn(&Measured) -> f64| ours.iter().zip(theirs).map(move |(a, b)| value(a) / value(b));
+            table.row(format!("**{title}**"), COLUMNS.map(|(_, value)| Spread::of(ratios(value))));
+        }
+    }
     println!("{namespaces} namespaces, {repairs} repairs; median (range) of {} runs\n\n{table}", setup.runs());
+
+    if let Some(file) = options.chart {
+        let is_ours = |contender| matches!(contender, Contender::Troupe | Contender::Traced);
+        let rows: Vec<_> = contenders.iter().map(|&contender| (contender.title(), is_ours(contender))).collect();
+        let panels = [(COLUMNS[1], 2), (COLUMNS[2], 0)].map(|((title, value), decimals)| Panel {
+            title,
+            decimals,
+            values: results.iter().map(|runs| Spread::of(runs.iter().map(value))).collect(),
+        });
+        let file = Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(file);
+        std::fs::write(&file, chart::draw(&rows, &panels))
+            .with_context(|| format!("cannot write {}", file.display()))?;
+    }
     Ok(())
 }

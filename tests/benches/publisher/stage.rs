@@ -12,9 +12,6 @@ use futures::{
     StreamExt, TryStreamExt,
     stream::{self, BoxStream},
 };
-use http_body_util::BodyExt;
-use hyper::{server::conn::http1, service::service_fn};
-use hyper_util::rt::TokioIo;
 use k8s_openapi::api::{
     coordination::v1::Lease,
     core::v1::{ConfigMap, Namespace},
@@ -24,11 +21,11 @@ use kube::{
     api::{ListParams, WatchEvent, WatchParams},
     core::{ObjectMeta, PartialObjectMeta},
 };
-use tokio::{net::TcpListener, time::timeout};
-use troupe_sandbox::{Process, Sandbox};
+use tokio::time::timeout;
+use troupe_sandbox::{Process, Sandbox, Signal};
 use troupe_tests::bench::{Usage, quantile};
 
-use super::contender::Contender;
+use super::{collector::Collector, contender::Contender};
 
 const NAME: &str = "kube-root-ca.crt";
 const SELECTOR: &str = "metadata.name=kube-root-ca.crt";
@@ -53,7 +50,7 @@ impl Measured {
 pub(crate) struct Stage {
     sandbox: Sandbox,
     client: Client,
-    collector: String,
+    collector: Collector,
     namespaces: Vec<String>,
     /// What kube-controller-manager publishes, for the others to publish too.
     template: ConfigMap,
@@ -65,15 +62,13 @@ impl Stage {
         let mut config = kube::Config::try_from(kube::config::Kubeconfig::read_from(sandbox.kubeconfig())?)?;
         config.proxy_url = None;
         let client = Client::try_from(config)?;
-        let collector = TcpListener::bind("127.0.0.1:0").await?;
         let mut stage = Self {
             sandbox,
             client: client.clone(),
-            collector: format!("http://{}", collector.local_addr()?),
+            collector: Collector::start().await?,
             namespaces: Vec::new(),
             template: ConfigMap::default(),
         };
-        tokio::spawn(discard_spans(collector));
 
         let mut events = stage.watch().await?;
         let go = stage.start(Contender::Go, None).await?;
@@ -100,7 +95,7 @@ impl Stage {
     ) -> anyhow::Result<Measured> {
         self.clear().await?;
         let mut events = self.watch().await?;
-        let process = self.start(contender, program).await?;
+        let mut process = self.start(contender, program).await?;
         let usage = Usage::of(process.id());
         let mut published = HashSet::new();
         while published.len() < self.namespaces.len() {
@@ -123,6 +118,12 @@ impl Stage {
             .iter()
             .filter(|map| map.data == self.template.data && map.annotations() == self.template.annotations());
         ensure!(right.count() == self.namespaces.len(), "{} did not do the job", contender.title());
+        if contender == Contender::Traced {
+            process.signal(Signal::Terminate)?;
+            process.wait().await?;
+            let (traced, writes) = (self.collector.take_reconciles(), self.namespaces.len() + repairs);
+            ensure!(traced >= writes, "only {traced} reconciles were traced, for {writes} writes");
+        }
         Ok(measured)
     }
 
@@ -142,7 +143,7 @@ impl Stage {
             command
                 .args(["health-probe", "metrics", "status"].map(|what| format!("--{what}-bind-address=127.0.0.1:0")));
             if contender == Contender::Traced {
-                command.env("OTEL_EXPORTER_OTLP_ENDPOINT", &self.collector);
+                command.env("OTEL_EXPORTER_OTLP_ENDPOINT", &self.collector.url);
             }
         })?)
     }
@@ -182,14 +183,5 @@ async fn next_added(events: &mut Events) -> anyhow::Result<String> {
             Some(_) => {}
             None => bail!("the watch ended"),
         }
-    }
-}
-
-async fn discard_spans(listener: TcpListener) {
-    while let Ok((stream, _)) = listener.accept().await {
-        let discard = service_fn(async |request: http::Request<hyper::body::Incoming>| {
-            request.into_body().collect().await.map(|_| http::Response::new(String::new()))
-        });
-        tokio::spawn(http1::Builder::new().serve_connection(TokioIo::new(stream), discard));
     }
 }
