@@ -64,7 +64,8 @@ pub(crate) async fn run(setup: &Setup, options: Options) -> anyhow::Result<()> {
     for _ in 0..setup.runs() {
         for ((&contender, program), runs) in contenders.iter().zip(&programs).zip(&mut results) {
             progress.step(contender.title());
-            runs.push(stage.measure(contender, program.as_deref(), repairs as usize).await?);
+            let run = stage.measure(contender, program.as_deref(), repairs as usize).await;
+            runs.push(run.with_context(|| format!("{} failed\n{}", contender.title(), stage.last_words()))?);
         }
     }
     drop(progress);

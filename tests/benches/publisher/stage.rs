@@ -2,8 +2,8 @@
 
 use std::{
     collections::HashSet,
-    path::Path,
-    process::Stdio,
+    fs::{self, File},
+    path::{Path, PathBuf},
     time::{Duration, Instant},
 };
 
@@ -132,13 +132,9 @@ impl Stage {
             let flags = ["--controllers=root-ca-certificate-publisher-controller", "--kube-api-qps=-1"];
             return Ok(self.sandbox.add_controller_manager(flags).await?);
         };
-        let template = serde_json::to_string(&self.template)?;
+        let (template, log) = (serde_json::to_string(&self.template)?, File::create(self.log())?);
         Ok(Process::spawn(program, |command| {
-            command
-                .env_clear()
-                .env("KUBECONFIG", self.sandbox.kubeconfig())
-                .env("CONFIG_MAP", template)
-                .stderr(Stdio::null());
+            command.env_clear().env("KUBECONFIG", self.sandbox.kubeconfig()).env("CONFIG_MAP", template).stderr(log);
             command.args(["run", "--leader-elect-resource-namespace=default"]);
             command
                 .args(["health-probe", "metrics", "status"].map(|what| format!("--{what}-bind-address=127.0.0.1:0")));
@@ -146,6 +142,16 @@ impl Stage {
                 command.env("OTEL_EXPORTER_OTLP_ENDPOINT", &self.collector.url);
             }
         })?)
+    }
+
+    fn log(&self) -> PathBuf {
+        self.sandbox.dir().join("contender.log")
+    }
+
+    /// The end of what the last Rust contender logged.
+    pub(crate) fn last_words(&self) -> String {
+        let log = fs::read_to_string(self.log()).unwrap_or_default();
+        log[log.ceil_char_boundary(log.len().saturating_sub(2000))..].to_owned()
     }
 
     async fn clear(&self) -> anyhow::Result<()> {
