@@ -46,6 +46,7 @@ pub use builder::Builder;
 pub use error::Error;
 pub use etcd::Snapshot;
 pub use jaeger::Jaeger;
+pub use kube;
 pub use kubeconfig::{Credentials, Kubeconfig};
 pub use node::{Node, NodeBuilder};
 pub use pki::Identity;

@@ -67,7 +67,7 @@ impl<'a> Selection<'a> {
             (_, Some(map)) => (Kind::ConfigMap, &map.name, &map.key, map.optional),
             _ => return None,
         };
-        let item = KeyToPath { key: key.clone(), path: key.clone(), mode: None };
+        let item = KeyToPath { key: key.clone(), path: key.clone(), ..KeyToPath::default() };
         Some(Self { kind, name, optional, items: Some(vec![item]) })
     }
 }
