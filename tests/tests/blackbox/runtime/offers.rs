@@ -89,3 +89,16 @@ async fn a_crypto_provider_is_chosen_before_any_command_runs_and_the_programs_ow
     both_work(&cluster).await;
     manager.wait_for_log("the program's own provider is in use").await;
 }
+
+#[test]
+fn the_library_refuses_to_build_where_a_panic_aborts() {
+    // Without its dependencies the crate has other errors too, but this way nothing need be rebuilt.
+    let refuses = |strategy: &str| {
+        let scratch = tempfile::tempdir().unwrap();
+        let mut rustc = Command::new("rustc");
+        rustc.args(["--edition=2024", "--crate-type=lib", "--emit=metadata", "--error-format=short", strategy]);
+        rustc.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/../actors/src/lib.rs")).arg("--out-dir").arg(scratch.path());
+        String::from_utf8_lossy(&rustc.output().unwrap().stderr).contains("error: troupe-actors restarts what panics")
+    };
+    assert!(refuses("-Cpanic=abort") && !refuses("-Cpanic=unwind"));
+}
