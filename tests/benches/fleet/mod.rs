@@ -11,7 +11,7 @@ use self::trial::Measured;
 /// A title, the digits to show, and the figure.
 type Row = (&'static str, usize, fn(&Measured) -> f64);
 
-const ROWS: [Row; 18] = [
+const ROWS: [Row; 19] = [
     ("Creation: CPU, s", 2, |run| run.creation.cpu),
     ("Creation: the API server's CPU, s", 2, |run| run.creation.server_cpu),
     ("Creation: CPU as a share of the API server's", 3, |run| run.creation.cpu / run.creation.server_cpu),
@@ -27,6 +27,7 @@ const ROWS: [Row; 18] = [
     ("All of a daemon's change, one by one: CPU, ms", 0, |run| run.burst.cpu * 1000.0),
     ("Idle: writes", 0, |run| run.idle_writes),
     ("Peak RSS after all of that, MiB", 1, |run| run.peak_mib),
+    ("Reconciles that failed in all of that", 0, |run| run.failures),
     ("Restart: writes", 0, |run| run.restart_writes),
     ("Restart: CPU, s", 2, |run| run.restart.cpu),
     ("Restart: peak RSS, MiB", 1, |run| run.restart.peak_mib),

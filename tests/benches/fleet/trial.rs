@@ -20,6 +20,7 @@ pub(super) struct Measured {
     pub(super) burst: Reaction,
     pub(super) idle_writes: f64,
     pub(super) peak_mib: f64,
+    pub(super) failures: f64,
     pub(super) restart: Used,
     pub(super) restart_writes: f64,
 }
@@ -47,6 +48,7 @@ pub(super) async fn run(setup: &Setup, population: Population, pool_updates: usi
     let settled = Requests::so_far(&testbed).await?;
     tokio::time::sleep(setup.size(Duration::from_secs(3), Duration::ZERO)).await;
     let (idled, peak_mib) = (Requests::so_far(&testbed).await?, testbed.used(&manager)?.peak_mib);
+    let failures = Metrics::of(&manager).await.sum("controller_runtime_reconcile_errors_total");
     stop(manager).await?;
 
     let successor = testbed.troupe(CONTROLLER).start();
@@ -67,6 +69,7 @@ pub(super) async fn run(setup: &Setup, population: Population, pool_updates: usi
         burst,
         idle_writes: idled.writes - settled.writes,
         peak_mib,
+        failures,
         restart,
         restart_writes: restarted.writes - idled.writes,
     };
