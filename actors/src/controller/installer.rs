@@ -17,14 +17,12 @@ use crate::{
 /// Runs beside the controller's reconciles, which wait for their caches and not for this.
 pub(super) async fn keep_installed(define: Rc<dyn Fn() -> Crd>, client: kube::Client, inputs: Arc<Inputs>) {
     let mut backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(30));
+    // A definition depends on no input, so one that panics would do so again. The panic hook reports it.
+    let Ok(name) = panics::catch(|| define().name().to_owned()) else {
+        return;
+    };
     loop {
-        // Start-up has built the definition once, so a panic here is as good as impossible.
-        let Ok(crd) = panics::catch(&*define) else {
-            return;
-        };
-        let name = crd.name().to_owned();
-        let installed = crd::install(&client, &crd, &inputs.owner).await;
-        drop(crd);
+        let installed = crd::install(&client, &*define, &inputs.owner).await;
         if let Err(error) = &installed {
             inputs.monitor.record(Happening::CrdFailed { crd: &name, error: &explain(error) });
             sleep(backoff.next()).await;

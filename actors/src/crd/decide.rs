@@ -78,7 +78,7 @@ mod tests {
     }
 
     fn by(program: &str, version: &str, crd: &Crd) -> CustomResourceDefinition {
-        crd.stamped(&Owner { program: program.to_owned(), version: version.to_owned() })
+        crd.clone().stamped(&Owner { program: program.to_owned(), version: version.to_owned() })
     }
 
     #[test]

@@ -10,36 +10,49 @@ use super::decide::{Installed, decide, upgraded};
 use super::error::{Cause, InstallError};
 use super::{Crd, Owner, wait};
 
-/// Creates or upgrades `crd` if that is ours to do, and waits until its kind can be used.
+/// Creates or upgrades the CRD that `define` builds if that is ours to do, and waits until its kind can be used.
 ///
 /// Needs `get`, `list`, `watch`, `create` and `update` on customresourcedefinitions. Writes
 /// nothing to a cluster that is up to date.
-pub(crate) async fn install(client: &Client, crd: &Crd, owner: &Owner) -> Result<Installed, InstallError> {
-    let wanted = crd.stamped(owner);
+pub(crate) async fn install(
+    client: &Client,
+    define: &dyn Fn() -> Crd,
+    owner: &Owner,
+) -> Result<Installed, InstallError> {
+    let whole = || define().stamped(owner);
+    let wanted = outline(whole());
     let steps = async {
-        let written = timeout(wait::LIMIT, write(Api::all(client.clone()), &wanted)).await;
+        let written = timeout(wait::LIMIT, write(Api::all(client.clone()), &wanted, whole)).await;
         let (installed, live) = written.unwrap_or(Err(Cause::Silence))?;
-        log(installed, crd.name());
-        wait::until_usable(client, &wanted, live).await?;
+        log(installed, &wanted.name_any());
+        wait::until_usable(client, &wanted, outline(live)).await?;
         Ok(installed)
     };
-    steps.await.map_err(|cause| InstallError { name: crd.name().to_owned(), cause })
+    steps.await.map_err(|cause| InstallError { name: wanted.name_any(), cause })
+}
+
+/// All but the schemas, which only a write needs. Held while waiting, those of several CRDs add up to
+/// megabytes that the allocator never gives back.
+fn outline(mut crd: CustomResourceDefinition) -> CustomResourceDefinition {
+    crd.spec.versions.iter_mut().for_each(|version| version.schema = None);
+    crd
 }
 
 /// Returns the CRD as it then is in the cluster. A race with another writer begins it again.
 async fn write(
     api: Api<CustomResourceDefinition>,
     wanted: &CustomResourceDefinition,
+    whole: impl Fn() -> CustomResourceDefinition,
 ) -> Result<(Installed, CustomResourceDefinition), Cause> {
     let (name, params) = (wanted.name_any(), PostParams::default());
     for _ in 0..5 {
         let live = api.get_opt(&name).await;
         let (installed, verb, written) = match live.map_err(|error| Cause::request("get", &error))? {
-            None => (Installed::Created, "create", api.create(&params, wanted).await),
+            None => (Installed::Created, "create", api.create(&params, &whole()).await),
             Some(live) if live.metadata.deletion_timestamp.is_some() => return Err(Cause::Deleted),
             Some(live) => match decide(wanted, &live) {
                 Installed::Upgraded => {
-                    let next = upgraded(wanted, live);
+                    let next = upgraded(&whole(), live);
                     (Installed::Upgraded, "update", api.replace(&name, &params, &next).await)
                 }
                 untouched => return Ok((untouched, live)),

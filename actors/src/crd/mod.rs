@@ -69,12 +69,12 @@ impl Crd {
     }
 
     /// The definition as `owner` installs it.
-    pub(crate) fn stamped(&self, owner: &Owner) -> CustomResourceDefinition {
-        let mut definition = self.0.clone();
+    pub(crate) fn stamped(self, owner: &Owner) -> CustomResourceDefinition {
+        let (digest, mut definition) = (digest(&self.0.spec), self.0);
         definition.annotations_mut().extend([
             (INSTALLED_BY.to_owned(), owner.program.clone()),
             (INSTALLED_VERSION.to_owned(), owner.version.clone()),
-            (SPEC_DIGEST.to_owned(), digest(&self.0.spec)),
+            (SPEC_DIGEST.to_owned(), digest),
         ]);
         definition
     }

@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::{Cast, Failure, roles};
 
 pub(super) fn crds(cast: &Cast) -> Result<(), Failure> {
-    output(cast, &documents(cast.crds().values().map(|crd| crd.stamped(&cast.inputs.owner)))?)
+    output(cast, &documents(cast.crds().into_values().map(|crd| crd.stamped(&cast.inputs.owner)))?)
 }
 
 pub(super) fn rbac(cast: &Cast, args: &ArgMatches) -> Result<(), Failure> {

@@ -127,7 +127,7 @@ where
     let has_status = schema["properties"].get("status").is_some();
     let columns: Vec<_> = columns.iter().chain([&AGE]).map(Column::to_json).collect();
     let kind = K::kind(&());
-    let definition = json!({
+    let mut definition = json!({
         "metadata": {"name": K::crd_name()},
         "spec": {
             "group": K::group(&()),
@@ -145,11 +145,12 @@ where
                 "name": K::version(&()),
                 "served": true,
                 "storage": true,
-                "schema": {"openAPIV3Schema": schema},
                 "subresources": has_status.then(|| json!({"status": {}})),
                 "additionalPrinterColumns": columns,
             }],
         },
     });
+    // `json!` would copy it.
+    definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"] = schema;
     serde_json::from_value(definition).expect("the definition depends on no input, and is tested")
 }
