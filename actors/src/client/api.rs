@@ -2,7 +2,7 @@
 
 use http::{Request, Response};
 use http_body_util::BodyExt;
-use hyper::body::{Body, Incoming};
+use hyper::body::Body;
 use kube::{
     api::{DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams, Preconditions, WatchParams},
     core::{Status, request},
@@ -14,7 +14,7 @@ use tokio::time::timeout;
 use tower::BoxError;
 
 use super::{
-    RequestError, Transport,
+    Download, RequestError, Transport,
     error::Cause,
     page,
     transport::{PATIENCE, silence},
@@ -83,7 +83,7 @@ impl Api<'_> {
         selector: &Selector,
         version: &str,
         seconds: u32,
-    ) -> Result<Incoming, RequestError> {
+    ) -> Result<Download, RequestError> {
         let mut params = WatchParams::default().timeout(seconds);
         params.label_selector.clone_from(&selector.labels);
         params.field_selector.clone_from(&selector.fields);
@@ -188,7 +188,7 @@ impl Api<'_> {
         reply.await.map_err(|cause| RequestError::new(verb, &self.kind.resource, object, cause))
     }
 
-    async fn open(self, request: Built) -> Result<Response<Incoming>, Cause> {
+    async fn open(self, request: Built) -> Result<Response<Download>, Cause> {
         let response = self.transport.send(request?.map(Into::into)).await?;
         if response.status().is_success() { Ok(response) } else { Err(refusal(response).await) }
     }
@@ -199,7 +199,7 @@ fn encode(object: &impl Serialize) -> Result<Vec<u8>, request::Error> {
 }
 
 /// A slow link may take as long as it needs, but may not fall silent.
-async fn read(mut body: Incoming) -> Result<String, Cause> {
+async fn read(mut body: Download) -> Result<String, Cause> {
     let mut bytes = Vec::new();
     while !body.is_end_stream()
         && let Some(frame) = timeout(PATIENCE, body.frame()).await.map_err(|_| silence(PATIENCE))?
@@ -209,7 +209,7 @@ async fn read(mut body: Incoming) -> Result<String, Cause> {
     Ok(String::from_utf8(bytes)?)
 }
 
-async fn refusal(response: Response<Incoming>) -> Cause {
+async fn refusal(response: Response<Download>) -> Cause {
     let code = response.status();
     let body = read(response.into_body()).await.unwrap_or_default();
     // A proxy, or the server for a path that it does not know, answers in plain text.

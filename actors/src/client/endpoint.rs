@@ -71,6 +71,6 @@ impl Endpoint {
     }
 }
 
-fn host_and_port(url: &Uri) -> String {
+pub(super) fn host_and_port(url: &Uri) -> String {
     url.authority().and_then(|authority| authority.as_str().rsplit('@').next()).unwrap_or_default().to_owned()
 }

@@ -3,6 +3,7 @@
 use kube::core::Status;
 use tower::BoxError;
 
+use super::pool::Unreachable;
 use crate::text::explain;
 
 /// A request to the API server that was refused, got no answer, or was never sent.
@@ -31,7 +32,7 @@ impl<E: Into<BoxError>> From<E> for Cause {
 
 impl RequestError {
     pub(super) fn new(verb: &'static str, resource: &str, object: &str, cause: Cause) -> Self {
-        let unreachable = matches!(&cause, Cause::Other(error) if error.is::<hyper_util::client::legacy::Error>());
+        let unreachable = matches!(&cause, Cause::Other(error) if error.is::<Unreachable>());
         let (message, status) = match cause {
             Cause::Refused(status) => (status.message.as_str().into(), Some(status)),
             Cause::Other(error) => (explain(&*error).into(), None),

@@ -9,6 +9,7 @@ mod fence;
 mod keyring;
 mod kubeconfig;
 mod page;
+mod pool;
 mod throttle;
 mod token_file;
 mod transport;
@@ -19,6 +20,7 @@ pub(crate) use self::{
     fence::Term,
     keyring::Keyring,
     kubeconfig::Cluster,
+    pool::Download,
     throttle::Rate,
     transport::Transport,
 };

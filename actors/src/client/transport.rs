@@ -7,21 +7,12 @@ use http::{
     Request, Response, StatusCode,
     header::{RETRY_AFTER, USER_AGENT},
 };
-use hyper::body::Incoming;
-use hyper_rustls::HttpsConnector;
-use hyper_util::{
-    client::legacy::{Client, ResponseFuture},
-    rt::{TokioExecutor, TokioTimer},
-};
-use kube::client::{
-    Body,
-    middleware::{BaseUri, BaseUriLayer},
-};
+use kube::client::Body;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, timeout};
-use tower::{BoxError, Layer, Service};
+use tower::BoxError;
 
-use super::{Endpoint, Fenced, Term, connector::Connector, keyring::Pass};
+use super::{Download, Endpoint, Fenced, Term, keyring::Pass, pool::Pool};
 use crate::{
     monitor::{Monitor, spans},
     text::explain,
@@ -29,26 +20,24 @@ use crate::{
 
 /// How long the server may be silent before its connection counts as dead.
 pub(super) const PATIENCE: Duration = Duration::from_secs(40);
-/// hyper's would grow to 400 KiB in a list, and stay so while that connection carries a watch.
-const LARGEST_BUFFER: usize = 64 << 10;
 const MOST_RETRIES: usize = 3;
 const LONGEST_RETRY_AFTER: u64 = 10;
 
-type Answer = Result<Response<Incoming>, BoxError>;
+type Answer = Result<Response<Download>, BoxError>;
 
 /// Connections to an endpoint that are good for one term.
 ///
-/// Use it on one thread only: a pooled connection is driven by the thread that opened it.
+/// Use it on one thread only: a socket is watched by the thread that opened it.
 #[derive(Clone)]
 pub(crate) struct Transport {
     endpoint: Arc<Endpoint>,
     term: Term,
-    pool: Arc<Mutex<Option<Pool>>>,
+    pool: Arc<Mutex<Option<Connections>>>,
 }
 
-struct Pool {
+struct Connections {
     tls: Arc<rustls::ClientConfig>,
-    client: BaseUri<Client<HttpsConnector<Connector>, Body>>,
+    pool: Arc<Pool>,
 }
 
 impl Transport {
@@ -123,13 +112,15 @@ impl Transport {
         answer
     }
 
-    async fn exchange(&self, pass: &Pass, request: Request<Body>) -> Answer {
+    async fn exchange(&self, pass: &Pass, mut request: Request<Body>) -> Answer {
         self.term.check()?;
         let on_the_wire = if request.method().is_safe() { None } else { Some(self.term.admit_write()?) };
         let patience = self.endpoint.keyring.config.read_timeout.unwrap_or(PATIENCE);
-        let reply = timeout(patience, self.call(pass, request)?).map(move |reply| {
+        request.headers_mut().insert(USER_AGENT, self.endpoint.user_agent.clone());
+        request.headers_mut().extend(pass.headers.clone());
+        let reply = timeout(patience, self.pool(pass)?.send(request)).map(move |reply| {
             drop(on_the_wire);
-            reply.map_err(|_| silence(patience))?.map_err(BoxError::from)
+            reply.map_err(|_| silence(patience))?
         });
         let reply = SeenThrough { reply: Some(reply.boxed()), term: &self.term }.wait().await;
         if reply.is_err() {
@@ -139,25 +130,14 @@ impl Transport {
         reply
     }
 
-    fn call(&self, pass: &Pass, mut request: Request<Body>) -> Result<ResponseFuture, BoxError> {
-        let headers = request.headers_mut();
-        headers.insert(USER_AGENT, self.endpoint.user_agent.clone());
-        headers.extend(pass.headers.clone());
-
+    /// The connections that were made with this pass's certificate.
+    fn pool(&self, pass: &Pass) -> Result<Arc<Pool>, BoxError> {
         let mut slot = self.pool.lock();
-        let pool = match slot.take().filter(|pool| Arc::ptr_eq(&pool.tls, &pass.tls)) {
-            Some(pool) => pool,
-            None => {
-                let connector = self.endpoint.connector(&pass.tls, self.term.clone())?;
-                let client = Client::builder(TokioExecutor::new())
-                    .pool_timer(TokioTimer::new())
-                    .http1_max_buf_size(LARGEST_BUFFER)
-                    .build(connector);
-                Pool { tls: pass.tls.clone(), client: BaseUriLayer::new(self.endpoint.url.clone()).layer(client) }
-            }
-        };
-        // hyper's client is always ready.
-        Ok(slot.insert(pool).client.call(request))
+        if let Some(Connections { pool, .. }) = slot.as_ref().filter(|held| Arc::ptr_eq(&held.tls, &pass.tls)) {
+            return Ok(pool.clone());
+        }
+        let pool = Pool::new(self.endpoint.url.clone(), self.endpoint.connector(&pass.tls, self.term.clone())?)?;
+        Ok(slot.insert(Connections { tls: pass.tls.clone(), pool }).pool.clone())
     }
 }
 

@@ -81,7 +81,8 @@ impl Job {
 
         match &declared.finalizer {
             _ if is_paused(entry.meta()) => Ok(Ending::Paused),
-            Some(finalizer) => self.under_finalizer(finalizer, entry, cx).await.map(Ending::Succeeded),
+            // Unboxed, its requests would make every key's task six times as large to move about.
+            Some(finalizer) => Box::pin(self.under_finalizer(finalizer, entry, cx)).await.map(Ending::Succeeded),
             None => logic.reconcile(entry, cx).await.map(Ending::Succeeded),
         }
     }

@@ -3,7 +3,6 @@
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use http_body_util::BodyExt;
-use hyper::body::Incoming;
 use kube::core::Status;
 use memchr::memchr;
 use serde::{Deserialize, de};
@@ -12,7 +11,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::{Cache, Phase};
 use crate::{
-    client::{Api, RequestError, Transport},
+    client::{Api, Download, RequestError, Transport},
     key::Id,
     monitor::{Happening, Monitor},
     retry::Backoff,
@@ -168,7 +167,7 @@ impl Feed {
         }
     }
 
-    async fn read_watch(&self, mut body: Incoming, version: &mut String) -> Result<(), RequestError> {
+    async fn read_watch(&self, mut body: Download, version: &mut String) -> Result<(), RequestError> {
         let (api, namespace) = (self.api(), self.namespace.as_deref());
         let mut unfinished = Vec::new();
         while let Some(frame) = body.frame().await {

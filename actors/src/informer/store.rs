@@ -1,7 +1,7 @@
 //! The objects of one cache, by key and by owner.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashSet},
+    collections::{BTreeSet, HashMap, HashSet},
     sync::{Arc, Weak},
 };
 
@@ -18,7 +18,9 @@ pub(crate) type Unindexed = Mutex<Option<HashSet<Id>>>;
 
 #[derive(Default)]
 pub(crate) struct Store {
-    objects: BTreeMap<Id, Entry>,
+    objects: HashMap<Id, Entry>,
+    /// Only for listing: each step of a search in it follows a pointer to a key.
+    order: BTreeSet<Id>,
     by_owner: BTreeSet<(Uid, Option<Id>)>,
     indexes: Vec<Weak<Unindexed>>,
 }
@@ -30,11 +32,12 @@ impl Store {
 
     /// The objects of one namespace, or all, in the order of their keys.
     pub(crate) fn within<'a>(&'a self, namespace: Option<&'a str>) -> impl Iterator<Item = (&'a Id, &'a Entry)> {
-        let objects = match namespace {
-            Some(_) => self.objects.range(Id::new(namespace, "")..),
-            None => self.objects.range::<Id, _>(..),
+        let ids = match namespace {
+            Some(_) => self.order.range(Id::new(namespace, "")..),
+            None => self.order.range::<Id, _>(..),
         };
-        objects.take_while(move |(id, _)| namespace.is_none() || id.namespace() == namespace)
+        let ids = ids.take_while(move |id| namespace.is_none() || id.namespace() == namespace);
+        ids.filter_map(|id| self.objects.get_key_value(id))
     }
 
     pub(crate) fn owned_by(&self, uid: &str) -> Vec<Entry> {
@@ -59,8 +62,11 @@ impl Store {
         let owner = |entry: &Entry| entry.controller().map(|owner| Uid::new(&owner.uid));
         let new_owner = new.as_ref().and_then(owner);
         let old = match new {
-            Some(new) => self.objects.insert(id.clone(), new),
-            None => self.objects.remove(id),
+            Some(new) => self.objects.insert(id.clone(), new).or_else(|| {
+                self.order.insert(id.clone());
+                None
+            }),
+            None => self.objects.remove(id).inspect(|_| _ = self.order.remove(id)),
         };
         let old_owner = old.as_ref().and_then(owner);
         if old_owner != new_owner {

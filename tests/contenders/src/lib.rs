@@ -2,11 +2,12 @@
 //!
 //! They are a package of their own so that they can be optimised without the test harness.
 
+mod views;
+
 use std::{collections::BTreeMap, sync::LazyLock};
 
 use k8s_openapi::api::core::v1::ConfigMap;
-use kube::core::ObjectMeta;
-use serde::Deserialize;
+pub use views::Published;
 
 /// kube-controller-manager's name for it.
 pub const NAME: &str = "kube-root-ca.crt";
@@ -30,19 +31,4 @@ pub fn wanted(namespace: &str) -> ConfigMap {
 /// Whether a ConfigMap's data is as it should be.
 pub fn is_right(data: &Option<BTreeMap<String, String>>) -> bool {
     *data == TEMPLATE.data
-}
-
-/// A view of the ConfigMap that keeps the verdict on its data, and not the data.
-#[derive(Clone, Debug, PartialEq, kube::Resource, Deserialize)]
-#[resource(inherit = ConfigMap)]
-pub struct Published {
-    /// Its metadata.
-    pub metadata: ObjectMeta,
-    /// See [`is_right`].
-    #[serde(default, rename = "data", deserialize_with = "verdict")]
-    pub is_right: bool,
-}
-
-fn verdict<'de, D: serde::Deserializer<'de>>(data: D) -> Result<bool, D::Error> {
-    Deserialize::deserialize(data).map(|data| is_right(&data))
 }

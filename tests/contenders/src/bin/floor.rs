@@ -43,10 +43,7 @@ async fn main() -> anyhow::Result<()> {
         let mut events = pin!(maps.watch(&WatchParams::default().fields(SELECTOR), &version).await?);
         while let Some(event) = events.try_next().await? {
             match event {
-                WatchEvent::Added(mut map) => {
-                    map.metadata.managed_fields = None;
-                    cached.insert(map.namespace(), map);
-                }
+                WatchEvent::Added(map) => _ = cached.insert(map.namespace(), map),
                 WatchEvent::Deleted(map) => publish(&client, &map.namespace().unwrap_or_default()).await?,
                 _ => {}
             }

@@ -1,9 +1,10 @@
 //! The job on kube's `Controller`, tuned: one thread, bounded concurrency, a metadata-only watch on
-//! namespaces, one watch for both the store and the triggers, and no `managedFields`.
+//! namespaces, one watch for both the store and the triggers, no `managedFields`, and no reconcile for
+//! a ConfigMap that is right.
 
 use std::{sync::Arc, time::Duration};
 
-use futures::StreamExt;
+use futures::{StreamExt, TryStreamExt, future::ready};
 use k8s_openapi::api::core::v1::{ConfigMap, Namespace};
 use kube::{Api, Client, ResourceExt, api::PostParams, core::PartialObjectMeta};
 use kube_runtime::{
@@ -41,6 +42,7 @@ async fn main() -> anyhow::Result<()> {
         .default_backoff()
         .modify(|map| map.metadata.managed_fields = None)
         .reflect(writer)
+        .try_filter(|event| ready(!matches!(event, watcher::Event::Apply(map) if is_right(&map.data))))
         .touched_objects();
 
     Controller::for_stream(namespace_events, namespaces)

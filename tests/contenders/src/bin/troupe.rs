@@ -19,9 +19,11 @@ impl Controller for Publisher {
     fn setup(s: &mut Setup<Self>) -> Self {
         s.workers(WORKERS.into());
         s.select::<Published>(Selector::fields(SELECTOR));
-        let cached = s.watches(|event: &Event<Published>, _| {
-            let namespaces = event.objects().take(1).filter_map(|map| map.metadata.namespace.as_deref());
-            namespaces.map(|name| Key::new(None, name)).collect()
+        let cached = s.watches(|event: &Event<Published>, _| match event {
+            Event::Added(map) | Event::Updated { new: map, .. } if map.is_right => Vec::new(),
+            Event::Added(map) | Event::Updated { new: map, .. } | Event::Deleted(map) => {
+                vec![Key::new(None, &map.namespace().unwrap_or_default())]
+            }
         });
         Self { cached, maps: s.writes() }
     }

@@ -1,0 +1,36 @@
+//! What the contenders with views keep of each object.
+
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::core::ObjectMeta;
+use serde::{Deserialize, Deserializer};
+
+use crate::is_right;
+
+/// A view of the ConfigMap that keeps the verdict on its data, and not the data.
+#[derive(Clone, Debug, PartialEq, kube::Resource, Deserialize)]
+#[resource(inherit = ConfigMap)]
+pub struct Published {
+    /// What names it, and what a conditional write needs.
+    #[serde(deserialize_with = "identity")]
+    pub metadata: ObjectMeta,
+    /// See [`is_right`].
+    #[serde(default, rename = "data", deserialize_with = "verdict")]
+    pub is_right: bool,
+}
+
+fn identity<'de, D: Deserializer<'de>>(metadata: D) -> Result<ObjectMeta, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Identity {
+        namespace: Option<String>,
+        name: Option<String>,
+        uid: Option<String>,
+        resource_version: Option<String>,
+    }
+    let Identity { namespace, name, uid, resource_version } = Identity::deserialize(metadata)?;
+    Ok(ObjectMeta { namespace, name, uid, resource_version, ..ObjectMeta::default() })
+}
+
+fn verdict<'de, D: Deserializer<'de>>(data: D) -> Result<bool, D::Error> {
+    Deserialize::deserialize(data).map(|data| is_right(&data))
+}
