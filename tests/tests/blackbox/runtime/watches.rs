@@ -66,7 +66,7 @@ async fn a_list_is_paged_and_every_page_is_reconciled() {
 #[tokio::test]
 async fn controllers_share_a_watch_and_one_that_is_off_opens_none() {
     let cluster = Cluster::shared().await;
-    let manager = rehearsal(&cluster).controllers("*,-janitor").ready().await;
+    let manager = rehearsal(&cluster).controllers("*,-janitor,-prompter").ready().await;
     both_work(&cluster).await;
 
     let audit = cluster.audit().await.by(manager.user());
