@@ -7,11 +7,12 @@ use std::{
 };
 
 use opentelemetry::trace::TraceContextExt;
+use serde_json::{Map, Value};
 use tracing::{Event, Subscriber};
 use tracing_subscriber::{
     EnvFilter, Layer,
     fmt::{
-        self, FmtContext, FormatEvent, FormatFields,
+        self, FmtContext, FormatEvent, FormatFields, FormattedFields,
         format::{JsonFields, Writer},
     },
     layer::SubscriberExt,
@@ -33,12 +34,12 @@ pub(super) fn start(options: &Options, traces: Option<&Traces>) -> Result<(), Fa
     let line = fmt::format().with_target(false);
     let logs = match format {
         LogFormat::Json => {
-            let line = line.json().flatten_event(true).with_span_list(false);
-            logs.fmt_fields(JsonFields::new()).event_format(WithTraceId { line, json: true }).boxed()
+            let line = line.json().flatten_event(true).with_current_span(false).with_span_list(false);
+            logs.fmt_fields(JsonFields::new()).event_format(InContext { line, json: true }).boxed()
         }
         _ => {
             let colour = terminal && env::var_os("NO_COLOR").is_none();
-            logs.with_ansi(colour).event_format(WithTraceId { line: line.with_ansi(colour), json: false }).boxed()
+            logs.with_ansi(colour).event_format(InContext { line: line.with_ansi(colour), json: false }).boxed()
         }
     };
     let subscriber =
@@ -66,28 +67,46 @@ fn filter(options: &Options) -> Result<EnvFilter, Failure> {
         .map_err(|error| Failure::Usage(format!("variable RUST_LOG: {level:?} is no log filter: {error}")))
 }
 
-/// Ends each line that is logged within a sampled trace with that trace's id.
-struct WithTraceId<F> {
+/// Ends each line with the id of the sampled trace that it was logged in, and a JSON line with its spans.
+struct InContext<F> {
     line: F,
     json: bool,
 }
 
-impl<S, N, F> FormatEvent<S, N> for WithTraceId<F>
+impl<S, N, F> FormatEvent<S, N> for InContext<F>
 where
     S: Subscriber + for<'a> LookupSpan<'a>,
     N: for<'a> FormatFields<'a> + 'static,
     F: FormatEvent<S, N>,
 {
     fn format_event(&self, cx: &FmtContext<'_, S, N>, mut out: Writer<'_>, event: &Event<'_>) -> std::fmt::Result {
-        let span = opentelemetry::Context::map_current(|trace| trace.span().span_context().clone());
-        if !span.is_sampled() {
-            return self.line.format_event(cx, out, event);
-        }
+        let trace = opentelemetry::Context::map_current(|trace| trace.span().span_context().clone());
+        let trace_id = trace.is_sampled().then(|| trace.trace_id());
         let mut line = String::new();
         self.line.format_event(cx, Writer::new(&mut line), event)?;
-        match line.trim_end().strip_suffix('}').filter(|_| self.json) {
-            Some(fields) => writeln!(out, r#"{fields},"trace_id":"{}"}}"#, span.trace_id()),
-            None => writeln!(out, "{} trace_id={}", line.trim_end(), span.trace_id()),
-        }
+        let Some(fields) = line.trim_end().strip_suffix('}').filter(|_| self.json) else {
+            out.write_str(line.trim_end())?;
+            trace_id.iter().try_for_each(|id| write!(out, " trace_id={id}"))?;
+            return writeln!(out);
+        };
+        out.write_str(fields)?;
+        merged_spans(cx).iter().try_for_each(|span| write!(out, r#","span":{span}"#))?;
+        trace_id.iter().try_for_each(|id| write!(out, r#","trace_id":"{id}""#))?;
+        writeln!(out, "}}")
     }
+}
+
+/// The innermost span's name with the fields of all, so that a line from a step still names its object.
+fn merged_spans<S, N>(cx: &FmtContext<'_, S, N>) -> Option<Value>
+where
+    S: Subscriber + for<'a> LookupSpan<'a>,
+    N: for<'a> FormatFields<'a> + 'static,
+{
+    let mut merged = Map::new();
+    for span in cx.event_scope()?.from_root() {
+        let fields = span.extensions().get::<FormattedFields<N>>().and_then(|fields| serde_json::from_str(fields).ok());
+        merged.append(&mut fields.unwrap_or_default());
+        merged.insert("name".into(), span.name().into());
+    }
+    Some(merged.into())
 }

@@ -127,6 +127,8 @@ async fn failures_are_marked_and_retries_and_merged_events_are_links() {
     {
         heckle(&cluster, cue, cue, "größer als <b>").await;
         let logged = manager.wait_for_log_where(message, |entry| entry["controller"] == "heckler").await;
+        let in_step = manager.wait_for_log_where("heckling", |entry| entry["span"]["object"] == cue).await;
+        assert_eq!([&in_step["span"]["controller"], &in_step["span"]["name"]], ["heckler", "clear throat"]);
         let id = logged["trace_id"].as_str().expect("a trace id in the log");
         let first = eventually("the first attempt and its step", async || {
             let spans = Spans(items(&jaeger.trace(id).await?["spans"]).to_vec());
