@@ -12,25 +12,22 @@ use std::{
 };
 
 use bytes::Bytes;
-use futures::FutureExt;
+use futures::{FutureExt, future::BoxFuture};
 use http::{HeaderValue, Request, Response, Uri, header::HOST};
 use hyper::{
     body::{Body as HttpBody, Frame, Incoming, SizeHint},
     client::conn::http1,
 };
-use hyper_rustls::{HttpsConnector, MaybeHttpsStream};
+use hyper_rustls::HttpsConnector;
 use kube::client::Body;
 use parking_lot::Mutex;
 use tokio::{
-    task::coop::unconstrained,
+    task::{AbortHandle, coop::unconstrained},
     time::{Instant, sleep},
 };
 use tower::{BoxError, ServiceExt};
 
-use super::{
-    connector::{Connector, Socket},
-    endpoint::host_and_port,
-};
+use super::{connector::Connector, endpoint::host_and_port};
 
 /// The API server closes a connection after 90 idle seconds, and a request should never race with that.
 const LONGEST_IDLE: Duration = Duration::from_secs(60);
@@ -47,15 +44,23 @@ pub(super) struct Pool {
     host: HeaderValue,
     connector: HttpsConnector<Connector>,
     /// The most recently used is last.
-    idle: Mutex<Vec<(Instant, Box<Link>)>>,
+    idle: Mutex<Vec<(Instant, Link)>>,
+    closer: AbortHandle,
+}
+
+impl Drop for Pool {
+    fn drop(&mut self) {
+        self.closer.abort();
+    }
 }
 
 impl Pool {
     pub(super) fn new(server: Uri, connector: HttpsConnector<Connector>) -> Result<Arc<Self>, BoxError> {
         let host = host_and_port(&server).try_into()?;
-        let pool = Arc::new(Self { server, host, connector, idle: Mutex::default() });
-        tokio::spawn(close_idle(Arc::downgrade(&pool)));
-        Ok(pool)
+        Ok(Arc::new_cyclic(|pool| {
+            let closer = tokio::spawn(close_idle(pool.clone())).abort_handle();
+            Self { server, host, connector, idle: Mutex::default(), closer }
+        }))
     }
 
     /// Sends a request for a path beneath the server's URL.
@@ -79,16 +84,16 @@ impl Pool {
         Ok(response.map(|body| Download { body, ended: false, link: Some(link), pool: Arc::downgrade(&self) }))
     }
 
-    fn reuse(&self) -> Option<Box<Link>> {
+    fn reuse(&self) -> Option<Link> {
         let mut idle = self.idle.lock();
         let mut fresh = std::iter::from_fn(|| idle.pop()).filter(|(since, _)| since.elapsed() < LONGEST_IDLE);
         fresh.find_map(|(_, mut link)| link.is_ready().then_some(link))
     }
 
-    async fn connect(&self) -> Result<Box<Link>, BoxError> {
+    async fn connect(&self) -> Result<Link, BoxError> {
         let stream = self.connector.clone().oneshot(self.server.clone()).await?;
         let (sender, connection) = http1::Builder::new().max_buf_size(LARGEST_BUFFER).handshake(stream).await?;
-        Ok(Box::new(Link { sender, connection: Some(connection) }))
+        Ok(Link { sender, connection: Some(connection.with_upgrades().boxed()) })
     }
 }
 
@@ -103,7 +108,7 @@ async fn close_idle(pool: Weak<Pool>) {
 struct Link {
     sender: http1::SendRequest<Body>,
     /// `None` once it has ended.
-    connection: Option<http1::Connection<MaybeHttpsStream<Socket>, Body>>,
+    connection: Option<BoxFuture<'static, hyper::Result<()>>>,
 }
 
 impl Link {
@@ -126,7 +131,7 @@ impl Link {
 pub(crate) struct Download {
     body: Incoming,
     ended: bool,
-    link: Option<Box<Link>>,
+    link: Option<Link>,
     pool: Weak<Pool>,
 }
 
@@ -161,8 +166,9 @@ impl Drop for Download {
 #[cfg(test)]
 mod tests {
     use http_body_util::BodyExt;
+    use hyper_util::rt::TokioIo;
     use tokio::{
-        io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
+        io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
         net::{TcpListener, TcpStream},
     };
 
@@ -210,6 +216,18 @@ mod tests {
                 assert_eq!(get(&transport).await.unwrap(), "ok");
             }
         });
+    }
+
+    #[tokio::test]
+    async fn a_connection_can_be_upgraded_as_for_exec() {
+        let (listener, transport) = server("").await;
+        let switch = "HTTP/1.1 101 Switching Protocols\r\nconnection: upgrade\r\nupgrade: websocket\r\n\r\nhello";
+        let serve = async { answer(&mut listener.accept().await.unwrap().0, switch).await };
+        let request = Request::get("/exec").header("upgrade", "websocket").body(Body::empty()).unwrap();
+        let upgraded = hyper::upgrade::on(tokio::join!(transport.send(request), serve).0.unwrap());
+        let mut heard = String::new();
+        TokioIo::new(upgraded.await.unwrap()).read_to_string(&mut heard).await.unwrap();
+        assert_eq!(heard, "hello");
     }
 
     #[tokio::test]

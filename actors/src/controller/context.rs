@@ -90,7 +90,8 @@ impl Context {
         let other = self.clients.other(name, revision, configure)?;
         let is_there =
             matches!(&*self.slot.borrow(), Slot::OtherCluster(slot) if Arc::ptr_eq(slot.semaphore(), &other.slots));
-        if !is_there {
+        // A task has no time limit, so it could hold a slot for good.
+        if self.has_key && !is_there {
             self.vacate();
             self.slot.replace(other.slots.acquire_owned().await.map_or(Slot::None, Slot::OtherCluster));
         }
@@ -127,6 +128,11 @@ impl Context {
     pub(super) fn stored(&self, kind: &Kind, meta: &ObjectMeta, reply: &Reply) {
         let version = meta.resource_version.as_ref().and_then(|version| version.parse().ok());
         self.expect(kind, meta, reply, Stamp::stored(meta), Awaited::Stored { version: version.unwrap_or(0) });
+    }
+
+    /// Has the event for this state count as news, although a write of ours returned it.
+    pub(super) fn disown(&self, meta: &ObjectMeta) {
+        self.own.borrow_mut().remove(&Stamp::stored(meta));
     }
 
     pub(super) fn deleted(&self, kind: &Kind, meta: &ObjectMeta, reply: &Reply) {

@@ -106,7 +106,8 @@ impl<K: View> Writer<K> {
     pub async fn apply(&self, cx: &Context, object: &impl Serialize) -> Result<K, RequestError> {
         let object = serde_json::to_value(object).map_err(|error| cx.api(&self.kind).failure("apply", "", error))?;
         let (id, reply) = apply(cx, &self.kind, &self.manager, object).await?;
-        acknowledge(cx, &self.kind, "apply", &id, &reply, K::meta)
+        // If it changed nothing, the reply is a state that someone else wrote and this key may not have seen.
+        acknowledge(cx, &self.kind, "apply", &id, &reply, K::meta).inspect(|stored| cx.disown(stored.meta()))
     }
 
     /// Deletes the object if it is still as `of` has it, leaving its dependents to the garbage
