@@ -130,7 +130,7 @@ fn explain(text: &str, error: &ScanError) -> Fault {
         (at, "the space after the colon is a no-break space".to_owned())
     } else if let Some(at) = find(line..=line, |text| text.starts_with("```")) {
         (at, "remove the Markdown fence".to_owned())
-    } else if let Some(at) = find(line.saturating_sub(1)..=line, |text| text.trim_start().starts_with("//")) {
+    } else if let Some(at) = find(1..=line, |text| text.trim_start().starts_with("//")) {
         (at, "// starts no comment in JSON or YAML".to_owned())
     } else if find(line..=line, has_bare).is_some() {
         (line, format!("{why}; a value that starts with * or [ needs quotes"))

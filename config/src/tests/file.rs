@@ -80,6 +80,7 @@ fn a_mistake_is_refused_with_its_line() {
         file(&format!("context: a\r\n{text}")).assert_refused("FILE, line 2: ", why);
     }
     assert_eq!(file("remarks: none").load().unwrap_err(), "FILE, line 1: unknown key \"remarks\"");
+    file("// note\n\n{\n  \"context\": \"a\"\n}").assert_refused("FILE, line 1: ", "// starts no comment");
     file("--context=a").assert_refused("FILE, line 1: ", "expected keys with values");
     file(b"\ncontext: caf\xe9").assert_refused("FILE, line 2: ", "not UTF-8");
 }

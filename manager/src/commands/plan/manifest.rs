@@ -133,12 +133,15 @@ fn explain(error: &serde_saphyr::Error) -> String {
     text[..end].to_owned()
 }
 
-/// Names a cause that is hard to see, on the line of an error or the one before.
+/// Names a cause that is hard to see, at or before the line of an error.
 fn hint(text: &str, line: u64) -> &'static str {
     let near = || lines(text, line.saturating_sub(1)..=line);
+    // Further away, an indented one may be part of a script in a block of text.
+    let has_comment = near().any(|line| line.trim_start().starts_with("//"))
+        || lines(text, 1..=line).any(|line| line.starts_with("//"));
     if near().any(|line| line.contains('\u{a0}')) {
         "; there is a no-break space here or on the line before"
-    } else if near().any(|line| line.trim_start().starts_with("//")) {
+    } else if has_comment {
         "; // starts no comment in JSON or YAML"
     } else if near().any(|line| line.starts_with("```")) {
         "; remove the Markdown fence"
