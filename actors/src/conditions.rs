@@ -16,6 +16,7 @@ const LONGEST_MESSAGE: usize = 32 * 1024;
 /// The type of a `status.conditions` field, as `kubectl wait` reads it.
 ///
 /// Its schema makes it a map by `type`, so that under server-side apply each writer keeps its own conditions.
+/// Apply only yours: sending back the whole list would make you an owner of the others.
 ///
 /// ```
 /// use troupe_actors::{Conditions, kube::core::ObjectMeta};

@@ -46,7 +46,7 @@ impl Controller for Greeter {
 
         let mut status = greeting.status.clone().unwrap_or_default();
         if status.conditions.set(meta, "Ready", true, "Greeted", "The ConfigMap has the text") {
-            self.status.apply(cx, meta, json!(status)).await?;
+            self.status.apply(cx, meta, json!({ "conditions": [status.conditions.get("Ready")] })).await?;
         }
         Ok(Next::Done)
     }

@@ -55,7 +55,7 @@ impl Controller for Mirrors {
         let (reason, message) = self.reflect(&mirror, cx).await?;
         let (ready, mut status) = (reason == "Copied", mirror.status.clone().unwrap_or_default());
         if status.conditions.set(mirror.meta(), "Ready", ready, reason, &message) {
-            self.status.apply(cx, mirror.meta(), json!(status)).await?;
+            self.status.apply(cx, mirror.meta(), json!({ "conditions": [status.conditions.get("Ready")] })).await?;
             if !ready {
                 self.events.warning(cx, &mirror.object_ref(&()), reason, &message).await;
             }
