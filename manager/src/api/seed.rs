@@ -49,6 +49,8 @@ impl Seed {
     pub const HOST_FINALIZER_PREFIX: &str = "seed.troupe.dev/";
     /// The key of the kubeconfig in the Secret that `secretRef` names.
     pub const KUBECONFIG_KEY: &str = "kubeconfig";
+    /// Annotation: the identity of another cluster that the Seed may become although it has Shoots.
+    pub const ACCEPT_CLUSTER: &str = "troupe.dev/accept-cluster";
 
     /// The `Ready` condition, if it describes the present spec.
     pub fn current_health(&self) -> Option<&Condition> {

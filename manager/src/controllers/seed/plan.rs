@@ -39,7 +39,7 @@ pub(super) fn host_finalizers(shoot: &Shoot, seed: &str, is_held: bool) -> Optio
 /// The status after a probe. It equals the present one unless there is news.
 pub(super) fn status(seed: &Seed, probed: Result<Facts, Problem>, shoots: usize, now: Timestamp) -> SeedStatus {
     let mut status = seed.status.clone().unwrap_or_default();
-    let (truth, reason, message) = match probed {
+    let (truth, reason, message) = match probed.and_then(|facts| same_cluster(seed, facts, shoots)) {
         Ok(facts) => {
             status.kubernetes_version = Some(facts.version);
             status.cluster_identity = Some(facts.identity);
@@ -74,6 +74,22 @@ pub(super) fn status(seed: &Seed, probed: Result<Facts, Problem>, shoots: usize,
     status
 }
 
+/// Control planes do not follow a kubeconfig to another cluster, so only a Seed without any may move unasked.
+fn same_cluster(seed: &Seed, facts: Facts, shoots: usize) -> Result<Facts, Problem> {
+    let known = seed.status.as_ref().and_then(|status| status.cluster_identity.as_ref());
+    let found = &facts.identity;
+    let may_move = shoots == 0 || seed.annotations().get(Seed::ACCEPT_CLUSTER) == Some(found);
+    let Some(known) = known.filter(|known| *known != found && !may_move) else {
+        return Ok(facts);
+    };
+    let message = format!(
+        "the Seed's Shoots are on the cluster {known}, but {found} answers. Point the Seed back, or annotate it with \
+         {}={found}",
+        Seed::ACCEPT_CLUSTER
+    );
+    Err(Problem { cause: Cause::ClusterChanged, message })
+}
+
 #[cfg(test)]
 mod tests {
     use serde_json::{from_value, json};
@@ -101,6 +117,21 @@ mod tests {
         assert_eq!(outage.kubernetes_version.as_deref(), Some("v1.34.3"));
         seed.status = Some(outage);
         assert_eq!(Some(status(&seed, unreachable("timed out"), 2, at(4))), seed.status);
+    }
+
+    #[test]
+    fn a_seed_with_shoots_moves_only_to_the_cluster_that_its_administrator_names() {
+        let after = |found: &str, shoots, accepted: &str| {
+            let metadata = json!({"annotations": {Seed::ACCEPT_CLUSTER: accepted}});
+            let seed = from_value(json!({"metadata": metadata, "status": {"clusterIdentity": "old"}})).unwrap();
+            let status = status(&seed, Ok(Facts { version: String::new(), identity: found.into() }), shoots, at(1));
+            let ready = &status.conditions[0];
+            format!("{} {} {}", ready.status, ready.reason, status.cluster_identity.unwrap())
+        };
+        assert_eq!(after("new", 1, "true"), "False ClusterChanged old");
+        assert_eq!(after("old", 1, "new"), "True Healthy old");
+        assert_eq!(after("new", 1, "new"), "True Healthy new");
+        assert_eq!(after("new", 0, ""), "True Healthy new");
     }
 
     #[test]

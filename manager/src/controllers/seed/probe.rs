@@ -31,6 +31,7 @@ pub(super) enum Cause {
     Unhealthy,
     AccessDenied,
     InvalidKubeconfig,
+    ClusterChanged,
     HostNotReady,
     Cycle,
 }

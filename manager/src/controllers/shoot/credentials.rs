@@ -84,7 +84,7 @@ pub(super) fn bundles(blueprint: &Blueprint, addresses: &Addresses) -> Vec<Bundl
             Program::ControllerManager.name(),
             vec![Root("ca.crt"), Root("ca.key"), Root(TOKEN_KEY), inside("system:kube-controller-manager")],
         ),
-        bundle(Program::Scheduler.name(), vec![inside("system:kube-scheduler")]),
+        bundle(Program::Scheduler.name(), vec![Root("ca.crt"), inside("system:kube-scheduler")]),
         bundle(Shoot::ACCESS_SECRET, vec![Kubeconfig { server: addresses.external.url(), user: troupe }]),
     ]
 }

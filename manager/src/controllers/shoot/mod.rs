@@ -101,7 +101,9 @@ impl Controller for Shoots {
 
     async fn cleanup(&self, shoot: Arc<Shoot>, cx: &Context) -> Result<Next, Error> {
         let mut visit = Visit::new(self, &shoot, cx);
-        if shoot.annotations().get(Shoot::FORCE_DELETION).is_some_and(|value| value == "true") {
+        let is_forced = shoot.annotations().get(Shoot::FORCE_DELETION).is_some_and(|value| value == "true");
+        // Force is for a Seed that is gone. It gives no right to strand the Shoots on this one.
+        if is_forced && self.admission.serves_as(&shoot).is_none() {
             visit.walk_away().await;
         } else if let Err(halt) = visit.tear_down().await {
             return self.conclude(visit, Err(halt)).await;

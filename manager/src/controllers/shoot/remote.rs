@@ -3,8 +3,9 @@
 use std::error::Error;
 
 use futures::future::try_join_all;
-use http::{Method, Request, header};
+use http::{Method, Request, StatusCode, header};
 use k8s_openapi::jiff::Timestamp;
+use kube::core::Status;
 use serde_json::{Value, json};
 use tracing::Instrument;
 
@@ -158,7 +159,7 @@ impl Remote {
         let request = request.map_err(|error| failure(method.clone(), path, None, error.to_string()))?;
         self.0.request_text(request).instrument(tracing::debug_span!("request", %method, path)).await.map_err(|error| {
             match error {
-                kube::Error::Api(status) => failure(method, path, Some(status.code), complaint(&status.message)),
+                kube::Error::Api(status) => failure(method, path, Some(status.code), complaint(path, &status)),
                 other => failure(method, path, None, root_cause(&other)),
             }
         })
@@ -199,12 +200,32 @@ fn failure(method: Method, path: &str, code: Option<u16>, cause: String) -> Remo
     RemoteError::Request { method, path: path.into(), code, cause }
 }
 
-/// Without the dozens of lines in which `/readyz` lists the checks that passed.
-fn complaint(message: &str) -> String {
-    let lines = message.lines().filter(|line| !line.starts_with("[+]"));
+/// What a server said in refusing a request, as far as a Shoot's owner may read it.
+fn complaint(path: &str, status: &Status) -> String {
+    if path.strip_prefix("/api/v1/namespaces/").is_some_and(|rest| rest.split('/').nth(1) == Some("secrets")) {
+        let code = StatusCode::from_u16(status.code).unwrap_or(StatusCode::BAD_GATEWAY);
+        return format!("the server answered {code}. Its reason is withheld, since it could quote the Secret");
+    }
+    // `/readyz` lists the dozens of checks that passed too.
+    let lines = status.message.lines().filter(|line| !line.starts_with("[+]"));
     lines.collect::<Vec<_>>().join("; ")
 }
 
 fn root_cause(error: &(dyn Error + 'static)) -> String {
     error.source().map_or_else(|| error.to_string(), root_cause)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_refusal_is_quoted_unless_it_is_about_a_secret() {
+        let status = serde_json::from_value(json!({ "code": 403, "message": "denied: hunter2" })).unwrap();
+        for path in [Kind::Secret.path("home"), Kind::Secret.named("home", "roots").path()] {
+            let said = complaint(&path, &status);
+            assert!(said.contains("403 Forbidden") && !said.contains("hunter2"), "{said}");
+        }
+        assert_eq!(complaint(&Kind::Service.named("secrets", "secrets").path(), &status), "denied: hunter2");
+    }
 }

@@ -40,17 +40,26 @@ pub(super) enum Health {
     },
 }
 
+/// Whether a Shoot should sleep, and whether its programs have all stopped.
+#[derive(Clone, Copy)]
+pub(super) struct Rest {
+    pub(super) is_wanted: bool,
+    pub(super) is_reached: bool,
+}
+
 /// A status in the making.
 pub(super) struct Report<'a> {
     shoot: &'a Shoot,
     pub(super) status: ShootStatus,
     pub(super) health: Health,
+    /// Known once the Seed has been read.
+    pub(super) rest: Option<Rest>,
     pub(super) now: Timestamp,
 }
 
 impl<'a> Report<'a> {
     pub(super) fn new(shoot: &'a Shoot, now: Timestamp) -> Self {
-        Self { shoot, status: shoot.status.clone().unwrap_or_default(), health: Health::Unchecked, now }
+        Self { shoot, status: shoot.status.clone().unwrap_or_default(), health: Health::Unchecked, rest: None, now }
     }
 
     pub(super) fn holds_turn(&self) -> bool {
@@ -72,7 +81,7 @@ impl<'a> Report<'a> {
     pub(super) fn pause(&self, outcome: &Outcome, longest: Duration) -> Duration {
         let age = self.age(self.status.last_operation.as_ref().and_then(|it| it.last_update_time.as_ref()));
         let pause = match outcome {
-            Outcome::Working(_) => (age / 20).clamp(Duration::from_millis(200), Duration::from_secs(5)),
+            Outcome::Working(_) => (age / 20).clamp(Duration::from_millis(100), Duration::from_secs(5)),
             Outcome::Failed(_) => (age / 4).max(Duration::from_secs(1)),
             Outcome::Running | Outcome::Asleep | Outcome::Pending(_) => longest,
         };
@@ -116,7 +125,13 @@ impl<'a> Report<'a> {
                 self.status.last_errors.clear();
                 self.status.end_turn(TurnState::Succeeded);
             }
-            Outcome::Failed(_) => self.error(reason, &message),
+            Outcome::Failed(_) => {
+                // A loss keeps no Shoot from falling asleep, and whoever restores it waits for that.
+                if let Some(rest) = self.rest.filter(|rest| rest.is_wanted == rest.is_reached) {
+                    self.status.hibernated = rest.is_reached;
+                }
+                self.error(reason, &message);
+            }
             Outcome::Working(_) | Outcome::Pending(_) => {}
         }
         match (self.health.clone(), outcome) {
@@ -240,6 +255,19 @@ mod tests {
             types,
             [OperationType::Create, OperationType::Create, OperationType::Reconcile, OperationType::Reconcile]
         );
+    }
+
+    #[test]
+    fn a_shoot_in_error_is_hibernated_from_when_it_has_stopped_until_it_starts() {
+        let mut shoot = shoot(json!({}));
+        let hibernated = [(true, false), (true, true), (false, true), (false, false)].map(|(is_wanted, is_reached)| {
+            let mut report = Report::new(&shoot, Timestamp::now());
+            report.rest = Some(Rest { is_wanted, is_reached });
+            report.conclude(&Outcome::Failed(Problem::new("VolumeLost", "lost")));
+            let status = report.status;
+            shoot.status.insert(status).hibernated
+        });
+        assert_eq!(hibernated, [false, true, true, false]);
     }
 
     #[test]

@@ -15,7 +15,7 @@ impl Scenario for BornAsleep {
     const KINDS: &[Kind<'static>] = &[SHOOT, SECRET];
 
     fn manager(&self, garden: &Cluster) -> Replica {
-        manager(garden).controllers("shoot")
+        manager(garden).controllers("shoot").flag("--install-crds=false")
     }
 
     async fn arrange(&self, garden: &Cluster) {
@@ -74,7 +74,7 @@ async fn a_real_control_plane_is_built_and_upgraded_by_managers_that_each_make_o
     for crashes in 0.. {
         let proxy = garden.proxy();
         let trap = proxy.inject(Match::writes().and(|request| request.resource != "events"), Fault::HoldReply);
-        let manager = manager(&garden).controllers("shoot").through(&proxy).start();
+        let manager = manager(&garden).controllers("shoot").flag("--install-crds=false").through(&proxy).start();
         let sprung = eventually_within(OPERATION, "a write", async || trap.hits().pop().context("none yet"));
         tokio::select! {
             _ = sprung => manager.kill().await,

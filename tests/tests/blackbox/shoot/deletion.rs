@@ -1,7 +1,7 @@
 //! What needs no running control plane: the Seed here has no node, so no Pod ever starts.
 
-use troupe_tests::Sandbox;
-use troupe_tests::kinds::STATEFUL_SET;
+use troupe_tests::kinds::{EVENT, STATEFUL_SET};
+use troupe_tests::{Manager, Sandbox};
 
 use super::*;
 
@@ -9,7 +9,7 @@ use super::*;
 async fn a_shoot_can_be_deleted_however_far_it_got_and_sleeps_by_its_schedule() {
     let builder = Sandbox::builder().controllers(["namespace", "pvc-protection"]);
     let garden = Cluster::start_with(builder).await;
-    let _manager = manager(&garden).start();
+    let manager = manager(&garden).flag("--log-level=debug").start();
     garden.create(shoot("unplaced", json!({}))).await;
     reaches(&garden, "unplaced", "Unschedulable").await;
     garden.delete(SHOOT, "unplaced").await;
@@ -20,8 +20,10 @@ async fn a_shoot_can_be_deleted_however_far_it_got_and_sleeps_by_its_schedule() 
         half_built(&garden),
         in_a_foreign_namespace(&garden),
         with_its_namespace(&garden),
-        by_schedule(&garden)
+        by_schedule(&garden),
+        with_its_secrets_refused(&garden, &manager)
     );
+    on_a_seed_that_changes(&garden).await;
 }
 
 async fn waits_for_etcd(garden: &Cluster, name: &str) -> Cluster {
@@ -57,6 +59,69 @@ async fn with_its_namespace(garden: &Cluster) {
     project.delete(NAMESPACE, project.namespace()).await;
     project.wait_until_gone(SHOOT, "doomed").await;
     assert_eq!(garden.get(NAMESPACE, home.namespace()).await, None);
+}
+
+async fn with_its_secrets_refused(garden: &Cluster, manager: &Manager) {
+    const QUOTE: &str = "as if from the Secret";
+    let admission = |kind| Kind::new("admissionregistration.k8s.io/v1", kind);
+    let rule = json!({ "apiGroups": [""], "apiVersions": ["v1"], "resources": ["secrets"], "operations": ["CREATE"] });
+    let policy = json!({
+        "matchConstraints": { "resourceRules": [rule] },
+        "validations": [{ "expression": "!request.namespace.endsWith('refused')", "message": QUOTE }],
+    });
+    garden.create(admission("ValidatingAdmissionPolicy").object("talkative", json!({ "spec": policy }))).await;
+    let binding = json!({ "spec": { "policyName": "talkative", "validationActions": ["Deny"] } });
+    garden.create(admission("ValidatingAdmissionPolicyBinding").object("talkative", binding)).await;
+    garden.create(NAMESPACE.object("refused", json!({}))).await;
+    eventually("the policy to be in force", async || {
+        let answer = garden.in_namespace("refused").try_create(SECRET.object(&garden.unique("try"), json!({}))).await;
+        ensure!(answer.is_err_and(|error| error.to_string().contains(QUOTE)));
+        Ok(())
+    })
+    .await;
+
+    garden.create(shoot("refused", json!({}))).await;
+    let refused = reaches(garden, "refused", "WriteFailed").await;
+    assert!(text(&condition(&refused, "Ready")["message"]).contains("/secrets failed: the server answered 422"));
+    delete(garden, "refused", &home(garden, &refused)).await;
+    assert!(!json!([refused, garden.list(EVENT).await, manager.log()]).to_string().contains(QUOTE));
+}
+
+/// The Seed is this cluster at first, and then one that has none of its Shoots.
+async fn on_a_seed_that_changes(garden: &Cluster) {
+    let store = async |cluster: &Cluster| {
+        let kubeconfig = cluster.new_admin().text();
+        garden.apply(SECRET.object("moving", json!({ "stringData": { "kubeconfig": kubeconfig } }))).await;
+    };
+    let class = |name| json!({ "loadBalancerServices": { "class": format!("example.com/{name}") } });
+    store(garden).await;
+    let spec = json!({
+        "provider": { "type": "local", "region": "local" },
+        "secretRef": { "namespace": garden.namespace(), "name": "moving" },
+        "exposure": { "type": "LoadBalancer" },
+        "settings": class("old"),
+    });
+    garden.create(SEED.object("moving", json!({ "spec": spec }))).await;
+    garden.create(shoot("left", json!({ "seedName": "moving" }))).await;
+    let lacks_address = |shoot: &Value| shoot["status"]["lastOperation"]["description"] == "Waiting for an address";
+    let home = home(garden, &garden.wait_for(SHOOT, "left", lacks_address).await);
+    let mut settings = class("new");
+    settings["loadBalancerServices"]["sourceRanges"] = json!(["127.0.0.0/8"]);
+    garden.patch(SEED, "moving", json!({ "spec": { "settings": settings } })).await;
+    let service =
+        home.wait_for(SERVICE, "kube-apiserver", |it| it["spec"]["loadBalancerSourceRanges"].is_array()).await;
+    assert_eq!(service["spec"]["loadBalancerClass"], "example.com/old");
+
+    let other = Cluster::shared().await;
+    store(&other).await;
+    garden.delete(SHOOT, "left").await;
+    awaits(garden, SHOOT, "left", |shoot| shoot["status"]["lastOperation"]["type"] == "Delete").await;
+    garden.wait_for(SEED, "moving", |seed| condition(seed, "Ready")["reason"] == "ClusterChanged").await;
+    reaches(garden, "left", "SeedNotReady").await;
+    assert_eq!(other.get(NAMESPACE, home.namespace()).await, None);
+    let identity = &other.get(NAMESPACE, "kube-system").await.expect("it exists")["metadata"]["uid"];
+    annotate(garden, SEED, "moving", "troupe.dev/accept-cluster", identity).await;
+    garden.wait_until_gone(SHOOT, "left").await;
 }
 
 async fn by_schedule(garden: &Cluster) {

@@ -18,13 +18,13 @@ const CLAIM: Kind = Kind::new("v1", "PersistentVolumeClaim");
 const POD: Kind = Kind::new("v1", "Pod");
 const SERVICE: Kind = Kind::new("v1", "Service");
 
-/// An operation starts up to four programs, one after another.
+/// An operation starts up to four programs.
 const OPERATION: Duration = Duration::from_secs(400);
 /// Long enough for a Shoot to be checked twice.
-const TWO_CHECKS: Duration = Duration::from_secs(5);
+const TWO_CHECKS: Duration = Duration::from_secs(3);
 
 pub fn manager(garden: &Cluster) -> Replica {
-    garden.manager().controllers("seed,shoot").flag("--shoot-check-interval=2s")
+    garden.manager().controllers("seed,shoot").flags(["--shoot-check-interval=1s", "--seed-probe-interval=1s"])
 }
 
 /// A Seed named `local`, with more of a spec.

@@ -221,7 +221,7 @@ impl Admission {
     }
 
     /// A Seed that this Shoot is. The finalizer tells of one that the cache has yet to show.
-    fn serves_as(&self, shoot: &Shoot) -> Option<String> {
+    pub fn serves_as(&self, shoot: &Shoot) -> Option<String> {
         let cached = self.seeds_by_host.get(&Key::of(shoot).to_string());
         let mut holding = shoot.finalizers().iter().filter_map(|name| name.strip_prefix(Seed::HOST_FINALIZER_PREFIX));
         cached.first().map(|seed| seed.name_any()).or_else(|| holding.next().map(str::to_owned))

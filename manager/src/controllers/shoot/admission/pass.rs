@@ -29,11 +29,6 @@ impl<'a> Pass<'a> {
         Self { seed, admission, shoot, has_asked: Cell::new(false) }
     }
 
-    /// The name of a Seed that the Shoot serves as. Such a Shoot must stay awake.
-    pub fn serves_as(&self) -> Option<String> {
-        self.admission.serves_as(&self.shoot)
-    }
-
     /// Lets the reconcile change the Shoot, once the gate has granted a turn and the status shows it.
     ///
     /// The turn lasts until a status is written that [ends](crate::api::ShootStatus::end_turn) it.

@@ -112,6 +112,9 @@ fn client(command: Command, port: u16) -> Command {
         .file("kubeconfig", "kubeconfig")
         .file("authentication-kubeconfig", "kubeconfig")
         .file("authorization-kubeconfig", "kubeconfig")
+        // Otherwise it asks the API server for this authority, and cannot start before that has.
+        .file("client-ca-file", "ca.crt")
+        .set("authentication-skip-lookup", true)
         .set("bind-address", "0.0.0.0")
         .set("secure-port", port)
         .set("profiling", false)

@@ -73,21 +73,29 @@ impl Addresses {
     }
 }
 
-pub(crate) fn services(blueprint: &Blueprint) -> [Manifest; 2] {
+pub(crate) fn services(blueprint: &Blueprint, seed: &Inventory) -> [Manifest; 2] {
     let service = |program: Program, port, mut fields: Value| {
         fields["spec"]["selector"] = program.labels();
         fields["spec"]["ports"] = json!([{ "name": "https", "port": port, "targetPort": "https" }]);
         blueprint.home.id(Kind::Service, program.name()).with(fields).stamped()
     };
-    let inside = json!({ "spec": { "type": "ClusterIP" } });
+    // A load balancer's class cannot be changed, and a new Service would have a new address.
+    let live = seed.get(&blueprint.home.id(Kind::Service, Program::ApiServer.name())).map(|live| &live["spec"]);
+    let live_class = live.filter(|spec| spec["type"] == "LoadBalancer").map(|spec| spec["loadBalancerClass"].as_str());
     let exposed = match &blueprint.exposure {
-        Exposure::ClusterIp => inside.clone(),
+        Exposure::ClusterIp => json!({ "spec": { "type": "ClusterIP" } }),
         Exposure::NodePort { .. } => json!({ "spec": { "type": "NodePort" } }),
         Exposure::LoadBalancer { annotations, class, source_ranges } => json!({
             "metadata": { "annotations": annotations },
-            "spec": { "type": "LoadBalancer", "loadBalancerClass": class, "loadBalancerSourceRanges": source_ranges },
+            "spec": {
+                "type": "LoadBalancer",
+                "loadBalancerClass": live_class.unwrap_or(class.as_deref()),
+                "loadBalancerSourceRanges": source_ranges,
+            },
         }),
     };
+    // With no other member to turn to, the API server gains nothing by waiting for etcd's probe.
+    let inside = json!({ "spec": { "type": "ClusterIP", "publishNotReadyAddresses": true } });
     [service(Program::Etcd, ETCD_PORT, inside), service(Program::ApiServer, API_PORT, exposed)]
 }
 

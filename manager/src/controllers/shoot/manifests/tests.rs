@@ -9,7 +9,7 @@ use crate::controllers::shoot::{
 /// The addresses once the Seed has filled in the Services.
 fn addresses(blueprint: &Blueprint, ingress: Value) -> Option<Addresses> {
     let mut seed = Inventory::default();
-    for (mut service, ip) in services(blueprint).into_iter().zip(["10.0.0.2", "10.0.0.3"]) {
+    for (mut service, ip) in services(blueprint, &Inventory::default()).into_iter().zip(["10.0.0.2", "10.0.0.3"]) {
         service.body["spec"]["clusterIP"] = json!(ip);
         service.body["spec"]["ports"][0]["nodePort"] = json!(30443);
         service.body["status"] = json!({ "loadBalancer": { "ingress": ingress } });
@@ -84,6 +84,25 @@ fn each_exposure_gives_its_address_and_only_a_routable_ip_becomes_an_endpoint() 
         assert_eq!(flag(&pod, "endpoint-reconciler-type").as_deref(), endpoint.is_none().then_some("none"));
     }
     assert_eq!(addresses(&on_seed(json!({ "exposure": balancer })), json!([])), None);
+}
+
+#[test]
+fn a_load_balancer_keeps_the_class_that_it_was_made_with() {
+    let api_service = |type_: &str, class: Option<&str>, seed: &Inventory| {
+        let settings = json!({ "loadBalancerServices": { "class": class } });
+        let [_, service] = services(&on_seed(json!({ "exposure": { "type": type_ }, "settings": settings })), seed);
+        service
+    };
+    for (type_, was, stays) in
+        [("LoadBalancer", Some("old"), Some("old")), ("LoadBalancer", None, None), ("ClusterIP", None, Some("new"))]
+    {
+        let mut seed = Inventory::default();
+        let live = api_service(type_, was, &seed);
+        seed.saw(live.id, live.body);
+        let wanted = api_service("LoadBalancer", Some("new"), &seed);
+        assert_eq!(wanted.body["spec"]["loadBalancerClass"].as_str(), stays);
+        assert_eq!(seed.has(&wanted), type_ == "LoadBalancer");
+    }
 }
 
 #[test]

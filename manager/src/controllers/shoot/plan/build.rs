@@ -2,14 +2,19 @@
 
 use k8s_openapi::jiff::Timestamp;
 
-use super::{Action, Check, Problem, Stage, Step, change, health::is_rolled_out, missing, teardown::stop};
+use super::{
+    Action, Check, Problem, Stage, Step, change,
+    health::{has_started, is_rolled_out},
+    missing,
+    teardown::stop,
+};
 use crate::{
     api::Shoot,
     controllers::shoot::{
         blueprint::{Blueprint, Home, Version},
         credentials::{ROOTS, bundles, contents, is_fresh},
         manifests::{self, Addresses, Program, RECORD, Record},
-        object::{Inventory, Kind, is_deleting},
+        object::{Inventory, Kind, Manifest, is_deleting},
         pki::Roots,
     },
 };
@@ -22,6 +27,8 @@ pub(crate) struct Situation<'a> {
     pub(crate) identity: Option<&'a str>,
     /// The identity that the API server gave just now, if it answered.
     pub(crate) answer: Option<&'a str>,
+    /// A Seed that the Shoot serves as.
+    pub(crate) serves_as: Option<&'a str>,
     pub(crate) now: Timestamp,
 }
 
@@ -39,14 +46,15 @@ impl Situation<'_> {
     fn walk(self) -> Check {
         let Self { blueprint, seed, .. } = self;
         self.namespace()?;
-        // Before any loss is looked for, since a restore needs a stopped control plane.
+        self.claim_in_peril()?;
+        // Before any other loss is looked for, since a restore needs a stopped control plane.
         if blueprint.asleep {
             stop(&blueprint.home, seed)?;
         }
         self.version()?;
         let roots = self.roots()?;
         let claim = self.claim()?;
-        change(Stage::new(15, "the Services"), missing(seed, manifests::services(blueprint)))?;
+        change(Stage::new(15, "the Services"), missing(seed, manifests::services(blueprint, seed)))?;
         let addresses = Addresses::read(blueprint, seed).ok_or(Step::Wait(Stage::new(20, "an address")))?;
 
         let keys = roots.fingerprint();
@@ -56,6 +64,10 @@ impl Situation<'_> {
         let secrets = self.secrets(&roots, &addresses);
         change(Stage::new(25, "the certificates"), missing(seed, objects).chain(secrets).chain(claim))?;
 
+        if self.identity.is_none() {
+            self.head_start(Program::Etcd, &[Program::ApiServer], &addresses)?;
+            self.head_start(Program::ApiServer, &[Program::ControllerManager, Program::Scheduler], &addresses)?;
+        }
         self.run(30, &[Program::Etcd], &addresses)?;
         self.run(50, &[Program::ApiServer], &addresses)?;
         if !blueprint.asleep {
@@ -85,7 +97,7 @@ impl Situation<'_> {
                 return Err(Step::Wait(Stage::new(2, "the old namespace to go")));
             }
             Some(_) if is_abandoned => return Err(self.abandon()),
-            None if is_abandoned => return Err(Step::Forget),
+            None if is_abandoned => return Err(self.unless_hosting(Step::Forget)),
             namespace if namespace.is_none_or(is_deleting) && self.identity.is_some() => {
                 return Err(self.lost("NamespaceLost", &format!("The namespace {name} on the Seed was deleted")));
             }
@@ -128,6 +140,21 @@ impl Situation<'_> {
         Ok(roots)
     }
 
+    /// A claim that was deleted lasts as long as a Pod on a node has it, so that Pod must stay.
+    fn claim_in_peril(self) -> Check {
+        let id = manifests::claim(self.blueprint).id;
+        let is_held =
+            self.seed.all(Kind::Pod).any(|pod| Program::Etcd.runs_in(pod) && pod["spec"]["nodeName"].is_string());
+        if !(is_held && self.identity.is_some() && self.seed.get(&id).is_some_and(is_deleting)) {
+            return Ok(());
+        }
+        let message = format!(
+            "The {id} on the Seed is being deleted, and etcd's data goes with it once etcd's Pod does. Take a \
+             snapshot, and then delete that Pod"
+        );
+        Err(Step::Blocked(Problem::new("VolumeInPeril", message)))
+    }
+
     /// The action that makes the claim, if it is yet to be made.
     fn claim(self) -> Check<Option<Action>> {
         let claim = manifests::claim(self.blueprint);
@@ -147,14 +174,28 @@ impl Situation<'_> {
         due.map(Action::Issue)
     }
 
+    /// A new cluster has no data to protect and no older release to outlast, so its programs start side by side.
+    /// Each still waits for the process before it: an image or a volume can take longer than they keep trying.
+    fn head_start(self, leader: Program, followers: &[Program], addresses: &Addresses) -> Check {
+        let Self { blueprint, seed, .. } = self;
+        if !has_started(leader, &blueprint.home, seed) || !seed.has(&self.workload(leader, addresses)) {
+            return Ok(());
+        }
+        let absent = followers.iter().filter(|program| seed.get(&program.id(&blueprint.home)).is_none());
+        let workloads = absent.map(|&program| Action::Put(self.workload(program, addresses)));
+        change(Stage::new(30, "the programs to start"), workloads)
+    }
+
+    fn workload(self, program: Program, addresses: &Addresses) -> Manifest {
+        let secret = self.seed.get(&self.blueprint.home.id(Kind::Secret, program.name()));
+        manifests::workload(program, self.blueprint, addresses, &secret.map(contents).unwrap_or_default())
+    }
+
     fn run(self, progress: i32, programs: &[Program], addresses: &Addresses) -> Check {
         let Self { blueprint, seed, .. } = self;
         let names: Vec<_> = programs.iter().map(|program| program.name()).collect();
         let stage = Stage::new(progress, names.join(" and "));
-        let workloads = programs.iter().map(|&program| {
-            let secret = seed.get(&blueprint.home.id(Kind::Secret, program.name()));
-            manifests::workload(program, blueprint, addresses, &secret.map(contents).unwrap_or_default())
-        });
+        let workloads = programs.iter().map(|&program| self.workload(program, addresses));
         change(stage.clone(), missing(seed, workloads))?;
         let runs = |program: &Program| seed.get(&program.id(&blueprint.home)).is_some_and(is_rolled_out);
         if blueprint.asleep || programs.iter().all(runs) { Ok(()) } else { Err(Step::Wait(stage)) }
@@ -183,6 +224,19 @@ impl Situation<'_> {
     }
 
     fn abandon(self) -> Step {
-        Step::Change(Stage::new(1, "the old namespace to go"), vec![Action::Delete(self.blueprint.home.namespace_id())])
+        let delete = Action::Delete(self.blueprint.home.namespace_id());
+        self.unless_hosting(Step::Change(Stage::new(1, "the old namespace to go"), vec![delete]))
+    }
+
+    /// Starting afresh would take the Shoots on this one with it.
+    fn unless_hosting(self, step: Step) -> Step {
+        self.serves_as.map_or(step, |seed| {
+            let message = format!(
+                "The Shoot serves as the Seed {seed}, so it cannot start afresh. Delete that Seed, or remove the \
+                 annotation {}",
+                Shoot::START_AFRESH
+            );
+            Step::Blocked(Problem::new("ServesAsSeed", message))
+        })
     }
 }

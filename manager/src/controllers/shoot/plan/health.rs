@@ -10,9 +10,20 @@ use crate::controllers::shoot::{
 
 /// Whether the one Pod that there is has the newest template, and is ready.
 pub(super) fn is_rolled_out(workload: &Value) -> bool {
+    is_up_to_date(workload) && workload["status"]["readyReplicas"] == 1
+}
+
+/// Whether the one Pod that there is has the newest template and a running process, ready or not.
+pub(super) fn has_started(program: Program, home: &Home, seed: &Inventory) -> bool {
+    let is_running = |pod: &Value| pod["status"]["containerStatuses"][0]["state"]["running"].is_object();
+    seed.get(&program.id(home)).is_some_and(is_up_to_date)
+        && seed.all(Kind::Pod).any(|pod| program.runs_in(pod) && is_running(pod))
+}
+
+fn is_up_to_date(workload: &Value) -> bool {
     let status = &workload["status"];
     status["observedGeneration"] == workload["metadata"]["generation"]
-        && ["replicas", "updatedReplicas", "readyReplicas"].iter().all(|count| status[count] == 1)
+        && ["replicas", "updatedReplicas"].iter().all(|count| status[count] == 1)
 }
 
 /// Whether any Pod of the program is ready, old or new.

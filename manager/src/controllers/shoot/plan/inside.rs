@@ -59,13 +59,15 @@ impl Inside<'_> {
             .any(|owner| owner["uid"].as_str() == shoot.meta().uid.as_deref())
     }
 
-    /// What [`plan`](Self::plan) needs to have been read.
+    /// What [`admin`](Self::admin) and [`joining`](Self::joining) need to have been read.
     pub(crate) fn ids(&self) -> Vec<Id> {
-        let others = [Self::account(), joining::kubelet_defaults(self.blueprint).id];
-        self.kept().into_iter().map(|manifest| manifest.id).chain(others).collect()
+        let others = [Self::account(), admin_rights().id, joining::kubelet_defaults(self.blueprint).id];
+        let for_nodes = joining::objects(self.blueprint, self.address, self.ca);
+        for_nodes.into_iter().map(|manifest| manifest.id).chain(others).collect()
     }
 
-    pub(crate) fn plan(&self, seen: &Inventory) -> Vec<Action> {
+    /// Keeps the account behind the kubeconfig, and replaces it to revoke its tokens.
+    pub(crate) fn admin(&self, seen: &Inventory) -> Vec<Action> {
         let mut actions = Vec::new();
         let revocation = self.shoot.annotations().get(Shoot::REVOKE_KUBECONFIG).map(digest);
         let account = seen.get(&Self::account());
@@ -79,13 +81,14 @@ impl Inside<'_> {
             let fields = json!({ "metadata": { "annotations": { SOURCE: revocation.unwrap_or_default() } } });
             actions.push(Action::Put(Self::account().with(fields)));
         }
-        for manifest in self.kept().into_iter().filter(|manifest| !seen.has(manifest)) {
-            // The role of a binding cannot be changed.
-            if seen.get(&manifest.id).is_some_and(|live| live["roleRef"] != manifest.body["roleRef"]) {
-                actions.push(Action::Delete(manifest.id.clone()));
-            }
-            actions.push(Action::Put(manifest));
-        }
+        actions.extend(keep(seen, admin_rights()));
+        actions
+    }
+
+    /// Keeps what nodes need in order to join.
+    pub(crate) fn joining(&self, seen: &Inventory) -> Vec<Action> {
+        let objects = joining::objects(self.blueprint, self.address, self.ca);
+        let mut actions: Vec<_> = objects.into_iter().flat_map(|manifest| keep(seen, manifest)).collect();
         let kubelets = joining::kubelet_defaults(self.blueprint);
         actions.extend(seen.get(&kubelets.id).is_none().then_some(Action::Put(kubelets)));
         actions
@@ -129,11 +132,20 @@ impl Inside<'_> {
         let account = seen.get(&Self::account()).map(|account| &account["metadata"]["uid"]);
         digest(json!([self.address.url(), self.ca, account]).to_string())
     }
+}
 
-    fn kept(&self) -> Vec<Manifest> {
-        let admin = json!({ "kind": "ServiceAccount", "namespace": SYSTEM, "name": ADMIN });
-        let mut objects = vec![joining::grant("troupe:admin", "cluster-admin", admin)];
-        objects.extend(joining::objects(self.blueprint, self.address, self.ca));
-        objects
+fn admin_rights() -> Manifest {
+    let admin = json!({ "kind": "ServiceAccount", "namespace": SYSTEM, "name": ADMIN });
+    joining::grant("troupe:admin", "cluster-admin", admin)
+}
+
+fn keep(seen: &Inventory, manifest: Manifest) -> Vec<Action> {
+    match seen.get(&manifest.id) {
+        _ if seen.has(&manifest) => Vec::new(),
+        // The role of a binding cannot be changed.
+        Some(live) if live["roleRef"] != manifest.body["roleRef"] => {
+            vec![Action::Delete(manifest.id.clone()), Action::Put(manifest)]
+        }
+        _ => vec![Action::Put(manifest)],
     }
 }

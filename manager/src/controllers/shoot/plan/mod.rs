@@ -12,7 +12,7 @@ pub(super) use self::{
     build::{Situation, plan, recorded},
     health::{is_serving, troubles},
     inside::{Inside, Publication},
-    teardown::teardown,
+    teardown::{is_stopped, teardown},
 };
 use super::{
     credentials::Bundle,

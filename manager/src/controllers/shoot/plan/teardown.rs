@@ -21,6 +21,11 @@ pub(crate) fn teardown(home: &Home, seed: &Inventory) -> Step {
     }
 }
 
+/// Whether the namespace is this Shoot's, and none of its programs runs or is about to.
+pub(crate) fn is_stopped(home: &Home, seed: &Inventory) -> bool {
+    seed.get(&home.namespace_id()).is_some_and(|namespace| home.owns(namespace)) && stop(home, seed).is_ok()
+}
+
 pub(super) fn stop(home: &Home, seed: &Inventory) -> Check {
     for (progress, programs) in ORDER {
         let names: Vec<_> = programs.iter().map(|program| program.name()).collect();

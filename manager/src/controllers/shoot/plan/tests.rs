@@ -25,6 +25,7 @@ struct World {
     objects: std::collections::BTreeMap<Id, Value>,
     identity: Option<&'static str>,
     answer: Option<&'static str>,
+    serves_as: Option<&'static str>,
     now: Timestamp,
     /// The changes to workloads, in order.
     rolled: Vec<String>,
@@ -33,7 +34,15 @@ struct World {
 impl World {
     fn empty() -> Self {
         let (blueprint, now) = (on_seed(json!({})), Timestamp::now());
-        Self { blueprint, objects: [].into(), identity: None, answer: Some(CLUSTER), now, rolled: Vec::new() }
+        Self {
+            blueprint,
+            objects: [].into(),
+            identity: None,
+            answer: Some(CLUSTER),
+            serves_as: None,
+            now,
+            rolled: Vec::new(),
+        }
     }
 
     fn running() -> Self {
@@ -49,8 +58,8 @@ impl World {
     }
 
     fn next(&self) -> Step {
-        let Self { identity, answer, now, .. } = *self;
-        plan(Situation { blueprint: &self.blueprint, seed: &self.seen(), identity, answer, now })
+        let Self { identity, answer, serves_as, now, .. } = *self;
+        plan(Situation { blueprint: &self.blueprint, seed: &self.seen(), identity, answer, serves_as, now })
     }
 
     /// Takes only the first action of each step, as if the manager were killed after every write.
@@ -99,6 +108,16 @@ impl World {
         json_patch::merge(self.objects.entry(self.id(kind, name)).or_default(), &patch);
     }
 
+    /// Adds a Pod whose process runs.
+    fn start_pod(&mut self, program: &str) {
+        let pod = json!({
+            "metadata": { "labels": { "app.kubernetes.io/name": program } },
+            "spec": { "nodeName": "node" },
+            "status": { "containerStatuses": [{ "state": { "running": {} } }] },
+        });
+        self.edit(Kind::Pod, program, pod);
+    }
+
     fn remove(&mut self, kind: Kind, name: &str) {
         self.objects.remove(&self.id(kind, name)).unwrap();
     }
@@ -123,6 +142,30 @@ fn a_shoot_is_not_done_until_its_api_server_answers() {
 }
 
 #[test]
+fn a_new_clusters_programs_each_start_once_the_process_before_them_runs_the_newest_spec() {
+    let mut world = World { answer: None, ..World::empty() };
+    world.settle();
+    world.remove(Kind::Deployment, "kube-apiserver");
+    world.rolled.clear();
+    let unready = || json!({ "status": { "readyReplicas": 0 } });
+    world.edit(Kind::StatefulSet, "etcd", unready());
+    world.settle();
+    assert!(world.rolled.is_empty());
+    world.start_pod("etcd");
+    world.settle();
+    assert_eq!(world.rolled, ["put kube-apiserver"]);
+
+    world.edit(Kind::Deployment, "kube-apiserver", unready());
+    world.start_pod("kube-apiserver");
+    let (mut outdated, mut with_data) = (world.clone(), World { identity: Some(CLUSTER), ..world.clone() });
+    outdated.blueprint.version = Version { minor: 34, patch: 3 };
+    for (world, started) in [(&mut outdated, 2), (&mut with_data, 2), (&mut world, 4)] {
+        assert!(matches!(world.settle(), Step::Wait(stage) if stage.subject == "etcd"));
+        assert_eq!(world.rolled, RESTART_ALL[1..started]);
+    }
+}
+
+#[test]
 fn an_upgrade_waits_for_the_old_api_server_to_go_before_it_touches_the_others() {
     let mut world = World::running();
     world.blueprint.version = Version { minor: 34, patch: 3 };
@@ -142,17 +185,35 @@ fn an_upgrade_waits_for_the_old_api_server_to_go_before_it_touches_the_others() 
 fn hibernation_stops_etcd_last_and_keeps_everything_else() {
     let mut world = World::running();
     let before = world.objects.clone();
-    world.edit(Kind::Pod, "api", json!({ "metadata": { "labels": { "app.kubernetes.io/name": "kube-apiserver" } } }));
+    world.start_pod("kube-apiserver");
     (world.blueprint.asleep, world.answer) = (true, None);
     assert!(matches!(world.settle(), Step::Wait(_)));
     assert_eq!(world.rolled, ["stop kube-controller-manager", "stop kube-scheduler", "stop kube-apiserver"]);
-    world.remove(Kind::Pod, "api");
+    world.remove(Kind::Pod, "kube-apiserver");
     assert_eq!(world.settle(), Step::Done);
     (world.blueprint.asleep, world.answer) = (false, Some(CLUSTER));
     assert_eq!(world.settle(), Step::Done);
     assert_eq!(world.rolled[3], "stop etcd");
     assert_eq!(world.rolled[4..], RESTART_ALL);
     assert!(world.objects == before);
+}
+
+#[test]
+fn hibernation_spares_an_etcd_that_keeps_a_deleted_claim_alive_and_ends_in_sleep_once_that_is_lost() {
+    let mut world = World::running();
+    world.start_pod("etcd");
+    world.edit(Kind::PersistentVolumeClaim, "etcd", json!({ "metadata": { "deletionTimestamp": world.now } }));
+    assert_eq!(world.blocked_by(), "VolumeInPeril");
+    world.blueprint.asleep = true;
+    assert_eq!(world.blocked_by(), "VolumeInPeril");
+    assert!(!is_stopped(&world.blueprint.home, &world.seen()));
+
+    world.remove(Kind::Pod, "etcd");
+    world.remove(Kind::PersistentVolumeClaim, "etcd");
+    world.settle();
+    assert_eq!(world.blocked_by(), "VolumeLost");
+    assert!(is_stopped(&world.blueprint.home, &world.seen()));
+    assert!(!is_stopped(&world.blueprint.home, &Inventory::default()), "nothing is known of another's namespace");
 }
 
 #[test]
@@ -219,6 +280,16 @@ fn starting_afresh_takes_the_name_of_what_is_given_up_and_happens_once() {
     assert_eq!(world.settle(), Step::Forget);
     (world.identity, world.answer) = (None, Some("the next one"));
     assert_eq!(world.settle(), Step::Done);
+}
+
+#[test]
+fn a_shoot_that_serves_as_a_seed_does_not_start_afresh() {
+    let mut world = World { serves_as: Some("upper"), ..World::running() };
+    world.blueprint.abandon = Some(CLUSTER.into());
+    assert_eq!(world.blocked_by(), "ServesAsSeed");
+    assert_eq!(World { objects: [].into(), ..world.clone() }.blocked_by(), "ServesAsSeed");
+    world.serves_as = None;
+    assert_eq!(world.settle(), Step::Forget);
 }
 
 #[test]

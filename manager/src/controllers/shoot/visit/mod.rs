@@ -1,5 +1,7 @@
 //! One reconcile of one Shoot: read, plan and act until there is something to wait for.
 
+mod furnish;
+
 use std::sync::Arc;
 
 use k8s_openapi::jiff::Timestamp;
@@ -14,9 +16,9 @@ use super::{
     manifests::{Addresses, Program},
     object::{Inventory, Kind},
     pki::files_of,
-    plan::{self, Action, Inside, Problem, Publication, Situation, Stage, Step},
+    plan::{self, Action, Problem, Situation, Stage, Step},
     remote::{Remote, RemoteError},
-    report::{Health, Outcome, Report},
+    report::{Health, Outcome, Report, Rest},
     schedule,
 };
 use crate::{
@@ -70,7 +72,8 @@ impl<'a> Visit<'a> {
 
     pub(super) async fn tend(&mut self) -> Result<Outcome, Halt> {
         let seed = self.admit().await?;
-        let (asleep, objection) = self.sleep();
+        let serves_as = self.controller.admission.serves_as(self.shoot);
+        let (asleep, objection) = self.sleep(serves_as.as_deref());
         let blueprint = Blueprint::new(self.shoot, &seed, asleep).map_err(|why| failed("InvalidSpec", why))?;
         let (remote, mut seen) = self.look(&seed).await?;
         self.report.status.technical_id = Some(self.home.namespace.clone());
@@ -78,8 +81,9 @@ impl<'a> Visit<'a> {
 
         let (known, now) = (self.report.status.cluster_identity.clone(), self.report.now);
         let identity = answer.as_ref().ok().map(|answer| answer.identity.as_str());
+        let (known, serves_as) = (known.as_deref(), serves_as.as_deref());
         let next = |seed: &Inventory| {
-            plan::plan(Situation { blueprint: &blueprint, seed, identity: known.as_deref(), answer: identity, now })
+            plan::plan(Situation { blueprint: &blueprint, seed, identity: known, answer: identity, serves_as, now })
         };
         let built = self.follow(next, &remote, &mut seen).await;
         self.note(&blueprint, &seen, answer.as_ref().err());
@@ -133,13 +137,6 @@ impl<'a> Visit<'a> {
         }
     }
 
-    pub(super) async fn withdraw_kubeconfig(&self) -> Result<(), RemoteError> {
-        let (garden, id) = (self.garden(), Inside::secret(self.shoot));
-        let mut seen = garden.read_metadata(id.clone()).await?;
-        let ours = seen.get(&id).is_some_and(|secret| Inside::is_ours(self.shoot, secret));
-        garden.apply(Vec::from_iter(ours.then_some(Action::Delete(id))), &self.home, &mut seen).await
-    }
-
     async fn admit(&mut self) -> Result<Arc<Seed>, Halt> {
         let verdict = self.controller.admission.admit(self.shoot, self.cx).await?;
         if matches!(&verdict, Verdict::Wait(wait) if wait.reason == Wait::SEED_NOT_READY) {
@@ -149,7 +146,7 @@ impl<'a> Visit<'a> {
     }
 
     /// Whether to sleep, and what is wrong with the schedules. A bad one leaves the Shoot as it is.
-    fn sleep(&mut self) -> (bool, Option<Problem>) {
+    fn sleep(&mut self, serves_as: Option<&str>) -> (bool, Option<Problem>) {
         let status = &mut self.report.status;
         let (asleep, objection) =
             match schedule::decide(&self.shoot.spec.hibernation, status.hibernation.as_ref(), self.report.now) {
@@ -159,8 +156,7 @@ impl<'a> Visit<'a> {
                 }
                 Err(why) => (status.hibernated, Some(Problem::new("InvalidSchedule", why))),
             };
-        let serves_as = self.pass.as_ref().and_then(Pass::serves_as).filter(|_| asleep);
-        self.report.keep_awake_for(serves_as.as_deref());
+        self.report.keep_awake_for(serves_as.filter(|_| asleep));
         (asleep && serves_as.is_none(), objection)
     }
 
@@ -168,6 +164,13 @@ impl<'a> Visit<'a> {
         let look = async {
             let remote = Remote(self.controller.reach.client(seed, self.cx).await?);
             let seen = remote.read_home(&self.home).await?;
+            // A changed kubeconfig is used before it is probed, and any other cluster lacks the namespace too.
+            if seen.get(&self.home.namespace_id()).is_none()
+                && let Some(probed) = seed.status.as_ref().and_then(|status| status.cluster_identity.as_ref())
+                && remote.identity().await? != *probed
+            {
+                return Err(Error::retry("its kubeconfig leads to another cluster than the one that was probed"));
+            }
             Ok((remote, seen))
         };
         look.instrument(info_span!("observe")).await.map_err(|error: Error| {
@@ -254,41 +257,10 @@ impl<'a> Visit<'a> {
             status.advertised_addresses =
                 vec![AdvertisedAddress { name: "external".into(), url: addresses.external.url() }];
         }
+        self.report.rest = Some(Rest { is_wanted: blueprint.asleep, is_reached: plan::is_stopped(&self.home, seen) });
         let troubles = plan::troubles(&self.home, seen);
         let workloads = (!troubles.is_empty()).then(|| troubles.join("; "));
         self.report.health = Health::Checked { api_server: silence.cloned(), workloads };
-    }
-
-    /// Keeps what belongs within the Shoot, and the admin kubeconfig.
-    async fn furnish(&self, blueprint: &Blueprint, seed: &Inventory, server: &Remote) -> Result<(), Halt> {
-        // Not from the roots: the kubeconfig should stay fresh while someone looks for those.
-        let files = seed.get(&self.home.id(Kind::Secret, Program::ApiServer.name())).map(files_of);
-        let ca = files.and_then(|mut files| files.remove("ca.crt"));
-        let (Some(ca), Some(addresses)) = (ca, Addresses::read(blueprint, seed)) else {
-            return Ok(());
-        };
-        let inside = Inside { shoot: self.shoot, blueprint, address: &addresses.external, ca: &ca };
-        let in_shoot = |error| refused("ShootRefused", error);
-        let mut seen = server.read(inside.ids()).await.map_err(in_shoot)?;
-        server.apply(inside.plan(&seen), &self.home, &mut seen).await.map_err(in_shoot)?;
-
-        let (garden, id, now) = (self.garden(), Inside::secret(self.shoot), self.report.now);
-        let in_garden = |error| refused("KubeconfigRefused", error);
-        let mut beside = garden.read_metadata(id.clone()).await.map_err(in_garden)?;
-        match inside.publication(&seen, beside.get(&id), now) {
-            Publication::Current => Ok(()),
-            Publication::Blocked(problem) => Err(Halt::With(Outcome::Failed(problem))),
-            Publication::Due => {
-                let token =
-                    server.token(&Inside::account(), Inside::TOKEN_LIFETIME.as_secs()).await.map_err(in_shoot)?;
-                let publish = vec![Action::Put(inside.kubeconfig(&seen, &token, now))];
-                garden.apply(publish, &self.home, &mut beside).await.map_err(in_garden)
-            }
-        }
-    }
-
-    fn garden(&self) -> Remote {
-        Remote(self.controller.garden.get(self.cx))
     }
 }
 
