@@ -7,6 +7,7 @@ mod handover;
 mod idle;
 mod isolation;
 mod publisher;
+mod shoot;
 mod testbed;
 
 use clap::{CommandFactory, Parser, Subcommand};
@@ -41,6 +42,8 @@ enum Benchmark {
     Handover(handover::Options),
     /// Times the placement of Shoots and a round of the gate, in fleets of growing size
     Admission,
+    /// Times a Shoot's creation, against starting the same four programs directly
+    Shoot,
 }
 
 impl Benchmark {
@@ -59,6 +62,7 @@ impl Benchmark {
             Self::Idle => idle::run(setup).await,
             Self::Handover(options) => handover::run(setup, options).await,
             Self::Admission => admission::run(setup),
+            Self::Shoot => shoot::run(setup).await,
         }
     }
 }

@@ -1,0 +1,86 @@
+//! Times a Shoot from its creation to `Ready`, against starting the same four programs directly.
+
+mod direct;
+
+use std::time::{Duration, Instant};
+
+use anyhow::ensure;
+use serde_json::{Value, json};
+use troupe_tests::bench::{Progress, Setup, Spread, Table};
+use troupe_tests::kinds::{SEED, SHOOT};
+use troupe_tests::{Cluster, Sandbox, has_local_node};
+
+use self::direct::{AT_ONCE, IN_ORDER, Recipe};
+
+const GOAL: f64 = 1.5;
+const LIMIT: Duration = Duration::from_secs(600);
+const ROWS: [&str; 3] = [
+    "A Shoot, from its creation to `Ready`",
+    "Directly, each program once the one before it is ready",
+    "Directly, all at once",
+];
+
+pub(crate) async fn run(setup: &Setup) -> anyhow::Result<()> {
+    if !has_local_node() {
+        return Ok(());
+    }
+    let troupe = setup.binary("troupe");
+    let garden = Cluster::start_with(Sandbox::builder().node()).await;
+    let _manager = garden.manager().program(troupe).controllers("seed,shoot").start();
+    let provider = json!({ "type": "local", "region": "local" });
+    garden.create(SEED.object("local", json!({ "spec": { "provider": provider } }))).await;
+    garden.wait_for(SEED, "local", is_ready).await;
+    // Discovery is no part of the first run.
+    garden.path(SHOOT).await;
+
+    let progress = Progress::new("shoot", setup.runs());
+    let mut runs = Vec::new();
+    for run in 1..=setup.runs() {
+        let name = format!("run-{run}");
+        progress.step(&name);
+        let (hosted, shoot) = create(&garden, &name).await;
+        let (first, second) = (Recipe::copy(&garden, &shoot).await, Recipe::copy(&garden, &shoot).await);
+        garden.delete(SHOOT, &name).await;
+        garden.wait_until_gone(SHOOT, &name).await;
+        runs.push([hosted, first.start(IN_ORDER).await, second.start(AT_ONCE).await]);
+    }
+    drop(progress);
+
+    let times = |row: usize| Spread::of(runs.iter().map(|run| run[row].as_secs_f64()));
+    let mut table = Table::new(["", "Time, s", "A Shoot takes"]);
+    for (row, title) in ROWS.iter().enumerate() {
+        table.row(title, [times(row).to_string(), format!("{:.2} times that", times(0).median / times(row).median)]);
+    }
+    println!("Median (range) of {} runs. The goal is at most {GOAL} times a direct start\n\n{table}", setup.runs());
+    Ok(())
+}
+
+async fn create(garden: &Cluster, name: &str) -> (Duration, Value) {
+    let spec = json!({ "provider": { "type": "local" }, "region": "local" });
+    let started = Instant::now();
+    garden.create(SHOOT.object(name, json!({ "spec": spec }))).await;
+    let shoot = closely("the Shoot to be ready", async || {
+        let shoot = garden.try_get(SHOOT, name).await?.unwrap_or_default();
+        ensure!(is_ready(&shoot), "{}", shoot["status"]);
+        Ok(shoot)
+    })
+    .await;
+    (started.elapsed(), shoot)
+}
+
+/// Looks every 25 ms. The tests' waits slow down to 200 ms, which would blur the times.
+async fn closely<T>(what: &str, mut check: impl AsyncFnMut() -> anyhow::Result<T>) -> T {
+    let started = Instant::now();
+    loop {
+        match check().await {
+            Ok(value) => return value,
+            Err(seen) => assert!(started.elapsed() < LIMIT, "waited {LIMIT:?} for {what}; last seen: {seen:#}"),
+        }
+        tokio::time::sleep(Duration::from_millis(25)).await;
+    }
+}
+
+fn is_ready(object: &Value) -> bool {
+    let mut conditions = object["status"]["conditions"].as_array().into_iter().flatten();
+    conditions.any(|condition| condition["type"] == "Ready" && condition["status"] == "True")
+}
