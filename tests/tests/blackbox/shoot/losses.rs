@@ -58,14 +58,24 @@ async fn lost_keys_and_data_are_reported_until_they_are_restored_or_given_up() {
     assert_eq!(reaches(&garden, "dev", "Running").await["status"]["clusterIdentity"], *identity);
     assert!(recalls(&garden.log_in(&kubeconfig(&garden, "dev").await).await, "before").await);
 
+    a_deleted_claim_outlasts_hibernation(&garden, &home).await;
     garden.delete(NAMESPACE, home.namespace()).await;
     let lost = reaches(&garden, "dev", "NamespaceLost").await;
     assert!(
         text(&condition(&lost, "Ready")["message"]).contains(&format!("troupe.dev/start-afresh={}", text(identity)))
     );
     annotate(&garden, SHOOT, "dev", "troupe.dev/start-afresh", identity).await;
-    assert_ne!(reaches(&garden, "dev", "Running").await["status"]["clusterIdentity"], *identity);
+    assert_ne!(hibernate(&garden, "dev", false).await["status"]["clusterIdentity"], *identity);
     assert!(!recalls(&garden.log_in(&kubeconfig(&garden, "dev").await).await, "before").await);
+}
+
+async fn a_deleted_claim_outlasts_hibernation(garden: &Cluster, home: &Cluster) {
+    home.delete(CLAIM, "etcd").await;
+    garden.patch(SHOOT, "dev", json!({ "spec": { "hibernation": { "enabled": true } } })).await;
+    assert_eq!(reaches(garden, "dev", "VolumeInPeril").await["status"]["hibernated"], false);
+    assert!(recalls(&garden.log_in(&kubeconfig(garden, "dev").await).await, "before").await);
+    home.delete(POD, "etcd-0").await;
+    assert_eq!(reaches(garden, "dev", "VolumeLost").await["status"]["hibernated"], true);
 }
 
 /// Runs one of the manual's Pods to its end.

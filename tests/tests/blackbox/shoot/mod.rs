@@ -2,6 +2,7 @@
 
 mod crash;
 mod deletion;
+mod joining;
 mod life;
 mod losses;
 mod remote_seed;

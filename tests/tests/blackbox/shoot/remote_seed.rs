@@ -49,10 +49,15 @@ async fn shoots_on_another_cluster_are_kept_apart_and_outlast_its_absence() {
     assert_eq!(inside.in_namespace("kube-public").get(CONFIG_MAP, "cluster-info").await, Some(info));
 
     credentials_open_one_door(&garden, &home_a, &home_b).await;
-    the_kubeconfig_is_kept_fresh_and_can_be_revoked(&garden).await;
+    // From now on the Shoot refuses a write that Troupe wants to make.
+    let (system, stuck) = (inside.in_namespace("kube-system"), json!({ "immutable": true, "data": null }));
+    system.patch(CONFIG_MAP, "kubeadm-config", stuck).await;
+    reaches(&garden, "a", "ShootRefused").await;
+    let last = the_kubeconfig_is_kept_fresh_and_can_be_revoked(&garden).await;
+    garden.log_in(&last).await.in_namespace("kube-system").delete(CONFIG_MAP, "kubeadm-config").await;
 
-    garden.patch(SEED, "local", json!({ "spec": { "exposure": { "type": "LoadBalancer", "address": null } } })).await;
     hibernate(&garden, "b", true).await;
+    garden.patch(SEED, "local", json!({ "spec": { "exposure": { "type": "LoadBalancer", "address": null } } })).await;
     let service =
         home_a.wait_for(SERVICE, "kube-apiserver", |it| it["status"]["loadBalancer"]["ingress"].is_array()).await;
     let moved = format!("https://{}:6443", text(&service["status"]["loadBalancer"]["ingress"][0]["ip"]));
@@ -96,7 +101,7 @@ async fn credentials_open_one_door(garden: &Cluster, home_a: &Cluster, home_b: &
     }
 }
 
-async fn the_kubeconfig_is_kept_fresh_and_can_be_revoked(garden: &Cluster) {
+async fn the_kubeconfig_is_kept_fresh_and_can_be_revoked(garden: &Cluster) -> String {
     const NAME: &str = "a.kubeconfig";
     let successor = async |old: &str| {
         let is_new = |secret: &Value| file(secret, "kubeconfig") != old;
@@ -114,12 +119,14 @@ async fn the_kubeconfig_is_kept_fresh_and_can_be_revoked(garden: &Cluster) {
     try_out(&first).await.expect("renewal revokes nothing");
 
     annotate(garden, SHOOT, "a", "troupe.dev/revoke-kubeconfig", &json!("lost laptop")).await;
-    try_out(&successor(&last).await).await.expect("the new kubeconfig works");
+    let new = successor(&last).await;
+    try_out(&new).await.expect("the new kubeconfig works");
     eventually("the old tokens to be refused", async || {
         ensure!(is_unauthorized(try_out(&first).await) && is_unauthorized(try_out(&last).await));
         Ok(())
     })
     .await;
+    new
 }
 
 /// A Shoot's servers and users, each as its entry in a kubeconfig.
