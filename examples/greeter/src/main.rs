@@ -38,8 +38,10 @@ impl Controller for Greeter {
 
     async fn reconcile(&self, greeting: Arc<Greeting>, cx: &Context) -> Result<Next, Error> {
         let (meta, owner) = (greeting.meta(), greeting.controller_owner_ref(&()));
+        // An apply takes over whatever has the name, so choose one that nothing else can have.
+        let name = format!("greeting-{}", meta.uid.as_deref().unwrap_or_default());
         let map = json!({
-            "metadata": { "namespace": meta.namespace, "name": meta.name, "ownerReferences": [owner] },
+            "metadata": { "namespace": meta.namespace, "name": name, "ownerReferences": [owner] },
             "data": { "text": format!("Hello, {}!", greeting.spec.name) },
         });
         self.maps.apply(cx, &map).await?;

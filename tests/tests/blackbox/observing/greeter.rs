@@ -35,13 +35,15 @@ async fn the_example_elects_installs_reconciles_and_reports_under_its_own_roles(
     };
     cluster.create(GREETING.object("hello", json!({ "spec": { "name": "world" } }))).await;
     let greeting = cluster.wait_for(GREETING, "hello", is_ready).await;
-    assert_eq!(cluster.get(CONFIG_MAP, "hello").await.unwrap()["data"]["text"], "Hello, world!");
+    let uid = cluster.get(GREETING, "hello").await.unwrap()["metadata"]["uid"].take();
+    let name = &format!("greeting-{}", uid.as_str().unwrap());
+    assert_eq!(cluster.get(CONFIG_MAP, name).await.unwrap()["data"]["text"], "Hello, world!");
 
-    cluster.delete(CONFIG_MAP, "hello").await;
-    cluster.wait_for(CONFIG_MAP, "hello", |map| map["data"]["text"] == "Hello, world!").await;
+    cluster.delete(CONFIG_MAP, name).await;
+    cluster.wait_for(CONFIG_MAP, name, |map| map["data"]["text"] == "Hello, world!").await;
     cluster.patch(GREETING, "hello", json!({ "spec": { "name": "moon" } })).await;
     let changed = cluster.wait_for(GREETING, "hello", is_ready).await;
-    assert_eq!(cluster.get(CONFIG_MAP, "hello").await.unwrap()["data"]["text"], "Hello, moon!");
+    assert_eq!(cluster.get(CONFIG_MAP, name).await.unwrap()["data"]["text"], "Hello, moon!");
     let since = |greeting: &Value| greeting["status"]["conditions"][0]["lastTransitionTime"].clone();
     assert_eq!(since(&changed), since(&greeting));
     // The schema lets each writer own its conditions by type.
