@@ -164,8 +164,8 @@ impl<'a> Visit<'a> {
         let look = async {
             let remote = Remote(self.controller.reach.client(seed, self.cx).await?);
             let seen = remote.read_home(&self.home).await?;
-            // A changed kubeconfig is used before it is probed, and any other cluster lacks the namespace too.
-            if seen.get(&self.home.namespace_id()).is_none()
+            // A changed kubeconfig is used before it is probed, and any other cluster lacks our namespace too.
+            if !seen.get(&self.home.namespace_id()).is_some_and(|namespace| self.home.owns(namespace))
                 && let Some(probed) = seed.status.as_ref().and_then(|status| status.cluster_identity.as_ref())
                 && remote.identity().await? != *probed
             {
