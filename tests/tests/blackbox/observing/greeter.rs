@@ -35,8 +35,7 @@ async fn the_example_elects_installs_reconciles_and_reports_under_its_own_roles(
     };
     cluster.create(GREETING.object("hello", json!({ "spec": { "name": "world" } }))).await;
     let greeting = cluster.wait_for(GREETING, "hello", is_ready).await;
-    let uid = cluster.get(GREETING, "hello").await.unwrap()["metadata"]["uid"].take();
-    let name = &format!("greeting-{}", uid.as_str().unwrap());
+    let name = &format!("greeting-{}", greeting["metadata"]["uid"].as_str().unwrap());
     assert_eq!(cluster.get(CONFIG_MAP, name).await.unwrap()["data"]["text"], "Hello, world!");
 
     cluster.delete(CONFIG_MAP, name).await;

@@ -96,8 +96,12 @@ async fn the_host_never_strands_its_guest(garden: &Cluster, manager: &str, host:
 
     // They go from the top down, in whatever order they were deleted.
     garden.delete(SEED, "upper").await;
-    annotate(garden, SHOOT, "guest", "troupe.dev/force-deletion", &json!("true")).await;
     garden.delete(SHOOT, "guest").await;
+    eventually_within(OPERATION, "the guest to go", async || {
+        ensure!(garden.try_get(SHOOT, "guest").await?.is_none());
+        Ok(())
+    })
+    .await;
     garden.wait_until_gone(SHOOT, "host").await;
     let namespace = garden.get(NAMESPACE, home.namespace()).await;
     assert!(namespace.is_none_or(|namespace| namespace["status"]["phase"] == "Terminating"));
@@ -120,7 +124,10 @@ async fn turns_never_overlapped(garden: &Cluster) {
     let (mut holder, mut turns) = (None, Vec::new());
     for write in &writes {
         let name = write.name.as_str();
-        match (write.body["status"]["turn"]["state"].as_str(), holder) {
+        // A whole status is written as the last operation of a JSON patch.
+        let last_operation = write.body.as_array().and_then(|operations| operations.last());
+        let status = last_operation.map_or(&write.body["status"], |operation| &operation["value"]);
+        match (status["turn"]["state"].as_str(), holder) {
             (Some("Held"), None) => {
                 holder = Some(name);
                 turns.push(name);
