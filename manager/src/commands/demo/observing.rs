@@ -1,6 +1,6 @@
 //! The step that shows traces and the status page.
 
-use std::time::{Instant, SystemTime, UNIX_EPOCH};
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use anyhow::Result;
 use serde_json::{Value, json};
@@ -13,6 +13,7 @@ use super::resilience::stunt;
 use super::stage::Stage;
 use super::stunt::STUNTS;
 
+const TRACE_PATIENCE: Duration = Duration::from_secs(5);
 const NAME: &str = "k8s.object.name";
 
 /// The rest of the demo works without it.
@@ -30,10 +31,17 @@ pub(super) async fn explain(stage: &mut Stage) -> Result<()> {
     if let Some(jaeger) = &stage.jaeger {
         did("add a taint to the pool osaka");
         let since = SystemTime::now().duration_since(UNIX_EPOCH)?.as_micros();
-        let taints = ["solar", "typhoon"].map(|key| json!({"key": key, "effect": "NoSchedule"}));
-        let patch = json!({"spec": {"taints": taints}});
-        stage.cluster.patch(&format!("{POOLS}/osaka"), &patch).await?;
+        let (mut attempts, mut next_attempt) = (0, Instant::now());
         let (trace, _) = observe("its trace in Jaeger", async || {
+            // A change that finds its key already woken is only a link in that other trace, so it may take another.
+            if Instant::now() >= next_attempt {
+                (attempts, next_attempt) = (attempts + 1, Instant::now() + TRACE_PATIENCE);
+                let taints = json!([
+                    {"key": "solar", "effect": "NoSchedule"},
+                    {"key": "typhoon", "value": attempts.to_string(), "effect": "NoSchedule"},
+                ]);
+                stage.cluster.patch(&format!("{POOLS}/osaka"), &json!({"spec": {"taints": taints}})).await?;
+            }
             let pool = [("k8s.object.kind", "NodePool"), (NAME, "osaka")];
             let mut traces = jaeger.search("troupe", &pool).await?.into_iter();
             Ok(traces.find(|trace| shows_the_taint(trace, since)))
