@@ -36,10 +36,9 @@ pub(super) async fn explain(stage: &mut Stage) -> Result<()> {
             // A change that finds its key already woken is only a link in that other trace, so it may take another.
             if Instant::now() >= next_attempt {
                 (attempts, next_attempt) = (attempts + 1, Instant::now() + TRACE_PATIENCE);
-                let taints = json!([
-                    {"key": "solar", "effect": "NoSchedule"},
-                    {"key": "typhoon", "value": attempts.to_string(), "effect": "NoSchedule"},
-                ]);
+                // A toleration names only the key, so a new value would not concern the daemon.
+                let keys = ["solar".to_owned(), format!("typhoon-{attempts}")];
+                let taints = keys.map(|key| json!({"key": key, "effect": "NoSchedule"}));
                 stage.cluster.patch(&format!("{POOLS}/osaka"), &json!({"spec": {"taints": taints}})).await?;
             }
             let pool = [("k8s.object.kind", "NodePool"), (NAME, "osaka")];
