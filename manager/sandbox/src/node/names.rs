@@ -33,7 +33,8 @@ impl Resolver {
         let address = listener.local_addr()?;
         let (routes, namespace) = (resident.site.routes.clone(), resident.namespace.clone());
         let mut task = JoinSet::new();
-        task.spawn_local(accept(listener, move |client| tunnel(client, routes.clone(), namespace.clone())));
+        let serve = move |client| tunnel(client, routes.clone(), namespace.clone());
+        task.spawn_local(async move { accept(listener, &mut JoinSet::new(), serve).await });
         Ok(Self { address, _task: task })
     }
 

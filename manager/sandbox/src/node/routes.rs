@@ -51,12 +51,25 @@ impl Routes {
 
     /// A connection to any of the Pods that serve the target.
     pub(super) async fn connect(&self, target: &Target) -> Option<TcpStream> {
+        TcpStream::connect(fastrand::choice(self.backends(target))?).await.ok()
+    }
+
+    /// Waits until some Pod serves the target, or until none does.
+    pub(super) async fn until_served(&self, target: &Target, served: bool) {
+        let mut routes = self.clone();
+        while routes.backends(target).is_empty() == served {
+            tokio::select! {
+                () = routes.services.changed() => {}
+                () = routes.pods.changed() => {}
+            }
+        }
+    }
+
+    fn backends(&self, target: &Target) -> Vec<SocketAddrV4> {
         let service = self.services.list().into_iter().find(|service| {
             service.name_any() == target.service && service.metadata.namespace.as_ref() == Some(&target.namespace)
-        })?;
-        let pods = self.pods.list();
-        let backends: Vec<_> = pods.iter().filter_map(|pod| backend(&service, pod, target)).collect();
-        TcpStream::connect(fastrand::choice(backends)?).await.ok()
+        });
+        self.pods.list().iter().filter_map(|pod| backend(service.as_ref()?, pod, target)).collect()
     }
 }
 

@@ -100,19 +100,9 @@ async fn publish(site: &Site, service: &Service, address: Option<Ipv4Addr>) -> R
     Ok(())
 }
 
-/// Of the nodes in one cluster, the first to bind an address serves it, and the others stand by.
+/// As under kube-proxy, a Service without a Pod refuses new connections and keeps the old. Were it to accept and hang
+/// up, Go's clients would try again for ten seconds, and kube-scheduler would not start meanwhile.
 async fn listen(site: Rc<Site>, (address, target): (SocketAddrV4, Target)) {
-    let mut bound = TcpListener::bind(address).await;
-    if let Err(error) = &bound {
-        site.journal.failed(format_args!("listen on {address} for {}", target.service), error);
-    }
-    let listener = loop {
-        match bound {
-            Ok(listener) => break listener,
-            Err(_) => sleep(RETRY).await,
-        }
-        bound = TcpListener::bind(address).await;
-    };
     let forward = |client| {
         let (site, target) = (site.clone(), target.clone());
         async move {
@@ -120,15 +110,39 @@ async fn listen(site: Rc<Site>, (address, target): (SocketAddrV4, Target)) {
             Some(())
         }
     };
-    accept(listener, forward).await;
+    let mut connections = JoinSet::new();
+    loop {
+        site.routes.until_served(&target, true).await;
+        tokio::select! {
+            () = site.routes.until_served(&target, false) => {}
+            () = async { accept(bind(&site, address, &target).await, &mut connections, forward).await } => {}
+        }
+    }
 }
 
-/// Serves each connection in a task that ends, at the latest, when this future is dropped.
-pub(super) async fn accept<F>(listener: TcpListener, serve: impl Fn(TcpStream) -> F)
-where
+/// Of the nodes in one cluster, the first to bind an address serves it, and the others stand by.
+async fn bind(site: &Site, address: SocketAddrV4, target: &Target) -> TcpListener {
+    let mut bound = TcpListener::bind(address).await;
+    if let Err(error) = &bound {
+        site.journal.failed(format_args!("listen on {address} for {}", target.service), error);
+    }
+    loop {
+        match bound {
+            Ok(listener) => return listener,
+            Err(_) => sleep(RETRY).await,
+        }
+        bound = TcpListener::bind(address).await;
+    }
+}
+
+/// Serves each connection in a task of its own.
+pub(super) async fn accept<F>(
+    listener: TcpListener,
+    connections: &mut JoinSet<Option<()>>,
+    serve: impl Fn(TcpStream) -> F,
+) where
     F: Future<Output = Option<()>> + 'static,
 {
-    let mut connections = JoinSet::new();
     loop {
         match listener.accept().await {
             Ok((client, _)) => drop(connections.spawn_local(serve(client))),

@@ -1,6 +1,7 @@
 use std::collections::BTreeSet;
 use std::fs;
-use std::net::Ipv4Addr;
+use std::io::ErrorKind;
+use std::net::{Ipv4Addr, TcpStream};
 use std::path::{Path, PathBuf};
 
 use anyhow::ensure;
@@ -64,6 +65,10 @@ async fn a_control_plane_in_pods_serves_and_outlives_its_processes_and_the_sandb
             container(pod)["state"]["waiting"]["message"] == "Secret \"pki\" does not exist, or cannot be read"
         })
         .await;
+    for (address, port) in &entrances {
+        let attempt = TcpStream::connect(format!("{address}:{port}")).map_err(|error| error.kind());
+        assert_eq!(attempt.err(), Some(ErrorKind::ConnectionRefused), "no Pod serves {address}:{port} yet");
+    }
     let names = entrances.iter().map(|(address, _)| address.clone()).chain(["etcd".into()]);
     let identity = rcgen::generate_simple_self_signed(names.collect::<Vec<_>>()).unwrap();
     let files = json!({
