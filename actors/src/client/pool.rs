@@ -235,7 +235,8 @@ mod tests {
         let (listener, transport) = server("").await;
         for (reply, whole) in [(SIZED, true), (&CHUNKED[..CHUNKED.len() - 5], false), ("", false), (SIZED, true)] {
             let serve = async { answer(&mut listener.accept().await.unwrap().0, reply).await };
-            assert_eq!(tokio::join!(get(&transport), serve).0.is_ok(), whole, "{reply}");
+            let both = tokio::time::timeout(Duration::from_secs(60), async { tokio::join!(get(&transport), serve) });
+            assert_eq!(both.await.expect("a new connection").0.is_ok(), whole, "{reply}");
             tokio::task::yield_now().await;
         }
     }

@@ -1,17 +1,18 @@
 //! A node joins a Shoot, which then serves as the Seed of another.
 
 use std::net::TcpListener;
-use std::process::Command;
 
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use rustls::server::ParsedCertificate;
 use sha2::{Digest, Sha256};
+use tokio::{process::Command, time::timeout};
 use troupe_tests::kinds::{CONFIG_MAP, NODE};
 use troupe_tests::{Audit, Node, Sandbox, Signal, has_local_node, pinned};
 
 use super::*;
 
+const POLICY: Kind = Kind::new("networking.k8s.io/v1", "NetworkPolicy");
 const TOKEN: (&str, &str) = ("troupe", "0123456789abcdef");
 
 #[tokio::test]
@@ -32,6 +33,8 @@ async fn a_node_joins_a_shoot_which_then_hosts_another_and_takes_turns_with_it()
     let node = Node::builder(&admin).bootstrap_token(token).start().await.unwrap();
     let joined = inside.wait_for(NODE, node.name(), |node| node["spec"]["podCIDR"].is_string()).await;
     assert_eq!(joined["spec"]["podCIDR"], "10.77.0.0/24");
+
+    a_kubelet_would_trust_the_api_server(&garden, &host, &admin).await;
 
     let upper = json!({
         "provider": { "type": "local", "region": "local" },
@@ -69,8 +72,44 @@ async fn a_node_joins_a_shoot_which_then_hosts_another_and_takes_turns_with_it()
     reaches(&garden, "host", "Running").await;
     reaches(&garden, "guest", "Running").await;
     assert!(recalls(&within_guest, "first").await);
+    the_guest_waits_for_its_host_and_a_revocation_does_not(&garden, &home).await;
     turns_never_overlapped(&garden).await;
     the_host_never_strands_its_guest(&garden, manager.user(), &host, &within_guest).await;
+}
+
+async fn the_guest_waits_for_its_host_and_a_revocation_does_not(garden: &Cluster, guests_home: &Cluster) {
+    // The host's new API server cannot start, so its turn lasts while the old one serves.
+    let gate = |on| json!({ "spec": { "kubernetes": { "kubeAPIServer": { "featureGates": { "NoSuchGate": on } } } } });
+    garden.patch(SHOOT, "host", gate(json!(true))).await;
+    let turn = garden.wait_for(SHOOT, "host", holds_turn).await["status"]["turn"].clone();
+    guests_home.delete(POLICY, "deny-all").await;
+    reaches(garden, "guest", "WaitingForTurn").await;
+    assert_eq!(guests_home.get(POLICY, "deny-all").await, None);
+
+    let old = kubeconfig(garden, "host").await;
+    annotate(garden, SHOOT, "host", "troupe.dev/revoke-kubeconfig", &json!("now")).await;
+    garden.wait_for(SECRET, "host.kubeconfig", |secret| file(secret, "kubeconfig") != old).await;
+    assert_eq!(garden.get(SHOOT, "host").await.unwrap()["status"]["turn"], turn);
+
+    garden.patch(SHOOT, "host", gate(Value::Null)).await;
+    reaches(garden, "guest", "Running").await;
+    let inside = garden.log_in(&kubeconfig(garden, "host").await).await;
+    assert!(inside.in_namespace(guests_home.namespace()).get(POLICY, "deny-all").await.is_some());
+}
+
+/// A kubelet checks a caller's certificate against the cluster's authority, and then asks what this asks.
+async fn a_kubelet_would_trust_the_api_server(garden: &Cluster, host: &Value, admin: &str) {
+    let files = home(garden, host).get(SECRET, "kube-apiserver").await.unwrap()["data"].take();
+    let mut caller: Value = serde_json::from_str(admin).unwrap();
+    caller["users"][0]["user"] = json!({ "client-certificate-data": files["kubelet-client.crt"], "client-key-data": files["kubelet-client.key"] });
+    let caller = garden.log_in(&caller.to_string()).await;
+    for (resource, subresource, allowed) in [("nodes", "proxy", true), ("secrets", "", false)] {
+        let wish = json!({ "verb": "get", "resource": resource, "subresource": subresource });
+        let review = json!({ "spec": { "resourceAttributes": wish } });
+        let path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews";
+        let verdict = caller.try_request(http::Method::POST, path, Some(&review)).await.unwrap();
+        assert_eq!(verdict["status"]["allowed"], allowed, "{resource}");
+    }
 }
 
 async fn the_host_never_strands_its_guest(garden: &Cluster, manager: &str, host: &Value, within_guest: &Cluster) {
@@ -182,8 +221,9 @@ async fn kubeadm_would_join(garden: &Cluster, admin: &str, url: &str, token: &st
         .env_clear()
         .env("KUBEADM_JOIN_DRYRUN_DIR", &folder)
         .env("HTTPS_PROXY", format!("http://{}", dead_end.local_addr().unwrap()))
-        .output()
-        .unwrap();
+        .kill_on_drop(true)
+        .output();
+    let output = timeout(OPERATION, output).await.expect("kubeadm ends").unwrap();
     let said = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
     assert!(output.status.success(), "{said}");
     for (namespace, name) in
@@ -193,5 +233,5 @@ async fn kubeadm_would_join(garden: &Cluster, admin: &str, url: &str, token: &st
         assert!(said.contains(&was_real), "{name} was made up:\n{said}");
     }
     let settings = std::fs::read_to_string(folder.join("config.yaml")).expect(&said);
-    assert!(settings.contains("clusterDomain: cluster.local"), "{settings}");
+    assert!(settings.contains("clusterDNS:\n- 100.64.0.10\n"), "{settings}");
 }

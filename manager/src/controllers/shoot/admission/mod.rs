@@ -160,8 +160,10 @@ impl Admission {
                 Err(message) => Wait::new(Wait::UNSCHEDULABLE, message),
             },
         };
+        // In this order, so that no two statuses claim turns that clash.
+        let verdict = self.turn_away(shoot, wait, cx).await?;
         self.desk.with(|books| books.gate.leave(&Key::of(&**shoot)));
-        self.turn_away(shoot, wait, cx).await
+        Ok(verdict)
     }
 
     /// Frees the turn and the capacity of a Shoot that is gone.

@@ -88,11 +88,10 @@ impl<'a> Visit<'a> {
         let built = self.follow(next, &remote, &mut seen).await;
         self.note(&blueprint, &seen, answer.as_ref().err());
 
-        // A revocation must not wait for the gate, or for a controller manager that is down.
+        // A revocation must not wait for the gate, for an operation, or for a controller manager that is down.
         let is_same_cluster = identity.is_some() && identity == self.report.status.cluster_identity.as_deref();
-        let is_due = built.is_ok() || !self.report.holds_turn();
         let furnished = match &answer {
-            Ok(answer) if is_same_cluster && is_due && !asleep => {
+            Ok(answer) if is_same_cluster && !asleep => {
                 self.furnish(&blueprint, &seen, &answer.server).instrument(info_span!("furnish")).await
             }
             _ => Ok(()),
