@@ -11,7 +11,7 @@ use k8s_openapi::jiff::Timestamp;
 use serde_json::Value;
 
 use crate::cluster::Cluster;
-use crate::wait::eventually;
+use crate::eventually;
 
 /// One request, as the API server recorded it. Fields that do not apply are empty.
 #[derive(Clone)]

@@ -8,11 +8,11 @@ use serde_json::Value;
 
 use crate::audit::Audit;
 use crate::cluster::Cluster;
+use crate::eventually;
 use crate::kinds::Kind;
 use crate::manager::Manager;
 use crate::proxy::{Fault, Match, Request, Rule};
 use crate::replica::Replica;
-use crate::wait::eventually;
 
 /// How long a manager must write nothing to count as finished.
 const QUIET: Duration = Duration::from_millis(250);

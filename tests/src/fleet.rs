@@ -8,10 +8,10 @@ use anyhow::ensure;
 use serde_json::{Value, json};
 
 use crate::cluster::Cluster;
+use crate::eventually;
 use crate::kinds::{DAEMON, DEPLOYMENT, NODE_POOL};
 use crate::objects::name_of;
 use crate::replica::Replica;
-use crate::wait::eventually;
 
 const IMAGE: &str = "/template/spec/containers/0/image";
 

@@ -29,7 +29,6 @@ mod proxy;
 mod replica;
 mod snapshot;
 mod tail;
-mod wait;
 
 pub use audit::{Audit, AuditEvent};
 pub use binary::binary;
@@ -41,8 +40,9 @@ pub use manager::Manager;
 pub use objects::Manifest;
 pub use proxy::{Fault, Match, Proxy, Request, Rule};
 pub use replica::{Lease, Replica};
-pub use troupe_sandbox::{Credentials, Kubeconfig, Node, Sandbox, Signal, pinned};
-pub use wait::{PATIENCE, eventually, eventually_within};
+pub use troupe_sandbox::{
+    Credentials, Kubeconfig, Node, PATIENCE, Sandbox, Signal, eventually, eventually_within, pinned,
+};
 
 /// Compiles the guide's code. This crate is never packaged, so it may reach outside its folder.
 #[cfg(doctest)]

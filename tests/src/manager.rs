@@ -11,8 +11,8 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use troupe_sandbox::{Process, Signal};
 
+use crate::eventually;
 use crate::tail::Tail;
-use crate::wait::eventually;
 
 const LINES_SHOWN: usize = 60;
 

@@ -5,8 +5,8 @@ use http::Method;
 use serde_json::{Value, json};
 
 use crate::cluster::Cluster;
+use crate::eventually;
 use crate::kinds::{CRD, Kind};
-use crate::wait::eventually;
 
 /// One object, as JSON or as YAML text.
 pub trait Manifest {

@@ -1,13 +1,12 @@
 //! The operator against a real API server, with no rights but those that it prints.
 
-use std::{fs, process::Command, time::Duration};
+use std::{fs, process::Command};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
-use tokio::time::{Instant, sleep};
 use troupe_actors::kube::Client;
 use troupe_actors::kube::api::{DeleteParams, GetParams, Patch, PatchParams, Request};
-use troupe_sandbox::{Process, Sandbox};
+use troupe_sandbox::{Process, Sandbox, eventually};
 
 const PROGRAM: &str = env!("CARGO_BIN_EXE_mirror");
 const FLAGS: [&str; 4] = [
@@ -24,16 +23,6 @@ async fn start(sandbox: &Sandbox) -> Result<Process> {
     let kubeconfig = sandbox.dir().join("operator.kubeconfig");
     sandbox.user("operator")?.write(&kubeconfig)?;
     Ok(Process::spawn(PROGRAM, |command| _ = command.arg("run").args(FLAGS).arg("--kubeconfig").arg(kubeconfig))?)
-}
-
-async fn eventually(check: impl AsyncFn() -> Result<()>) -> Result<()> {
-    let began = Instant::now();
-    loop {
-        match check().await {
-            Err(_) if began.elapsed() < Duration::from_secs(90) => sleep(Duration::from_millis(50)).await,
-            result => return result,
-        }
-    }
 }
 
 struct Admin(Client);
@@ -55,16 +44,16 @@ impl Admin {
         self.apply(&config_maps(namespace), map).await
     }
 
-    async fn mirror(&self, kind: &str) -> Result<()> {
+    async fn mirror(&self, kind: &str) {
         let source = json!({ "kind": kind, "namespace": "default", "name": "settings" });
         let spec = json!({ "source": source, "namespaceLabels": { "tier": "web" } });
         let mirror = json!({ "apiVersion": "example.com/v1", "kind": "Mirror", "metadata": { "name": "settings" }, "spec": spec });
-        eventually(async || self.apply(MIRRORS, mirror.clone()).await).await
+        eventually("the CRD", async || self.apply(MIRRORS, mirror.clone()).await).await;
     }
 
     /// Waits until the object named `settings` has this value at a JSON pointer. A missing object has only nulls.
-    async fn expect(&self, collection: &str, pointer: &str, wanted: Value) -> Result<()> {
-        eventually(async || {
+    async fn expect(&self, collection: &str, pointer: &str, wanted: Value) {
+        eventually(collection, async || {
             let object = match self.0.request(Request::new(collection).get("settings", &GetParams::default())?).await {
                 Err(troupe_actors::kube::Error::Api(status)) if status.is_not_found() => Value::Null,
                 found => found?,
@@ -75,7 +64,7 @@ impl Admin {
         .await
     }
 
-    async fn expect_reason(&self, reason: &str) -> Result<()> {
+    async fn expect_reason(&self, reason: &str) {
         self.expect(MIRRORS, "/status/conditions/0/reason", reason.into()).await
     }
 }
@@ -91,25 +80,25 @@ async fn copies_follow_the_source_and_the_namespaces_and_overwrite_nothing() -> 
     admin.namespace("shop", "web").await?;
     admin.namespace("blog", "draft").await?;
     admin.settings("blog", json!({ "colour": "their own" })).await?;
-    admin.mirror("Pod").await?;
-    admin.expect_reason("UnknownKind").await?;
-    admin.mirror("ConfigMap").await?;
-    admin.expect_reason("NoSource").await?;
+    admin.mirror("Pod").await;
+    admin.expect_reason("UnknownKind").await;
+    admin.mirror("ConfigMap").await;
+    admin.expect_reason("NoSource").await;
 
     for data in [json!({ "colour": "red", "size": "big" }), json!({ "colour": "blue" })] {
         admin.settings("default", data.clone()).await?;
-        admin.expect(&config_maps("shop"), "/data", data).await?;
+        admin.expect(&config_maps("shop"), "/data", data).await;
     }
-    admin.expect_reason("Copied").await?;
+    admin.expect_reason("Copied").await;
 
     admin.namespace("blog", "web").await?;
-    admin.expect_reason("NameTaken").await?;
-    admin.expect(&config_maps("blog"), "/data/colour", json!("their own")).await?;
+    admin.expect_reason("NameTaken").await;
+    admin.expect(&config_maps("blog"), "/data/colour", json!("their own")).await;
     admin.0.request_text(Request::new(config_maps("blog")).delete("settings", &DeleteParams::default())?).await?;
-    admin.expect(&config_maps("blog"), "/data/colour", json!("blue")).await?;
+    admin.expect(&config_maps("blog"), "/data/colour", json!("blue")).await;
 
     admin.namespace("shop", "closed").await?;
-    admin.expect(&config_maps("shop"), "", Value::Null).await?;
+    admin.expect(&config_maps("shop"), "", Value::Null).await;
 
     let audit = fs::read_to_string(sandbox.audit_log().context("no audit log")?)?;
     let requests = audit.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());

@@ -40,6 +40,7 @@ mod rights;
 mod sandbox;
 mod scheduler;
 mod server;
+mod wait;
 
 pub use api_server::ApiServer;
 pub use builder::Builder;
@@ -53,3 +54,4 @@ pub use pki::Identity;
 pub use process::{Process, Signal};
 pub use programs::pinned;
 pub use sandbox::Sandbox;
+pub use wait::{PATIENCE, eventually, eventually_within};

@@ -1,3 +1,5 @@
+//! Waiting for a condition in a test.
+
 use std::time::{Duration, Instant};
 
 use tokio::time::{sleep, timeout};
