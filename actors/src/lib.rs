@@ -73,6 +73,7 @@ mod view;
 pub use clap;
 pub use k8s_openapi;
 pub use kube;
+pub use prometheus;
 pub use troupe_config as config;
 
 pub use self::{

@@ -92,7 +92,8 @@ pub(crate) fn decode<'a, T>(
     Ok(Err(Unreadable { metadata, reason }))
 }
 
-/// The view of kind `K` that has metadata alone. The API server sends nothing else for it.
+/// The view of kind `K` that has metadata alone. The API server sends nothing else for it, not even in
+/// reply to a write.
 #[derive(Deserialize)]
 #[serde(bound = "")]
 pub struct Metadata<K> {

@@ -1,6 +1,6 @@
 //! Kubernetes' verbs for one kind, with bodies left as JSON text.
 
-use http::{Request, Response};
+use http::{HeaderValue, Request, Response, header::ACCEPT};
 use http_body_util::BodyExt;
 use hyper::body::Body;
 use kube::{
@@ -23,6 +23,10 @@ use crate::{informer::Selector, key::Id, kind::Kind, shear};
 
 /// As in client-go. It bounds the server's memory; ours holds one item at a time.
 const PAGE_SIZE: u32 = 500;
+
+/// An aggregated API may have only the second form.
+const METADATA_ONLY: HeaderValue =
+    HeaderValue::from_static("application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json");
 
 type Built = Result<Request<Vec<u8>>, request::Error>;
 
@@ -98,9 +102,13 @@ impl Api<'_> {
     }
 
     pub(crate) async fn create(self, id: &Id, object: &impl Serialize) -> Result<Reply, RequestError> {
-        let request =
-            encode(object).and_then(|body| self.collection(id.namespace()).create(&PostParams::default(), body));
-        self.fetch("create", id.as_str(), request).await
+        let json = encode(object).map_err(|error| self.failure("create", id.as_str(), error))?;
+        self.create_from_json(id, json).await
+    }
+
+    pub(crate) async fn create_from_json(self, id: &Id, json: Vec<u8>) -> Result<Reply, RequestError> {
+        let request = self.collection(id.namespace()).create(&PostParams::default(), json);
+        self.write("create", id, request).await
     }
 
     pub(crate) async fn replace(
@@ -114,7 +122,7 @@ impl Api<'_> {
             Some(subresource) => collection.replace_subresource(subresource, id.name(), &params, body),
             None => collection.replace(id.name(), &params, body),
         });
-        self.fetch("update", id.as_str(), request).await
+        self.write("update", id, request).await
     }
 
     pub(crate) async fn patch(
@@ -128,7 +136,7 @@ impl Api<'_> {
             Some(subresource) => collection.patch_subresource(subresource, id.name(), &params, patch),
             None => collection.patch(id.name(), &params, patch),
         };
-        self.fetch("patch", id.as_str(), request).await
+        self.write("patch", id, request).await
     }
 
     /// Server-side apply, by force: a controller has nobody to ask about a conflict.
@@ -144,7 +152,7 @@ impl Api<'_> {
             Some(subresource) => collection.patch_subresource(subresource, id.name(), &params, &Patch::Apply(fields)),
             None => collection.patch(id.name(), &params, &Patch::Apply(fields)),
         };
-        self.fetch("apply", id.as_str(), request).await
+        self.write("apply", id, request).await
     }
 
     pub(crate) async fn delete(self, id: &Id, preconditions: Preconditions) -> Result<Reply, RequestError> {
@@ -178,6 +186,21 @@ impl Api<'_> {
 
     fn collection(self, namespace: Option<&str>) -> request::Request {
         request::Request::new(self.kind.path(namespace))
+    }
+
+    /// Asks for no more of the stored object than the view has.
+    fn write(
+        self,
+        verb: &'static str,
+        id: &Id,
+        mut request: Built,
+    ) -> impl Future<Output = Result<Reply, RequestError>> {
+        if let Ok(request) = &mut request
+            && self.kind.metadata_only
+        {
+            request.headers_mut().insert(ACCEPT, METADATA_ONLY);
+        }
+        self.fetch(verb, id.as_str(), request)
     }
 
     async fn fetch(self, verb: &'static str, object: &str, request: Built) -> Result<Reply, RequestError> {

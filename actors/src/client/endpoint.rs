@@ -12,15 +12,15 @@ use super::{
     keyring::Keyring,
     throttle::{Rate, Throttle},
 };
-use crate::monitor::Monitor;
+use crate::monitor::{Monitor, RequestMeters};
 
 /// Other clusters are asked for little, and often enough are down.
 const FOREIGN_PATIENCE: Duration = Duration::from_secs(10);
 
 pub(crate) struct Endpoint {
     pub(super) url: Uri,
-    /// The `host` of its metrics. All other clusters share one, since there may be any number.
-    pub(super) host_label: String,
+    /// All other clusters share one `host` label, since there may be any number.
+    pub(super) meters: RequestMeters,
     pub(super) user_agent: HeaderValue,
     pub(super) keyring: Arc<Keyring>,
     pub(super) throttle: Throttle,
@@ -31,7 +31,7 @@ impl Endpoint {
     pub(crate) fn new(keyring: Arc<Keyring>, user_agent: &str, rate: Option<Rate>, monitor: Monitor) -> Arc<Self> {
         Arc::new(Self {
             url: keyring.config.cluster_url.clone(),
-            host_label: host_and_port(&keyring.config.cluster_url),
+            meters: monitor.request_meters(host_and_port(&keyring.config.cluster_url)),
             user_agent: user_agent.parse().unwrap_or(HeaderValue::from_static(env!("CARGO_PKG_NAME"))),
             keyring,
             throttle: Throttle::new(rate),
@@ -52,7 +52,8 @@ impl Endpoint {
 
     fn elsewhere(&self, host_label: String, url: Uri, keyring: Arc<Keyring>) -> Arc<Self> {
         let (user_agent, monitor) = (self.user_agent.clone(), self.monitor.clone());
-        Arc::new(Self { url, host_label, user_agent, keyring, throttle: Throttle::new(self.throttle.rate), monitor })
+        let meters = monitor.request_meters(host_label);
+        Arc::new(Self { url, meters, user_agent, keyring, throttle: Throttle::new(self.throttle.rate), monitor })
     }
 
     pub(super) fn connector(

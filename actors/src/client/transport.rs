@@ -94,12 +94,12 @@ impl Transport {
     }
 
     async fn attempt(&self, pass: &Pass, mut request: Request<Body>) -> Answer {
-        let Endpoint { monitor, host_label, url, .. } = &*self.endpoint;
+        let Endpoint { monitor, meters, url, .. } = &*self.endpoint;
         let (method, began) = (request.method().clone(), Instant::now());
         let span = monitor.spans().and_then(|spans| spans.request(&mut request, url.host().unwrap_or_default()));
         let mut answer = self.exchange(pass, request).await;
         if !answer.as_ref().is_err_and(|error| error.is::<Fenced>()) {
-            monitor.requested(host_label, &method, answer.as_ref().ok().map(Response::status), began.elapsed());
+            meters.count(&method, answer.as_ref().ok().map(Response::status), began.elapsed());
         } else if !method.is_safe() {
             monitor.fenced_write();
         }

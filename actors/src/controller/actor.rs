@@ -1,6 +1,6 @@
 //! The actor that reads a controller's mailbox, and hands keys to workers.
 
-use std::{cell::RefCell, collections::HashSet, rc::Rc, time::Duration};
+use std::{cell::RefCell, rc::Rc, time::Duration};
 
 use actix::{Actor, ActorContext, ActorStreamExt, Addr, AsyncContext, Handler, Message, SpawnHandle, WrapStream};
 use futures::{FutureExt, Stream, StreamExt};
@@ -9,28 +9,28 @@ use tokio::{task::JoinSet, time::Instant};
 use super::{
     Context, Post,
     clients::Clients,
-    installer::keep_installed,
     instance::{Instance, Kept},
     job::Job,
+    settling::{Run, Settling},
 };
 use crate::{
     client::{Term, Transport},
-    informer::Stamp,
-    key::Id,
     mailbox::{Cause, Interest, Mailbox, Outcome},
-    monitor::{Ending, Happening, Report},
+    monitor::{Ending, Happening},
     supervisor::Stop,
 };
 
 type ActorCx = actix::Context<ControllerActor>;
 
 /// The longest that changes lie unread while every worker is busy.
-const NAP: Duration = Duration::from_millis(20);
+const NAP: Duration = Duration::from_millis(100);
 
 /// The work of one term. Dropping it cancels that work.
 struct Shift {
     clients: Rc<Clients>,
+    actor: Rc<Addr<ControllerActor>>,
     tasks: JoinSet<()>,
+    settling: Settling,
     busy_workers: usize,
     /// Keys that have been handed out. One may have given its worker back already.
     busy_keys: usize,
@@ -38,7 +38,7 @@ struct Shift {
 }
 
 impl Shift {
-    fn begin(post: &Rc<Post>, instance: &Instance, term: Term) -> Self {
+    fn begin(post: &Rc<Post>, instance: &Instance, term: Term, ctx: &ActorCx) -> Self {
         // Winning the Lease shows that the server answers.
         post.caches.iter().for_each(|cache| cache.hurry());
         let transport = Transport::new(post.endpoint.clone(), term);
@@ -46,13 +46,14 @@ impl Shift {
         let mut tasks = JoinSet::new();
         if post.inputs.options.install_crds {
             for crd in &instance.declared.crds {
-                tasks.spawn_local(keep_installed(crd.clone(), clients.raw(None), post.inputs.clone()));
+                tasks.spawn_local(crd.keep_installed(&clients, &post.inputs));
             }
         }
         for task in &instance.declared.tasks {
             tasks.spawn_local(task.start(post, &clients, &instance.declared.sources));
         }
-        Self { clients, tasks, busy_workers: 0, busy_keys: 0, last_dispatch: Instant::now() }
+        let (actor, settling) = (Rc::new(ctx.address()), Settling::default());
+        Self { clients, actor, tasks, settling, busy_workers: 0, busy_keys: 0, last_dispatch: Instant::now() }
     }
 
     fn term(&self) -> &Term {
@@ -87,41 +88,44 @@ impl ControllerActor {
 
     /// Does whatever is due. Everything that wakes the actor ends here, so nothing depends on what did.
     fn advance(&mut self, ctx: &mut ActorCx) {
-        self.follow_leadership();
-        if self.post.inbox.take_progress() {
-            self.shift.iter().for_each(|shift| shift.clients.progress.notify_waiters());
-        }
-        if !self.stopping && self.caches_are_synced() && self.shift.is_some() {
-            self.read_inbox();
-            self.dispatch(ctx);
+        self.follow_leadership(ctx);
+        let (progressed, now) = (self.post.inbox.take_progress(), Instant::now());
+        // Chosen before the inbox is read: an echo must reach its key while that runs, or it would pass for news.
+        let settled = self.shift.as_mut().map(|shift| shift.settling.take(progressed, now));
+        let is_working = !self.stopping && self.caches_are_synced() && self.shift.is_some();
+        if is_working {
+            self.read_inbox(now);
         } else {
             self.post.inbox.close();
+        }
+        settled.into_iter().flatten().for_each(|run| self.finish(run, now));
+        if is_working {
+            self.dispatch(now, ctx);
         }
         if self.stopping && self.shift.as_ref().is_none_or(|shift| shift.busy_keys == 0) {
             ctx.stop();
         }
         let load = self.mailbox.borrow().queue.load();
         self.post.ledger.set_load(load);
-        let interest = self.interest(load.fresh + load.backlog > 0, ctx);
+        let interest = self.interest(load.fresh + load.backlog > 0, now, ctx);
         self.post.inbox.ring_for(interest);
     }
 
-    fn interest(&mut self, keys_are_ready: bool, ctx: &mut ActorCx) -> Interest {
+    fn interest(&mut self, keys_are_ready: bool, now: Instant, ctx: &mut ActorCx) -> Interest {
         let Some(shift) = &self.shift else {
             return Interest::Change;
         };
         let nap_ends = shift.last_dispatch + NAP;
-        if keys_are_ready && Instant::now() < nap_ends {
-            self.set_alarm(nap_ends, ctx);
-            Interest::Batch
-        } else if shift.busy_keys > shift.busy_workers {
-            Interest::Progress
-        } else {
-            Interest::Change
-        }
+        let (interest, alarm) = match shift.settling.deadline() {
+            _ if keys_are_ready && now < nap_ends => (Interest::Batch, nap_ends),
+            Some(deadline) => (Interest::Progress, deadline),
+            None => return Interest::Change,
+        };
+        self.set_alarm(alarm, ctx);
+        interest
     }
 
-    fn follow_leadership(&mut self) {
+    fn follow_leadership(&mut self, ctx: &ActorCx) {
         let term = self.post.leadership.current();
         if self.shift.as_ref().map(Shift::term) == term.as_ref() {
             return;
@@ -132,7 +136,7 @@ impl ControllerActor {
         }
         self.post.inbox.close();
         let term = term.filter(|_| !self.stopping);
-        self.shift = term.map(|term| Shift::begin(&self.post, &self.instance, term));
+        self.shift = term.map(|term| Shift::begin(&self.post, &self.instance, term, ctx));
     }
 
     fn caches_are_synced(&mut self) -> bool {
@@ -148,8 +152,8 @@ impl ControllerActor {
         self.synced
     }
 
-    fn read_inbox(&self) {
-        let (mailbox, now) = (&mut *self.mailbox.borrow_mut(), Instant::now());
+    fn read_inbox(&self, now: Instant) {
+        let mailbox = &mut *self.mailbox.borrow_mut();
         let changes = self.post.inbox.take();
         let mut complete = changes.is_some();
         for change in changes.iter().flatten() {
@@ -161,11 +165,17 @@ impl ControllerActor {
         }
     }
 
-    fn dispatch(&mut self, ctx: &mut ActorCx) {
+    fn finish(&mut self, Run { id, report, writes }: Run, now: Instant) {
+        self.shift.iter_mut().for_each(|shift| shift.busy_keys -= 1);
+        let queue = &mut self.mailbox.borrow_mut().queue;
+        queue.finish(id.clone(), Outcome::from(&report.ending), &writes.echoes, now);
+        self.post.ledger.note(queue.due(&id), id, report);
+    }
+
+    fn dispatch(&mut self, now: Instant, ctx: &mut ActorCx) {
         let Some(shift) = &mut self.shift else { return };
         while shift.tasks.try_join_next().is_some() {}
         while shift.busy_workers < self.instance.declared.workers {
-            let now = Instant::now();
             let next = self.mailbox.borrow_mut().next(now);
             let Some(turn) = next else {
                 let due = self.mailbox.borrow().queue.next_due();
@@ -176,7 +186,7 @@ impl ControllerActor {
                 Job { turn, post: self.post.clone(), instance: self.instance.clone(), mailbox: self.mailbox.clone() };
             shift.busy_workers += 1;
             shift.busy_keys += 1;
-            shift.tasks.spawn_local(work(job, shift.clients.clone(), ctx.address()));
+            shift.tasks.spawn_local(work(job, shift.clients.clone(), shift.actor.clone()));
         }
     }
 
@@ -227,16 +237,12 @@ impl ControllerActor {
 }
 
 /// The worker is free when the hooks return, at the latest. The key is free once the caches show its writes.
-async fn work(job: Job, clients: Rc<Clients>, actor: Addr<ControllerActor>) {
+async fn work(job: Job, clients: Rc<Clients>, actor: Rc<Addr<ControllerActor>>) {
     let (term, to_free) = (clients.transport.term().number(), actor.clone());
     let cx = Context::new(clients, move || to_free.do_send(Progress::WorkerFreed { term }));
     let report = job.run(&cx).await;
-    if matches!(report.ending, Ending::Panicked(_)) {
-        actor.do_send(Progress::Panicked);
-    }
-    cx.vacate();
-    let own = cx.settle().await;
-    actor.do_send(Progress::KeyFreed { term, id: job.turn.id, report: Box::new(report), own });
+    let (had_worker, writes) = cx.close();
+    actor.do_send(Progress::Ran { term, had_worker, run: Box::new(Run { id: job.turn.id, report, writes }) });
 }
 
 impl Actor for ControllerActor {
@@ -254,9 +260,8 @@ impl Actor for ControllerActor {
 
 /// What a worker tells the actor.
 enum Progress {
-    Panicked,
     WorkerFreed { term: u64 },
-    KeyFreed { term: u64, id: Id, report: Box<Report>, own: HashSet<Stamp> },
+    Ran { term: u64, had_worker: bool, run: Box<Run> },
 }
 
 impl Message for Progress {
@@ -268,25 +273,20 @@ impl Handler<Progress> for ControllerActor {
 
     fn handle(&mut self, progress: Progress, ctx: &mut ActorCx) {
         match progress {
-            Progress::Panicked => {
-                // Reconciles that are under way keep the old controller until they finish, and its streams go on.
-                self.instance = self.post.set_up(&self.kept);
-            }
             Progress::WorkerFreed { term } => {
                 if let Some(shift) = self.shift_of(term) {
                     shift.busy_workers -= 1;
                 }
             }
-            Progress::KeyFreed { term, id, report, own } => {
-                // Echoes must reach the key while it still counts as running, or they would pass for news.
-                self.advance(ctx);
-                let Some(shift) = self.shift_of(term) else {
-                    return;
-                };
-                shift.busy_keys -= 1;
-                let queue = &mut self.mailbox.borrow_mut().queue;
-                queue.finish(id.clone(), Outcome::from(&report.ending), &own, Instant::now());
-                self.post.ledger.note(queue.due(&id), id, *report);
+            Progress::Ran { term, had_worker, run } => {
+                if matches!(run.report.ending, Ending::Panicked(_)) {
+                    // Reconciles that are under way keep the old controller until they finish, and its streams go on.
+                    self.instance = self.post.set_up(&self.kept);
+                }
+                if let Some(shift) = self.shift_of(term) {
+                    shift.busy_workers -= usize::from(had_worker);
+                    shift.settling.add(*run, Instant::now());
+                }
             }
         }
         self.advance(ctx);

@@ -3,10 +3,7 @@
 use std::{cell::RefCell, collections::HashMap, sync::Arc, time::Duration};
 
 use http::Uri;
-use tokio::{
-    sync::{Notify, Semaphore},
-    time::Instant,
-};
+use tokio::{sync::Semaphore, time::Instant};
 
 use crate::{client::Transport, informer::Cache};
 
@@ -16,8 +13,6 @@ const IDLE: Duration = Duration::from_secs(15 * 60);
 pub(super) struct Clients {
     pub(super) transport: Transport,
     pub(super) caches: Vec<Arc<Cache>>,
-    /// Told by the actor when a cache has moved on. Waiting here wakes no other thread.
-    pub(super) progress: Notify,
     /// How many reconciles may be at each other cluster at once.
     slots: usize,
     /// kube's clients for this cluster by server, where `None` is the usual one.
@@ -35,7 +30,7 @@ pub(super) struct OtherCluster {
 
 impl Clients {
     pub(super) fn new(transport: Transport, caches: Vec<Arc<Cache>>, slots: usize) -> Self {
-        Self { transport, caches, progress: Notify::new(), slots, raw: RefCell::default(), others: RefCell::default() }
+        Self { transport, caches, slots, raw: RefCell::default(), others: RefCell::default() }
     }
 
     pub(super) fn raw(&self, server: Option<&Uri>) -> kube::Client {

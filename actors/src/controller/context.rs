@@ -2,25 +2,23 @@
 
 use std::{
     cell::{Cell, RefCell},
-    collections::HashSet,
     rc::Rc,
     sync::Arc,
-    time::Duration,
 };
 
 use kube::core::ObjectMeta;
-use tokio::{sync::OwnedSemaphorePermit, time::timeout};
+use tokio::sync::OwnedSemaphorePermit;
 
-use super::clients::Clients;
+use super::{
+    clients::Clients,
+    settling::{Write, Writes},
+};
 use crate::{
     client::{Api, Fenced, Reply},
-    informer::{Cache, Stamp, Uid},
+    informer::{Stamp, Uid},
     key::Id,
     kind::Kind,
 };
-
-/// The longest that a key waits for the caches to show its writes.
-const SETTLE: Duration = Duration::from_secs(1);
 
 /// What lets a reconcile run. It holds one at a time, so that no two can wait for each other's.
 #[derive(Default)]
@@ -30,13 +28,6 @@ enum Slot {
     OtherCluster(OwnedSemaphorePermit),
     #[default]
     None,
-}
-
-/// A write that a cache has yet to show.
-#[derive(Clone, Copy)]
-enum Awaited {
-    Stored { version: u64 },
-    Deleted(Uid),
 }
 
 /// Tells one term as leader from another of the same process. It is no fencing token: it means nothing
@@ -52,8 +43,7 @@ pub struct Context {
     slot: RefCell<Slot>,
     /// A task has no key, so no echo to tell from news, and it may write for ever.
     has_key: bool,
-    own: RefCell<HashSet<Stamp>>,
-    awaited: RefCell<Vec<(Arc<Cache>, Id, Awaited)>>,
+    writes: RefCell<Writes>,
 }
 
 impl Context {
@@ -104,8 +94,7 @@ impl Context {
             waiting_for: Cell::default(),
             slot: RefCell::new(Slot::Worker(Box::new(free_worker))),
             has_key: true,
-            own: RefCell::default(),
-            awaited: RefCell::default(),
+            writes: RefCell::default(),
         }
     }
 
@@ -114,7 +103,7 @@ impl Context {
     }
 
     /// Lets another reconcile run in this one's place.
-    pub(super) fn vacate(&self) {
+    fn vacate(&self) {
         if let Slot::Worker(free) = self.slot.take() {
             free();
         }
@@ -125,59 +114,35 @@ impl Context {
     }
 
     /// Notes a write of ours, with the metadata from its reply.
-    pub(super) fn stored(&self, kind: &Kind, meta: &ObjectMeta, reply: &Reply) {
+    pub(super) fn stored(&self, kind: &Kind, id: &Id, meta: &ObjectMeta, reply: &Reply) {
         let version = meta.resource_version.as_ref().and_then(|version| version.parse().ok());
-        self.expect(kind, meta, reply, Stamp::stored(meta), Awaited::Stored { version: version.unwrap_or(0) });
+        self.expect(kind, id, reply, Stamp::stored(meta), Write::Stored { version: version.unwrap_or(0) });
     }
 
     /// Has the event for this state count as news, although a write of ours returned it.
     pub(super) fn disown(&self, meta: &ObjectMeta) {
-        self.own.borrow_mut().remove(&Stamp::stored(meta));
+        self.writes.borrow_mut().echoes.remove(&Stamp::stored(meta));
     }
 
     pub(super) fn deleted(&self, kind: &Kind, meta: &ObjectMeta, reply: &Reply) {
-        self.expect(kind, meta, reply, Stamp::deleted(meta), Awaited::Deleted(Uid::of(meta)));
+        self.expect(kind, &Id::of(meta), reply, Stamp::deleted(meta), Write::Deleted(Uid::of(meta)));
     }
 
-    fn expect(&self, kind: &Kind, meta: &ObjectMeta, reply: &Reply, echo: Stamp, awaited: Awaited) {
+    fn expect(&self, kind: &Kind, id: &Id, reply: &Reply, echo: Stamp, write: Write) {
         if !self.has_key {
             return;
         }
-        self.own.borrow_mut().insert(echo);
         if let Some((spans, request)) = self.clients.transport.monitor().spans().zip(reply.span.as_ref()) {
             spans.expect_echo(echo, request);
         }
         let caches = self.clients.caches.iter().filter(|cache| cache.kind.resource == kind.resource);
-        self.awaited.borrow_mut().extend(caches.map(|cache| (cache.clone(), Id::of(meta), awaited)));
+        let writes = &mut *self.writes.borrow_mut();
+        writes.echoes.insert(echo);
+        writes.unseen.extend(caches.map(|cache| (cache.clone(), id.clone(), write)));
     }
 
-    /// Gives the caches a moment to show this reconcile's writes, and returns their stamps.
-    ///
-    /// This only saves the next run some requests. Correctness rests on names and preconditions.
-    pub(super) async fn settle(self) -> HashSet<Stamp> {
-        let mut awaited = self.awaited.into_inner();
-        let shown = async {
-            while let Some((cache, id, write)) = awaited.last() {
-                if write.is_shown(cache, id) {
-                    awaited.pop();
-                } else {
-                    self.clients.progress.notified().await;
-                }
-            }
-        };
-        _ = timeout(SETTLE, shown).await;
-        self.own.into_inner()
-    }
-}
-
-impl Awaited {
-    fn is_shown(self, cache: &Cache, id: &Id) -> bool {
-        match self {
-            Self::Stored { version } => cache.has_reached(id.namespace(), version),
-            Self::Deleted(uid) => {
-                let cached = cache.store().get(id);
-                cached.is_none_or(|entry| entry.uid() != uid || entry.meta().deletion_timestamp.is_some())
-            }
-        }
+    /// Says whether the reconcile still had its worker, and what it wrote.
+    pub(super) fn close(self) -> (bool, Writes) {
+        (matches!(self.slot.into_inner(), Slot::Worker(_)), self.writes.into_inner())
     }
 }

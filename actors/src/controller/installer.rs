@@ -2,9 +2,10 @@
 
 use std::{rc::Rc, sync::Arc, time::Duration};
 
+use futures::future::LocalBoxFuture;
 use tokio::time::sleep;
 
-use super::Inputs;
+use super::{Inputs, clients::Clients};
 use crate::{
     crd::{self, Crd},
     informer::Phase,
@@ -14,8 +15,32 @@ use crate::{
     text::explain,
 };
 
-/// Runs beside the controller's reconciles, which wait for their caches and not for this.
-pub(super) async fn keep_installed(define: Rc<dyn Fn() -> Crd>, client: kube::Client, inputs: Arc<Inputs>) {
+/// A CRD is built on demand, because schemas are large and rarely needed.
+type Define = Rc<dyn Fn() -> Crd>;
+
+/// A CRD that a controller has declared.
+pub(crate) struct Definition {
+    define: Define,
+    /// A pointer, so that a program without CRDs does not carry the code.
+    keep: fn(Define, &Clients, Arc<Inputs>) -> LocalBoxFuture<'static, ()>,
+}
+
+impl Definition {
+    pub(super) fn new(define: Define) -> Self {
+        Self { define, keep: |define, clients, inputs| Box::pin(keep_installed(define, clients.raw(None), inputs)) }
+    }
+
+    pub(crate) fn build(&self) -> Crd {
+        (self.define)()
+    }
+
+    /// Runs beside the controller's reconciles, which wait for their caches and not for this.
+    pub(super) fn keep_installed(&self, clients: &Clients, inputs: &Arc<Inputs>) -> LocalBoxFuture<'static, ()> {
+        (self.keep)(self.define.clone(), clients, inputs.clone())
+    }
+}
+
+async fn keep_installed(define: Define, client: kube::Client, inputs: Arc<Inputs>) {
     let mut backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(30));
     // A definition depends on no input, so one that panics would do so again. The panic hook reports it.
     let Ok(name) = panics::catch(|| define().name().to_owned()) else {

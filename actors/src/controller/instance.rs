@@ -12,9 +12,9 @@ use std::{
 use futures::{future::LocalBoxFuture, stream::LocalBoxStream};
 use troupe_config::{AnySetting, Config, Options};
 
-use super::{Context, Controller, Error, Next, Setup, task::Task};
+use super::{Context, Controller, Error, Next, Setup, installer::Definition, task::Task};
 use crate::{
-    crd::{Crd, Owner},
+    crd::Owner,
     informer::{Cache, Caches, Change, Entry},
     key::{Id, Key},
     kind::ViewId,
@@ -80,8 +80,7 @@ pub(crate) struct Declarations {
     pub(super) kind: String,
     pub(crate) sources: Vec<Rc<Source>>,
     pub(crate) rules: Vec<Rule>,
-    /// Built on demand, because schemas are large and rarely needed.
-    pub(crate) crds: Vec<Rc<dyn Fn() -> Crd>>,
+    pub(crate) crds: Vec<Definition>,
     /// Why it cannot be confined by `--namespaces`.
     pub(crate) needs_all_namespaces: Option<&'static str>,
     pub(super) workers: usize,

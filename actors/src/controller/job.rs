@@ -6,13 +6,12 @@ use futures::future::Either;
 use opentelemetry::context::FutureExt;
 use serde_json::json;
 use tokio::time::timeout;
-use tracing::{Instrument, info_span};
 
 use super::{Context, Error, Next, Post, handles::merge_patch, instance::Instance, is_paused};
 use crate::{
     informer::Entry,
     mailbox::{Mailbox, Outcome, Turn},
-    monitor::{Ending, Happening, LOG_ONLY, Report, spans},
+    monitor::{Ending, Happening, Report, Subject, spans},
     panics,
     view::Header,
 };
@@ -34,9 +33,7 @@ impl Job {
             .map(|spans| spans.reconcile(controller, &self.instance.objects.kind, &self.turn, ledger.last_attempt(id)));
         let work = async {
             let running = ledger.begin(self.turn.waited);
-            let span =
-                info_span!(target: LOG_ONLY, "reconcile", controller, namespace = id.namespace(), object = id.name());
-            let ending = self.contain(cx).instrument(span).await;
+            let ending = Subject::Reconcile { controller, id: id.clone() }.scope(self.contain(cx)).await;
             // Running into the fence is no fault of the key's.
             if cx.check_fence().is_ok() || matches!(ending, Ending::Panicked(_)) {
                 let took = running.end(&ending);

@@ -11,6 +11,7 @@ mod outcome;
 mod post;
 mod predicate;
 mod routing;
+mod settling;
 mod setup;
 mod task;
 #[cfg(test)]

@@ -5,11 +5,11 @@ use std::rc::Rc;
 use super::{instance::Route, is_paused};
 use crate::{
     informer::{Change, Entry},
-    kind::ViewId,
+    kind::Kind,
 };
 
 /// Says whether an update of one view, from the first state to the second, matters.
-pub(super) type Predicate = (ViewId, Rc<dyn Fn(&Entry, &Entry) -> bool>);
+pub(super) type Predicate = (Kind, Rc<dyn Fn(&Entry, &Entry) -> bool>);
 
 /// Puts each predicate in front of the routes of its view. Other routes stay as they are.
 pub(super) fn guard(routes: Vec<Route>, predicates: &[Predicate]) -> Vec<Route> {
@@ -17,7 +17,7 @@ pub(super) fn guard(routes: Vec<Route>, predicates: &[Predicate]) -> Vec<Route> 
 }
 
 fn guarded((view, keys): Route, (judged, matters): &Predicate) -> Route {
-    if view != *judged {
+    if view != judged.view {
         return (view, keys);
     }
     let matters = matters.clone();

@@ -4,12 +4,11 @@ use std::{pin::pin, rc::Rc, time::Duration};
 
 use futures::future::LocalBoxFuture;
 use tokio::time::{Instant, sleep, timeout};
-use tracing::{Instrument, info_span};
 
 use super::{Context, Error, Next, Post, clients::Clients, instance::Source};
 use crate::{
     key::Id,
-    monitor::{Ending, Happening, LOG_ONLY, Report},
+    monitor::{Ending, Happening, Report, Subject},
     panics,
     retry::Backoff,
     supervisor::{FIRST_DELAY, LONGEST_DELAY, WINDOW},
@@ -94,8 +93,8 @@ impl Duty {
             source.cache.until(|_| source.is_ready()).await;
         }
         let cx = Context::without_key(self.clients.clone());
-        let span = info_span!(target: LOG_ONLY, "task", controller = self.post.role.name, task = self.task.name);
-        let mut work = pin!(panics::catch_async(self.task.work.run(&cx)).instrument(span));
+        let subject = Subject::Task { controller: self.post.role.name, task: self.task.name };
+        let mut work = pin!(subject.scope(panics::catch_async(self.task.work.run(&cx))));
         let result = match timeout(WINDOW, &mut work).await {
             Ok(result) => result,
             // It may never return, but it has a clean record now.

@@ -1,6 +1,9 @@
 //! A cache: what the informers of one view have seen, and who is told of it.
 
-use std::{collections::HashSet, sync::Arc};
+use std::{
+    collections::{BTreeSet, HashSet},
+    sync::Arc,
+};
 
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 use tokio::sync::{Notify, futures::Notified};
@@ -114,7 +117,7 @@ impl Cache {
             new: Some(entry.clone()),
             origin: None,
         };
-        self.store().within(None).map(added).collect()
+        self.store().unordered().map(added).collect()
     }
 
     /// One for each informer that the cache needs.
@@ -192,8 +195,8 @@ impl Cache {
 
     /// Removes what a complete list of the shard did not have.
     pub(super) fn retain(&self, namespace: Option<&str>, listed: &HashSet<Id>) {
-        let missing = |(id, _): (&Id, _)| (!listed.contains(id)).then(|| id.clone());
-        let missing: Vec<_> = self.store().within(namespace).filter_map(missing).collect();
+        let is_missing = |id: &&Id| (namespace.is_none() || id.namespace() == namespace) && !listed.contains(id);
+        let missing: BTreeSet<_> = self.store().unordered().map(|(id, _)| id).filter(is_missing).cloned().collect();
         for id in &missing {
             self.remove(id);
         }

@@ -114,7 +114,7 @@ impl Uid {
 }
 
 /// Names one change of one object. A write's reply and the event that it causes have the same stamp.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Stamp(pub(crate) u64);
 
 impl Stamp {

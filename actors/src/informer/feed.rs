@@ -169,13 +169,16 @@ impl Feed {
 
     async fn read_watch(&self, mut body: Download, version: &mut String) -> Result<(), RequestError> {
         let (api, namespace) = (self.api(), self.namespace.as_deref());
-        let mut unfinished = Vec::new();
+        let mut unfinished = Vec::<u8>::new();
         while let Some(frame) = body.frame().await {
             let frame = frame.map_err(|error| api.failure("watch", "", error))?;
             let mut data = frame.data_ref().map_or(&[][..], |data| data);
             while let Some(end) = memchr(b'\n', data) {
-                unfinished.extend(data.split_off(..=end).unwrap_or_default());
-                let applied = self.apply(&std::mem::take(&mut unfinished));
+                let rest = data.split_off(..=end).unwrap_or_default();
+                let applied = match std::mem::take(&mut unfinished) {
+                    start if start.is_empty() => self.apply(rest),
+                    start => self.apply(&[&start, rest].concat()),
+                };
                 let reached = applied.map_err(|error| api.failure("watch", "", error))?;
                 *version = reached.map_err(|status| api.refusal("watch", *status))?;
                 self.cache.advance(namespace, version);

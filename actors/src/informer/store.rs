@@ -1,6 +1,7 @@
 //! The objects of one cache, by key and by owner.
 
 use std::{
+    cell::OnceCell,
     collections::{BTreeSet, HashMap, HashSet},
     sync::{Arc, Weak},
 };
@@ -19,8 +20,8 @@ pub(crate) type Unindexed = Mutex<Option<HashSet<Id>>>;
 #[derive(Default)]
 pub(crate) struct Store {
     objects: HashMap<Id, Entry>,
-    /// Only for listing: each step of a search in it follows a pointer to a key.
-    order: BTreeSet<Id>,
+    /// Kept from the first listing on, and only for that: each step of a search in it follows a pointer to a key.
+    order: OnceCell<BTreeSet<Id>>,
     by_owner: BTreeSet<(Uid, Option<Id>)>,
     indexes: Vec<Weak<Unindexed>>,
 }
@@ -30,11 +31,16 @@ impl Store {
         self.objects.get(id).cloned()
     }
 
+    pub(crate) fn unordered(&self) -> impl Iterator<Item = (&Id, &Entry)> {
+        self.objects.iter()
+    }
+
     /// The objects of one namespace, or all, in the order of their keys.
     pub(crate) fn within<'a>(&'a self, namespace: Option<&'a str>) -> impl Iterator<Item = (&'a Id, &'a Entry)> {
+        let order = self.order.get_or_init(|| self.objects.keys().cloned().collect());
         let ids = match namespace {
-            Some(_) => self.order.range(Id::new(namespace, "")..),
-            None => self.order.range::<Id, _>(..),
+            Some(_) => order.range(Id::new(namespace, "")..),
+            None => order.range::<Id, _>(..),
         };
         let ids = ids.take_while(move |id| namespace.is_none() || id.namespace() == namespace);
         ids.filter_map(|id| self.objects.get_key_value(id))
@@ -63,10 +69,10 @@ impl Store {
         let new_owner = new.as_ref().and_then(owner);
         let old = match new {
             Some(new) => self.objects.insert(id.clone(), new).or_else(|| {
-                self.order.insert(id.clone());
+                self.order.get_mut().map(|order| order.insert(id.clone()));
                 None
             }),
-            None => self.objects.remove(id).inspect(|_| _ = self.order.remove(id)),
+            None => self.objects.remove(id).inspect(|_| _ = self.order.get_mut().map(|order| order.remove(id))),
         };
         let old_owner = old.as_ref().and_then(owner);
         if old_owner != new_owner {

@@ -1,6 +1,6 @@
 //! The queue against a model that is too slow to use and too simple to be wrong.
 
-use std::{collections::HashSet, time::Duration};
+use std::{collections::BTreeSet, time::Duration};
 
 use proptest::{
     prelude::*,
@@ -151,7 +151,7 @@ proptest! {
                 Step::Start => prop_assert_eq!(queue.next(now).map(|(id, _)| id), model.start(now).map(id)),
                 Step::Finish(nth, outcome) if !running.is_empty() => {
                     let key = running[nth % running.len()];
-                    queue.finish(id(key), outcome, &HashSet::from([OURS]), now);
+                    queue.finish(id(key), outcome, &BTreeSet::from([OURS]), now);
                     model.finish(key, outcome, now, queue.due(&id(key)));
                 }
                 Step::Finish(..) => {}

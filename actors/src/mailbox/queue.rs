@@ -1,7 +1,7 @@
 //! The keys that wait for a worker. It has no clock of its own: callers say what time it is.
 
 use std::{
-    collections::{BTreeMap, HashMap, HashSet},
+    collections::{BTreeMap, BTreeSet, HashMap},
     time::Duration,
 };
 
@@ -17,6 +17,8 @@ pub(super) const CURE: Duration = Duration::from_secs(1);
 pub(super) const FRESH_IN_A_ROW: usize = 7;
 /// With more changes than this during one run, nobody checks whether all were echoes.
 const MOST_STAMPS: usize = 4096;
+/// A table with room for this many keys is not worth shrinking.
+const SMALL_TABLE: usize = 256;
 /// Keeps the sum of an author's delay and the time in range.
 const LONGEST_DELAY: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 
@@ -151,10 +153,14 @@ impl Queue {
     }
 
     /// Ends a run that made the writes in `own`.
-    pub(crate) fn finish(&mut self, id: Id, outcome: Outcome, own: &HashSet<Stamp>, now: Instant) {
+    pub(crate) fn finish(&mut self, id: Id, outcome: Outcome, own: &BTreeSet<Stamp>, now: Instant) {
         let Some(Slot { place: Place::Running { stamps, woken }, lane, backoff }) = self.take(&id) else {
             return;
         };
+        // A backlog's memory goes with it.
+        if self.slots.capacity() > SMALL_TABLE.max(self.slots.len() * 8) {
+            self.slots.shrink_to(self.slots.len() * 2);
+        }
         let changed_by_others = stamps.iter().any(|stamp| !own.contains(stamp));
         let news = woken.max(changed_by_others.then_some(Lane::Fresh));
         let echo = stamps.iter().any(|stamp| own.contains(stamp)).then_some(lane);

@@ -1,4 +1,4 @@
-use std::{collections::HashSet, time::Duration};
+use std::{collections::BTreeSet, time::Duration};
 
 use tokio::time::Instant;
 
@@ -32,7 +32,7 @@ impl Rig {
     }
 
     fn finish(&mut self, name: &str, outcome: Outcome) {
-        self.queue.finish(Id::new(None, name), outcome, &HashSet::from([OURS]), self.now);
+        self.queue.finish(Id::new(None, name), outcome, &BTreeSet::from([OURS]), self.now);
     }
 
     fn drain(&mut self) -> Vec<String> {

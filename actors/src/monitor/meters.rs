@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use http::{Method, StatusCode};
-use prometheus::{IntCounter, IntGauge};
+use parking_lot::Mutex;
+use prometheus::{Histogram, IntCounter, IntGauge, core::Collector};
 
 use super::Monitor;
 use crate::informer::Entry;
@@ -29,6 +30,38 @@ impl CacheMeters {
     }
 }
 
+/// One client's requests to one host.
+pub(crate) struct RequestMeters {
+    monitor: Monitor,
+    host: String,
+    /// The few that it has used, which are quicker to find here than by their labels.
+    series: Mutex<Vec<Series>>,
+}
+
+type Series = (Method, Option<StatusCode>, IntCounter, Histogram);
+
+impl RequestMeters {
+    pub(crate) fn count(&self, method: &Method, status: Option<StatusCode>, took: Duration) {
+        let mut series = self.series.lock();
+        let (.., requests, times) = match series.iter().position(|known| known.0 == method && known.1 == status) {
+            Some(known) => &series[known],
+            None => {
+                let (metrics, verb, host) = (&self.monitor.0.metrics, method.as_str(), self.host.as_str());
+                let code = status.as_ref().map_or("<error>", StatusCode::as_str);
+                let requests = metrics.requests.with_label_values(&[code, verb, host]);
+                series.push_mut((
+                    method.clone(),
+                    status,
+                    requests,
+                    metrics.request_time.with_label_values(&[verb, host]),
+                ))
+            }
+        };
+        requests.inc();
+        times.observe(took.as_secs_f64());
+    }
+}
+
 impl Monitor {
     pub(crate) fn cache_meters(&self, resource: &str) -> CacheMeters {
         let (metrics, labels) = (&self.0.metrics, &[resource]);
@@ -40,11 +73,12 @@ impl Monitor {
         }
     }
 
-    pub(crate) fn requested(&self, host: &str, method: &Method, status: Option<StatusCode>, took: Duration) {
-        let (metrics, method) = (&self.0.metrics, method.as_str());
-        let code = status.as_ref().map_or("<error>", StatusCode::as_str);
-        metrics.requests.with_label_values(&[code, method, host]).inc();
-        metrics.request_time.with_label_values(&[method, host]).observe(took.as_secs_f64());
+    pub(crate) fn request_meters(&self, host: String) -> RequestMeters {
+        RequestMeters { monitor: self.clone(), host, series: Mutex::default() }
+    }
+
+    pub(crate) fn adopt<M: Collector + Clone + 'static>(&self, metric: M) -> prometheus::Result<M> {
+        self.0.metrics.adopt(metric)
     }
 
     pub(crate) fn fenced_write(&self) {

@@ -1,6 +1,9 @@
 //! The metric families. All but those named `troupe_` are controller-runtime's, with its labels and
 //! buckets, so that dashboards and alerts made for it work. No label holds an object's name.
 
+use std::{any::Any, collections::HashMap};
+
+use parking_lot::Mutex;
 use prometheus::{
     GaugeVec, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGaugeVec, Opts, Registry, TextEncoder,
     core::Collector,
@@ -16,8 +19,13 @@ const RECONCILE_BUCKETS: &[f64] = &[
 const QUEUE_BUCKETS: &[f64] = &[1e-8, 1e-7, 1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 0.1, 1.0, 10.0, 100.0, 1000.0];
 const REQUEST_BUCKETS: &[f64] = &[0.005, 0.025, 0.1, 0.25, 0.5, 1.0, 2.0, 4.0, 8.0, 15.0, 30.0, 60.0];
 
+/// The digests of each family's name, and of its labels and help.
+type Identity = Vec<(u64, u64)>;
+
 pub(super) struct Metrics {
     registry: Registry,
+    /// Authors' own.
+    adopted: Mutex<HashMap<Identity, Box<dyn Any + Send>>>,
 
     pub(super) reconciles: IntCounterVec,
     pub(super) errors: IntCounterVec,
@@ -98,11 +106,27 @@ impl Default for Metrics {
             fenced_writes: total("troupe_fenced_writes_total", "Writes that were refused because the term as leader was over."),
             dropped_spans: total("troupe_dropped_spans_total", "Spans that did not reach the collector."),
             registry,
+            adopted: Mutex::default(),
         }
     }
 }
 
 impl Metrics {
+    /// Registers a metric, unless an earlier `setup` has. Returns the one that is served.
+    pub(super) fn adopt<M: Collector + Clone + 'static>(&self, metric: M) -> prometheus::Result<M> {
+        let identity: Identity = metric.desc().iter().map(|family| (family.id, family.dim_hash)).collect();
+        let mut adopted = self.adopted.lock();
+        if let Some(earlier) = adopted.get(&identity).and_then(|earlier| earlier.downcast_ref::<M>()) {
+            return Ok(earlier.clone());
+        }
+        self.registry.register(Box::new(metric.clone())).map_err(|error| {
+            let names: Vec<_> = metric.desc().iter().map(|family| family.fq_name.as_str()).collect();
+            prometheus::Error::Msg(format!("the metric {} cannot be added: {error}", names.join(", ")))
+        })?;
+        adopted.insert(identity, Box::new(metric.clone()));
+        Ok(metric)
+    }
+
     /// In Prometheus' text format.
     pub(super) fn text(&self) -> String {
         TextEncoder::new().encode_to_string(&self.registry.gather()).unwrap_or_default()

@@ -8,6 +8,7 @@ mod meters;
 mod metrics;
 pub(crate) mod snapshot;
 pub(crate) mod spans;
+mod subject;
 
 use std::{
     sync::{Arc, OnceLock},
@@ -24,11 +25,9 @@ pub(crate) use self::{
     board::{Wiring, informer_name},
     happening::{Ending, Happening, Listener, Report},
     ledger::Ledger,
-    meters::CacheMeters,
+    meters::{CacheMeters, RequestMeters},
+    subject::{LOG_ONLY, Subject},
 };
-
-/// The target of `tracing` spans that give logs their context, and have no place in a trace.
-pub(crate) const LOG_ONLY: &str = "troupe_actors::log_only";
 
 /// The longest text from outside that is kept.
 const LONGEST_TEXT: usize = 1024;

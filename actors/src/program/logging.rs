@@ -16,12 +16,13 @@ use tracing_subscriber::{
         format::{JsonFields, Writer},
     },
     layer::SubscriberExt,
-    registry::LookupSpan,
+    registry::{LookupSpan, Scope},
     util::SubscriberInitExt,
 };
 use troupe_config::{LogFormat, Options};
 
 use super::{Failure, traces::Traces};
+use crate::monitor::{LOG_ONLY, Subject};
 
 /// At `debug` these would drown the rest, and kube would print whole replies, Secrets among them.
 const CHATTY: [&str; 4] = ["hyper_util", "kube_client", "rustls", "tower"];
@@ -42,10 +43,12 @@ pub(super) fn start(options: &Options, traces: Option<&Traces>) -> Result<(), Fa
             logs.with_ansi(colour).event_format(InContext { line: line.with_ansi(colour), json: false }).boxed()
         }
     };
-    let subscriber =
-        tracing_subscriber::registry().with(logs.with_filter(filter(options)?)).with(traces.map(Traces::layer));
-    // A program that has set up a subscriber of its own keeps it.
-    _ = subscriber.try_init();
+    let logged = tracing_subscriber::registry().with(logs.with_filter(filter(options)?));
+    // A program that has set up a subscriber of its own keeps it. A layer of `None` would ask for every span.
+    _ = match traces {
+        Some(traces) => logged.with(traces.layer()).try_init(),
+        None => logged.try_init(),
+    };
 
     crate::panics::report_with(|panic| {
         let location = panic.location().map(ToString::to_string);
@@ -63,11 +66,11 @@ fn filter(options: &Options) -> Result<EnvFilter, Failure> {
     let from_env = || env::var("RUST_LOG").ok().filter(|level| !level.trim().is_empty());
     let level = options.log_level.clone().or_else(from_env).unwrap_or_else(|| "info".into());
     let quiet = CHATTY.iter().filter(|target| !level.contains(**target)).map(|target| format!(",{target}=error"));
-    EnvFilter::try_new(level.clone() + &quiet.collect::<String>())
+    EnvFilter::try_new(format!("{level}{},{LOG_ONLY}=off", quiet.collect::<String>()))
         .map_err(|error| Failure::Usage(format!("variable RUST_LOG: {level:?} is no log filter: {error}")))
 }
 
-/// Ends each line with the id of the sampled trace that it was logged in, and a JSON line with its spans.
+/// Ends each line with its subject, and the id of the sampled trace that it was logged in.
 struct InContext<F> {
     line: F,
     json: bool,
@@ -86,6 +89,8 @@ where
         self.line.format_event(cx, Writer::new(&mut line), event)?;
         let Some(fields) = line.trim_end().strip_suffix('}').filter(|_| self.json) else {
             out.write_str(line.trim_end())?;
+            let subject = Subject::current();
+            subject.iter().flat_map(Subject::fields).try_for_each(|(name, value)| write!(out, " {name}={value:?}"))?;
             trace_id.iter().try_for_each(|id| write!(out, " trace_id={id}"))?;
             return writeln!(out);
         };
@@ -96,17 +101,21 @@ where
     }
 }
 
-/// The innermost span's name with the fields of all, so that a line from a step still names its object.
+/// The innermost span's name with the fields of all and of the subject, so that a line from a step still names its object.
 fn merged_spans<S, N>(cx: &FmtContext<'_, S, N>) -> Option<Value>
 where
     S: Subscriber + for<'a> LookupSpan<'a>,
     N: for<'a> FormatFields<'a> + 'static,
 {
     let mut merged = Map::new();
-    for span in cx.event_scope()?.from_root() {
+    if let Some(subject) = Subject::current() {
+        let fields = subject.fields().chain([("name", subject.name())]);
+        merged.extend(fields.map(|(name, value)| (name.into(), value.into())));
+    }
+    for span in cx.event_scope().into_iter().flat_map(Scope::from_root) {
         let fields = span.extensions().get::<FormattedFields<N>>().and_then(|fields| serde_json::from_str(fields).ok());
         merged.append(&mut fields.unwrap_or_default());
         merged.insert("name".into(), span.name().into());
     }
-    Some(merged.into())
+    (!merged.is_empty()).then(|| merged.into())
 }

@@ -197,7 +197,7 @@ impl Program {
 impl Cast {
     /// The members' CRDs, by name.
     fn crds(&self) -> BTreeMap<String, Crd> {
-        let crds = self.members.iter().flat_map(|(_, declared)| &declared.crds).map(|define| define());
+        let crds = self.members.iter().flat_map(|(_, declared)| &declared.crds).map(|crd| crd.build());
         crds.map(|crd| (crd.name().to_owned(), crd)).collect()
     }
 

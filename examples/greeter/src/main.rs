@@ -18,6 +18,7 @@ struct GreetingSpec {
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 struct GreetingStatus {
+    #[serde(default)]
     conditions: Conditions,
 }
 

@@ -72,7 +72,7 @@ impl Postings {
         let unindexed = self.unindexed.lock().replace(HashSet::new());
         let unindexed = unindexed.unwrap_or_else(|| {
             let store = self.cache.store();
-            store.within(None).map(|(id, _)| id).chain(self.by_id.borrow().keys()).cloned().collect()
+            store.unordered().map(|(id, _)| id).chain(self.by_id.borrow().keys()).cloned().collect()
         });
         for id in unindexed {
             let entry = self.cache.store().get(&id);

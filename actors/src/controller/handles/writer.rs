@@ -6,8 +6,11 @@ use kube::{
     api::{Patch, Preconditions},
     core::ObjectMeta,
 };
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
-use serde_json::{Value, json, value::to_raw_value};
+use serde::{
+    Deserialize, Serialize,
+    de::{DeserializeOwned, IgnoredAny},
+};
+use serde_json::{Value, json};
 
 use crate::{
     Context,
@@ -81,25 +84,26 @@ impl<K: View> Writer<K> {
     pub async fn create(&self, cx: &Context, object: &impl Serialize) -> Result<K, RequestError> {
         let api = cx.api(&self.kind);
         let unusable = |error| api.failure("create", "", error);
-        let mut json = to_raw_value(object).map_err(unusable)?;
-        let head: Head = serde_json::from_str(json.get()).map_err(unusable)?;
-        let id = Id::of(&head.metadata);
+        let mut json = serde_json::to_vec(object).map_err(unusable)?;
+        let head: Head = serde_json::from_slice(&json).map_err(unusable)?;
+        let id = Id::new(head.metadata.namespace.as_deref(), head.metadata.name.as_deref().unwrap_or_default());
         if self.kind.namespaced && id.namespace().is_none() {
             return Err(api.failure("create", id.as_str(), "it has no metadata.namespace"));
         }
         // A complete object is sent byte for byte, since the server keeps the bytes of some fields.
         if head.api_version.is_none() || head.kind.is_none() {
-            let object = serde_json::from_str(json.get()).map_err(unusable)?;
-            json = to_raw_value(&with_type(object, &self.kind)).map_err(unusable)?;
+            let object = serde_json::from_slice(&json).map_err(unusable)?;
+            json = serde_json::to_vec(&with_type(object, &self.kind)).map_err(unusable)?;
         }
-        let reply = api.create(&id, &json).await?;
+        let reply = api.create_from_json(&id, json).await?;
         acknowledge(cx, &self.kind, "create", &id, &reply, K::meta)
     }
 
     /// Creates or updates the object by server-side apply, and returns it as it was stored.
     ///
     /// The controller, as the field manager `program/controller`, takes the fields that `object` has
-    /// from whoever had them, and removes those that it applied before and now leaves out. Others stay.
+    /// from whoever had them, and removes those that it applied before and now leaves out. Others stay,
+    /// and so do those that it wrote by `create`, `patch` or `replace`.
     ///
     /// Unlike every other change, this reaches whatever object has the name, unless `object` has a
     /// `metadata.resourceVersion`. It always costs a request, but no event follows if nothing changed.
@@ -131,10 +135,16 @@ impl<K: View> Writer<K> {
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Head {
-    api_version: Option<String>,
-    kind: Option<String>,
+    api_version: Option<IgnoredAny>,
+    kind: Option<IgnoredAny>,
     #[serde(default)]
-    metadata: ObjectMeta,
+    metadata: Names,
+}
+
+#[derive(Default, Deserialize)]
+struct Names {
+    namespace: Option<String>,
+    name: Option<String>,
 }
 
 impl<K> Deref for Writer<K> {
@@ -147,6 +157,8 @@ impl<K> Deref for Writer<K> {
 
 /// Writes the status of objects of kind `K`, on the same condition as an [`Editor`]. From
 /// [`Setup::status`](crate::Setup::status).
+///
+/// Each write returns the metadata as it was stored, which a second write in the same reconcile needs.
 pub struct StatusWriter<K>(Editor<K>);
 
 impl<K> Clone for StatusWriter<K> {
@@ -161,20 +173,22 @@ impl<K: View> StatusWriter<K> {
     }
 
     /// Applies `status` as [`Writer::apply`] does an object, so other writers' fields and
-    /// [conditions](crate::Conditions) stay.
-    pub async fn apply(&self, cx: &Context, of: &ObjectMeta, status: Value) -> Result<(), RequestError> {
+    /// [conditions](crate::Conditions) stay. Give every field of yours each time: one that is left out is removed.
+    pub async fn apply(&self, cx: &Context, of: &ObjectMeta, status: Value) -> Result<ObjectMeta, RequestError> {
         let Editor { kind, manager, .. } = &self.0;
         let reply = apply_to(cx, kind, of, Some("status"), manager, json!({ "status": status })).await?;
-        acknowledge(cx, kind, "apply", &Id::of(of), &reply, header).map(drop)
+        acknowledge(cx, kind, "apply", &Id::of(of), &reply, header).map(|stored| stored.metadata)
     }
 
     /// Merges `status` into the object's. A list is replaced whole, and `null` removes a field.
-    pub async fn patch(&self, cx: &Context, of: &ObjectMeta, status: Value) -> Result<(), RequestError> {
-        merge_patch(cx, &self.0.kind, of, Some("status"), json!({ "status": status }), header).await.map(drop)
+    pub async fn patch(&self, cx: &Context, of: &ObjectMeta, status: Value) -> Result<ObjectMeta, RequestError> {
+        merge_patch(cx, &self.0.kind, of, Some("status"), json!({ "status": status }), header)
+            .await
+            .map(|stored| stored.metadata)
     }
 
     /// Makes `status` the object's whole status.
-    pub async fn replace(&self, cx: &Context, of: &ObjectMeta, status: Value) -> Result<(), RequestError> {
+    pub async fn replace(&self, cx: &Context, of: &ObjectMeta, status: Value) -> Result<ObjectMeta, RequestError> {
         let kind = &self.0.kind;
         let (api, id) = (cx.api(kind), Id::of(of));
         let Preconditions { uid, resource_version } =
@@ -188,7 +202,7 @@ impl<K: View> StatusWriter<K> {
         let operations =
             serde_json::from_value(operations).map_err(|error| api.failure("patch", id.as_str(), error))?;
         let reply = api.patch(&id, Some("status"), &Patch::Json(operations)).await?;
-        acknowledge(cx, kind, "patch", &id, &reply, header).map(drop)
+        acknowledge(cx, kind, "patch", &id, &reply, header).map(|stored| stored.metadata)
     }
 }
 
@@ -241,7 +255,7 @@ fn acknowledge<T: DeserializeOwned>(
     reply: &Reply,
     meta: fn(&T) -> &ObjectMeta,
 ) -> Result<T, RequestError> {
-    cx.api(kind).decode(verb, id, reply).inspect(|stored| cx.stored(kind, meta(stored), reply))
+    cx.api(kind).decode(verb, id, reply).inspect(|stored| cx.stored(kind, id, meta(stored), reply))
 }
 
 fn header(header: &Header) -> &ObjectMeta {

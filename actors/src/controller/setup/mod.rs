@@ -6,15 +6,17 @@ mod writes;
 
 use std::{marker::PhantomData, rc::Rc, sync::Arc, time::Duration};
 
+use prometheus::core::Collector;
 use troupe_config::{Setting, Value};
 
 use super::{
     Context, Controller, Error, Next,
+    installer::Definition,
     instance::{Declarations, Inputs, Instance, Kept, OutsideKeys, Route},
     predicate::{Predicate, guard},
     task::Task,
 };
-use crate::{crd::Crd, dynamic::DynamicKind, informer::Selector, kind::ViewId, rbac::Rule};
+use crate::{crd::Crd, dynamic::DynamicKind, informer::Selector, kind::Kind, rbac::Rule};
 
 const DEFAULT_WORKERS: usize = 4;
 const DEFAULT_TIME_LIMIT: Duration = Duration::from_secs(120);
@@ -28,7 +30,7 @@ pub struct Setup<C> {
     object_kind: Option<DynamicKind>,
     /// The kind that a dynamic view stands for just now.
     dynamic_kind: Option<DynamicKind>,
-    selectors: Vec<(ViewId, Selector)>,
+    selectors: Vec<(Kind, Selector)>,
     predicates: Vec<Predicate>,
     routes: Vec<Route>,
     outside_keys: Vec<OutsideKeys>,
@@ -84,13 +86,26 @@ impl<C: Controller> Setup<C> {
         self.kept.get_or(0, T::default)
     }
 
+    /// Adds a metric to the program's `/metrics`: `s.metric(IntCounter::new("widgets_built_total", "Widgets built."))`.
+    /// Its value outlives panics and restarts, and controllers that declare the same metric share it.
+    ///
+    /// # Panics
+    /// If it is invalid or another metric has its name, which stops the program at start-up.
+    pub fn metric<M: Collector + Clone + 'static>(&mut self, metric: prometheus::Result<M>) -> M {
+        let adopted = metric.and_then(|metric| self.inputs.monitor.adopt(metric));
+        adopted.unwrap_or_else(|error| panic!("{error}"))
+    }
+
     /// Has the leader install a CRD, and install it again if it is deleted: `s.installs(Crd::of::<Widget>)`.
     pub fn installs(&mut self, crd: impl Fn() -> Crd + 'static) {
-        self.declared.crds.push(Rc::new(crd));
+        self.declared.crds.push(Definition::new(Rc::new(crd)));
     }
 
     /// Puts this finalizer on each object before its first reconcile, and has [`Controller::cleanup`]
     /// called when the object is deleted.
+    ///
+    /// An object that leaves the controller's [selector](Self::select) keeps the finalizer, and cannot go
+    /// until it is selected again.
     pub fn finalizer(&mut self, name: &str) {
         if !name.contains('/') {
             self.mistake(format!("the finalizer {name:?} needs a domain, as in \"example.com/cleanup\""));
@@ -142,6 +157,7 @@ impl<C: Controller> Setup<C> {
         let controller = C::setup(&mut setup);
         setup.route::<C::Object>(|change| Some(vec![change.id.clone()]));
         let objects = setup.source::<C::Object>().cache.clone();
+        setup.check_narrowing();
         let Self { inputs, mut declared, routes, predicates, outside_keys, mistake, .. } = setup;
         let routes = guard(routes, &predicates);
         declared.kind.clone_from(&objects.kind.name);

@@ -16,14 +16,17 @@ use crate::{
 
 /// What it reads, and what wakes it.
 impl<C: Controller> Setup<C> {
-    /// Narrows the watch on `K`. This must come before anything else that mentions `K`.
+    /// Narrows the watch on the view `K`, and no other view of its kind. This must come before anything
+    /// else that mentions `K`.
     pub fn select<K: View>(&mut self, selector: Selector) {
-        let Kind { view, name, .. } = self.kind::<K>();
-        let in_use = self.declared.sources.iter().any(|source| source.cache.kind.view == view);
-        if in_use || self.selectors.iter().any(|(selected, _)| *selected == view) {
-            self.mistake(format!("`select` must come once, and before any other use of {name}"));
+        let kind = self.kind::<K>();
+        if self.cached(&kind).is_some() || self.selectors.iter().any(|(selected, _)| selected.view == kind.view) {
+            self.mistake(format!(
+                "`select` must come once, and before any other use of {}. A second selector takes a view of its own",
+                kind.name
+            ));
         }
-        self.selectors.push((view, selector));
+        self.selectors.push((kind, selector));
     }
 
     /// Lets an update of `K` wake the controller only if `matters(old, new)`, as with
@@ -37,8 +40,8 @@ impl<C: Controller> Setup<C> {
             (Ok(old), Ok(new)) => matters(&old, &new),
             _ => true,
         };
-        let view = self.kind::<K>().view;
-        self.predicates.push((view, Rc::new(matters)));
+        let kind = self.kind::<K>();
+        self.predicates.push((kind, Rc::new(matters)));
     }
 
     /// Lets the controller run while `K`'s CRD is absent, as if there were no such objects.
@@ -111,16 +114,28 @@ impl<C: Controller> Setup<C> {
     }
 
     fn source_of<K: View>(&mut self, kind: Kind) -> Rc<Source> {
-        let view = kind.view;
-        if let Some(source) = self.declared.sources.iter().find(|source| source.cache.kind.view == view) {
+        if let Some(source) = self.cached(&kind) {
             return source.clone();
         }
-        let selector = self.selectors.iter().find(|(selected, _)| *selected == view);
+        let selector = self.selectors.iter().find(|(selected, _)| selected.view == kind.view);
         let cache =
             self.inputs.caches.of::<K>(kind, selector.map(|(_, selector)| selector.clone()).unwrap_or_default());
         self.allow(Rule::on(&cache.kind, &["get", "list", "watch"]));
         let source = Rc::new(Source { cache, optional: Cell::new(false), wakes: Cell::new(false) });
         self.declared.sources.push_mut(source).clone()
+    }
+
+    fn cached(&self, kind: &Kind) -> Option<&Rc<Source>> {
+        self.declared.sources.iter().find(|source| source.cache.kind.view == kind.view)
+    }
+
+    /// Views are often inferred, so a selector or a predicate easily names another one than was meant.
+    pub(super) fn check_narrowing(&mut self) {
+        let unread = self.selectors.iter().find(|(kind, _)| self.cached(kind).is_none());
+        let unread = unread.map(|(kind, _)| format!("`select` names a view of {} that is not read", kind.name));
+        let idle = self.predicates.iter().find(|(kind, _)| self.cached(kind).is_none_or(|source| !source.wakes.get()));
+        let idle = idle.map(|(kind, _)| format!("`wakes_if` names a view of {} that wakes nothing", kind.name));
+        unread.or(idle).into_iter().for_each(|mistake| self.mistake(mistake));
     }
 
     pub(super) fn route<K: View>(&mut self, keys: impl Fn(&Change) -> Option<Vec<Id>> + 'static) -> Reader<K> {

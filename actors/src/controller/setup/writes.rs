@@ -3,6 +3,7 @@
 use super::Setup;
 use crate::{
     controller::{Controller, Editor, RawClient, Recorder, StatusWriter, Writer},
+    kind::Kind,
     rbac::Rule,
     view::View,
 };
@@ -27,7 +28,7 @@ impl<C: Controller> Setup<C> {
     pub fn status<K: View>(&mut self) -> StatusWriter<K> {
         let kind = self.kind::<K>();
         self.allow(Rule::on_subresource(&kind, "status", &["patch", "update"]));
-        StatusWriter::new(Editor::new(kind, self.field_manager()))
+        StatusWriter::new(Editor::new(Kind { metadata_only: true, ..kind }, self.field_manager()))
     }
 
     /// The means to record Kubernetes Events, which name `component` as their source.

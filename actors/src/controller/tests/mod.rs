@@ -1,5 +1,7 @@
 //! The controller actor, with caches that the test fills itself and no request ever sent.
 
+mod wiring;
+
 use std::{
     cell::{Cell, RefCell},
     collections::BTreeMap,
@@ -9,11 +11,8 @@ use std::{
 };
 
 use actix::{Actor, System};
-use k8s_openapi::api::core::v1::{ConfigMap, Secret};
-use kube::{
-    ResourceExt,
-    core::{DynamicObject, ObjectMeta},
-};
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::{ResourceExt, core::ObjectMeta};
 use parking_lot::Mutex;
 use serde_json::json;
 use tokio::time::sleep;
@@ -185,7 +184,7 @@ impl Controller for Scribe {
             }
             "write" => {
                 let written = ObjectMeta { resource_version: Some("10".into()), ..ObjectMeta::default() };
-                cx.stored(&Kind::of::<ConfigMap>(), &written, &Default::default());
+                cx.stored(&Kind::of::<ConfigMap>(), &Id::of(&map.metadata), &written, &Default::default());
             }
             "wake" => self.waker.wake(Key::new(Some("a"), "sleeper")),
             "again" if *self.runs.borrow() == 1 => return Ok(Next::After(SECOND * 10)),
@@ -332,50 +331,10 @@ fn a_controller_whose_workers_are_all_stuck_still_reads_its_inbox() {
         for name in ["during the nap", "after it"] {
             sleep(SECOND / 100).await;
             put(&cache, name, "x");
-            sleep(SECOND / 10).await;
+            sleep(SECOND / 5).await;
             assert_eq!(inbox.len(), 0, "{name}");
         }
     });
-}
-
-#[test]
-fn a_wiring_mistake_is_reported_by_name_at_start_up() {
-    struct Muddled;
-
-    impl Controller for Muddled {
-        type Object = ConfigMap;
-        const NAME: &str = "muddled";
-
-        fn setup(s: &mut Setup<Self>) -> Self {
-            s.owns::<Secret>();
-            s.select::<Secret>(Selector::labels("a=b"));
-            Self
-        }
-
-        async fn reconcile(&self, _: Arc<ConfigMap>, _: &Context) -> Result<Next, Error> {
-            Ok(Next::Done)
-        }
-    }
-
-    struct Nameless;
-
-    impl Controller for Nameless {
-        type Object = DynamicObject;
-        const NAME: &str = "nameless";
-
-        fn setup(_: &mut Setup<Self>) -> Self {
-            Self
-        }
-
-        async fn reconcile(&self, _: Arc<DynamicObject>, _: &Context) -> Result<Next, Error> {
-            Ok(Next::Done)
-        }
-    }
-
-    let mistake = Role::of::<Nameless>().declarations(&inputs()).err().unwrap();
-    assert!(mistake.starts_with("controller nameless: a dynamic view has no kind"), "{mistake}");
-    let mistake = Role::of::<Muddled>().declarations(&inputs()).err().unwrap();
-    assert_eq!(mistake, "controller muddled: `select` must come once, and before any other use of Secret");
 }
 
 /// Has a predicate that lets nothing through, and a task that fails twice and then never returns.

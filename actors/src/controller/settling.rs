@@ -1,0 +1,82 @@
+//! Keys whose hooks have returned, and that wait for the caches to show their writes.
+//!
+//! This only saves a key's next run some requests. Correctness rests on names and preconditions.
+
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
+
+use tokio::time::Instant;
+
+use crate::{
+    informer::{Cache, Stamp, Uid},
+    key::Id,
+    monitor::Report,
+};
+
+const LONGEST_WAIT: Duration = Duration::from_secs(1);
+
+/// One run of one key, once its hooks have returned.
+pub(super) struct Run {
+    pub(super) id: Id,
+    pub(super) report: Report,
+    pub(super) writes: Writes,
+}
+
+#[derive(Default)]
+pub(super) struct Writes {
+    /// The stamps of the events that they cause.
+    pub(super) echoes: BTreeSet<Stamp>,
+    pub(super) unseen: Vec<(Arc<Cache>, Id, Write)>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Write {
+    Stored { version: u64 },
+    Deleted(Uid),
+}
+
+impl Writes {
+    fn are_shown(&mut self) -> bool {
+        while self.unseen.pop_if(|(cache, id, write)| write.is_shown(cache, id)).is_some() {}
+        self.unseen.is_empty()
+    }
+}
+
+impl Write {
+    fn is_shown(self, cache: &Cache, id: &Id) -> bool {
+        match self {
+            Self::Stored { version } => cache.has_reached(id.namespace(), version),
+            Self::Deleted(uid) => {
+                let cached = cache.store().get(id);
+                cached.is_none_or(|entry| entry.uid() != uid || entry.meta().deletion_timestamp.is_some())
+            }
+        }
+    }
+}
+
+/// The runs with their deadlines, the oldest first.
+#[derive(Default)]
+pub(super) struct Settling {
+    runs: Vec<(Instant, Run)>,
+    /// How many of them have been compared with the caches since those last moved on.
+    checked: usize,
+}
+
+impl Settling {
+    pub(super) fn add(&mut self, run: Run, now: Instant) {
+        self.runs.push((now + LONGEST_WAIT, run));
+    }
+
+    /// `None` if no key waits.
+    pub(super) fn deadline(&self) -> Option<Instant> {
+        self.runs.first().map(|&(deadline, _)| deadline)
+    }
+
+    /// The runs that need wait no longer.
+    pub(super) fn take(&mut self, caches_moved_on: bool, now: Instant) -> Vec<Run> {
+        let from = if caches_moved_on || self.deadline().is_some_and(|first| first <= now) { 0 } else { self.checked };
+        let settled = self.runs.extract_if(from.., |(deadline, run)| *deadline <= now || run.writes.are_shown());
+        let settled = settled.map(|(_, run)| run).collect();
+        self.checked = self.runs.len();
+        settled
+    }
+}
