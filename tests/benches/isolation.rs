@@ -1,10 +1,9 @@
 //! How long a change waits behind a backlog, and beside a sibling that misbehaves.
 //!
-//! The program is `neighbours`. A time runs from sending a change to seeing the controller's answer on a watch, so it
-//! holds two writes and two watch events as well as the reconcile.
+//! The program is `neighbours`.
 
 use std::path::PathBuf;
-use std::time::Instant;
+use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::{Context, bail, ensure};
 use clap::ValueEnum;
@@ -69,10 +68,12 @@ async fn backlog(setup: &Setup, testbed: &Testbed) -> anyhow::Result<()> {
     }
     drop(progress);
 
-    let mut table = Table::new(["", "p50, ms", "Slowest, ms", "Keys still waiting"]);
-    let [median, slowest] = [0.5, 1.0].map(|share| format!("{:.1}", Spread::of(quantiles(&runs, share))));
-    table.row("A change during a backlog", [median, slowest, format!("{:.0}", Spread::of(waiting))]);
-    println!("{changes} changes, a backlog of {keys} keys; median (range) of {} runs\n\n{table}", setup.runs());
+    let mut table = Table::new(["From sending a change until", "p50, ms", "Slowest, ms"]);
+    for (title, time) in [("its reconcile runs", RECONCILED), ("the reconcile's write shows on a watch", ANSWERED)] {
+        table.row(title, [0.5, 1.0].map(|share| format!("{:.1}", Spread::of(quantiles(&runs, time, share)))));
+    }
+    let (waiting, runs) = (Spread::of(waiting), setup.runs());
+    println!("{changes} changes, after which {waiting:.0} keys still waited; median (range) of {runs} runs\n\n{table}");
     Ok(())
 }
 
@@ -95,15 +96,26 @@ async fn siblings(setup: &Setup, testbed: &Testbed) -> anyhow::Result<()> {
 
     let mut table = Table::new(["Beside a sibling that", "p50, ms", "p99, ms", "p99 as a share of the usual"]);
     for ((manner, _), runs) in SIBLINGS.iter().zip(&results) {
-        let ratios = quantiles(runs, 0.99).zip(quantiles(&results[0], 0.99)).map(|(p99, usual)| p99 / usual);
-        table.row(manner, [Spread::of(quantiles(runs, 0.5)), Spread::of(quantiles(runs, 0.99)), Spread::of(ratios)]);
+        let times = |runs, share| quantiles(runs, ANSWERED, share);
+        let ratios = times(runs, 0.99).zip(times(&results[0], 0.99)).map(|(p99, usual)| p99 / usual);
+        table.row(manner, [Spread::of(times(runs, 0.5)), Spread::of(times(runs, 0.99)), Spread::of(ratios)]);
     }
     println!("{changes} changes among {keys} keys; median (range) of {} runs\n\n{table}", setup.runs());
     Ok(())
 }
 
-fn quantiles(runs: &[Vec<f64>], share: f64) -> impl Iterator<Item = f64> {
-    runs.iter().map(move |times| quantile(times.iter().copied(), share))
+/// From the sending of a change.
+struct Times {
+    reconciled: Duration,
+    answered: Duration,
+}
+
+const RECONCILED: fn(&Times) -> Duration = |times| times.reconciled;
+const ANSWERED: fn(&Times) -> Duration = |times| times.answered;
+
+/// In milliseconds, for each run.
+fn quantiles(runs: &[Vec<Times>], time: fn(&Times) -> Duration, share: f64) -> impl Iterator<Item = f64> {
+    runs.iter().map(move |run| quantile(run.iter().map(|times| time(times).as_secs_f64() * 1000.0), share))
 }
 
 /// A namespace full of ConfigMaps, for the neighbours to work on.
@@ -136,8 +148,8 @@ impl Street {
         manager
     }
 
-    /// Changes the last keys, one at a time, and returns the milliseconds until each was answered.
-    async fn time_changes(&self, changes: usize, round: &str) -> anyhow::Result<Vec<f64>> {
+    /// Changes the last keys, one at a time.
+    async fn time_changes(&self, changes: usize, round: &str) -> anyhow::Result<Vec<Times>> {
         let maps = Api::<ConfigMap>::namespaced(self.cluster.client(), self.cluster.namespace());
         let mut times = Vec::new();
         let probe = json!({ "metadata": { "labels": { "probed": "true" } } });
@@ -147,21 +159,22 @@ impl Street {
         for key in (0..self.keys).rev().take(changes) {
             let (question, mut patch) = (self.cluster.unique("question"), probe.clone());
             patch["data"]["question"] = json!(question);
-            let (answer, began) = (question + round, Instant::now());
+            let (answer, began) = (question + round, UNIX_EPOCH.elapsed()?);
             self.cluster.try_patch(CONFIG_MAP, &name(key), patch).await?;
-            loop {
+            let reconciled = loop {
                 match timeout(PATIENCE, events.try_next()).await.context("no answer")?? {
                     Some(WatchEvent::Modified(ConfigMap { data: Some(data), .. }))
                         if data.get("answer") == Some(&answer) =>
                     {
-                        break;
+                        break Duration::from_micros(data.get("at").context("no time")?.parse()?);
                     }
                     Some(WatchEvent::Error(status)) => bail!("the watch failed: {status}"),
                     Some(_) => {}
                     None => bail!("the watch ended"),
                 }
-            }
-            times.push(began.elapsed().as_secs_f64() * 1000.0);
+            };
+            let [reconciled, answered] = [reconciled, UNIX_EPOCH.elapsed()?].map(|time| time.saturating_sub(began));
+            times.push(Times { reconciled, answered });
         }
         Ok(times)
     }

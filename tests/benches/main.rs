@@ -47,10 +47,11 @@ enum Benchmark {
 }
 
 impl Benchmark {
-    /// Each one, with its default options.
+    /// Each one, with its default options, and the publisher in both its manners.
     fn all() -> Vec<Self> {
         let named = |command: &clap::Command| Arguments::parse_from(["", command.get_name()]).benchmark;
-        Arguments::command().get_subcommands().filter_map(named).collect()
+        let at_once = Arguments::parse_from(["", "publisher", "--at-once"]).benchmark;
+        at_once.into_iter().chain(Arguments::command().get_subcommands().filter_map(named)).collect()
     }
 
     async fn run(self, setup: &Setup) -> anyhow::Result<()> {

@@ -7,7 +7,7 @@ mod stage;
 
 use std::path::{Path, PathBuf};
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use clap::ValueEnum;
 use troupe_tests::bench::{Progress, Setup, Spread, Table};
 
@@ -25,9 +25,12 @@ pub(crate) struct Options {
     /// How many ConfigMaps to delete afterwards, one at a time [default: 2000]
     #[arg(long, value_parser = clap::value_parser!(u32).range(1..))]
     repairs: Option<u32>,
-    /// Who takes part; all by default. They take turns
+    /// Who takes part; all by default
     #[arg(long, value_delimiter = ',')]
     contenders: Vec<Contender>,
+    /// Run them at once instead of in turns, which gives steadier ratios. Go's sits out: it would cache the others' work
+    #[arg(long)]
+    at_once: bool,
     /// Draw the results into this SVG file. A relative path starts at the workspace's root
     #[arg(long, value_name = "FILE")]
     chart: Option<PathBuf>,
@@ -54,19 +57,27 @@ const RATIOS: [(&str, Contender, Contender); 4] = [
 pub(crate) async fn run(setup: &Setup, options: Options) -> anyhow::Result<()> {
     let namespaces = options.namespaces.unwrap_or(setup.size(3000, 10));
     let repairs = options.repairs.unwrap_or(setup.size(2000, 5));
-    let contenders = if options.contenders.is_empty() { Contender::value_variants() } else { &options.contenders };
-    let programs = contenders.iter().map(|contender| contender.program(setup)).collect::<Vec<_>>();
+    let named = if options.contenders.is_empty() { Contender::value_variants() } else { &options.contenders };
+    let takes_part =
+        |contender: &Contender| named.contains(contender) && !(options.at_once && *contender == Contender::Go);
+    let contenders: Vec<_> = Contender::value_variants().iter().copied().filter(takes_part).collect();
+    ensure!(!contenders.is_empty(), "--at-once needs a contender other than go");
+    let entrants: Vec<_> = contenders.iter().map(|&contender| (contender, contender.program(setup))).collect();
+    let heats: Vec<_> = entrants.chunks(if options.at_once { entrants.len() } else { 1 }).collect();
 
-    let progress = Progress::new("publisher", 1 + setup.runs() * contenders.len());
+    let progress = Progress::new("publisher", 1 + setup.runs() * heats.len());
     progress.step("creating namespaces");
     let stage = Stage::set_up(namespaces).await?;
     let mut results: Vec<Vec<Measured>> = contenders.iter().map(|_| Vec::new()).collect();
     for _ in 0..setup.runs() {
-        for ((&contender, program), runs) in contenders.iter().zip(&programs).zip(&mut results) {
-            progress.step(contender.title());
-            let run = stage.measure(contender, program.as_deref(), repairs as usize).await;
-            runs.push(run.with_context(|| format!("{} failed\n{}", contender.title(), stage.last_words()))?);
+        let mut round = Vec::new();
+        for heat in &heats {
+            let titles = heat.iter().map(|(contender, _)| contender.title()).collect::<Vec<_>>().join("; ");
+            progress.step(&titles);
+            let measured = stage.measure(heat, repairs as usize).await;
+            round.extend(measured.with_context(|| format!("{titles} failed\n{}", stage.last_words()))?);
         }
+        results.iter_mut().zip(round).for_each(|(runs, run)| runs.push(run));
     }
     drop(progress);
 
@@ -81,7 +92,11 @@ pub(crate) async fn run(setup: &Setup, options: Options) -> anyhow::Result<()> {
             table.row(format!("**{title}**"), COLUMNS.map(|(_, value)| Spread::of(ratios(value))));
         }
     }
-    println!("{namespaces} namespaces, {repairs} repairs; median (range) of {} runs\n\n{table}", setup.runs());
+    let manner = if options.at_once { "at once" } else { "in turns" };
+    println!(
+        "{namespaces} namespaces, {repairs} repairs, {manner}; median (range) of {} runs\n\n{table}",
+        setup.runs()
+    );
 
     if let Some(file) = options.chart {
         let is_ours = |contender| matches!(contender, Contender::Troupe | Contender::Traced);

@@ -10,6 +10,7 @@ use std::{
 use anyhow::{Context, bail, ensure};
 use futures::{
     StreamExt, TryStreamExt,
+    future::try_join_all,
     stream::{self, BoxStream},
 };
 use k8s_openapi::api::{
@@ -28,10 +29,23 @@ use troupe_tests::bench::{Usage, quantile};
 use super::{collector::Collector, contender::Contender};
 
 const NAME: &str = "kube-root-ca.crt";
-const SELECTOR: &str = "metadata.name=kube-root-ca.crt";
 const AT_ONCE: usize = 16;
 
 type Events = BoxStream<'static, kube::Result<WatchEvent<PartialObjectMeta<ConfigMap>>>>;
+
+/// A contender, with its program unless the sandbox has that.
+type Entrant = (Contender, Option<PathBuf>);
+
+/// A contender at work.
+struct Lane {
+    contender: Contender,
+    /// That of its ConfigMaps, and of its Lease.
+    name: String,
+    process: Process,
+    events: Events,
+    cpu_to_create: f64,
+    repairs: Vec<Duration>,
+}
 
 pub(crate) struct Measured {
     pub(crate) cpu_to_create: f64,
@@ -70,8 +84,8 @@ impl Stage {
             template: ConfigMap::default(),
         };
 
-        let mut events = stage.watch().await?;
-        let go = stage.start(Contender::Go, None).await?;
+        let mut events = stage.watch(NAME).await?;
+        let go = stage.start(Contender::Go, None, NAME).await?;
         let ConfigMap { metadata, data, .. } = stage.maps(&next_added(&mut events).await?).get(NAME).await?;
         let metadata = ObjectMeta { name: metadata.name, annotations: metadata.annotations, ..ObjectMeta::default() };
         stage.template = ConfigMap { metadata, data, ..ConfigMap::default() };
@@ -87,33 +101,47 @@ impl Stage {
         Ok(stage)
     }
 
-    pub(crate) async fn measure(
-        &self,
-        contender: Contender,
-        program: Option<&Path>,
-        repairs: usize,
-    ) -> anyhow::Result<Measured> {
-        self.clear().await?;
-        let mut events = self.watch().await?;
-        let mut process = self.start(contender, program).await?;
-        let usage = Usage::of(process.id());
+    /// Runs these contenders at once, each with a ConfigMap of its own. Their repairs take turns.
+    pub(crate) async fn measure(&self, heat: &[Entrant], repairs: usize) -> anyhow::Result<Vec<Measured>> {
+        fs::write(self.log(), "")?;
+        let mut lanes = Vec::new();
+        for (place, (contender, program)) in heat.iter().enumerate() {
+            let name = if place == 0 { NAME.into() } else { format!("kube-root-c{place}.crt") };
+            self.clear(&name).await?;
+            lanes.push((*contender, program.as_deref(), name));
+        }
+        let mut lanes =
+            try_join_all(lanes.into_iter().map(|(who, program, name)| self.fill(who, program, name))).await?;
+
+        for namespace in self.namespaces.iter().cycle().take(repairs) {
+            for lane in &mut lanes {
+                let began = Instant::now();
+                self.maps(namespace).delete(&lane.name, &Default::default()).await?;
+                ensure!(next_added(&mut lane.events).await? == *namespace, "another namespace was repaired");
+                lane.repairs.push(began.elapsed());
+            }
+        }
+        try_join_all(lanes.into_iter().map(|lane| self.judge(lane))).await
+    }
+
+    /// Starts a contender, and waits until every namespace has its ConfigMap.
+    async fn fill(&self, contender: Contender, program: Option<&Path>, name: String) -> anyhow::Result<Lane> {
+        let mut events = self.watch(&name).await?;
+        let process = self.start(contender, program, &name).await?;
         let mut published = HashSet::new();
         while published.len() < self.namespaces.len() {
             published.insert(next_added(&mut events).await?);
         }
-        let cpu_to_create = usage.cpu_seconds()?;
+        let cpu_to_create = Usage::of(process.id()).cpu_seconds()?;
+        Ok(Lane { contender, name, process, events, cpu_to_create, repairs: Vec::new() })
+    }
 
-        let mut times = Vec::new();
-        for namespace in self.namespaces.iter().cycle().take(repairs) {
-            let began = Instant::now();
-            self.maps(namespace).delete(NAME, &Default::default()).await?;
-            ensure!(next_added(&mut events).await? == *namespace, "another namespace was repaired");
-            times.push(began.elapsed());
-        }
-        let measured =
-            Measured { cpu_to_create, cpu: usage.cpu_seconds()?, peak_mib: usage.peak_mib()?, repairs: times };
+    async fn judge(&self, lane: Lane) -> anyhow::Result<Measured> {
+        let Lane { contender, name, mut process, cpu_to_create, repairs, .. } = lane;
+        let (usage, writes) = (Usage::of(process.id()), self.namespaces.len() + repairs.len());
+        let measured = Measured { cpu_to_create, cpu: usage.cpu_seconds()?, peak_mib: usage.peak_mib()?, repairs };
 
-        let maps = self.published().await?;
+        let maps = self.published(&name).await?;
         let right = maps
             .iter()
             .filter(|map| map.data == self.template.data && map.annotations() == self.template.annotations());
@@ -121,21 +149,23 @@ impl Stage {
         if contender == Contender::Traced {
             process.signal(Signal::Terminate)?;
             process.wait().await?;
-            let (traced, writes) = (self.collector.take_reconciles(), self.namespaces.len() + repairs);
+            let traced = self.collector.take_reconciles();
             ensure!(traced >= writes, "only {traced} reconciles were traced, for {writes} writes");
         }
         Ok(measured)
     }
 
-    async fn start(&self, contender: Contender, program: Option<&Path>) -> anyhow::Result<Process> {
+    async fn start(&self, contender: Contender, program: Option<&Path>, name: &str) -> anyhow::Result<Process> {
         let Some(program) = program else {
             let flags = ["--controllers=root-ca-certificate-publisher-controller", "--kube-api-qps=-1"];
             return Ok(self.sandbox.add_controller_manager(flags).await?);
         };
-        let (template, log) = (serde_json::to_string(&self.template)?, File::create(self.log())?);
+        let mut template = self.template.clone();
+        template.metadata.name = Some(name.into());
+        let (template, log) = (serde_json::to_string(&template)?, File::options().append(true).open(self.log())?);
         Ok(Process::spawn(program, |command| {
             command.env_clear().env("KUBECONFIG", self.sandbox.kubeconfig()).env("CONFIG_MAP", template).stderr(log);
-            command.args(["run", "--leader-elect-resource-namespace=default"]);
+            command.args(["run", "--leader-elect-resource-namespace=default", "--leader-elect-resource-name", name]);
             command
                 .args(["health-probe", "metrics", "status"].map(|what| format!("--{what}-bind-address=127.0.0.1:0")));
             if contender == Contender::Traced {
@@ -148,31 +178,34 @@ impl Stage {
         self.sandbox.dir().join("contender.log")
     }
 
-    /// The end of what the last Rust contender logged.
+    /// The end of what the last Rust contenders logged.
     pub(crate) fn last_words(&self) -> String {
         let log = fs::read_to_string(self.log()).unwrap_or_default();
         log[log.ceil_char_boundary(log.len().saturating_sub(2000))..].to_owned()
     }
 
-    async fn clear(&self) -> anyhow::Result<()> {
+    async fn clear(&self, name: &str) -> anyhow::Result<()> {
         Api::<Lease>::namespaced(self.client.clone(), "default")
             .delete_collection(&Default::default(), &Default::default())
             .await?;
         let delete = async |map: ConfigMap| {
-            self.maps(&map.namespace().unwrap_or_default()).delete(NAME, &Default::default()).await.map(drop)
+            self.maps(&map.namespace().unwrap_or_default()).delete(name, &Default::default()).await.map(drop)
         };
-        Ok(stream::iter(self.published().await?).map(Ok).try_for_each_concurrent(AT_ONCE, delete).await?)
+        Ok(stream::iter(self.published(name).await?).map(Ok).try_for_each_concurrent(AT_ONCE, delete).await?)
     }
 
-    async fn published(&self) -> kube::Result<Vec<ConfigMap>> {
-        Ok(Api::all(self.client.clone()).list(&ListParams::default().fields(SELECTOR)).await?.items)
+    async fn published(&self, name: &str) -> kube::Result<Vec<ConfigMap>> {
+        Ok(Api::all(self.client.clone())
+            .list(&ListParams::default().fields(&format!("metadata.name={name}")))
+            .await?
+            .items)
     }
 
-    async fn watch(&self) -> anyhow::Result<Events> {
+    async fn watch(&self, name: &str) -> anyhow::Result<Events> {
         let maps = Api::<PartialObjectMeta<ConfigMap>>::all(self.client.clone());
         let version =
             maps.list(&ListParams::default().limit(1)).await?.metadata.resource_version.context("no version")?;
-        Ok(maps.watch(&WatchParams::default().fields(SELECTOR), &version).await?.boxed())
+        Ok(maps.watch(&WatchParams::default().fields(&format!("metadata.name={name}")), &version).await?.boxed())
     }
 
     fn maps(&self, namespace: &str) -> Api<ConfigMap> {

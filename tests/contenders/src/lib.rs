@@ -7,12 +7,8 @@ mod views;
 use std::{collections::BTreeMap, sync::LazyLock};
 
 use k8s_openapi::api::core::v1::ConfigMap;
-pub use views::Published;
+pub use views::{Published, Tenant};
 
-/// kube-controller-manager's name for it.
-pub const NAME: &str = "kube-root-ca.crt";
-/// The field selector that finds it.
-pub const SELECTOR: &str = "metadata.name=kube-root-ca.crt";
 /// How many namespaces are worked on at once.
 pub const WORKERS: u16 = 5;
 
@@ -20,6 +16,16 @@ static TEMPLATE: LazyLock<ConfigMap> = LazyLock::new(|| {
     let json = std::env::var("CONFIG_MAP").expect("the benchmark sets CONFIG_MAP");
     serde_json::from_str(&json).expect("CONFIG_MAP holds one")
 });
+
+/// The ConfigMap's name. Contenders that run at once have one each.
+pub fn map_name() -> &'static str {
+    TEMPLATE.metadata.name.as_deref().unwrap_or_default()
+}
+
+/// The field selector that finds it.
+pub fn selector() -> String {
+    format!("metadata.name={}", map_name())
+}
 
 /// The ConfigMap for a namespace.
 pub fn wanted(namespace: &str) -> ConfigMap {

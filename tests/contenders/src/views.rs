@@ -1,6 +1,6 @@
 //! What the contenders with views keep of each object.
 
-use k8s_openapi::api::core::v1::ConfigMap;
+use k8s_openapi::api::core::v1::{ConfigMap, Namespace};
 use kube::core::ObjectMeta;
 use serde::{Deserialize, Deserializer};
 
@@ -16,6 +16,19 @@ pub struct Published {
     /// See [`is_right`].
     #[serde(default, rename = "data", deserialize_with = "verdict")]
     pub is_right: bool,
+}
+
+/// A view of a namespace.
+#[derive(Debug, PartialEq, kube::Resource, Deserialize)]
+#[resource(inherit = Namespace)]
+pub struct Tenant {
+    /// Less its labels.
+    #[serde(deserialize_with = "unlabelled")]
+    pub metadata: ObjectMeta,
+}
+
+fn unlabelled<'de, D: Deserializer<'de>>(metadata: D) -> Result<ObjectMeta, D::Error> {
+    ObjectMeta::deserialize(metadata).map(|metadata| ObjectMeta { labels: None, ..metadata })
 }
 
 fn identity<'de, D: Deserializer<'de>>(metadata: D) -> Result<ObjectMeta, D::Error> {

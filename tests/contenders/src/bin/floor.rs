@@ -10,7 +10,7 @@ use kube::{
     api::{ListParams, PostParams, WatchEvent, WatchParams},
     core::{PartialObjectMeta, Request},
 };
-use troupe_contenders::{Published, SELECTOR, WORKERS, wanted};
+use troupe_contenders::{Published, WORKERS, selector, wanted};
 
 async fn publish(client: &Client, namespace: &str) -> anyhow::Result<()> {
     let request = Request::new(Published::url_path(&(), Some(namespace)));
@@ -35,12 +35,12 @@ async fn main() -> anyhow::Result<()> {
 
     let maps = Api::<Published>::all(client.clone());
     let version =
-        maps.list(&ListParams::default().fields(SELECTOR)).await?.metadata.resource_version.unwrap_or_default();
+        maps.list(&ListParams::default().fields(&selector())).await?.metadata.resource_version.unwrap_or_default();
     let fill =
         stream::iter(&namespaces).map(Ok).try_for_each_concurrent(usize::from(WORKERS), |name| publish(&client, name));
     let repair = async {
         let mut cached = HashMap::new();
-        let mut events = pin!(maps.watch(&WatchParams::default().fields(SELECTOR), &version).await?);
+        let mut events = pin!(maps.watch(&WatchParams::default().fields(&selector()), &version).await?);
         while let Some(event) = events.try_next().await? {
             match event {
                 WatchEvent::Added(map) => _ = cached.insert(map.namespace(), map),

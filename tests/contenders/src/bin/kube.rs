@@ -13,16 +13,16 @@ use kube_runtime::{
     reflector::{self, ObjectRef, Store},
     watcher,
 };
-use troupe_contenders::{NAME, SELECTOR, WORKERS, is_right, wanted};
+use troupe_contenders::{WORKERS, is_right, map_name, selector, wanted};
 
 type Name = PartialObjectMeta<Namespace>;
 
 async fn reconcile(namespace: Arc<Name>, shared: Arc<(Client, Store<ConfigMap>)>) -> kube::Result<Action> {
     let ((client, cached), name) = (&*shared, namespace.name_any());
     let maps = Api::<ConfigMap>::namespaced(client.clone(), &name);
-    match cached.get(&ObjectRef::new(NAME).within(&name)) {
+    match cached.get(&ObjectRef::new(map_name()).within(&name)) {
         Some(map) if is_right(&map.data) => {}
-        Some(_) => _ = maps.replace(NAME, &PostParams::default(), &wanted(&name)).await?,
+        Some(_) => _ = maps.replace(map_name(), &PostParams::default(), &wanted(&name)).await?,
         None => _ = maps.create(&PostParams::default(), &wanted(&name)).await?,
     }
     Ok(Action::await_change())
@@ -38,7 +38,7 @@ async fn main() -> anyhow::Result<()> {
         .reflect(writer)
         .applied_objects();
     let (maps, writer) = reflector::store();
-    let map_events = watcher(Api::<ConfigMap>::all(client.clone()), watcher::Config::default().fields(SELECTOR))
+    let map_events = watcher(Api::<ConfigMap>::all(client.clone()), watcher::Config::default().fields(&selector()))
         .default_backoff()
         .modify(|map| map.metadata.managed_fields = None)
         .reflect(writer)

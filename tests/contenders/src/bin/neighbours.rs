@@ -1,12 +1,13 @@
 //! Two controllers on `troupe-actors` with the same keys: a healthy one, and a sibling that may misbehave.
 
-use std::{env, process::ExitCode, sync::Arc};
+use std::{env, process::ExitCode, sync::Arc, time::UNIX_EPOCH};
 
 use k8s_openapi::api::core::v1::ConfigMap;
 use serde_json::json;
 use troupe_actors::{Context, Controller, Editor, Error, Next, Program, Setup};
 
 /// Keeps each ConfigMap's `answer` equal to its `question` followed by `$ROUND`. So a new round is a backlog.
+/// `at` is when the reconcile wrote it, in microseconds since 1970.
 struct Healthy {
     maps: Editor<ConfigMap>,
     round: String,
@@ -24,7 +25,8 @@ impl Controller for Healthy {
         let field = |name| map.data.as_ref().and_then(|data| data.get(name)).map_or("", String::as_str);
         let answer = [field("question"), &self.round].concat();
         if field("answer") != answer {
-            self.maps.patch(cx, &map.metadata, json!({ "data": { "answer": answer } })).await?;
+            let at = UNIX_EPOCH.elapsed()?.as_micros().to_string();
+            self.maps.patch(cx, &map.metadata, json!({ "data": { "answer": answer, "at": at } })).await?;
         }
         Ok(Next::Done)
     }

@@ -2,23 +2,23 @@
 
 use std::{process::ExitCode, sync::Arc};
 
-use k8s_openapi::api::core::v1::Namespace;
+use k8s_openapi::api::core::v1::ConfigMap;
 use kube::ResourceExt;
 use troupe_actors::{Context, Controller, Error, Event, Key, Metadata, Next, Program, Reader, Selector, Setup, Writer};
-use troupe_contenders::{NAME, Published, SELECTOR, WORKERS, wanted};
+use troupe_contenders::{Published, Tenant, WORKERS, map_name, selector, wanted};
 
 struct Publisher {
     cached: Reader<Published>,
-    maps: Writer<Published>,
+    maps: Writer<Metadata<ConfigMap>>,
 }
 
 impl Controller for Publisher {
-    type Object = Metadata<Namespace>;
+    type Object = Tenant;
     const NAME: &str = "publisher";
 
     fn setup(s: &mut Setup<Self>) -> Self {
         s.workers(WORKERS.into());
-        s.select::<Published>(Selector::fields(SELECTOR));
+        s.select::<Published>(Selector::fields(selector()));
         let cached = s.watches(|event: &Event<Published>, _| match event {
             Event::Added(map) | Event::Updated { new: map, .. } if map.is_right => Vec::new(),
             Event::Added(map) | Event::Updated { new: map, .. } | Event::Deleted(map) => {
@@ -28,9 +28,9 @@ impl Controller for Publisher {
         Self { cached, maps: s.writes() }
     }
 
-    async fn reconcile(&self, namespace: Arc<Self::Object>, cx: &Context) -> Result<Next, Error> {
+    async fn reconcile(&self, namespace: Arc<Tenant>, cx: &Context) -> Result<Next, Error> {
         let name = namespace.name_any();
-        match self.cached.get(&Key::new(Some(&name), NAME)).transpose()? {
+        match self.cached.get(&Key::new(Some(&name), map_name())).transpose()? {
             Some(map) if map.is_right => {}
             Some(map) => _ = self.maps.replace(cx, &map.metadata, serde_json::to_value(wanted(&name))?).await?,
             None => _ = self.maps.create(cx, &wanted(&name)).await?,
