@@ -93,7 +93,7 @@ pub(crate) fn decode<'a, T>(
 }
 
 /// The view of kind `K` that has metadata alone. The API server sends nothing else for it, not even in
-/// reply to a write.
+/// reply to a create or an update.
 #[derive(Deserialize)]
 #[serde(bound = "")]
 pub struct Metadata<K> {

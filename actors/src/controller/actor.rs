@@ -117,7 +117,7 @@ impl ControllerActor {
         };
         let nap_ends = shift.last_dispatch + NAP;
         let (interest, alarm) = match shift.settling.deadline() {
-            _ if keys_are_ready && now < nap_ends => (Interest::Batch, nap_ends),
+            first if keys_are_ready && now < nap_ends => (Interest::Batch, first.unwrap_or(nap_ends).min(nap_ends)),
             Some(deadline) => (Interest::Progress, deadline),
             None => return Interest::Change,
         };

@@ -195,8 +195,11 @@ impl Cache {
 
     /// Removes what a complete list of the shard did not have.
     pub(super) fn retain(&self, namespace: Option<&str>, listed: &HashSet<Id>) {
-        let is_missing = |id: &&Id| (namespace.is_none() || id.namespace() == namespace) && !listed.contains(id);
-        let missing: BTreeSet<_> = self.store().unordered().map(|(id, _)| id).filter(is_missing).cloned().collect();
+        let missing = |(id, _): (&Id, _)| (!listed.contains(id)).then(|| id.clone());
+        let missing: BTreeSet<_> = match namespace {
+            Some(_) => self.store().within(namespace).filter_map(missing).collect(),
+            None => self.store().unordered().filter_map(missing).collect(),
+        };
         for id in &missing {
             self.remove(id);
         }

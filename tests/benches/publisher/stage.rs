@@ -114,7 +114,10 @@ impl Stage {
             try_join_all(lanes.into_iter().map(|(who, program, name)| self.fill(who, program, name))).await?;
 
         for namespace in self.namespaces.iter().cycle().take(repairs) {
-            for lane in &mut lanes {
+            // Or one would always share the machine with what is left of the same other's repair.
+            let mut order: Vec<_> = lanes.iter_mut().collect();
+            fastrand::shuffle(&mut order);
+            for lane in order {
                 let began = Instant::now();
                 self.maps(namespace).delete(&lane.name, &Default::default()).await?;
                 ensure!(next_added(&mut lane.events).await? == *namespace, "another namespace was repaired");

@@ -89,6 +89,9 @@ impl<C: Controller> Setup<C> {
     /// Adds a metric to the program's `/metrics`: `s.metric(IntCounter::new("widgets_built_total", "Widgets built."))`.
     /// Its value outlives panics and restarts, and controllers that declare the same metric share it.
     ///
+    /// Give a counter, a gauge, a histogram or a vector of those, and use the one that is returned. Only the first
+    /// to be declared is served, so a collector that reads state of its own would read that of a discarded `setup`.
+    ///
     /// # Panics
     /// If it is invalid or another metric has its name, which stops the program at start-up.
     pub fn metric<M: Collector + Clone + 'static>(&mut self, metric: prometheus::Result<M>) -> M {

@@ -112,9 +112,12 @@ impl<'a> Report<'a> {
         let (state, progress, reason, message) = match outcome {
             Outcome::Running => (OperationState::Succeeded, 100, "Running", "The control plane is running".into()),
             Outcome::Asleep => (OperationState::Succeeded, 100, "Hibernated", "The control plane is hibernated".into()),
-            Outcome::Working(stage) => {
-                (OperationState::Processing, stage.progress, "Progressing", format!("Waiting for {}", stage.subject))
-            }
+            Outcome::Working(stage) => (
+                OperationState::Processing,
+                stage.progress,
+                "Progressing",
+                format!("Waiting for {}", clip(&stage.subject)),
+            ),
             Outcome::Pending(why) => (OperationState::Pending, 0, why.reason, clip(&why.message)),
             Outcome::Failed(why) => (OperationState::Error, progress, why.reason, clip(&why.message)),
         };

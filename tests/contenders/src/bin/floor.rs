@@ -14,9 +14,9 @@ use troupe_contenders::{Published, WORKERS, selector, wanted};
 
 async fn publish(client: &Client, namespace: &str) -> anyhow::Result<()> {
     let request = Request::new(Published::url_path(&(), Some(namespace)));
-    client
-        .request::<Published>(request.create(&PostParams::default(), serde_json::to_vec(&wanted(namespace))?)?)
-        .await?;
+    let mut request = request.create(&PostParams::default(), serde_json::to_vec(&wanted(namespace))?)?;
+    request.headers_mut().insert("accept", "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1".parse()?);
+    client.request::<Published>(request).await?;
     Ok(())
 }
 

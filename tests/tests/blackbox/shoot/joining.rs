@@ -12,6 +12,7 @@ use troupe_tests::{Audit, Node, Sandbox, Signal, has_local_node, pinned};
 
 use super::*;
 
+const ACCOUNT: Kind = Kind::new("v1", "ServiceAccount");
 const POLICY: Kind = Kind::new("networking.k8s.io/v1", "NetworkPolicy");
 const TOKEN: (&str, &str) = ("troupe", "0123456789abcdef");
 
@@ -89,12 +90,20 @@ async fn the_guest_waits_for_its_host_and_a_revocation_does_not(garden: &Cluster
     let old = kubeconfig(garden, "host").await;
     annotate(garden, SHOOT, "host", "troupe.dev/revoke-kubeconfig", &json!("now")).await;
     garden.wait_for(SECRET, "host.kubeconfig", |secret| file(secret, "kubeconfig") != old).await;
-    assert_eq!(garden.get(SHOOT, "host").await.unwrap()["status"]["turn"], turn);
+    let account = garden.log_in(&kubeconfig(garden, "host").await).await.in_namespace("kube-system");
+    let hold = |finalizers| json!({ "metadata": { "finalizers": finalizers } });
+    account.patch(ACCOUNT, "troupe-admin", hold(json!(["example.com/hold"]))).await;
+    annotate(garden, SHOOT, "host", "troupe.dev/revoke-kubeconfig", &json!("again")).await;
+    let tells = |host: &Value| condition(host, "Ready")["message"].to_string().contains("Meanwhile");
+    assert_eq!(garden.wait_for(SHOOT, "host", tells).await["status"]["turn"], turn);
+    let host = garden.get(SHOOT, "host").await.unwrap();
+    let troupe = file(&home(garden, &host).get(SECRET, "access").await.unwrap(), "kubeconfig");
+    let troupe = garden.log_in(&troupe).await;
+    troupe.in_namespace("kube-system").patch(ACCOUNT, "troupe-admin", hold(json!([]))).await;
 
     garden.patch(SHOOT, "host", gate(Value::Null)).await;
     reaches(garden, "guest", "Running").await;
-    let inside = garden.log_in(&kubeconfig(garden, "host").await).await;
-    assert!(inside.in_namespace(guests_home.namespace()).get(POLICY, "deny-all").await.is_some());
+    assert!(troupe.in_namespace(guests_home.namespace()).get(POLICY, "deny-all").await.is_some());
 }
 
 /// A kubelet checks a caller's certificate against the cluster's authority, and then asks what this asks.

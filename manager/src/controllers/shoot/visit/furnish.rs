@@ -12,7 +12,14 @@ use crate::controllers::shoot::{
 };
 
 impl Visit<'_> {
-    pub(super) async fn furnish(&self, blueprint: &Blueprint, seed: &Inventory, server: &Remote) -> Result<(), Halt> {
+    /// In the middle of an operation, nodes are not yet told of the new spec.
+    pub(super) async fn furnish(
+        &self,
+        blueprint: &Blueprint,
+        seed: &Inventory,
+        server: &Remote,
+        is_midway: bool,
+    ) -> Result<(), Halt> {
         // Not from the roots: the kubeconfig should stay fresh while someone looks for those.
         let files = seed.get(&self.home.id(Kind::Secret, Program::ApiServer.name())).map(files_of);
         let ca = files.and_then(|mut files| files.remove("ca.crt"));
@@ -24,7 +31,8 @@ impl Visit<'_> {
         // None stops the next: whoever is to remove a webhook that refuses our writes needs a kubeconfig.
         let admin = server.apply(inside.admin(&seen), &self.home, &mut seen).await.map_err(in_shoot);
         let published = self.publish_kubeconfig(&inside, &seen, server).await;
-        let joining = server.apply(inside.joining(&seen), &self.home, &mut seen).await.map_err(in_shoot);
+        let joining = if is_midway { Vec::new() } else { inside.joining(&seen) };
+        let joining = server.apply(joining, &self.home, &mut seen).await.map_err(in_shoot);
         admin.and(published).and(joining)
     }
 

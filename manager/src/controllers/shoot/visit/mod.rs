@@ -90,13 +90,14 @@ impl<'a> Visit<'a> {
 
         // A revocation must not wait for the gate, for an operation, or for a controller manager that is down.
         let is_same_cluster = identity.is_some() && identity == self.report.status.cluster_identity.as_deref();
+        let is_midway = built.is_err() && self.report.holds_turn();
         let furnished = match &answer {
             Ok(answer) if is_same_cluster && !asleep => {
-                self.furnish(&blueprint, &seen, &answer.server).instrument(info_span!("furnish")).await
+                self.furnish(&blueprint, &seen, &answer.server, is_midway).instrument(info_span!("furnish")).await
             }
             _ => Ok(()),
         };
-        built.and(furnished)?;
+        both(built, furnished)?;
         if self.report.status.turn.is_none() {
             // Deletion takes a Shoot that never had a turn for one that has nothing on its Seed.
             self.take_turn().await?;
@@ -130,7 +131,7 @@ impl<'a> Visit<'a> {
         };
         if self.report.status.turn.is_some() && delete.await.is_none() {
             tracing::warn!(
-                namespace = self.home.namespace,
+                technical_id = self.home.namespace,
                 "deletion was forced, and may leave a namespace on the seed"
             );
         }
@@ -266,6 +267,17 @@ impl<'a> Visit<'a> {
 pub(super) fn outcome_of(wait: &Wait) -> Outcome {
     let problem = Problem::new(wait.reason, &wait.message);
     if wait.is_error { Outcome::Failed(problem) } else { Outcome::Pending(problem) }
+}
+
+/// An operation goes on after a failed revocation, but its status must tell of that.
+fn both(built: Result<(), Halt>, furnished: Result<(), Halt>) -> Result<(), Halt> {
+    match (built, furnished) {
+        (Err(Halt::With(Outcome::Working(stage))), Err(Halt::With(Outcome::Failed(problem)))) => {
+            let subject = format!("{}. Meanwhile {}: {}", stage.subject, problem.reason, problem.message);
+            Err(Halt::With(Outcome::Working(Stage { subject, ..stage })))
+        }
+        (built, furnished) => built.and(furnished),
+    }
 }
 
 fn heed<T>(verdict: Verdict<T>) -> Result<T, Halt> {
