@@ -4,6 +4,7 @@
 
 mod crds;
 mod deployments;
+mod namespaces;
 mod nodes;
 
 use clap::ValueEnum;
@@ -20,6 +21,7 @@ pub(crate) struct Options {
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
 enum Kind {
+    Namespaces,
     Deployments,
     Nodes,
     Crds,
@@ -38,6 +40,7 @@ pub(crate) async fn run(setup: &Setup, Options { kinds }: Options) -> anyhow::Re
     for kind in if kinds.is_empty() { Kind::value_variants() } else { &kinds } {
         let progress = Progress::new("growth", 2 * setup.runs());
         let [usual, large] = match kind {
+            Kind::Namespaces => namespaces::measure(setup, &progress).await?,
             Kind::Deployments => deployments::measure(setup, &progress).await?,
             Kind::Nodes => nodes::measure(setup, &progress).await?,
             Kind::Crds => crds::measure(setup, &progress).await?,

@@ -33,7 +33,7 @@ impl fmt::Display for Name {
 }
 
 pub(crate) struct Contender {
-    name: Name,
+    pub(crate) name: Name,
     troupe: PathBuf,
     pub(crate) cluster: Cluster,
     pub(crate) lease: Lease,

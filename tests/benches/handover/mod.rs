@@ -32,26 +32,23 @@ pub(crate) async fn run(setup: &Setup, Options { rows, contenders }: Options) ->
     let (troupe, runs) = (setup.binary("troupe"), setup.runs());
 
     let progress = Progress::new("handover", contenders.len() * rows.len() * runs);
-    let mut columns = Vec::new();
+    let mut table = Table::new([String::new()].into_iter().chain(contenders.iter().map(Name::to_string)));
+    let mut entrants = Vec::new();
     for &name in &contenders {
-        let contender = Contender::set_up(name, &troupe, lease).await;
-        let mut cells = Vec::new();
-        for &row in rows {
-            let mut outcomes = Vec::new();
-            for _ in 0..runs {
-                progress.step(format!("{name}, {row:?}"));
-                outcomes.push(trial::run(&contender, row).await);
+        entrants.push(Contender::set_up(name, &troupe, lease).await);
+    }
+    for &row in rows {
+        let mut columns: Vec<_> = entrants.iter().map(|_| Vec::new()).collect();
+        for _ in 0..runs {
+            for (contender, outcomes) in entrants.iter().zip(&mut columns) {
+                progress.step(format!("{}, {row:?}", contender.name));
+                outcomes.push(trial::run(contender, row).await);
             }
-            cells.push(summary(row, &outcomes));
         }
-        columns.push(cells);
+        table.row(row.title(lease), columns.iter().map(|outcomes| summary(row, outcomes)));
     }
     drop(progress);
 
-    let mut table = Table::new([String::new()].into_iter().chain(contenders.iter().map(Name::to_string)));
-    for (index, row) in rows.iter().enumerate() {
-        table.row(row.title(lease), columns.iter().map(|cells| &cells[index]));
-    }
     println!("Lease {duration:?} / {renew_deadline:?} / {retry_period:?}; median (range) of {runs} runs\n\n{table}");
     Ok(())
 }

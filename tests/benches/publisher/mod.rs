@@ -11,11 +11,8 @@ use anyhow::{Context, ensure};
 use clap::ValueEnum;
 use troupe_tests::bench::{Progress, Setup, Spread, Table};
 
-use self::{
-    chart::Panel,
-    contender::Contender,
-    stage::{Measured, Stage},
-};
+use self::{chart::Panel, stage::Measured};
+pub(crate) use self::{contender::Contender, stage::Stage};
 
 #[derive(clap::Args)]
 pub(crate) struct Options {
