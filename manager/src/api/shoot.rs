@@ -13,6 +13,7 @@ use super::{SeedTaint, ShootStatus};
 #[serde(default)]
 #[schemars(!default, extend("required" = ["spec"], "x-kubernetes-validations" = [
     garden::name_is_a_label(),
+    garden::patch_only_rises(),
     rule("!self.metadata.name.contains('--')", "the name cannot contain '--'"),
 ]))]
 pub struct Shoot {
@@ -142,8 +143,8 @@ pub struct ShootProvider {
 #[serde(default)]
 #[schemars(!default, extend("required" = []))]
 pub struct Kubernetes {
-    /// A version such as "1.34.3", or "1.34" for the newest patch that Troupe knows. It can only go up, by one
-    /// minor version at a time.
+    /// A version such as "1.34.3", or "1.34" for the newest patch that Troupe knows. It goes up by one minor
+    /// version at a time, and down only from a patch that has not run.
     #[schemars(schema_with = "garden::version")]
     pub version: String,
     /// Settings of the API server.

@@ -32,8 +32,9 @@ pub struct ShootStatus {
     /// What the controller has seen of `spec.hibernation`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hibernation: Option<HibernationStatus>,
-    /// The version that the control plane runs.
+    /// The version that the API server last ran.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 10))]
     pub kubernetes_version: Option<String>,
     /// The UID of the Shoot's `kube-system` namespace. Another one means that its data was lost.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -118,15 +118,35 @@ pub(in crate::api) fn feature_gates(_: &mut SchemaGenerator) -> Schema {
     })
 }
 
+/// CEL for a map from each supported minor version to its usual patch.
+fn usual_patches() -> String {
+    format!("{{{}}}", Kubernetes::RELEASES.map(|(minor, patch)| format!("'1.{minor}': {patch}")).join(", "))
+}
+
+fn minor(version: &str) -> String {
+    format!("int({version}.split('.')[1])")
+}
+
+/// CEL for a number that orders versions.
+fn rank(version: &str) -> String {
+    let (minor, usual) = (minor(version), usual_patches());
+    format!("({minor} * 100 + ({version} in {usual} ? {usual}[{version}] : int(({version} + '.0').split('.')[2])))")
+}
+
+/// A mistyped patch has no image and never runs, so there must be a way back from it.
+pub(in crate::api) fn patch_only_rises() -> Value {
+    let (field, ran) = ("spec.kubernetes.version", "oldSelf.status.kubernetesVersion");
+    let [new, old, floor] = [&format!("self.{field}"), &format!("oldSelf.{field}"), ran].map(rank);
+    rule(
+        &format!("{new} >= {old} || has(oldSelf.status) && has({ran}) && {new} >= {floor}"),
+        "spec.kubernetes.version cannot go down, except from a patch that has not run",
+    )
+}
+
 pub(in crate::api) fn version(_: &mut SchemaGenerator) -> Schema {
     let [.., (newest_minor, newest_patch)] = Kubernetes::RELEASES;
     let names = Kubernetes::RELEASES.map(|(minor, _)| format!("1.{minor}"));
-    let patches = Kubernetes::RELEASES.map(|(minor, patch)| format!("'1.{minor}': {patch}"));
-    let patches = format!("{{{}}}", patches.join(", "));
-    let minor = |of| format!("int({of}.split('.')[1])");
-    let patch = |of| format!("({of} in {patches} ? {patches}[{of}] : int(({of} + '.0').split('.')[2]))");
-    let (new, old) = (minor("self"), minor("oldSelf"));
-    let (new_patch, old_patch) = (patch("self"), patch("oldSelf"));
+    let (new, old, patches) = (minor("self"), minor("oldSelf"), usual_patches());
     json_schema!({
         "type": "string",
         "maxLength": 10,
@@ -137,10 +157,7 @@ pub(in crate::api) fn version(_: &mut SchemaGenerator) -> Schema {
                 &format!("'1.' + self.split('.')[1] in {patches}"),
                 &format!("the supported versions are {}", names.join(" and ")),
             ),
-            rule(
-                &format!("{new} > {old} || {new} == {old} && {new_patch} >= {old_patch}"),
-                "the version cannot go down",
-            ),
+            rule(&format!("{new} >= {old}"), "the minor version cannot go down"),
             rule(&format!("{new} <= {old} + 1"), "an upgrade cannot skip a minor version"),
         ],
     })

@@ -161,11 +161,9 @@ pub(super) mod tests {
         serde_json::from_value(shoot).unwrap()
     }
 
-    pub(crate) fn on_seed(mut spec: Value) -> Blueprint {
-        json_patch::merge(
-            &mut spec,
-            &json!({ "imageRepository": "registry.k8s.io", "volume": { "minimumSize": "1Gi" } }),
-        );
+    pub(crate) fn on_seed(change: Value) -> Blueprint {
+        let mut spec = json!({ "imageRepository": "registry.k8s.io", "volume": { "minimumSize": "1Gi" } });
+        json_patch::merge(&mut spec, &change);
         Blueprint::new(&shoot(json!({})), &serde_json::from_value(json!({ "spec": spec })).unwrap(), false).unwrap()
     }
 

@@ -19,7 +19,7 @@ mod report;
 mod schedule;
 mod visit;
 
-use std::{sync::Arc, time::Duration};
+use std::{cell::RefCell, collections::HashMap, sync::Arc, time::Duration};
 
 use k8s_openapi::jiff::Timestamp;
 use kube::{Resource, ResourceExt};
@@ -30,6 +30,7 @@ use troupe_actors::{
 
 use self::{
     admission::Admission,
+    object::Rewrites,
     report::{Outcome, Report},
     visit::{Halt, Visit},
 };
@@ -58,6 +59,8 @@ pub(crate) struct Shoots {
     status: StatusWriter<Shoot>,
     events: Recorder,
     interval: Duration,
+    /// Without these, a Seed whose policies rewrite an image would be written to without end.
+    rewrites: RefCell<HashMap<Key<Shoot>, Rewrites>>,
 }
 
 impl Controller for Shoots {
@@ -90,6 +93,7 @@ impl Controller for Shoots {
             status: s.status(),
             events: s.events("shoot"),
             interval: s.setting(&CHECK_INTERVAL).max(Duration::from_secs(1)),
+            rewrites: RefCell::default(),
         }
     }
 
@@ -113,6 +117,7 @@ impl Controller for Shoots {
     }
 
     async fn gone(&self, key: &Key<Shoot>, cx: &Context) -> Result<(), Error> {
+        self.rewrites.borrow_mut().remove(key);
         self.admission.forget(key, cx).await
     }
 }

@@ -1,9 +1,6 @@
 //! Objects on other clusters as plain JSON: what we want, what is there, and whether they differ.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    fmt,
-};
+use std::{collections::BTreeMap, fmt};
 
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
@@ -133,13 +130,36 @@ impl Manifest {
         body["metadata"] = metadata;
         body
     }
+
+    fn is_met_by(&self, live: &Value) -> bool {
+        self.fields().all(|(key, wanted)| covers(&live[key], wanted))
+    }
+
+    /// A digest of the manifest, and of what `live` has in the same places.
+    fn digest_with(&self, live: &Value) -> String {
+        let mut parts = vec![&self.body];
+        parts.extend(self.fields().filter(|(key, _)| *key != "metadata").map(|(key, _)| &live[key]));
+        for map in ["labels", "annotations"] {
+            parts.extend(entries(&self.body["metadata"][map]).map(|(key, _)| &live["metadata"][map][key]));
+        }
+        digest(json!(parts).to_string())
+    }
+
+    /// The items of a list do not name their kind, so that is left out.
+    fn fields(&self) -> impl Iterator<Item = (&String, &Value)> {
+        entries(&self.body).filter(|(key, _)| !["apiVersion", "kind"].contains(&key.as_str()))
+    }
 }
+
+/// What a cluster's admission made of the manifests that it did not store as they were: a digest of both.
+#[derive(Clone, Default)]
+pub(super) struct Rewrites(BTreeMap<Id, String>);
 
 /// What was read from one cluster. It holds keys, so it cannot be printed.
 #[derive(Clone, Default)]
 pub(super) struct Inventory {
     objects: BTreeMap<Id, Value>,
-    written: BTreeSet<Id>,
+    pub(super) rewrites: Rewrites,
 }
 
 impl Inventory {
@@ -155,28 +175,25 @@ impl Inventory {
         self.objects.insert(id, object);
     }
 
-    /// Takes in the reply to a write, where `None` means that the object is gone.
-    pub(super) fn wrote(&mut self, id: Id, stored: Option<Value>) {
-        match stored {
-            Some(object) => self.objects.insert(id.clone(), object),
-            None => self.objects.remove(&id),
-        };
-        self.written.insert(id);
+    pub(super) fn lost(&mut self, id: &Id) {
+        self.objects.remove(id);
     }
 
-    pub(super) fn was_written(&self, id: &Id) -> bool {
-        self.written.contains(id)
+    /// Takes in what the server stored for a manifest.
+    pub(super) fn wrote(&mut self, manifest: Manifest, stored: Value) {
+        if manifest.is_met_by(&stored) {
+            self.rewrites.0.remove(&manifest.id);
+        } else {
+            self.rewrites.0.insert(manifest.id.clone(), manifest.digest_with(&stored));
+        }
+        self.saw(manifest.id, stored);
     }
 
-    /// Whether the object is as `wanted` says. What admission has just made of this very manifest
-    /// is accepted, since writing it again would end the same way.
+    /// Whether the object is as `wanted` says, or as admission made of this very manifest. Writing it
+    /// again would end the same way.
     pub(super) fn has(&self, wanted: &Manifest) -> bool {
         self.get(&wanted.id).is_some_and(|live| {
-            let source = annotation(&wanted.body, SOURCE);
-            let accepted = self.was_written(&wanted.id) && source.is_some() && source == annotation(live, SOURCE);
-            // The items of a list do not name their kind.
-            let mut fields = entries(&wanted.body).filter(|(key, _)| !["apiVersion", "kind"].contains(&key.as_str()));
-            accepted || fields.all(|(key, wanted)| covers(&live[key], wanted))
+            wanted.is_met_by(live) || self.rewrites.0.get(&wanted.id).is_some_and(|it| *it == wanted.digest_with(live))
         })
     }
 }
@@ -246,6 +263,29 @@ mod tests {
         assert!(!spec(json!({ "ports": [{ "port": 1 }, { "port": 2 }] })));
         assert!(!spec(json!({ "selector": { "c": "d" } })));
         assert!(!spec(json!({ "externalIPs": ["127.0.0.3"] })));
+    }
+
+    #[test]
+    fn what_admission_made_of_a_manifest_stands_until_either_changes() {
+        let wanted = service(json!({ "metadata": { "annotations": { "ours": "1" } }, "spec": { "port": 1 } }));
+        let mut stored = wanted.body.clone();
+        stored["spec"]["port"] = json!(2);
+        let mut earlier = Inventory::default();
+        earlier.wrote(wanted.clone(), stored.clone());
+        let accepts = |wanted: &Manifest, change: Value| {
+            let (mut live, rewrites) = (stored.clone(), earlier.rewrites.clone());
+            let mut later = Inventory { rewrites, ..Inventory::default() };
+            json_patch::merge(&mut live, &change);
+            later.saw(wanted.id.clone(), live);
+            later.has(wanted)
+        };
+        assert!(accepts(&wanted, json!({ "metadata": { "annotations": { "theirs": "1" } }, "status": { "a": 1 } })));
+        assert!(!accepts(&wanted, json!({ "spec": { "port": 3 } })));
+        assert!(!accepts(&wanted, json!({ "metadata": { "annotations": { "ours": "2" } } })));
+        // As a workload's replicas are, this is set after the stamp.
+        let mut woken = wanted.clone();
+        woken.body["spec"]["replicas"] = json!(1);
+        assert!(!accepts(&woken, json!({})));
     }
 
     #[test]

@@ -92,30 +92,35 @@ impl Remote {
         seen: &mut Inventory,
     ) -> Result<(), RemoteError> {
         for action in actions {
-            let (id, stored) = match resolve(action, home, seen, Timestamp::now())? {
-                Write::Put(manifest) => (manifest.id.clone(), Some(self.put(manifest, seen).await?)),
+            match resolve(action, home, seen, Timestamp::now())? {
+                Write::Put(manifest) => {
+                    let stored = self.put(&manifest, seen).await?;
+                    seen.wrote(manifest, stored);
+                }
                 Write::Stop(id) => {
                     let patch = json!({ "metadata": { "uid": uid(&id, seen) }, "spec": { "replicas": 0 } });
                     let stored = self.send(Method::PATCH, &id.path(), Some(patch), JSON).await?;
-                    (id, Some(stored))
+                    seen.saw(id, stored);
                 }
                 Write::Delete(id) => {
                     let metadata = seen.get(&id).map(|live| &live["metadata"]).unwrap_or(&Value::Null);
                     let options = json!({ "preconditions": { "uid": metadata["uid"], "resourceVersion": metadata["resourceVersion"] } });
                     let reply = found(self.send(Method::DELETE, &id.path(), Some(options), JSON).await)?;
-                    (id, reply.filter(super::object::is_deleting))
+                    match reply.filter(super::object::is_deleting) {
+                        Some(lingering) => seen.saw(id, lingering),
+                        None => seen.lost(&id),
+                    }
                 }
-            };
-            seen.wrote(id, stored);
+            }
         }
         Ok(())
     }
 
-    async fn put(&self, manifest: Manifest, seen: &Inventory) -> Result<Value, RemoteError> {
+    async fn put(&self, manifest: &Manifest, seen: &Inventory) -> Result<Value, RemoteError> {
         let id = &manifest.id;
         match seen.get(id) {
             Some(live) => self.send(Method::PUT, &id.path(), Some(manifest.over(live)), JSON).await,
-            None => self.send(Method::POST, &id.kind.path(&id.namespace), Some(manifest.body), JSON).await,
+            None => self.send(Method::POST, &id.kind.path(&id.namespace), Some(manifest.body.clone()), JSON).await,
         }
     }
 

@@ -14,7 +14,7 @@ const API_SERVER_AVAILABLE: &str = "APIServerAvailable";
 const CONTROL_PLANE_HEALTHY: &str = "ControlPlaneHealthy";
 const HIBERNATION_POSSIBLE: &str = "HibernationPossible";
 /// A message may quote a webhook of the tenant's, which can say anything at any length.
-const LONGEST_MESSAGE: usize = 2000;
+pub(super) const LONGEST_MESSAGE: usize = 4000;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Outcome {

@@ -2,14 +2,14 @@
 
 use http::Method;
 use serde_json::json;
-use troupe_tests::kinds::{CRD, DAEMON, DEPLOYMENT, NODE, NODE_POOL, POD};
+use troupe_tests::kinds::{CRD, DAEMON, DEPLOYMENT, NODE, NODE_POOL, POD, SHOOT};
 use troupe_tests::{Cluster, Kind};
 
 use super::helm::{Helm, LEAVING_OPENYURT, OLD};
 use super::installing::the_samples_run;
 use super::release::{Release, strict};
 use super::*;
-use crate::{nodepool, openyurt};
+use crate::{nodepool, openyurt, seed, shoot};
 
 const REPLICA_SET: Kind = Kind::new("apps/v1", "ReplicaSet");
 
@@ -49,6 +49,13 @@ async fn on_kubernetes_1_29_the_chart_installs_and_takes_over_without_a_restart(
     fleet.wait_for_list(REPLICA_SET, |all| all.len() == 4).await;
     release.finish(manager).await;
     release.uninstall().await;
+
+    // Their rules must compile, and be cheap enough, for this server's CEL too.
+    seed::install_crds(&cluster).await;
+    cluster.create(shoot::seed(json!({}))).await;
+    cluster.create(shoot::shoot("dev", json!({}))).await;
+    let older = cluster.try_patch(SHOOT, "dev", json!({ "spec": { "kubernetes": { "version": "1.34.0" } } })).await;
+    assert!(older.is_err_and(|error| error.to_string().contains("cannot go down")));
 }
 
 async fn specs(fleet: &Cluster) -> Vec<Value> {

@@ -127,6 +127,14 @@ async fn a_version_only_goes_up_and_what_is_fixed_stays_fixed() {
         let answer = edit(json!({"kubernetes": {"version": version}})).await;
         if is_allowed { _ = answer.unwrap() } else { assert_refused(answer, "cannot go down") }
     }
+    cluster.patch_status(SHOOT, "a", json!({"kubernetesVersion": "1.34.3"})).await;
+    let ask_for = async |version| edit(json!({"kubernetes": {"version": version}})).await;
+    ask_for("1.34.40").await.unwrap();
+    assert_refused(ask_for("1.34.2").await, "cannot go down");
+    ask_for("1.34.4").await.unwrap();
+    cluster.patch_status(SHOOT, "a", json!({"kubernetesVersion": "1.34.4"})).await;
+    assert_refused(ask_for("1.34.3").await, "cannot go down");
+
     edit(json!({"seedName": "first"})).await.unwrap();
     for change in [
         json!({"seedName": "second"}),

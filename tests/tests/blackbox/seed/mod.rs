@@ -11,7 +11,7 @@ use troupe_manager::api::{Seed, Shoot};
 use troupe_tests::kinds::{SEED, SHOOT};
 use troupe_tests::{Cluster, Replica};
 
-async fn install_crds(cluster: &Cluster) {
+pub async fn install_crds(cluster: &Cluster) {
     cluster.install(json!(Seed::crd())).await;
     cluster.install(json!(Shoot::crd())).await;
 }

@@ -6,6 +6,7 @@ mod joining;
 mod life;
 mod losses;
 mod remote_seed;
+mod unruly_seeds;
 
 use std::time::Duration;
 

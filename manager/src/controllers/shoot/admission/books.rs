@@ -5,7 +5,7 @@ use std::time::Instant;
 use kube::ResourceExt;
 use troupe_actors::{Key, TermId, is_paused};
 
-use crate::api::{Seed, Shoot, Turn, TurnState};
+use crate::api::{OperationState, Seed, Shoot, ShootStatus, Turn, TurnState};
 use crate::controllers::shoot::gate::{Base, Gate, Ticket};
 use crate::controllers::shoot::placement::Ledger;
 use crate::seeds::key_of;
@@ -66,8 +66,10 @@ pub(super) fn held(shoot: &Shoot) -> Option<Ticket> {
 fn is_settled(shoot: &Shoot) -> bool {
     // It will never be reconciled again, and it waits for them to go.
     let is_deleting = shoot.metadata.deletion_timestamp.is_some();
-    let is_current = |status: &crate::api::ShootStatus| {
-        status.observed_generation == shoot.metadata.generation && !status.hibernated
+    // An error or a wait that took no turn leaves the last turn as it ended.
+    let is_current = |status: &ShootStatus| {
+        let is_done = status.last_operation.as_ref().is_some_and(|last| last.state == OperationState::Succeeded);
+        is_done && status.observed_generation == shoot.metadata.generation && !status.hibernated
     };
     let has_succeeded = turn(shoot).is_some_and(|turn| turn.state == TurnState::Succeeded);
     is_deleting || has_succeeded && shoot.status.as_ref().is_some_and(is_current) && !is_paused(&shoot.metadata)
@@ -87,6 +89,7 @@ mod tests {
             "status": {
                 "seedName": if name == "host" { "root" } else { "hosted" },
                 "observedGeneration": 1,
+                "lastOperation": {"type": "Create", "state": "Succeeded", "progress": 100, "description": ""},
                 "turn": {"state": "Succeeded", "since": "2026-01-01T00:00:00.000001Z"},
             },
         });
@@ -148,6 +151,8 @@ mod tests {
         for changes in [
             json!({"status": {"turn": {"state": "Failed"}}}),
             json!({"status": {"turn": null}}),
+            json!({"status": {"lastOperation": {"state": "Error"}}}),
+            json!({"status": {"lastOperation": {"state": "Pending"}}}),
             json!({"status": {"hibernated": true}}),
             json!({"metadata": {"generation": 2}}),
             json!({"metadata": {"annotations": {"troupe.dev/paused": "true"}}}),

@@ -36,7 +36,7 @@ impl<'a> Pass<'a> {
         let Self { admission, shoot, .. } = self;
         self.has_asked.set(true);
         let (key, now) = (Key::of(&**shoot), Instant::now());
-        match admission.desk.with(|books| self.ask(&mut books.gate, &key, now)) {
+        match admission.desk.with(|books| ask(shoot, &mut books.gate, now)) {
             Ok(ticket) if books::held(shoot) == Some(ticket) => Ok(Verdict::Go(())),
             Ok(ticket) => {
                 let turn = Turn { state: TurnState::Held, since: MicroTime(ticket) };
@@ -50,25 +50,6 @@ impl<'a> Pass<'a> {
                 admission.turn_away(shoot, Wait { next, ..refusal.into() }, cx).await
             }
         }
-    }
-
-    fn ask(&self, gate: &mut Gate, key: &Key<Shoot>, now: Instant) -> Result<Ticket, Refusal> {
-        let operation = self.shoot.status.as_ref().and_then(|status| status.last_operation.as_ref());
-        if let Some(operation) = operation.filter(|operation| operation.state == OperationState::Processing) {
-            gate.report(key, operation.progress, now);
-        }
-        gate.expire(key, now);
-        let ticket = match gate.ticket(key) {
-            Some(ticket) => ticket,
-            None => {
-                let is_deletion = self.shoot.metadata.deletion_timestamp.is_some();
-                let ticket = new_ticket();
-                gate.request(key, Request { ticket, is_deletion }, now)?;
-                ticket
-            }
-        };
-        gate.set_in_use(key, true);
-        Ok(ticket)
     }
 }
 
@@ -90,8 +71,56 @@ impl Drop for Pass<'_> {
     }
 }
 
+/// Tells the gate how far the Shoot is, and asks for a turn unless it still has one.
+fn ask(shoot: &Shoot, gate: &mut Gate, now: Instant) -> Result<Ticket, Refusal> {
+    let key = &Key::of(shoot);
+    let operation = shoot.status.as_ref().and_then(|status| status.last_operation.as_ref());
+    if let Some(operation) = operation.filter(|operation| operation.state == OperationState::Processing) {
+        gate.report(key, operation.progress, now);
+    }
+    gate.expire(key, now);
+    let ticket = match gate.ticket(key) {
+        Some(ticket) => ticket,
+        None => {
+            let is_deletion = shoot.metadata.deletion_timestamp.is_some();
+            let ticket = new_ticket();
+            gate.request(key, Request { ticket, is_deletion }, now)?;
+            ticket
+        }
+    };
+    gate.set_in_use(key, true);
+    Ok(ticket)
+}
+
 /// The time, as exactly as a status can hold it.
 fn new_ticket() -> Ticket {
     let now = Timestamp::now();
     Timestamp::from_microsecond(now.as_microsecond()).unwrap_or(now)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::controllers::shoot::{
+        blueprint::tests::shoot,
+        gate::{Base, STALL},
+    };
+
+    #[test]
+    fn a_turn_lasts_while_the_progress_in_the_status_rises() {
+        let at = |progress: i32| {
+            let operation = json!({"type": "Create", "state": "Processing", "progress": progress, "description": ""});
+            shoot(json!({"status": {"lastOperation": operation}}))
+        };
+        let (mut gate, key, start) = (Gate::default(), Key::of(&at(0)), Instant::now());
+        gate.set_seed("root", Some(Base::Static));
+        gate.set_shoot(&key, Some("root"), false);
+        let answers = [(0, 0), (30, 1), (50, 2), (50, 3), (50, 4)].map(|(progress, steps)| {
+            let answer = ask(&at(progress), &mut gate, start + STALL * steps * 2 / 3);
+            gate.set_in_use(&key, false);
+            answer
+        });
+        assert!(answers[..4].iter().all(|answer| answer.is_ok() && *answer == answers[0]), "{answers:?}");
+        assert_eq!(answers[4], Err(Refusal::Stalled));
+    }
 }

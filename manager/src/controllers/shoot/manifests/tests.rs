@@ -87,6 +87,27 @@ fn each_exposure_gives_its_address_and_only_a_routable_ip_becomes_an_endpoint() 
 }
 
 #[test]
+fn the_seed_chooses_the_images_the_volume_and_the_load_balancer() {
+    let balancer = json!({ "annotations": { "example.com/internal": "yes" }, "sourceRanges": ["192.0.2.0/24"] });
+    let blueprint = on_seed(json!({
+        "imageRepository": "mirror.example/k8s",
+        "volume": { "storageClassName": "fast", "minimumSize": "25Gi" },
+        "exposure": { "type": "LoadBalancer" },
+        "settings": { "loadBalancerServices": balancer },
+    }));
+    let addresses = addresses(&blueprint, json!([{ "ip": "192.0.2.2" }])).unwrap();
+    for program in Program::ALL {
+        let image = pod(program, &blueprint, &addresses)["containers"][0]["image"].take();
+        assert!(image.as_str().unwrap().starts_with(&format!("mirror.example/k8s/{}:", program.name())), "{image}");
+    }
+    let claim = &claim(&blueprint).body["spec"];
+    assert_eq!([&claim["storageClassName"], &claim["resources"]["requests"]["storage"]], ["fast", "25Gi"]);
+    let [_, Manifest { body: service, .. }] = services(&blueprint, &Inventory::default());
+    assert_eq!(service["metadata"]["annotations"]["example.com/internal"], "yes");
+    assert_eq!(service["spec"]["loadBalancerSourceRanges"], balancer["sourceRanges"]);
+}
+
+#[test]
 fn a_load_balancer_keeps_the_class_that_it_was_made_with() {
     let api_service = |type_: &str, class: Option<&str>, seed: &Inventory| {
         let settings = json!({ "loadBalancerServices": { "class": class } });

@@ -12,6 +12,7 @@ use kube::core::{Selector, SelectorExt};
 use troupe_actors::config::{Setting, Value};
 
 pub use self::ledger::Ledger;
+use super::report::LONGEST_MESSAGE;
 use crate::api::{Purpose, Seed, SeedTaint, Shoot};
 
 pub(super) static STRATEGY: Setting<Strategy> = Setting::new(
@@ -19,9 +20,6 @@ pub(super) static STRATEGY: Setting<Strategy> = Setting::new(
     "SameRegion",
     "Where a Shoot may be placed: SameRegion, or MinimalDistance for the nearest region that has a suitable Seed",
 );
-
-/// Keeps the message within what a status should hold.
-const MAX_REASONS: usize = 100;
 
 /// What a Shoot's region means.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -74,14 +72,15 @@ impl fmt::Display for Unplaceable<'_> {
         if self.0.is_empty() {
             return f.write_str("there is no Seed");
         }
-        f.write_str("no Seed can take the Shoot")?;
-        for (at, (seed, objection)) in self.0.iter().take(MAX_REASONS).enumerate() {
-            write!(f, "{} {seed} {objection}", if at == 0 { ':' } else { ';' })?;
+        let mut text = String::from("no Seed can take the Shoot");
+        for (at, (seed, objection)) in self.0.iter().enumerate() {
+            let reason = format!("{} {seed} {objection}", if at == 0 { ':' } else { ';' });
+            if text.len() + reason.len() + "; and 999999 more".len() > LONGEST_MESSAGE {
+                return write!(f, "{text}; and {} more", self.0.len() - at);
+            }
+            text += &reason;
         }
-        match self.0.len().saturating_sub(MAX_REASONS) {
-            0 => Ok(()),
-            more => write!(f, "; and {more} more"),
-        }
+        f.write_str(&text)
     }
 }
 

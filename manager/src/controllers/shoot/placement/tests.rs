@@ -134,8 +134,10 @@ fn every_seed_gives_its_reason_in_the_order_of_their_names() {
          f is full, with a capacity of 0"
     );
     assert_eq!(outcome(json!({}), &[], &[], SameRegion), "there is no Seed");
-    let many: Vec<_> = (0..103).map(|at| with_capacity(&at.to_string(), 0)).collect();
-    assert!(outcome(json!({}), &many, &[], SameRegion).ends_with("; and 3 more"));
+    let many: Vec<_> = (100..300).map(|at| with_capacity(&at.to_string(), 0)).collect();
+    let text = choose(&Shoot::default(), &many, &Ledger::default(), SameRegion).unwrap_err().to_string();
+    assert!((LONGEST_MESSAGE - 100..=LONGEST_MESSAGE).contains(&text.len()));
+    assert!(text.ends_with(&format!("; and {} more", many.len() - text.matches(';').count())), "{text}");
 }
 
 #[test]

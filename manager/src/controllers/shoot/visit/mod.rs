@@ -85,7 +85,10 @@ impl<'a> Visit<'a> {
         let next = |seed: &Inventory| {
             plan::plan(Situation { blueprint: &blueprint, seed, identity: known, answer: identity, serves_as, now })
         };
+        let (rewrites, key) = (&self.controller.rewrites, Key::of(&**self.shoot));
+        seen.rewrites = rewrites.borrow_mut().remove(&key).unwrap_or_default();
         let built = self.follow(next, &remote, &mut seen).await;
+        rewrites.borrow_mut().insert(key, seen.rewrites.clone());
         self.note(&blueprint, &seen, answer.as_ref().err());
 
         // A revocation must not wait for the gate, for an operation, or for a controller manager that is down.
@@ -102,7 +105,6 @@ impl<'a> Visit<'a> {
             // Deletion takes a Shoot that never had a turn for one that has nothing on its Seed.
             self.take_turn().await?;
         }
-        self.report.status.kubernetes_version = Some(blueprint.version.to_string());
         Ok(objection.map_or(if asleep { Outcome::Asleep } else { Outcome::Running }, Outcome::Failed))
     }
 
@@ -252,6 +254,9 @@ impl<'a> Visit<'a> {
         let status = &mut self.report.status;
         if let Some(identity) = plan::recorded(&self.home, seen, "cluster") {
             status.cluster_identity = Some(identity.into());
+        }
+        if let Some(version) = plan::recorded(&self.home, seen, "version") {
+            status.kubernetes_version = Some(version.into());
         }
         if let Some(addresses) = Addresses::read(blueprint, seen) {
             status.advertised_addresses =
