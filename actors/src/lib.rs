@@ -69,15 +69,18 @@ mod supervisor;
 mod text;
 mod view;
 
-// Their types are in this crate's signatures.
+// Their types are in this crate's signatures, or they are how a controller logs.
 pub use clap;
+pub use futures;
+pub use http;
 pub use k8s_openapi;
 pub use kube;
 pub use prometheus;
+pub use tracing;
 pub use troupe_config as config;
 
 pub use self::{
-    client::{ConnectError, Fenced, RequestError, connect},
+    client::{ConnectError, Fenced, RequestError, connect_unfenced},
     conditions::Conditions,
     controller::{
         Context, Controller, Editor, Error, Index, Next, PAUSED_ANNOTATION, RawClient, Reader, Recorder, Setup,

@@ -26,17 +26,22 @@ enum Reach {
 }
 
 impl Rule {
-    /// `group` is empty for the core API. `resource` is a plural, or `plural/subresource`.
+    /// A right in the whole cluster, even with `--namespaces`.
     ///
-    /// The right holds in the whole cluster, even with `--namespaces`.
-    pub fn new(group: &str, resource: &str, verbs: &[&str]) -> Self {
+    /// `group` is empty for the core API. `resource` is a plural, or `plural/subresource`.
+    pub fn cluster_wide(group: &str, resource: &str, verbs: &[&str]) -> Self {
         let verbs = verbs.iter().map(|&verb| verb.into()).collect();
         Self { group: group.into(), resource: resource.into(), name: None, verbs, reach: Reach::Cluster }
     }
 
+    /// A right in the namespaces that the program watches. With `--namespaces` it goes into Roles.
+    pub fn namespaced(group: &str, resource: &str, verbs: &[&str]) -> Self {
+        Self { reach: Reach::WatchedNamespaces, ..Self::cluster_wide(group, resource, verbs) }
+    }
+
     pub(crate) fn on(kind: &Kind, verbs: &[&str]) -> Self {
-        let reach = if kind.namespaced { Reach::WatchedNamespaces } else { Reach::Cluster };
-        Self { reach, ..Self::new(&kind.group, &kind.plural, verbs) }
+        let rule = if kind.namespaced { Self::namespaced } else { Self::cluster_wide };
+        rule(&kind.group, &kind.plural, verbs)
     }
 
     pub(crate) fn on_subresource(kind: &Kind, subresource: &str, verbs: &[&str]) -> Self {

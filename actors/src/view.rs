@@ -23,11 +23,11 @@ use crate::{dynamic::Names, panics, shear};
 ///
 /// ```
 /// use k8s_openapi::api::core::v1::{Node, NodeSpec};
-/// use kube::core::ObjectMeta;
+/// use troupe_actors::kube::{self, core::ObjectMeta};
 ///
 /// /// A node without its status, so that a heartbeat is no event.
 /// #[derive(kube::Resource, serde::Deserialize, PartialEq)]
-/// #[resource(inherit = Node)]
+/// #[resource(inherit = Node, crates(kube_core = "kube::core"))]
 /// struct QuietNode {
 ///     metadata: ObjectMeta,
 ///     spec: NodeSpec,

@@ -20,8 +20,8 @@ pub fn program() -> troupe_actors::Program {
         .about("Runs Kubernetes controllers as supervised actors")
         .kubernetes("1.29 to 1.34")
         .example(
-            "Run two controllers from your own machine",
-            "troupe run --controllers=yurtappdaemon,nodepool --leader-elect=false",
+            "Run one controller from your own machine",
+            "troupe run --controllers=yurtappdaemon --leader-elect=false",
         )
         .example("See what a file would change, and which pods would restart", "troupe plan -f daemon.yaml")
         .example("Ask a running manager why the objects in a namespace are stuck", "troupe status shop/")

@@ -27,5 +27,5 @@ pub(crate) use self::{
 pub use self::{
     error::RequestError,
     fence::Fenced,
-    kubeconfig::{ConnectError, connect},
+    kubeconfig::{ConnectError, connect_unfenced},
 };

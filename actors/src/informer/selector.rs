@@ -21,7 +21,7 @@ impl Selector {
     /// The objects that match both selectors.
     #[must_use]
     pub fn and(self, other: Self) -> Self {
-        let both = |a: Option<String>, b| a.into_iter().chain(b).reduce(|a, b| format!("{a},{b}"));
+        let both = |a, b| [a, b].into_iter().flatten().filter(|it: &String| !it.is_empty()).reduce(|a, b| a + "," + &b);
         Self { labels: both(self.labels, other.labels), fields: both(self.fields, other.fields) }
     }
 }

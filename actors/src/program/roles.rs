@@ -94,7 +94,8 @@ fn for_election<'a>(cast: &'a Cast, account: Option<&'a Account>) -> Option<Role
 fn for_people(program: &str, crds: &[CustomResourceDefinition]) -> Vec<Value> {
     let namespaced = || crds.iter().map(|crd| &crd.spec).filter(|spec| spec.scope == "Namespaced");
     let aggregate = |(into, verbs): (&str, &[&str])| {
-        let rules: Vec<_> = namespaced().map(|spec| Rule::new(&spec.group, &spec.names.plural, verbs)).collect();
+        let rules: Vec<_> =
+            namespaced().map(|spec| Rule::cluster_wide(&spec.group, &spec.names.plural, verbs)).collect();
         let name = format!("{program}-{into}");
         let mut role = Role { kind: "ClusterRole", name, namespace: None, rules: rbac::merge(&rules) }.object();
         role["metadata"]["labels"] = json!({ format!("{GROUP}/aggregate-to-{into}"): "true" });

@@ -59,7 +59,7 @@ impl Reach {
     pub(crate) fn new<C: Controller>(s: &mut Setup<C>, rules: &[Rule]) -> Self {
         s.client(rules);
         Self {
-            garden: s.client(&[Rule::new("", "secrets", &["get"])]),
+            garden: s.client(&[Rule::cluster_wide("", "secrets", &["get"])]),
             seeds: s.reads(),
             shoots: s.reads(),
             hosts: s.shared(),

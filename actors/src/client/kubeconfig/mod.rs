@@ -34,7 +34,11 @@ impl ConnectError {
 /// A client that finds its cluster as `run` does, for a program's other commands.
 ///
 /// It is behind no fence. Call this within a Tokio runtime.
-pub fn connect(program: &str, kubeconfig: Option<&Path>, context: Option<&str>) -> Result<kube::Client, ConnectError> {
+pub fn connect_unfenced(
+    program: &str,
+    kubeconfig: Option<&Path>,
+    context: Option<&str>,
+) -> Result<kube::Client, ConnectError> {
     let endpoint = Endpoint::new(Cluster::find(kubeconfig, context)?.into_keyring(), program, None, Default::default());
     Ok(Transport::new(endpoint, Term::endless()).into_client())
 }

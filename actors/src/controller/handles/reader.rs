@@ -70,16 +70,15 @@ impl<K: View> Reader<K> {
 
     /// The objects that the API server has now, in one namespace or in all that are watched.
     ///
-    /// They match the watch's selector, and the label selector `labels` if it is given.
+    /// They match the watch's selector, and `selector` if it is given.
     pub async fn live_list<T: DeserializeOwned>(
         &self,
         cx: &Context,
         namespace: Option<&str>,
-        labels: Option<&str>,
+        selector: Option<Selector>,
     ) -> Result<Vec<Result<T, Unreadable>>, RequestError> {
         let cache = &self.source.cache;
-        let labels = labels.filter(|labels| !labels.is_empty()).map(Selector::labels);
-        let selector = cache.selector.clone().and(labels.unwrap_or_default());
+        let selector = cache.selector.clone().and(selector.unwrap_or_default());
         let namespaces = namespace.map_or_else(|| cache.namespaces(), |namespace| vec![Some(namespace.into())]);
         let mut objects = Vec::new();
         for namespace in &namespaces {

@@ -99,7 +99,9 @@ impl<C: Controller> Setup<C> {
         adopted.unwrap_or_else(|error| panic!("{error}"))
     }
 
-    /// Has the leader install a CRD, and install it again if it is deleted: `s.installs(Crd::of::<Widget>)`.
+    /// Has the leader install a CRD, as in `s.installs(Crd::of::<Widget>)`.
+    ///
+    /// If the program caches that kind, a CRD that is deleted is installed again.
     pub fn installs(&mut self, crd: impl Fn() -> Crd + 'static) {
         self.declared.crds.push(Definition::new(Rc::new(crd)));
     }

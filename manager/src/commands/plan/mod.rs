@@ -104,8 +104,11 @@ fn plan(flags: &ArgMatches) -> Result<u8> {
 }
 
 async fn survey(options: Options, manifests: Vec<Manifest>, namespace: Option<&String>) -> Result<Report> {
-    let cluster =
-        Cluster(troupe_actors::connect(crate::NAME, options.kubeconfig.as_deref(), options.context.as_deref())?);
+    let cluster = Cluster(troupe_actors::connect_unfenced(
+        crate::NAME,
+        options.kubeconfig.as_deref(),
+        options.context.as_deref(),
+    )?);
     let scope = Scope { controllers: options.controllers, namespaces: options.namespaces };
     let mut report = Report::default();
 

@@ -65,7 +65,7 @@ impl Controller for Establishing {
         Self {
             delay: s.setting(&DELAY),
             api_servers: s.setting(&API_SERVERS),
-            client: s.client(&[Rule::new("apiextensions.k8s.io", "customresourcedefinitions", &["get"])]),
+            client: s.client(&[Rule::cluster_wide("apiextensions.k8s.io", "customresourcedefinitions", &["get"])]),
             status: s.status(),
             waits: s.shared(),
         }

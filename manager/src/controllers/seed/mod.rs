@@ -60,7 +60,7 @@ impl Controller for Seeds {
         let by_host = s.index(|seed: &Seed| seed.spec.shoot_ref.iter().map(ToString::to_string).collect());
         Self {
             interval: s.setting(&PROBE_INTERVAL).max(SHORTEST_INTERVAL),
-            reach: Reach::new(s, &[Rule::new("", "namespaces", &["get"])]),
+            reach: Reach::new(s, &[Rule::cluster_wide("", "namespaces", &["get"])]),
             seeds: s.objects(),
             shoots: s.watches(move |event, _| concerned(event, &by_host)),
             users: s.index(plan::seeds_held_by),

@@ -74,20 +74,20 @@ impl Controller for Shoots {
         s.finalizer(Shoot::FINALIZER);
         let (kept, scaled) = (["list", "create", "update"], ["list", "create", "update", "patch"]);
         let on_a_seed = [
-            Rule::new("", "namespaces", &["get", "create", "update", "delete"]),
-            Rule::new("", "pods", &["list"]),
-            Rule::new("", "persistentvolumeclaims", &["list", "create"]),
-            Rule::new("", "configmaps", &kept),
-            Rule::new("", "secrets", &kept),
-            Rule::new("", "services", &kept),
-            Rule::new("networking.k8s.io", "networkpolicies", &kept),
-            Rule::new("apps", "deployments", &scaled),
-            Rule::new("apps", "statefulsets", &scaled),
+            Rule::cluster_wide("", "namespaces", &["get", "create", "update", "delete"]),
+            Rule::cluster_wide("", "pods", &["list"]),
+            Rule::cluster_wide("", "persistentvolumeclaims", &["list", "create"]),
+            Rule::cluster_wide("", "configmaps", &kept),
+            Rule::cluster_wide("", "secrets", &kept),
+            Rule::cluster_wide("", "services", &kept),
+            Rule::cluster_wide("networking.k8s.io", "networkpolicies", &kept),
+            Rule::cluster_wide("apps", "deployments", &scaled),
+            Rule::cluster_wide("apps", "statefulsets", &scaled),
         ];
         Self {
             admission: Admission::new(s),
             reach: Reach::new(s, &on_a_seed),
-            garden: s.client(&[Rule::new("", "secrets", &["get", "create", "update", "delete"])]),
+            garden: s.client(&[Rule::cluster_wide("", "secrets", &["get", "create", "update", "delete"])]),
             seeds: s.reads(),
             shoots: s.objects(),
             status: s.status(),

@@ -7,7 +7,7 @@ use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 use kube::api::ObjectMeta;
 use serde_json::value::RawValue;
-use troupe_actors::{Cached, Context, Error, Index, Key, Reader, Setup, View};
+use troupe_actors::{Cached, Context, Error, Index, Key, Reader, Selector, Setup, View};
 
 use super::desired::{self, Desired};
 use super::openyurt::{self, Webhooks};
@@ -191,7 +191,7 @@ impl<K: View> Children<K> {
 
     async fn live(&self, cx: &Context, daemon: &YurtAppDaemon, labels: &str) -> Result<Vec<Box<RawValue>>, Error> {
         let namespace = daemon.metadata.namespace.as_deref();
-        let listed = self.reader.live_list::<Box<RawValue>>(cx, namespace, Some(labels)).await?;
+        let listed = self.reader.live_list::<Box<RawValue>>(cx, namespace, Some(Selector::labels(labels))).await?;
         let mut all = listed.into_iter().collect::<Result<Vec<_>, _>>()?;
         let names = all.iter().map(|json| view::name_in(json)).collect::<Result<HashSet<_>, _>>()?;
         // The list misses one whose labels were edited.

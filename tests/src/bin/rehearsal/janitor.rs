@@ -4,13 +4,17 @@ use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::{ConfigMap, Service};
 use kube::{Api, Resource, ResourceExt, api::PostParams, config::Kubeconfig, core::ObjectMeta};
-use troupe_actors::{Context, Controller, Error, Event, Index, Key, Metadata, Next, Recorder, Selector, Setup};
+use serde_json::json;
+use troupe_actors::{
+    Context, Controller, Error, Event, Index, Key, Metadata, Next, Recorder, Selector, Setup, StatusWriter,
+};
 
 use crate::script::Script;
 
 pub struct Janitor {
     scripts_by_value: Index<Script>,
     events: Recorder,
+    status: StatusWriter<Metadata<Service>>,
 }
 
 impl Controller for Janitor {
@@ -26,11 +30,15 @@ impl Controller for Janitor {
         Self {
             scripts_by_value: s.index(|script: &Script| vec![script.data.value.clone()]),
             events: s.events(Self::NAME),
+            status: s.status(),
         }
     }
 
     async fn reconcile(&self, service: Arc<Self::Object>, cx: &Context) -> Result<Next, Error> {
         self.events.normal(cx, &service.object_ref(&()), "Swept", "<all> is \"clean\"").await;
+        if service.annotations().contains_key("report") {
+            self.report(&service.metadata, cx).await?;
+        }
         match service.annotations().get("pester") {
             Some(kubeconfig) => pester(kubeconfig, cx).await,
             None => Ok(Next::Done),
@@ -42,6 +50,21 @@ impl Controller for Janitor {
             Some(script) => Err(Error::terminal(format!("{} still names it", script.name_any()))),
             None => Ok(Next::Done),
         }
+    }
+}
+
+impl Janitor {
+    /// Writes the status in each way, each time on top of the last.
+    async fn report(&self, of: &ObjectMeta, cx: &Context) -> Result<(), Error> {
+        let step = |reason| {
+            let time = "2020-01-01T00:00:00Z";
+            json!({ "conditions": [{ "type": "Swept", "status": "True", "reason": reason, "message": "", "lastTransitionTime": time }] })
+        };
+        let of = self.status.apply(cx, of, step("Applied")).await?;
+        let of = self.status.patch(cx, &of, step("Patched")).await?;
+        let of = self.status.replace(cx, &of, step("Replaced")).await?;
+        self.status.patch(cx, &of, step("Done")).await?;
+        Ok(())
     }
 }
 

@@ -63,6 +63,15 @@ async fn a_finalizer_holds_an_object_until_its_cleanup_is_done() {
 }
 
 #[tokio::test]
+async fn a_status_write_returns_what_the_next_one_needs() {
+    let cluster = Cluster::shared().await;
+    let manager = rehearsal(&cluster).controllers("janitor").ready().await;
+    cluster.create(service("web", json!({ "labels": { "swept": "true" }, "annotations": { "report": "" } }))).await;
+    cluster.wait_for(SERVICE, "web", |web| web["status"]["conditions"][0]["reason"] == "Done").await;
+    assert!(cluster.audit().await.by(manager.user()).filter(|request| request.code == 409).is_empty());
+}
+
+#[tokio::test]
 async fn a_repeated_event_is_counted_and_not_repeated() {
     let cluster = Cluster::shared().await;
     let _manager = rehearsal(&cluster).controllers("janitor").ready().await;
