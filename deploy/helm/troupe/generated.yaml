@@ -83,11 +83,11 @@ controllers:
       - {apiGroups: [""], resources: [events], verbs: [create, get, patch]}
       - {apiGroups: [""], resources: [namespaces], verbs: [create, delete, get, update]}
       - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [create, list]}
-      - {apiGroups: [""], resources: [pods], verbs: [list]}
+      - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
       - {apiGroups: [""], resources: [secrets], verbs: [create, delete, get, list, update]}
       - {apiGroups: [""], resources: [services], verbs: [create, list, update]}
-      - {apiGroups: ["apps"], resources: [deployments], verbs: [create, list, patch, update]}
-      - {apiGroups: ["apps"], resources: [statefulsets], verbs: [create, list, patch, update]}
+      - {apiGroups: ["apps"], resources: [deployments], verbs: [create, list, patch, update, watch]}
+      - {apiGroups: ["apps"], resources: [statefulsets], verbs: [create, list, patch, update, watch]}
       - {apiGroups: ["core.troupe.dev"], resources: [seeds], verbs: [get, list, watch]}
       - {apiGroups: ["core.troupe.dev"], resources: [shoots], verbs: [get, list, patch, update, watch]}
       - {apiGroups: ["core.troupe.dev"], resources: [shoots/status], verbs: [patch, update]}

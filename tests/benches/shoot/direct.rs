@@ -15,7 +15,7 @@ use troupe_sandbox::Process;
 use troupe_tests::kinds::{DEPLOYMENT, SECRET, SERVICE, STATEFUL_SET};
 use troupe_tests::{Cluster, pinned};
 
-use super::{LIMIT, closely};
+const LIMIT: Duration = Duration::from_secs(600);
 
 /// Each stage starts when the one before it is ready.
 type Stages = &'static [&'static [&'static str]];
@@ -100,6 +100,15 @@ impl Recipe {
             }
         }
         started.elapsed()
+    }
+}
+
+/// Looks every 25 ms. The tests' waits slow down to 200 ms, which would blur the times.
+async fn closely(what: &str, mut check: impl AsyncFnMut() -> anyhow::Result<()>) {
+    let started = Instant::now();
+    while let Err(seen) = check().await {
+        assert!(started.elapsed() < LIMIT, "waited {LIMIT:?} for {what}; last seen: {seen:#}");
+        tokio::time::sleep(Duration::from_millis(25)).await;
     }
 }
 

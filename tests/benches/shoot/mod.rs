@@ -2,9 +2,12 @@
 
 mod direct;
 
+use std::pin::pin;
 use std::time::{Duration, Instant};
 
-use anyhow::ensure;
+use anyhow::{Context, bail};
+use futures::TryStreamExt;
+use kube::core::{Request, WatchEvent, params::WatchParams};
 use serde_json::{Value, json};
 use troupe_tests::bench::{Progress, Setup, Spread, Table};
 use troupe_tests::kinds::{SEED, SHOOT};
@@ -13,7 +16,6 @@ use troupe_tests::{Cluster, Sandbox, has_local_node};
 use self::direct::{AT_ONCE, IN_ORDER, Recipe};
 
 const GOAL: f64 = 1.5;
-const LIMIT: Duration = Duration::from_secs(600);
 const ROWS: [&str; 3] = [
     "A Shoot, from its creation to `Ready`",
     "Directly, each program once the one before it is ready",
@@ -38,7 +40,7 @@ pub(crate) async fn run(setup: &Setup) -> anyhow::Result<()> {
     for run in 1..=setup.runs() {
         let name = format!("run-{run}");
         progress.step(&name);
-        let (hosted, shoot) = create(&garden, &name).await;
+        let (hosted, shoot) = create(&garden, &name).await?;
         let (first, second) = (Recipe::copy(&garden, &shoot).await, Recipe::copy(&garden, &shoot).await);
         garden.delete(SHOOT, &name).await;
         garden.wait_until_gone(SHOOT, &name).await;
@@ -55,29 +57,22 @@ pub(crate) async fn run(setup: &Setup) -> anyhow::Result<()> {
     Ok(())
 }
 
-async fn create(garden: &Cluster, name: &str) -> (Duration, Value) {
+/// It watches, as `kubectl wait` does. To poll would be a quarter of the load on the cluster that it times.
+async fn create(garden: &Cluster, name: &str) -> anyhow::Result<(Duration, Value)> {
     let spec = json!({ "provider": { "type": "local" }, "region": "local" });
     let started = Instant::now();
-    garden.create(SHOOT.object(name, json!({ "spec": spec }))).await;
-    let shoot = closely("the Shoot to be ready", async || {
-        let shoot = garden.try_get(SHOOT, name).await?.unwrap_or_default();
-        ensure!(is_ready(&shoot), "{}", shoot["status"]);
-        Ok(shoot)
-    })
-    .await;
-    (started.elapsed(), shoot)
-}
-
-/// Looks every 25 ms. The tests' waits slow down to 200 ms, which would blur the times.
-async fn closely<T>(what: &str, mut check: impl AsyncFnMut() -> anyhow::Result<T>) -> T {
-    let started = Instant::now();
-    loop {
-        match check().await {
-            Ok(value) => return value,
-            Err(seen) => assert!(started.elapsed() < LIMIT, "waited {LIMIT:?} for {what}; last seen: {seen:#}"),
+    let created = garden.create(SHOOT.object(name, json!({ "spec": spec }))).await;
+    let version = created["metadata"]["resourceVersion"].as_str().context("no version")?;
+    let request = Request::new(garden.path(SHOOT).await).watch(&WatchParams::default(), version)?;
+    let mut events = pin!(garden.client().request_events::<Value>(request).await?);
+    while let Some(event) = events.try_next().await? {
+        if let WatchEvent::Modified(shoot) = event
+            && is_ready(&shoot)
+        {
+            return Ok((started.elapsed(), shoot));
         }
-        tokio::time::sleep(Duration::from_millis(25)).await;
     }
+    bail!("the Shoot did not get ready: {:?}", garden.get(SHOOT, name).await)
 }
 
 fn is_ready(object: &Value) -> bool {

@@ -2,13 +2,14 @@
 //!
 //! [`admission`] says where, and when it may be changed. A [`visit`] reads the Seed, asks the pure
 //! [`plan`] for the next step and has [`remote`] take it. [`report`] turns the outcome into status.
-//! Seeds are not watched, so every Shoot is visited at an interval.
+//! A [`lookout`] watches a Seed only during an operation, so every Shoot is visited at an interval.
 
 mod admission;
 mod blueprint;
 mod credentials;
 pub(crate) mod gate;
 mod joining;
+mod lookout;
 mod manifests;
 mod object;
 mod pki;
@@ -30,6 +31,7 @@ use troupe_actors::{
 
 use self::{
     admission::Admission,
+    lookout::Lookouts,
     object::Rewrites,
     report::{Outcome, Report},
     visit::{Halt, Visit},
@@ -53,6 +55,7 @@ const SOON: Duration = Duration::from_millis(100);
 pub(crate) struct Shoots {
     admission: Admission,
     reach: Reach,
+    lookouts: Lookouts,
     garden: RawClient,
     seeds: Reader<Seed>,
     shoots: Reader<Shoot>,
@@ -72,10 +75,10 @@ impl Controller for Shoots {
         s.installs(Crd::of::<Seed>);
         s.installs(Crd::of::<Shoot>);
         s.finalizer(Shoot::FINALIZER);
-        let (kept, scaled) = (["list", "create", "update"], ["list", "create", "update", "patch"]);
+        let (kept, scaled) = (["list", "create", "update"], ["list", "watch", "create", "update", "patch"]);
         let on_a_seed = [
             Rule::cluster_wide("", "namespaces", &["get", "create", "update", "delete"]),
-            Rule::cluster_wide("", "pods", &["list"]),
+            Rule::cluster_wide("", "pods", &["list", "watch"]),
             Rule::cluster_wide("", "persistentvolumeclaims", &["list", "create"]),
             Rule::cluster_wide("", "configmaps", &kept),
             Rule::cluster_wide("", "secrets", &kept),
@@ -87,6 +90,7 @@ impl Controller for Shoots {
         Self {
             admission: Admission::new(s),
             reach: Reach::new(s, &on_a_seed),
+            lookouts: Lookouts::new(s.waker()),
             garden: s.client(&[Rule::cluster_wide("", "secrets", &["get", "create", "update", "delete"])]),
             seeds: s.reads(),
             shoots: s.objects(),

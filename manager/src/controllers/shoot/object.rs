@@ -159,6 +159,8 @@ pub(super) struct Rewrites(BTreeMap<Id, String>);
 #[derive(Clone, Default)]
 pub(super) struct Inventory {
     objects: BTreeMap<Id, Value>,
+    /// The resource version of each list that was read.
+    pub(super) listed_at: BTreeMap<Kind, String>,
     pub(super) rewrites: Rewrites,
 }
 

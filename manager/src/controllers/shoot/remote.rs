@@ -1,8 +1,8 @@
 //! Reads objects from a cluster, and carries out actions on it. It makes no choices.
 
-use std::error::Error;
+use std::{error::Error, time::Duration};
 
-use futures::future::try_join_all;
+use futures::{AsyncReadExt, future::try_join_all};
 use http::{Method, Request, StatusCode, header};
 use k8s_openapi::jiff::Timestamp;
 use kube::core::Status;
@@ -47,6 +47,7 @@ impl RemoteError {
     }
 }
 
+#[derive(Clone)]
 pub(super) struct Remote(pub(super) kube::Client);
 
 impl Remote {
@@ -56,6 +57,7 @@ impl Remote {
         if seen.get(&home.namespace_id()).is_some_and(|namespace| home.may_use(namespace)) {
             let list = async |kind: Kind| self.send(Method::GET, &kind.path(&home.namespace), None, JSON).await;
             for (kind, list) in ON_THE_SEED.into_iter().zip(try_join_all(ON_THE_SEED.map(list)).await?) {
+                seen.listed_at.extend(list["metadata"]["resourceVersion"].as_str().map(|it| (kind, it.to_owned())));
                 for object in items(&list["items"]) {
                     seen.saw(home.id(kind, object["metadata"]["name"].as_str().unwrap_or_default()), object.clone());
                 }
@@ -70,6 +72,23 @@ impl Remote {
 
     pub(super) async fn read_metadata(&self, id: Id) -> Result<Inventory, RemoteError> {
         self.read_as([id], METADATA_ONLY).await
+    }
+
+    /// Calls `changed` at each sign of a change in a collection since `version`, until `span` is over.
+    pub(super) async fn watch(
+        &self,
+        path: &str,
+        version: &str,
+        span: Duration,
+        changed: impl Fn(),
+    ) -> Result<(), Box<dyn Error>> {
+        let uri = format!("{path}?watch=true&resourceVersion={version}&timeoutSeconds={}", span.as_secs());
+        let request = Request::get(uri).header(header::ACCEPT, METADATA_ONLY).body(Vec::new())?;
+        let (mut events, mut chunk) = (std::pin::pin!(self.0.request_stream(request).await?), [0; 1024]);
+        while events.read(&mut chunk).await? > 0 {
+            changed();
+        }
+        Ok(())
     }
 
     /// The UID of `kube-system`, if the API server says that it is ready.

@@ -60,7 +60,12 @@ async fn a_seed_that_hangs_delays_no_other_seeds_shoots_and_one_that_is_unhealth
     far["metadata"]["name"] = json!("far");
     garden.create(far).await;
     garden.create(seed(json!({}))).await;
+    // Nor does this one allow the watches that would speed an operation up.
+    let refused = proxy.inject(Match::verb("watch").resource("pods"), Fault::Status(403));
     garden.create(shoot("stuck", json!({ "seedName": "far" }))).await;
+    refused.wait_for_hit(2).await;
+    let tries = refused.hits();
+    assert!(tries[1].arrived - tries[0].arrived > Duration::from_secs(4), "a refused watch is not tried again at once");
     garden.wait_for(SHOOT, "stuck", |it| it["status"]["lastOperation"]["description"] == "Waiting for etcd").await;
 
     // The Seed still passes its probes. If the one worker waited for it, `free` would get a turn only once `stuck` had failed.

@@ -213,6 +213,7 @@ impl<'a> Visit<'a> {
                 Step::Wait(stage) if self.report.holds_turn() => {
                     // The gate takes back a turn that makes no progress.
                     self.keep_turn().await?;
+                    self.controller.lookouts.post(Key::of(&**self.shoot), remote, &self.home, seen);
                     return Err(Halt::With(Outcome::Working(stage)));
                 }
                 Step::Wait(stage) => {
