@@ -2,12 +2,12 @@
 
 use anyhow::ensure;
 use serde_json::{Map, Value, json};
-use troupe_tests::bench::{Metrics, Progress, Setup};
+use troupe_tests::bench::{Metrics, Progress, Setup, Spread};
 use troupe_tests::eventually_within;
 use troupe_tests::kinds::CRD;
 
 use super::{Series, for_each};
-use crate::testbed::{LONGEST_JOB, Testbed, of_resource, reconciles, stop};
+use crate::testbed::{LONGEST_JOB, Testbed, Used, of_resource, reconciles, stop};
 
 const CONTROLLER: &str = "establishing";
 /// With their descriptions they make 50 KiB.
@@ -15,7 +15,7 @@ const FIELDS: usize = 100;
 
 pub(super) async fn measure(setup: &Setup, progress: &Progress) -> anyhow::Result<[Series; 2]> {
     let testbed = Testbed::start(setup).await?;
-    let (empty, others) = (testbed.baseline(CONTROLLER).await?, testbed.rows(CRD, "").await?.len());
+    let (empty, others) = (usual_baseline(setup, &testbed).await?, testbed.rows(CRD, "").await?.len());
     let sizes = setup.size([100, 1000], [1, 2]);
     let mut series = sizes.map(|count| Series::new(format!("{count} CRDs of {} KiB", crd(0).to_string().len() / 1024)));
     for (new, series) in [0..sizes[0], sizes[0]..sizes[1]].into_iter().zip(&mut series) {
@@ -44,6 +44,16 @@ pub(super) async fn measure(setup: &Setup, progress: &Progress) -> anyhow::Resul
         }
     }
     Ok(series)
+}
+
+/// One run on an empty cluster differs from the next by as much as a hundred CRDs cost.
+async fn usual_baseline(setup: &Setup, testbed: &Testbed) -> anyhow::Result<Used> {
+    let mut runs = Vec::new();
+    for _ in 0..setup.runs() {
+        runs.push(testbed.baseline(CONTROLLER).await?);
+    }
+    let median = |figure: fn(&Used) -> f64| Spread::of(runs.iter().map(figure)).median;
+    Ok(Used { cpu: median(|run| run.cpu), peak_mib: median(|run| run.peak_mib), ..runs[0] })
 }
 
 fn crd(number: usize) -> Value {
