@@ -19,7 +19,7 @@ pub fn binary(name: &str) -> PathBuf {
 pub(crate) fn optimised_binary(name: &str) -> PathBuf {
     // Selected together, the two packages share one build of their dependencies.
     let packages = cargo().package("troupe-manager").package("troupe-contenders");
-    executable(packages.no_default_features().release().bin(name), name)
+    executable(packages.no_default_features().arg("--profile=dist").bin(name), name)
 }
 
 fn cargo() -> CargoBuild {

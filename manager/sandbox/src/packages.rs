@@ -2,24 +2,27 @@
 
 use std::error::Error;
 use std::fs::{self, File};
-use std::io::{IsTerminal, Write};
+use std::io::{IsTerminal, Read};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use etcetera::BaseStrategy;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use rattler_conda_types::{Channel, ChannelConfig, Subdir};
-use reqwest::Url;
+use rawzip::ZipArchive;
 use sha2::{Digest, Sha256};
-use tokio::task::spawn_blocking;
+use ureq::tls::{RootCerts, TlsConfig};
 
 use crate::error::root_cause;
 use crate::https;
 
+const CHANNEL: &str = "https://conda.anaconda.org/conda-forge";
+/// The one platform whose packages are pinned, as conda names it.
+const PLATFORM: &str = "linux-64";
+const IS_PINNED: bool = cfg!(all(target_os = "linux", target_arch = "x86_64"));
+
 type Failure = Box<dyn Error + Send + Sync>;
 
 struct Package {
-    platform: Subdir,
     programs: &'static [&'static str],
     /// The version that it can be asked for by. `None` serves any.
     version: Option<&'static str>,
@@ -34,7 +37,6 @@ const CONTROL_PLANE: &[&str] = &["kube-apiserver", "kube-controller-manager", "k
 /// Of the packages that hold one program, the newest comes first.
 static PINNED: &[Package] = &[
     Package {
-        platform: Subdir::Linux64,
         programs: &["jaeger-all-in-one"],
         version: None,
         name: "jaeger-all-in-one-1.31.0-ha770c72_0",
@@ -43,7 +45,6 @@ static PINNED: &[Package] = &[
         sha256: "2023dd489e901052100a6ca47fd29d7f569db9493332460eb2e0ea6cd9ca95ac",
     },
     Package {
-        platform: Subdir::Linux64,
         programs: &["etcd", "etcdctl"],
         version: None,
         name: "etcd-3.4.16-ha8f183a_0",
@@ -52,7 +53,6 @@ static PINNED: &[Package] = &[
         sha256: "0ecaf7feef2caa0eb0d9f7fb5054c40a54d269167020ec870f8697617361e8a4",
     },
     Package {
-        platform: Subdir::Linux64,
         programs: CONTROL_PLANE,
         version: Some("1.34.3"),
         name: "kubernetes-server-1.34.3-h6950dcc_0",
@@ -61,7 +61,6 @@ static PINNED: &[Package] = &[
         sha256: "631a0431adb3dde7c9599b4dc0f8b8b2c53d2c7bb3b1dc558f66adef0024c907",
     },
     Package {
-        platform: Subdir::Linux64,
         programs: CONTROL_PLANE,
         version: Some("1.33.4"),
         name: "kubernetes-server-1.33.4-hc050d84_0",
@@ -70,7 +69,6 @@ static PINNED: &[Package] = &[
         sha256: "a961963d4f91b4763933e3ca79fe67572a9a3a3826b1dfea4e159d0aca2f4cb9",
     },
     Package {
-        platform: Subdir::Linux64,
         programs: CONTROL_PLANE,
         version: Some("1.29.4"),
         name: "kubernetes-server-1.29.4-hca7a7c1_0",
@@ -79,7 +77,6 @@ static PINNED: &[Package] = &[
         sha256: "5faca8d0481bde579f00d1fda0b4a97e0b33f36526a9ea1188a75a0fbfe381d3",
     },
     Package {
-        platform: Subdir::Linux64,
         programs: &["helm"],
         version: Some("4.2.0"),
         name: "kubernetes-helm-4.2.0-h519d9b9_0",
@@ -88,7 +85,6 @@ static PINNED: &[Package] = &[
         sha256: "3ffe57d53a8e727ac8c896efad0c2cd334bda2aa9d79332a0b63beccbbff693b",
     },
     Package {
-        platform: Subdir::Linux64,
         programs: &["helm"],
         version: Some("3.19.0"),
         name: "kubernetes-helm-3.19.0-h519d9b9_0",
@@ -97,7 +93,6 @@ static PINNED: &[Package] = &[
         sha256: "fe3c66055645592d83f85603ad03392cb1df5fa205786f6b3dd5e8548009a899",
     },
     Package {
-        platform: Subdir::Linux64,
         programs: &["kubeadm"],
         version: Some("1.34.3"),
         name: "kubernetes-node-1.34.3-h6950dcc_0",
@@ -109,9 +104,7 @@ static PINNED: &[Package] = &[
 
 /// The package with `program` at this version, or at the newest.
 fn choose(program: &str, version: Option<&str>) -> Result<&'static Package, String> {
-    let holders = PINNED
-        .iter()
-        .filter(|package| Some(package.platform) == Subdir::current() && package.programs.contains(&program));
+    let holders = PINNED.iter().filter(|package| IS_PINNED && package.programs.contains(&program));
     let mut others = Vec::new();
     for package in holders {
         match package.version.zip(version) {
@@ -133,9 +126,14 @@ pub(crate) async fn fetch(program: &str, version: Option<&str>) -> Result<PathBu
         .map_err(|error| format!("there is no cache folder to fetch it into: {error}"))?
         .cache_dir()
         .join("troupe/packages")
-        .join(package.platform.as_str());
-    let channel = Channel::from_name("conda-forge", &ChannelConfig::default_with_root_dir(cache.clone()));
-    package.install(&channel.platform_url(package.platform), &cache).await.map_err(|error| {
+        .join(PLATFORM);
+    let installed = cache.join(package.name);
+    if installed.is_dir() {
+        return Ok(installed);
+    }
+    let folder = cache.clone();
+    let installing = https::detached(move || package.install(&format!("{CHANNEL}/{PLATFORM}"), &folder));
+    installing.await.map_err(Failure::from).flatten().map_err(|error| {
         let (name, cache, cause) = (package.name, cache.display(), root_cause(&*error));
         format!("fetching {name} from conda-forge into {cache} failed: {cause}")
     })
@@ -143,14 +141,11 @@ pub(crate) async fn fetch(program: &str, version: Option<&str>) -> Result<PathBu
 
 impl Package {
     /// A package's folder appears by one rename, so a folder that exists is complete and verified.
-    async fn install(&self, channel: &Url, cache: &Path) -> Result<PathBuf, Failure> {
+    fn install(&self, channel: &str, cache: &Path) -> Result<PathBuf, Failure> {
         let installed = cache.join(self.name);
-        if installed.is_dir() {
-            return Ok(installed);
-        }
         fs::create_dir_all(cache)?;
         let lock = File::create(cache.join(format!("{}.lock", self.name)))?;
-        let lock = spawn_blocking(move || lock.lock().map(|()| lock)).await??;
+        lock.lock()?;
         if installed.is_dir() {
             return Ok(installed);
         }
@@ -160,45 +155,45 @@ impl Package {
         if partial.exists() {
             fs::remove_dir_all(&partial)?;
         }
-        fs::create_dir(&partial)?;
-        let file = format!("{}.{}", self.name, self.extension);
-        let archive = partial.join(&file);
         let progress = self.progress_bar()?;
-        self.download(channel.join(&file)?, &archive, &progress).await?;
-
+        let archive = self.download(&format!("{channel}/{}.{}", self.name, self.extension), &progress)?;
         progress.set_prefix("Unpacking");
-        spawn_blocking(move || {
-            let _lock = lock;
-            let unpacked = partial.join("unpacked");
-            rattler_package_streaming::fs::extract(&archive, &unpacked)?;
-            fs::rename(unpacked, &installed)?;
-            fs::remove_dir_all(partial)?;
-            drop(progress);
-            Ok(installed)
-        })
-        .await?
+        tar::Archive::new(self.decompress(&archive)?).unpack(&partial)?;
+        fs::rename(partial, &installed)?;
+        Ok(installed)
     }
 
     /// Verifies the archive before anything unpacks it.
-    async fn download(&self, url: Url, archive: &Path, progress: &ProgressBar) -> Result<(), Failure> {
-        let client =
-            https::builder().connect_timeout(Duration::from_secs(20)).read_timeout(Duration::from_secs(60)).build()?;
-        let mut response = client.get(url).send().await?.error_for_status()?;
-        let mut file = File::create(archive)?;
-        let mut digest = Sha256::new();
-        while let Some(chunk) = response.chunk().await? {
-            progress.inc(chunk.len() as u64);
-            if progress.position() > self.size {
-                return Err(format!("it is larger than the expected {} bytes", self.size).into());
-            }
-            digest.update(&chunk);
-            file.write_all(&chunk)?;
+    fn download(&self, url: &str, progress: &ProgressBar) -> Result<Vec<u8>, Failure> {
+        let agent = https::agent(TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build())
+            .timeout_connect(Some(Duration::from_secs(20)))
+            .timeout_per_read(Some(Duration::from_secs(60)));
+        let body = agent.build().new_agent().get(url).call()?.into_body().into_reader();
+        let mut archive = Vec::new();
+        if progress.wrap_read(body).take(self.size + 1).read_to_end(&mut archive)? as u64 > self.size {
+            return Err(format!("it is larger than the expected {} bytes", self.size).into());
         }
-        let actual: String = digest.finalize().iter().map(|byte| format!("{byte:02x}")).collect();
+        let actual: String = Sha256::digest(&archive).iter().map(|byte| format!("{byte:02x}")).collect();
         if actual != self.sha256 {
             return Err(format!("its SHA-256 is {actual}, not {}", self.sha256).into());
         }
-        Ok(())
+        Ok(archive)
+    }
+
+    /// The tar file with the programs. A `.conda` package is a zip file that stores it as `pkg-NAME.tar.zst`.
+    fn decompress<'a>(&self, archive: &'a [u8]) -> Result<Box<dyn Read + 'a>, Failure> {
+        if self.extension == "tar.bz2" {
+            return Ok(Box::new(bzip2::bufread::MultiBzDecoder::new(archive)));
+        }
+        let (zip, wanted) = (ZipArchive::from_slice(archive)?, format!("pkg-{}.tar.zst", self.name));
+        let mut entries = zip.entries();
+        while let Some(entry) = entries.next_entry()? {
+            if entry.file_path().as_ref() == wanted.as_bytes() {
+                let (start, end) = zip.get_entry(entry.wayfinder())?.compressed_data_range();
+                return Ok(Box::new(ruzstd::decoding::StreamingDecoder::new(&archive[start as usize..end as usize])?));
+            }
+        }
+        Err(format!("it has no {wanted}").into())
     }
 
     fn progress_bar(&self) -> Result<ProgressBar, Failure> {
@@ -216,7 +211,7 @@ impl Package {
 
 #[cfg(test)]
 mod tests {
-    use std::io::{BufRead, BufReader};
+    use std::io::{BufRead, BufReader, Write};
     use std::net::TcpListener;
 
     use super::*;
@@ -225,7 +220,6 @@ mod tests {
     const ARCHIVE: &[u8] = include_bytes!("../fixtures/tiny.tar.bz2");
 
     const TINY: Package = Package {
-        platform: Subdir::Linux64,
         programs: &[],
         version: None,
         name: "tiny",
@@ -235,39 +229,40 @@ mod tests {
     };
 
     /// A channel that answers one request and then is gone.
-    fn serve_once(body: Vec<u8>) -> Url {
+    fn serve_once(body: Vec<u8>) -> String {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let url = format!("http://{}/", listener.local_addr().unwrap());
+        let url = format!("http://{}", listener.local_addr().unwrap());
         std::thread::spawn(move || {
             let (mut stream, _) = listener.accept().unwrap();
             BufReader::new(&stream).lines().find(|line| line.as_ref().unwrap().is_empty());
             write!(stream, "HTTP/1.1 200 OK\r\nContent-Length: {}\r\n\r\n", body.len()).unwrap();
             stream.write_all(&body).unwrap();
         });
-        url.parse().unwrap()
+        url
     }
 
-    #[tokio::test]
-    async fn two_installers_share_one_download() {
+    #[test]
+    fn two_installers_share_one_download() {
         let cache = tempfile::tempdir().unwrap();
         let channel = serve_once(ARCHIVE.to_vec());
         let install = || TINY.install(&channel, cache.path());
-        let (first, second) = tokio::join!(install(), install());
-        for folder in [first, second] {
+        let both =
+            std::thread::scope(|scope| [scope.spawn(install), scope.spawn(install)].map(|it| it.join().unwrap()));
+        for folder in both {
             assert_eq!(fs::read_to_string(folder.unwrap().join("bin/etcd")).unwrap(), "hello");
         }
     }
 
-    #[tokio::test]
-    async fn an_altered_archive_is_refused_and_the_next_attempt_starts_clean() {
+    #[test]
+    fn an_altered_archive_is_refused_and_the_next_attempt_starts_clean() {
         let cache = tempfile::tempdir().unwrap();
         let flipped = ARCHIVE.iter().map(|byte| !byte).collect();
         for (body, complaint) in [(flipped, "SHA-256"), (ARCHIVE.repeat(2), "larger")] {
-            let error = TINY.install(&serve_once(body), cache.path()).await.unwrap_err();
+            let error = TINY.install(&serve_once(body), cache.path()).unwrap_err();
             assert!(error.to_string().contains(complaint), "{error}");
             assert!(!cache.path().join("tiny").exists());
         }
-        TINY.install(&serve_once(ARCHIVE.to_vec()), cache.path()).await.unwrap();
+        TINY.install(&serve_once(ARCHIVE.to_vec()), cache.path()).unwrap();
         assert!(!cache.path().join("tiny.partial").exists());
     }
 }

@@ -79,8 +79,9 @@ impl Recipe {
 
     /// The time until all four pass their readiness probes.
     pub(super) async fn start(self, stages: Stages) -> Duration {
-        let client = reqwest::Client::builder().tls_danger_accept_invalid_certs(true).no_proxy().timeout(LIMIT);
-        let client = client.build().expect("a client");
+        let tls = ureq::tls::TlsConfig::builder().disable_verification(true).build();
+        let client = ureq::Agent::config_builder().tls_config(tls).proxy(None).timeout_global(Some(LIMIT));
+        let client = client.build().new_agent();
         let mut running = Vec::new();
         let started = Instant::now();
         for &stage in stages {
@@ -92,8 +93,8 @@ impl Recipe {
             }
             for name in stage {
                 closely(name, async || {
-                    let status = client.get(&self.programs[name].probe).send().await?.status();
-                    ensure!(status.is_success(), "{status}");
+                    let request = client.get(&self.programs[name].probe);
+                    tokio::task::spawn_blocking(|| request.call()).await??;
                     Ok(())
                 })
                 .await;

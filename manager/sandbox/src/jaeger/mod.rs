@@ -8,13 +8,12 @@ use std::fs::File;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use reqwest::{Client, Url};
 use serde_json::Value;
 
 use self::relay::Relay;
-use crate::error::{Error, Result, cannot, root_cause};
+use crate::error::{Error, Result, cannot};
 use crate::folder::Folder;
-use crate::https;
+use crate::https::Https;
 use crate::process::Process;
 use crate::programs::Program;
 use crate::server::{PORT_ATTEMPTS, START_LIMIT, free_port, last_lines};
@@ -35,7 +34,7 @@ const UNUSED_LISTENERS: [&str; 7] = [
 pub struct Jaeger {
     relay: Relay,
     url: String,
-    client: Client,
+    client: Https,
     process: Process,
     _folder: Folder,
 }
@@ -94,25 +93,12 @@ impl Jaeger {
     }
 
     async fn query(&self, path: &str, parameters: &[(&str, &str)]) -> Result<Value> {
-        let url = format!("{}/api/{path}", self.url);
-        let ask = async {
-            let url = Url::parse_with_params(&url, parameters)?;
-            let response = self.client.get(url).send().await?.error_for_status()?;
-            let answer = serde_json::from_slice(&response.bytes().await?)?;
-            Ok::<_, Box<dyn std::error::Error + Send + Sync>>(answer)
-        };
-        ask.await.map_err(|error| Error::Request { reason: root_cause(&*error), url })
+        let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(parameters).finish();
+        self.client.get(&format!("{}/api/{path}?{query}", self.url)).await
     }
 
     async fn launch(program: &Path) -> Result<Self> {
-        let client = https::builder()
-            .tls_certs_only([])
-            .no_proxy()
-            // A pooled connection would die with the runtime that opened it.
-            .pool_max_idle_per_host(0)
-            .timeout(Duration::from_secs(30))
-            .build()
-            .map_err(|error| Error::Tls(root_cause(&error)))?;
+        let client = Https::anonymous();
         let [query, intake] = [(); 2].map(|()| format!("127.0.0.1:{}", free_port()));
         let relay = Relay::start(client.clone(), format!("http://{intake}/api/traces"))
             .map_err(cannot("start the OTLP relay for", program))?;

@@ -16,13 +16,12 @@ use hyper::{Method, Request, Response, StatusCode};
 use hyper_util::rt::TokioIo;
 use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceRequest;
 use prost::Message;
-use reqwest::Client;
 use tokio::net::TcpListener;
 use tokio::runtime::Builder;
 use tokio::sync::oneshot;
 
 use super::translate;
-use crate::error::root_cause;
+use crate::https::Https;
 
 const LARGEST_EXPORT: usize = 16 << 20;
 const PROTOBUF: HeaderValue = HeaderValue::from_static("application/x-protobuf");
@@ -34,7 +33,7 @@ pub(super) struct Relay {
 }
 
 impl Relay {
-    pub(super) fn start(client: Client, intake: String) -> io::Result<Self> {
+    pub(super) fn start(client: Https, intake: String) -> io::Result<Self> {
         let listener = std::net::TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
         listener.set_nonblocking(true)?;
         let address = listener.local_addr()?;
@@ -76,7 +75,7 @@ async fn serve(listener: TcpListener, intake: Intake) {
 /// Jaeger's Thrift endpoint. Unlike its Zipkin endpoint, it keeps links.
 #[derive(Clone)]
 struct Intake {
-    client: Client,
+    client: Https,
     url: String,
 }
 
@@ -116,14 +115,9 @@ impl Intake {
             .map_err(|error| (StatusCode::BAD_REQUEST, error.to_string()))?;
 
         for spans in &export.resource_spans {
-            self.client
-                .post(&self.url)
-                .header(CONTENT_TYPE, "application/x-thrift")
-                .body(translate::batch(spans).into_bytes())
-                .send()
-                .await
-                .and_then(reqwest::Response::error_for_status)
-                .map_err(|error| (StatusCode::BAD_GATEWAY, root_cause(&error)))?;
+            let request = Request::post(&self.url).header(CONTENT_TYPE, "application/x-thrift");
+            let sent = self.client.json(request, translate::batch(spans).into_bytes()).await;
+            sent.map_err(|error| (StatusCode::BAD_GATEWAY, error.to_string()))?;
         }
         Ok(())
     }

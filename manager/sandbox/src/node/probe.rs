@@ -4,6 +4,7 @@ use std::future::pending;
 use std::net::SocketAddrV4;
 
 use anyhow::{Context, Error, Result, ensure};
+use http::Request;
 use k8s_openapi::api::core::v1::{Container, Probe};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use tokio::net::TcpStream;
@@ -13,7 +14,6 @@ use super::image::Image;
 use super::pod::Resident;
 use super::routes::port_of;
 use super::site::seconds;
-use crate::error::root_cause;
 
 pub(super) fn check_supported(container: &Container) -> Result<()> {
     let probes = [&container.startup_probe, &container.readiness_probe, &container.liveness_probe];
@@ -91,14 +91,13 @@ impl Probes<'_> {
             TcpStream::connect(self.address(&socket.port)?).await?;
         }
         if let Some(get) = &probe.http_get {
-            let scheme = get.scheme.as_deref().unwrap_or("HTTP");
+            let scheme = get.scheme.as_deref().unwrap_or("HTTP").to_lowercase();
             let path = self.image.probe_path(get.path.as_deref().unwrap_or_default().trim_start_matches('/'));
             let url = format!("{scheme}://{}/{path}", self.address(&get.port)?);
+            let headers = get.http_headers.iter().flatten();
             let request =
-                get.http_headers.iter().flatten().fold(self.resident.site.prober.get(url), |request, header| {
-                    request.header(&header.name, &header.value)
-                });
-            let answer = request.send().await.map_err(|error| Error::msg(root_cause(&error)))?;
+                headers.fold(Request::get(url), |request, header| request.header(&header.name, &header.value));
+            let answer = self.resident.site.prober.send(request, Vec::new()).await.map_err(Error::msg)?;
             ensure!(answer.status().as_u16() < 400, "/{path} answered {}", answer.status());
         }
         Ok(())

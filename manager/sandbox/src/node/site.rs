@@ -20,7 +20,7 @@ use super::routes::Routes;
 use super::{NodeBuilder, bootstrap};
 use crate::block::Block;
 use crate::folder::Folder;
-use crate::https;
+use crate::https::Https;
 use crate::process::{Process, Signal};
 
 // How a node's block of addresses is divided.
@@ -43,7 +43,7 @@ pub(super) struct Site {
     /// For what a cluster's add-ons do.
     pub(super) admin: Client,
     /// For probes, which check no certificate.
-    pub(super) prober: reqwest::Client,
+    pub(super) prober: Https,
 }
 
 impl Site {
@@ -54,12 +54,7 @@ impl Site {
         layout: Layout,
         processes: Arc<Processes>,
     ) -> Result<Self> {
-        let prober = https::builder()
-            .tls_danger_accept_invalid_certs(true)
-            .redirect(reqwest::redirect::Policy::none())
-            .no_proxy()
-            .pool_max_idle_per_host(0)
-            .build()?;
+        let prober = Https::anonymous();
         // The parser's message may quote a key.
         let file = Kubeconfig::from_yaml(&options.kubeconfig).ok();
         let file = file.context("the text that it was given is not a kubeconfig")?;

@@ -14,11 +14,11 @@ fn instruction<'a>(dockerfile: &'a str, name: &str) -> &'a str {
 fn the_dockerfile_builds_troupe_without_the_demo_on_the_workspaces_rust() {
     let dockerfile = read("Dockerfile");
     assert!(instruction(&dockerfile, "FROM").contains(&format!("/rust:{}-", env!("CARGO_PKG_RUST_VERSION"))));
-    assert_eq!(instruction(&dockerfile, "COPY --from=build"), "/src/target/release/troupe /usr/local/bin/troupe");
+    assert_eq!(instruction(&dockerfile, "COPY --from=build"), "/src/target/dist/troupe /usr/local/bin/troupe");
     assert_eq!(instruction(&dockerfile, "ENTRYPOINT"), r#"["/usr/local/bin/troupe"]"#);
 
     // `cargo tree` selects packages and features as `cargo build` does.
-    let selection = instruction(&dockerfile, "RUN cargo build --release").split(' ');
+    let selection = instruction(&dockerfile, "RUN cargo build --profile dist").split(' ');
     let mut cargo = Command::new(env!("CARGO"));
     let tree = cargo.current_dir(path("")).args(["tree", "--edges=normal", "--prefix=none"]).args(selection);
     let output = tree.output().unwrap();
