@@ -3,7 +3,8 @@
 //! Write a [`Controller`] and hand it to a [`Program`]. It gets shared caches, a mailbox with backoff,
 //! a restart after any panic, leader election that fences its writes, probes, flags and RBAC rules.
 //!
-//! [`Setup`] lists all that a controller can declare. The guide is `docs/writing-a-controller.md` in the repository.
+//! [`Setup`] lists all that a controller can declare, and [`Manager`] runs controllers inside a `main` of your own.
+//! The guide is `docs/writing-a-controller.md` in the repository.
 //!
 //! This one keeps a ConfigMap in every namespace:
 //!
@@ -47,27 +48,20 @@
 #[cfg(panic = "abort")]
 compile_error!("troupe-actors restarts what panics, which `panic = \"abort\"` makes impossible");
 
-pub mod changed;
+// From the bottom up, the layers are: core, telemetry, supervisor, client, informer, election, crd, mailbox, cluster,
+// controller, manager and cli. Each imports only those beneath it.
+mod cli;
 mod client;
-mod conditions;
+mod cluster;
 mod controller;
+mod core;
 mod crd;
-mod dynamic;
-mod elector;
+mod election;
 mod informer;
-mod key;
-mod kind;
 mod mailbox;
-mod monitor;
-mod panics;
-mod program;
-mod rbac;
-mod retry;
-mod shear;
-mod status;
+mod manager;
 mod supervisor;
-mod text;
-mod view;
+mod telemetry;
 
 // Their types are in this crate's signatures, or they are how a controller logs.
 pub use clap;
@@ -80,18 +74,16 @@ pub use tracing;
 pub use troupe_config as config;
 
 pub use self::{
-    client::{ConnectError, Fenced, RequestError, connect_unfenced},
-    conditions::Conditions,
+    cli::Program,
+    client::{ConnectError, Fenced, KubeconfigError, RequestError, connect_unfenced},
     controller::{
-        Context, Controller, Editor, Error, Index, Next, PAUSED_ANNOTATION, RawClient, Reader, Recorder, Setup,
-        StatusWriter, TermId, Waker, Writer, is_paused,
+        Api, ClusterContext, Context, Controller, Editor, Error, Index, PAUSED_ANNOTATION, RawClient, Reader, Recorder,
+        Setup, StatusWriter, TermId, Waker, Watch, Writer, is_paused,
+    },
+    core::{
+        Cached, Conditions, DynamicKind, Key, Metadata, Next, Rule, Selector, Unreadable, View, changed, printable,
     },
     crd::{Crd, CrdBuilder},
-    dynamic::DynamicKind,
-    informer::{Event, Selector},
-    key::Key,
-    program::Program,
-    rbac::Rule,
-    text::printable,
-    view::{Cached, Metadata, Unreadable, View},
+    informer::Event,
+    manager::{Manager, ManagerBuilder, ManagerError, SharedReader, SharedWaker},
 };

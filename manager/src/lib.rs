@@ -9,7 +9,7 @@ mod seeds;
 #[doc(hidden)]
 pub mod benchmarked {
     pub use crate::controllers::shoot::gate::{Base, Gate, Request, Ticket};
-    pub use crate::controllers::shoot::placement::{Ledger, Strategy, choose};
+    pub use crate::controllers::shoot::placement::{CapacityTracker, Strategy, choose};
 }
 
 const NAME: &str = "troupe";

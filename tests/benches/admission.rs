@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use serde_json::{from_value, json};
 use troupe_actors::Key;
 use troupe_manager::api::{Seed, Shoot};
-use troupe_manager::benchmarked::{Base, Gate, Ledger, Request, Strategy, Ticket, choose};
+use troupe_manager::benchmarked::{Base, CapacityTracker, Gate, Request, Strategy, Ticket, choose};
 use troupe_tests::bench::Setup;
 
 const SEEDS: usize = 50;
@@ -55,10 +55,10 @@ fn place(count: usize) -> Duration {
     let shoots: Vec<Shoot> = from_value((0..count).map(shoot).collect()).expect("Shoots");
 
     let began = Instant::now();
-    let mut ledger = Ledger::default();
+    let mut usage = CapacityTracker::default();
     for shoot in &shoots {
-        let seed = choose(shoot, &seeds, &ledger, Strategy::SameRegion).expect("room");
-        ledger.book(shoot, seed);
+        let seed = choose(shoot, &seeds, &usage, Strategy::SameRegion).expect("room");
+        usage.book(shoot, seed);
     }
     began.elapsed()
 }

@@ -9,10 +9,10 @@ use tower::BoxError;
 use super::{
     Term,
     connector::Connector,
-    keyring::Keyring,
+    credentials::Keyring,
     throttle::{Rate, Throttle},
 };
-use crate::monitor::{Monitor, RequestMeters};
+use crate::telemetry::{RequestMeters, Telemetry};
 
 /// Other clusters are asked for little, and often enough are down.
 const FOREIGN_PATIENCE: Duration = Duration::from_secs(10);
@@ -24,18 +24,18 @@ pub(crate) struct Endpoint {
     pub(super) user_agent: HeaderValue,
     pub(super) keyring: Arc<Keyring>,
     pub(super) throttle: Throttle,
-    pub(super) monitor: Monitor,
+    pub(super) telemetry: Telemetry,
 }
 
 impl Endpoint {
-    pub(crate) fn new(keyring: Arc<Keyring>, user_agent: &str, rate: Option<Rate>, monitor: Monitor) -> Arc<Self> {
+    pub(crate) fn new(keyring: Arc<Keyring>, user_agent: &str, rate: Option<Rate>, telemetry: Telemetry) -> Arc<Self> {
         Arc::new(Self {
             url: keyring.config.cluster_url.clone(),
-            meters: monitor.request_meters(host_and_port(&keyring.config.cluster_url)),
+            meters: telemetry.request_meters(host_and_port(&keyring.config.cluster_url)),
             user_agent: user_agent.parse().unwrap_or(HeaderValue::from_static(env!("CARGO_PKG_NAME"))),
             keyring,
             throttle: Throttle::new(rate),
-            monitor,
+            telemetry,
         })
     }
 
@@ -47,13 +47,18 @@ impl Endpoint {
     /// Another cluster.
     pub(crate) fn foreign(&self, mut config: kube::Config) -> Arc<Self> {
         config.read_timeout.get_or_insert(FOREIGN_PATIENCE);
-        self.elsewhere("other".into(), config.cluster_url.clone(), Keyring::new(config, None))
+        self.elsewhere("other".into(), config.cluster_url.clone(), self.keyring.for_other(config))
+    }
+
+    /// The same server and credentials as `foreign` has, addressed as this actor.
+    pub(crate) fn beside(&self, foreign: &Self) -> Arc<Self> {
+        self.elsewhere("other".into(), foreign.url.clone(), foreign.keyring.clone())
     }
 
     fn elsewhere(&self, host_label: String, url: Uri, keyring: Arc<Keyring>) -> Arc<Self> {
-        let (user_agent, monitor) = (self.user_agent.clone(), self.monitor.clone());
-        let meters = monitor.request_meters(host_label);
-        Arc::new(Self { url, meters, user_agent, keyring, throttle: Throttle::new(self.throttle.rate), monitor })
+        let (user_agent, telemetry) = (self.user_agent.clone(), self.telemetry.clone());
+        let meters = telemetry.request_meters(host_label);
+        Arc::new(Self { url, meters, user_agent, keyring, throttle: Throttle::new(self.throttle.rate), telemetry })
     }
 
     pub(super) fn connector(

@@ -4,10 +4,10 @@ use kube::core::Status;
 use tower::BoxError;
 
 use super::pool::Unreachable;
-use crate::text::explain;
+use crate::core::explain;
 
 /// A request to the API server that was refused, got no answer, or was never sent.
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 #[error("cannot {verb} {resource}{space}{object}: {message}", space = if object.is_empty() { "" } else { " " })]
 pub struct RequestError {
     verb: &'static str,
@@ -38,6 +38,10 @@ impl RequestError {
             Cause::Other(error) => (explain(&*error).into(), None),
         };
         Self { verb, resource: resource.into(), object: object.into(), message, status, unreachable }
+    }
+
+    pub(crate) fn closed(resource: &str) -> Self {
+        Self::new("watch", resource, "", "the watch was closed".into())
     }
 
     /// The server's answer, if it gave one.
@@ -84,10 +88,6 @@ impl RequestError {
 
     pub(crate) fn verb(&self) -> &str {
         self.verb
-    }
-
-    pub(crate) fn object(&self) -> &str {
-        &self.object
     }
 
     pub(crate) fn resource(&self) -> &str {

@@ -1,31 +1,31 @@
 //! The way to the API server. Every request passes the throttle, then the fence.
 
-mod api;
 mod connector;
+mod credentials;
 pub(crate) mod crypto;
 mod endpoint;
 mod error;
+pub(crate) mod events;
 mod fence;
-mod keyring;
 mod kubeconfig;
 mod page;
 mod pool;
+mod rest;
 mod throttle;
-mod token_file;
 mod transport;
 
 pub(crate) use self::{
-    api::{Api, Reply},
+    credentials::Keyring,
     endpoint::Endpoint,
     fence::Term,
-    keyring::Keyring,
-    kubeconfig::Cluster,
+    kubeconfig::{ClusterConfig, untrusted},
     pool::Download,
+    rest::{Reply, RestClient},
     throttle::Rate,
     transport::Transport,
 };
 pub use self::{
     error::RequestError,
     fence::Fenced,
-    kubeconfig::{ConnectError, connect_unfenced},
+    kubeconfig::{ConnectError, connect_unfenced, untrusted::KubeconfigError},
 };

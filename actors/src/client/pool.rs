@@ -173,7 +173,7 @@ mod tests {
     };
 
     use super::*;
-    use crate::client::{Cluster, Endpoint, Term, Transport};
+    use crate::client::{ClusterConfig, Endpoint, Term, Transport};
 
     const SIZED: &str = "HTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\nok";
     const CHUNKED: &str = "HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n1\r\no\r\n1\r\nk\r\n0\r\n\r\n";
@@ -183,7 +183,7 @@ mod tests {
         let url = format!("http://{}{path}", listener.local_addr().unwrap());
         let mut config = kube::Config::new(url.parse().unwrap());
         config.root_cert = Some(Vec::new());
-        let keyring = Cluster::new(String::new(), config).into_keyring();
+        let keyring = ClusterConfig::new(String::new(), config).into_keyring();
         (listener, Transport::new(Endpoint::new(keyring, "test", None, Default::default()), Term::endless()))
     }
 

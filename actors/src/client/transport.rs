@@ -12,10 +12,10 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, timeout};
 use tower::BoxError;
 
-use super::{Download, Endpoint, Fenced, Term, keyring::Pass, pool::Pool};
+use super::{Download, Endpoint, Fenced, Term, credentials::Pass, pool::Pool};
 use crate::{
-    monitor::{Monitor, spans},
-    text::explain,
+    core::explain,
+    telemetry::{Telemetry, spans},
 };
 
 /// How long the server may be silent before its connection counts as dead.
@@ -49,8 +49,8 @@ impl Transport {
         &self.endpoint
     }
 
-    pub(crate) fn monitor(&self) -> &Monitor {
-        &self.endpoint.monitor
+    pub(crate) fn telemetry(&self) -> &Telemetry {
+        &self.endpoint.telemetry
     }
 
     pub(crate) fn term(&self) -> &Term {
@@ -94,14 +94,14 @@ impl Transport {
     }
 
     async fn attempt(&self, pass: &Pass, mut request: Request<Body>) -> Answer {
-        let Endpoint { monitor, meters, url, .. } = &*self.endpoint;
+        let Endpoint { telemetry, meters, url, .. } = &*self.endpoint;
         let (method, began) = (request.method().clone(), Instant::now());
-        let span = monitor.spans().and_then(|spans| spans.request(&mut request, url.host().unwrap_or_default()));
+        let span = telemetry.spans().and_then(|spans| spans.request(&mut request, url.host().unwrap_or_default()));
         let mut answer = self.exchange(pass, request).await;
         if !answer.as_ref().is_err_and(|error| error.is::<Fenced>()) {
             meters.count(&method, answer.as_ref().ok().map(Response::status), began.elapsed());
         } else if !method.is_safe() {
-            monitor.fenced_write();
+            telemetry.fenced_write();
         }
         let outcome = || answer.as_ref().map(Response::status).map_err(|error| explain(&**error));
         if let Some(span) = span.and_then(|span| spans::end_request(span, outcome()))

@@ -1,23 +1,25 @@
 //! The actor that reads a controller's mailbox, and hands keys to workers.
 
-use std::{cell::RefCell, rc::Rc, time::Duration};
+use std::{cell::RefCell, panic::resume_unwind, rc::Rc, time::Duration};
 
 use actix::{Actor, ActorContext, ActorStreamExt, Addr, AsyncContext, Handler, Message, SpawnHandle, WrapStream};
 use futures::{FutureExt, Stream, StreamExt};
 use tokio::{task::JoinSet, time::Instant};
 
 use super::{
-    Context, Post,
-    clients::Clients,
+    ControllerEnv,
     instance::{Instance, Kept},
     job::Job,
     settling::{Run, Settling},
+    term::{TermId, TermScope, Worker},
 };
 use crate::{
-    client::{Term, Transport},
-    mailbox::{Cause, Interest, Mailbox, Outcome},
-    monitor::{Ending, Happening},
+    client::Term,
+    core::panics,
+    informer::Subscriber,
+    mailbox::{Cause, Interest, Mailbox, WorkItem},
     supervisor::Stop,
+    telemetry::{Ending, RuntimeEvent},
 };
 
 type ActorCx = actix::Context<ControllerActor>;
@@ -25,98 +27,108 @@ type ActorCx = actix::Context<ControllerActor>;
 /// The longest that changes lie unread while every worker is busy.
 const NAP: Duration = Duration::from_millis(100);
 
-/// The work of one term. Dropping it cancels that work.
-struct Shift {
-    clients: Rc<Clients>,
+/// Futures that the actor answers for. Dropping this cancels them.
+struct Spawned {
+    futures: JoinSet<()>,
     actor: Rc<Addr<ControllerActor>>,
-    tasks: JoinSet<()>,
+}
+
+impl Spawned {
+    fn new(ctx: &ActorCx) -> Self {
+        Self { futures: JoinSet::new(), actor: Rc::new(ctx.address()) }
+    }
+
+    /// The actor is told of its result. A panic that gets this far crashes the actor, which takes its keys back.
+    fn spawn(&mut self, future: impl Future<Output = Option<Progress>> + 'static) {
+        while self.futures.try_join_next().is_some() {}
+        let actor = self.actor.clone();
+        self.futures.spawn_local(panics::catch_async(future).map(move |ended| {
+            if let Some(progress) = ended.unwrap_or_else(|panic| Some(Progress::Panicked(panic))) {
+                actor.do_send(progress);
+            }
+        }));
+    }
+}
+
+/// The work of one term. Dropping it cancels that work.
+struct TermWork {
+    scope: Rc<TermScope>,
+    spawned: Spawned,
     settling: Settling,
+    /// Of the controller's own. The queue counts those of other clusters.
     busy_workers: usize,
     /// Keys that have been handed out. One may have given its worker back already.
     busy_keys: usize,
     last_dispatch: Instant,
 }
 
-impl Shift {
-    fn begin(post: &Rc<Post>, instance: &Instance, term: Term, ctx: &ActorCx) -> Self {
-        // Winning the Lease shows that the server answers.
-        post.caches.iter().for_each(|cache| cache.hurry());
-        let transport = Transport::new(post.endpoint.clone(), term);
-        let clients = Rc::new(Clients::new(transport, post.caches.clone(), instance.declared.workers));
-        let mut tasks = JoinSet::new();
-        if post.inputs.options.install_crds {
-            for crd in &instance.declared.crds {
-                tasks.spawn_local(crd.keep_installed(&clients, &post.inputs));
-            }
-        }
-        for task in &instance.declared.tasks {
-            tasks.spawn_local(task.start(post, &clients, &instance.declared.sources));
-        }
-        let (actor, settling) = (Rc::new(ctx.address()), Settling::default());
-        Self { clients, actor, tasks, settling, busy_workers: 0, busy_keys: 0, last_dispatch: Instant::now() }
+impl TermWork {
+    fn start(&mut self, item: WorkItem, instance: &Rc<Instance>) {
+        self.busy_keys += 1;
+        let (term, job) =
+            (self.scope.term().number(), Job { item, scope: self.scope.clone(), instance: instance.clone() });
+        // The worker is free when the hooks return, at the latest. The key is free once the caches show its writes.
+        self.spawned
+            .spawn(job.run().map(move |(run, worker)| Some(Progress::Ran { term, worker, run: Box::new(run) })));
     }
 
-    fn term(&self) -> &Term {
-        self.clients.transport.term()
+    fn free(&mut self, worker: Worker) {
+        match worker {
+            Worker::Home => self.busy_workers -= 1,
+            Worker::AtCluster(cluster) => self.scope.mailbox.borrow_mut().queue.free_worker(&cluster),
+        }
     }
 }
 
 pub(crate) struct ControllerActor {
-    post: Rc<Post>,
+    env: Rc<ControllerEnv>,
     mailbox: Rc<RefCell<Mailbox>>,
     kept: Rc<Kept>,
     instance: Rc<Instance>,
-    shift: Option<Shift>,
+    work: Option<TermWork>,
+    services: Option<Spawned>,
     synced: bool,
     stopping: bool,
     alarm: Option<(Instant, SpawnHandle)>,
 }
 
 impl ControllerActor {
-    pub(super) fn new(post: Rc<Post>, mailbox: Rc<RefCell<Mailbox>>, kept: Rc<Kept>) -> Self {
-        Self {
-            instance: post.set_up(&kept),
-            post,
-            mailbox,
-            kept,
-            shift: None,
-            synced: false,
-            stopping: false,
-            alarm: None,
-        }
+    pub(super) fn new(env: Rc<ControllerEnv>, mailbox: Rc<RefCell<Mailbox>>, kept: Rc<Kept>) -> Self {
+        let instance = env.set_up(&kept);
+        Self { env, mailbox, kept, instance, work: None, services: None, synced: false, stopping: false, alarm: None }
     }
 
     /// Does whatever is due. Everything that wakes the actor ends here, so nothing depends on what did.
     fn advance(&mut self, ctx: &mut ActorCx) {
         self.follow_leadership(ctx);
-        let (progressed, now) = (self.post.inbox.take_progress(), Instant::now());
+        let (progressed, now) = (self.env.inbox.take_progress(), Instant::now());
         // Chosen before the inbox is read: an echo must reach its key while that runs, or it would pass for news.
-        let settled = self.shift.as_mut().map(|shift| shift.settling.take(progressed, now));
-        let is_working = !self.stopping && self.caches_are_synced() && self.shift.is_some();
+        let settled = self.work.as_mut().map(|work| work.settling.take(progressed, now));
+        let is_working = !self.stopping && self.caches_are_synced() && self.work.is_some();
         if is_working {
             self.read_inbox(now);
         } else {
-            self.post.inbox.close();
+            self.env.inbox.close();
         }
         settled.into_iter().flatten().for_each(|run| self.finish(run, now));
         if is_working {
             self.dispatch(now, ctx);
         }
-        if self.stopping && self.shift.as_ref().is_none_or(|shift| shift.busy_keys == 0) {
+        if self.stopping && self.work.as_ref().is_none_or(|work| work.busy_keys == 0) {
+            self.end_term();
             ctx.stop();
         }
-        let load = self.mailbox.borrow().queue.load();
-        self.post.ledger.set_load(load);
-        let interest = self.interest(load.fresh + load.backlog > 0, now, ctx);
-        self.post.inbox.ring_for(interest);
+        self.env.stats.set_load(self.mailbox.borrow().queue.load());
+        let interest = self.interest(now, ctx);
+        self.env.inbox.ring_for(interest);
     }
 
-    fn interest(&mut self, keys_are_ready: bool, now: Instant, ctx: &mut ActorCx) -> Interest {
-        let Some(shift) = &self.shift else {
+    fn interest(&mut self, now: Instant, ctx: &mut ActorCx) -> Interest {
+        let Some(work) = &self.work else {
             return Interest::Change;
         };
-        let nap_ends = shift.last_dispatch + NAP;
-        let (interest, alarm) = match shift.settling.deadline() {
+        let (nap_ends, keys_are_ready) = (work.last_dispatch + NAP, self.mailbox.borrow().queue.has_ready());
+        let (interest, alarm) = match work.settling.deadline() {
             first if keys_are_ready && now < nap_ends => (Interest::Batch, first.unwrap_or(nap_ends).min(nap_ends)),
             Some(deadline) => (Interest::Progress, deadline),
             None => return Interest::Change,
@@ -126,67 +138,95 @@ impl ControllerActor {
     }
 
     fn follow_leadership(&mut self, ctx: &ActorCx) {
-        let term = self.post.leadership.current();
-        if self.shift.as_ref().map(Shift::term) == term.as_ref() {
-            return;
+        let term = self.env.leadership.current();
+        if self.kept.term.get() != term.as_ref().map(Term::number) {
+            self.end_term();
         }
-        if self.shift.take().is_some() {
-            self.mailbox.borrow_mut().clear();
-            self.post.ledger.forget_keys();
+        if let Some(term) = term.filter(|_| self.work.is_none() && !self.stopping) {
+            self.begin_term(term, ctx);
         }
-        self.post.inbox.close();
-        let term = term.filter(|_| !self.stopping);
-        self.shift = term.map(|term| Shift::begin(&self.post, &self.instance, term, ctx));
+    }
+
+    /// After a crash, this is a term that had begun already.
+    fn begin_term(&mut self, term: Term, ctx: &ActorCx) {
+        let (env, declared, number) = (&self.env, &self.instance.declared, term.number());
+        self.kept.term.set(Some(number));
+        env.inbox.close();
+        // Winning the Lease shows that the server answers.
+        env.caches.iter().for_each(|cache| cache.hurry());
+        let mut spawned = Spawned::new(ctx);
+        let actor = spawned.actor.clone();
+        let free_worker = Box::new(move |worker| actor.do_send(Progress::WorkerFreed { term: number, worker }));
+        let scope = TermScope::new(env.clone(), self.mailbox.clone(), term, declared.workers, free_worker);
+        for crd in declared.crds.iter().filter(|_| env.inputs.options.install_crds) {
+            spawned.spawn(crd.keep_installed(&scope.connections.home, &env.inputs).map(|()| None));
+        }
+        for task in declared.tasks.iter().filter(|task| !task.is_service) {
+            spawned.spawn(task.start(env, Some(&scope), &declared.sources).map(|()| None));
+        }
+        let (settling, last_dispatch) = (Settling::default(), Instant::now());
+        self.work = Some(TermWork { scope, spawned, settling, busy_workers: 0, busy_keys: 0, last_dispatch });
+    }
+
+    fn end_term(&mut self) {
+        let Some(term) = self.kept.term.take() else { return };
+        self.work = None;
+        self.mailbox.borrow_mut().clear();
+        self.env.stats.forget_keys();
+        self.instance.declared.term_hooks.iter().for_each(|hook| hook(TermId(term)));
     }
 
     fn caches_are_synced(&mut self) -> bool {
-        let controller = self.post.role.name;
+        let controller = self.env.spec.name;
         let awaited = self.instance.declared.sources.iter().find(|source| !source.is_ready());
         if self.synced != awaited.is_none() {
             self.synced = awaited.is_none();
-            self.post.inputs.monitor.record(match awaited {
-                Some(source) => Happening::Stalled { controller, resource: &source.cache.kind.resource },
-                None => Happening::Synced { controller },
+            self.env.inputs.telemetry.record(match awaited {
+                Some(source) => RuntimeEvent::Stalled { controller, resource: &source.cache.kind().resource },
+                None => RuntimeEvent::Synced { controller },
             });
         }
         self.synced
     }
 
     fn read_inbox(&self, now: Instant) {
+        let Some(work) = &self.work else { return };
         let mailbox = &mut *self.mailbox.borrow_mut();
-        let changes = self.post.inbox.take();
-        let mut complete = changes.is_some();
-        for change in changes.iter().flatten() {
-            complete &= self.instance.route(change, mailbox, now);
+        let notices = self.env.inbox.take();
+        let mut complete = notices.is_some();
+        for notice in notices.into_iter().flatten() {
+            complete &= self.instance.route(notice, &work.scope.watches, mailbox, now);
         }
         if !complete {
             let keys = self.instance.recover(mailbox, now);
-            self.post.inputs.monitor.record(Happening::Recovering { controller: self.post.role.name, keys });
+            self.env.inputs.telemetry.record(RuntimeEvent::Recovering { controller: self.env.spec.name, keys });
         }
     }
 
-    fn finish(&mut self, Run { id, report, writes }: Run, now: Instant) {
-        self.shift.iter_mut().for_each(|shift| shift.busy_keys -= 1);
+    fn finish(&mut self, Run { id, outcome, report, writes }: Run, now: Instant) {
+        self.work.iter_mut().for_each(|work| work.busy_keys -= 1);
         let queue = &mut self.mailbox.borrow_mut().queue;
-        queue.finish(id.clone(), Outcome::from(&report.ending), &writes.echoes, now);
-        self.post.ledger.note(queue.due(&id), id, report);
+        queue.finish(id.clone(), outcome, &writes.echoes, now);
+        if let Some(report) = report {
+            self.env.stats.note(queue.due(&id), id, report);
+        }
     }
 
     fn dispatch(&mut self, now: Instant, ctx: &mut ActorCx) {
-        let Some(shift) = &mut self.shift else { return };
-        while shift.tasks.try_join_next().is_some() {}
-        while shift.busy_workers < self.instance.declared.workers {
-            let next = self.mailbox.borrow_mut().next(now);
-            let Some(turn) = next else {
-                let due = self.mailbox.borrow().queue.next_due();
+        let Some(work) = &mut self.work else { return };
+        let (mut mailbox, workers) = (self.mailbox.borrow_mut(), work.scope.workers);
+        while let Some(item) = mailbox.next_at_cluster(workers, now) {
+            work.start(item, &self.instance);
+        }
+        while work.busy_workers < workers {
+            let Some(item) = mailbox.next(now) else {
+                let due = mailbox.queue.next_due();
+                drop(mailbox);
                 return due.into_iter().for_each(|due| self.set_alarm(due, ctx));
             };
-            shift.last_dispatch = now;
-            let job =
-                Job { turn, post: self.post.clone(), instance: self.instance.clone(), mailbox: self.mailbox.clone() };
-            shift.busy_workers += 1;
-            shift.busy_keys += 1;
-            shift.tasks.spawn_local(work(job, shift.clients.clone(), shift.actor.clone()));
+            work.last_dispatch = now;
+            work.busy_workers += 1;
+            work.start(item, &self.instance);
         }
     }
 
@@ -207,7 +247,7 @@ impl ControllerActor {
     fn open_outside_keys(&self, ctx: &mut ActorCx) {
         for open in self.instance.outside_keys.take() {
             self.listen(open(), ctx, |actor, id| {
-                if actor.synced && actor.shift.is_some() {
+                if actor.synced && actor.work.is_some() {
                     actor.mailbox.borrow_mut().queue.add(id, Cause::Outside, Instant::now());
                 }
             });
@@ -230,19 +270,10 @@ impl ControllerActor {
         ctx.spawn(heard.finish());
     }
 
-    /// The shift, unless the message that asks is left over from an earlier one.
-    fn shift_of(&mut self, term: u64) -> Option<&mut Shift> {
-        self.shift.as_mut().filter(|shift| shift.term().number() == term)
+    /// The work of a term, unless the message that asks is left over from an earlier one.
+    fn work_of(&mut self, term: u64) -> Option<&mut TermWork> {
+        self.work.as_mut().filter(|work| work.scope.term().number() == term)
     }
-}
-
-/// The worker is free when the hooks return, at the latest. The key is free once the caches show its writes.
-async fn work(job: Job, clients: Rc<Clients>, actor: Rc<Addr<ControllerActor>>) {
-    let (term, to_free) = (clients.transport.term().number(), actor.clone());
-    let cx = Context::new(clients, move || to_free.do_send(Progress::WorkerFreed { term }));
-    let report = job.run(&cx).await;
-    let (had_worker, writes) = cx.close();
-    actor.do_send(Progress::Ran { term, had_worker, run: Box::new(Run { id: job.turn.id, report, writes }) });
 }
 
 impl Actor for ControllerActor {
@@ -251,17 +282,22 @@ impl Actor for ControllerActor {
     fn started(&mut self, ctx: &mut ActorCx) {
         // If an actor crashed before this one, its workers and the changes that it was reading went with it.
         self.mailbox.borrow_mut().queue.reclaim(Instant::now());
-        self.post.inbox.interrupt();
-        self.listen(self.post.inbox.clone().rings(), ctx, |_, ()| {});
-        self.listen(self.post.leadership.changes(), ctx, |_, ()| {});
+        self.env.inbox.resync();
+        self.listen(self.env.inbox.clone().rings(), ctx, |_, ()| {});
+        self.listen(self.env.leadership.changes(), ctx, |_, ()| {});
         self.open_outside_keys(ctx);
+        let (services, declared) = (self.services.insert(Spawned::new(ctx)), &self.instance.declared);
+        for service in declared.tasks.iter().filter(|task| task.is_service) {
+            services.spawn(service.start(&self.env, None, &declared.sources).map(|()| None));
+        }
     }
 }
 
 /// What a worker tells the actor.
 enum Progress {
-    WorkerFreed { term: u64 },
-    Ran { term: u64, had_worker: bool, run: Box<Run> },
+    WorkerFreed { term: u64, worker: Worker },
+    Ran { term: u64, worker: Option<Worker>, run: Box<Run> },
+    Panicked(String),
 }
 
 impl Message for Progress {
@@ -273,21 +309,22 @@ impl Handler<Progress> for ControllerActor {
 
     fn handle(&mut self, progress: Progress, ctx: &mut ActorCx) {
         match progress {
-            Progress::WorkerFreed { term } => {
-                if let Some(shift) = self.shift_of(term) {
-                    shift.busy_workers -= 1;
+            Progress::WorkerFreed { term, worker } => {
+                if let Some(work) = self.work_of(term) {
+                    work.free(worker);
                 }
             }
-            Progress::Ran { term, had_worker, run } => {
-                if matches!(run.report.ending, Ending::Panicked(_)) {
+            Progress::Ran { term, worker, run } => {
+                if run.report.as_ref().is_some_and(|report| matches!(report.ending, Ending::Panicked(_))) {
                     // Reconciles that are under way keep the old controller until they finish, and its streams go on.
-                    self.instance = self.post.set_up(&self.kept);
+                    self.instance = self.env.set_up(&self.kept);
                 }
-                if let Some(shift) = self.shift_of(term) {
-                    shift.busy_workers -= usize::from(had_worker);
-                    shift.settling.add(*run, Instant::now());
+                if let Some(work) = self.work_of(term) {
+                    worker.into_iter().for_each(|worker| work.free(worker));
+                    work.settling.add(*run, Instant::now());
                 }
             }
+            Progress::Panicked(panic) => resume_unwind(Box::new(panic)),
         }
         self.advance(ctx);
     }

@@ -5,14 +5,12 @@ use std::{rc::Rc, sync::Arc, time::Duration};
 use futures::future::LocalBoxFuture;
 use tokio::time::sleep;
 
-use super::{Inputs, clients::Clients};
+use super::Inputs;
 use crate::{
+    cluster::Connection,
+    core::{Backoff, explain, panics},
     crd::{self, Crd},
-    informer::Phase,
-    monitor::Happening,
-    panics,
-    retry::Backoff,
-    text::explain,
+    telemetry::{InformerState, RuntimeEvent},
 };
 
 /// A CRD is built on demand, because schemas are large and rarely needed.
@@ -22,12 +20,12 @@ type Define = Rc<dyn Fn() -> Crd>;
 pub(crate) struct Definition {
     define: Define,
     /// A pointer, so that a program without CRDs does not carry the code.
-    keep: fn(Define, &Clients, Arc<Inputs>) -> LocalBoxFuture<'static, ()>,
+    keep: fn(Define, &Connection, Arc<Inputs>) -> LocalBoxFuture<'static, ()>,
 }
 
 impl Definition {
     pub(super) fn new(define: Define) -> Self {
-        Self { define, keep: |define, clients, inputs| Box::pin(keep_installed(define, clients.raw(None), inputs)) }
+        Self { define, keep: |define, home, inputs| Box::pin(keep_installed(define, home.raw(None), inputs)) }
     }
 
     pub(crate) fn build(&self) -> Crd {
@@ -35,8 +33,8 @@ impl Definition {
     }
 
     /// Runs beside the controller's reconciles, which wait for their caches and not for this.
-    pub(super) fn keep_installed(&self, clients: &Clients, inputs: &Arc<Inputs>) -> LocalBoxFuture<'static, ()> {
-        (self.keep)(self.define.clone(), clients, inputs.clone())
+    pub(super) fn keep_installed(&self, home: &Connection, inputs: &Arc<Inputs>) -> LocalBoxFuture<'static, ()> {
+        (self.keep)(self.define.clone(), home, inputs.clone())
     }
 }
 
@@ -49,19 +47,19 @@ async fn keep_installed(define: Define, client: kube::Client, inputs: Arc<Inputs
     loop {
         let installed = crd::install(&client, &*define, &inputs.owner).await;
         if let Err(error) = &installed {
-            inputs.monitor.record(Happening::CrdFailed { crd: &name, error: &explain(error) });
+            inputs.telemetry.record(RuntimeEvent::CrdFailed { crd: &name, error: &explain(error) });
             sleep(backoff.next()).await;
             continue;
         }
 
         let mut caches = inputs.caches.all();
-        caches.retain(|cache| cache.kind.resource == name);
+        caches.retain(|cache| cache.kind().resource == name);
         caches.iter().for_each(|cache| cache.hurry());
         let Some(cache) = caches.first() else { return };
         sleep(backoff.next()).await;
-        if cache.phase() != Phase::Absent {
+        if cache.state() != InformerState::Absent {
             backoff.reset();
-            cache.until(|cache| cache.phase() == Phase::Absent).await;
+            cache.until(|cache| cache.state() == InformerState::Absent).await;
         }
     }
 }

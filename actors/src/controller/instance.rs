@@ -12,14 +12,13 @@ use std::{
 use futures::{future::LocalBoxFuture, stream::LocalBoxStream};
 use troupe_config::{AnySetting, Config, Options};
 
-use super::{Context, Controller, Error, Next, Setup, installer::Definition, task::Task};
+use super::{Context, Controller, Error, Setup, TermId, installer::Definition, task::Task};
 use crate::{
+    cluster::DeclaredCaches,
+    core::{Id, Key, Next, Rule, ViewId},
     crd::Owner,
-    informer::{Cache, Caches, Change, Entry},
-    key::{Id, Key},
-    kind::ViewId,
-    monitor::Monitor,
-    rbac::Rule,
+    informer::{Cache, Change, Entry},
+    telemetry::Telemetry,
 };
 
 /// What every `setup` of a program draws on.
@@ -27,34 +26,35 @@ pub(crate) struct Inputs {
     pub(crate) owner: Owner,
     pub(crate) config: Config,
     pub(crate) options: Options,
-    pub(crate) caches: Caches,
-    pub(crate) monitor: Monitor,
+    pub(crate) caches: DeclaredCaches,
+    pub(crate) telemetry: Telemetry,
 }
 
 impl Inputs {
     pub(crate) fn new(owner: Owner, config: Config, options: Options) -> Arc<Self> {
-        let monitor = Monitor::default();
-        let caches = Caches::new(options.namespaces.clone(), monitor.clone());
-        Arc::new(Self { owner, config, options, caches, monitor })
+        let telemetry = Telemetry::default();
+        let caches = DeclaredCaches::new(telemetry.clone());
+        Arc::new(Self { owner, config, options, caches, telemetry })
     }
 }
 
 /// A controller as an entry in a program's list.
 #[derive(Clone, Copy)]
-pub(crate) struct Role {
+pub(crate) struct ControllerSpec {
     pub(crate) name: &'static str,
+    pub(crate) id: TypeId,
     pub(crate) settings: &'static [&'static dyn AnySetting],
     pub(super) set_up: fn(Arc<Inputs>, Rc<Kept>) -> Result<Instance, String>,
 }
 
-impl Role {
+impl ControllerSpec {
     pub(crate) fn of<C: Controller>() -> Self {
-        Self { name: C::NAME, settings: C::SETTINGS, set_up: Setup::<C>::run }
+        Self { name: C::NAME, id: TypeId::of::<C>(), settings: C::SETTINGS, set_up: Setup::<C>::run }
     }
 
     /// Runs `setup` only to learn what it declares.
     pub(crate) fn declarations(&self, inputs: &Arc<Inputs>) -> Result<Declarations, String> {
-        let instance = crate::panics::catch(|| (self.set_up)(inputs.clone(), Rc::default()));
+        let instance = crate::core::panics::catch(|| (self.set_up)(inputs.clone(), Rc::default()));
         match instance.map_err(|panic| format!("setup panicked: {panic}")).flatten() {
             Ok(instance) => Ok(instance.declared),
             Err(mistake) => Err(format!("controller {}: {mistake}", self.name)),
@@ -72,7 +72,7 @@ pub(crate) struct Source {
 
 impl Source {
     pub(super) fn is_ready(&self) -> bool {
-        self.cache.phase().is_usable(self.optional.get())
+        self.cache.state().is_usable(self.optional.get())
     }
 }
 
@@ -87,6 +87,7 @@ pub(crate) struct Declarations {
     pub(super) time_limit: Duration,
     pub(super) finalizer: Option<Rc<str>>,
     pub(super) tasks: Vec<Task>,
+    pub(super) term_hooks: Vec<Box<dyn Fn(TermId)>>,
 }
 
 /// Turns a change of one view into keys. `None` means that any key may be concerned.
@@ -104,16 +105,20 @@ pub(super) struct Instance {
 
 /// What outlives a controller when it is rebuilt: shared state and indexes.
 #[derive(Default)]
-pub(super) struct Kept(RefCell<HashMap<(TypeId, usize), Rc<dyn Any>>>);
+pub(super) struct Kept {
+    values: RefCell<HashMap<(TypeId, usize), Rc<dyn Any>>>,
+    /// The term that has begun, and whose end has not been dealt with.
+    pub(super) term: Cell<Option<u64>>,
+}
 
 impl Kept {
     /// The `ordinal`-th value of this type.
     pub(super) fn get_or<T: 'static>(&self, ordinal: usize, make: impl FnOnce() -> T) -> Rc<T> {
         let slot = (TypeId::of::<T>(), ordinal);
-        let kept = self.0.borrow().get(&slot).and_then(|kept| kept.clone().downcast().ok());
+        let kept = self.values.borrow().get(&slot).and_then(|kept| kept.clone().downcast().ok());
         kept.unwrap_or_else(|| {
             let made = Rc::new(make());
-            self.0.borrow_mut().insert(slot, made.clone());
+            self.values.borrow_mut().insert(slot, made.clone());
             made
         })
     }

@@ -1,80 +1,99 @@
 //! One run of one key: which hooks it calls, and what can go wrong with them.
 
-use std::{cell::RefCell, rc::Rc};
+use std::{future::poll_fn, pin::pin, rc::Rc, task::Poll};
 
 use futures::future::Either;
 use opentelemetry::context::FutureExt;
 use serde_json::json;
 use tokio::time::timeout;
 
-use super::{Context, Error, Next, Post, handles::merge_patch, instance::Instance, is_paused};
+use super::{
+    Context, ControllerEnv, Error,
+    handles::merge_patch,
+    instance::Instance,
+    is_paused,
+    settling::Run,
+    term::{TermScope, Worker},
+};
 use crate::{
+    core::{Header, Next, panics},
     informer::Entry,
-    mailbox::{Mailbox, Outcome, Turn},
-    monitor::{Ending, Happening, Report, Subject, spans},
-    panics,
-    view::Header,
+    mailbox::{Outcome, WorkItem},
+    telemetry::{Ending, LogContext, Report, RuntimeEvent, spans},
 };
 
 pub(super) struct Job {
-    pub(super) turn: Turn,
-    pub(super) post: Rc<Post>,
+    pub(super) item: WorkItem,
+    pub(super) scope: Rc<TermScope>,
     pub(super) instance: Rc<Instance>,
-    pub(super) mailbox: Rc<RefCell<Mailbox>>,
 }
 
 impl Job {
-    pub(super) async fn run(&self, cx: &Context) -> Report {
-        let Post { role, inputs, ledger, .. } = &*self.post;
-        let (controller, id) = (role.name, &self.turn.id);
-        let trace = inputs
-            .monitor
-            .spans()
-            .map(|spans| spans.reconcile(controller, &self.instance.objects.kind, &self.turn, ledger.last_attempt(id)));
+    /// Also gives back the worker that the run had in the end.
+    pub(super) async fn run(self) -> (Run, Option<Worker>) {
+        let (ControllerEnv { spec, inputs, stats, .. }, item) = (&*self.scope.env, &self.item);
+        let (controller, id, kind) = (spec.name, &item.id, self.instance.objects.kind());
+        let cx = Context::of_key(self.scope.clone(), id.clone(), item.resumed.as_ref());
+        let spans = inputs.telemetry.spans();
+        let trace = spans
+            .map(|spans| spans.reconcile(controller, kind, id, item.waited, &item.origins, stats.last_attempt(id)));
         let work = async {
-            let running = ledger.begin(self.turn.waited);
-            let ending = Subject::Reconcile { controller, id: id.clone() }.scope(self.contain(cx)).await;
+            let running = stats.begin(item.waited);
+            let ending = LogContext::Reconcile { controller, id: id.clone() }.scope(self.contain(&cx)).await?;
             // Running into the fence is no fault of the key's.
             if cx.check_fence().is_ok() || matches!(ending, Ending::Panicked(_)) {
                 let took = running.end(&ending);
-                inputs.monitor.record(Happening::Reconciled { controller, key: id, ending: &ending, took });
+                inputs.telemetry.record(RuntimeEvent::Reconciled { controller, key: id, ending: &ending, took });
             }
-            ending
+            Some(ending)
         };
         let ending = match &trace {
             Some(trace) => Either::Left(work.with_context(trace.clone())),
             None => Either::Right(work),
         };
-        let ending = ending.await;
-        Report {
+        let report = ending.await.map(|ending| Report {
             span: trace.and_then(|trace| spans::end_reconcile(&trace, &ending)),
             ending,
-            waiting_for: cx.waiting_for.take(),
+            waiting_for: cx.run.waiting_for.take(),
+        });
+        let outcome = match &report {
+            Some(report) => outcome_of(&report.ending),
+            None => cx.run.wait.take().map_or(Outcome::Retry, Outcome::WaitFor),
+        };
+        match outcome {
+            Outcome::WaitFor(_) => self.scope.mailbox.borrow_mut().keep_origins(item),
+            // It may have failed before it got to the watches that it needs.
+            Outcome::Retry => {}
+            _ => self.scope.watches.release_unused(&cx.run.holder),
         }
+        (Run { id: id.clone(), outcome, report, writes: cx.run.writes.take() }, cx.run.worker.take())
     }
 
-    /// Nothing that the hooks do gets past this, short of blocking the thread.
-    async fn contain(&self, cx: &Context) -> Ending {
+    /// Nothing that the hooks do gets past this, short of blocking the thread. `None` if they wish to wait for a cluster.
+    async fn contain(&self, cx: &Context) -> Option<Ending> {
         let limit = self.instance.declared.time_limit;
-        match panics::catch_async(async { timeout(limit, self.call_hooks(cx)).await }).await {
-            Ok(Ok(Ok(ending))) => ending,
-            Ok(Ok(Err(error))) => Ending::Failed(error),
-            Ok(Err(_)) => Ending::TimedOut(limit),
-            Err(panic) => Ending::Panicked(panic),
-        }
+        let hooks = async {
+            let mut hooks = pin!(timeout(limit, self.call_hooks(cx)));
+            let ended = poll_fn(|task| match hooks.as_mut().poll(task) {
+                Poll::Pending if cx.run.wait.borrow().is_some() => Poll::Ready(None),
+                polled => polled.map(Some),
+            });
+            Some(ended.await?.map_or(Ending::TimedOut(limit), |result| result.unwrap_or_else(Error::into_ending)))
+        };
+        panics::catch_async(hooks).await.unwrap_or_else(|panic| Some(Ending::Panicked(panic)))
     }
 
     async fn call_hooks(&self, cx: &Context) -> Result<Ending, Error> {
-        let (Instance { logic, objects, declared, .. }, id) = (&*self.instance, &self.turn.id);
+        let (Instance { logic, objects, declared, .. }, id) = (&*self.instance, &self.item.id);
         let current = objects.store().get(id);
-        if current.as_ref().is_none_or(|entry| self.mailbox.borrow().knew_namesake(id, entry)) {
+        if current.as_ref().is_none_or(|entry| self.scope.mailbox.borrow().knew_namesake(id, entry)) {
             logic.gone(id.clone(), cx).await?;
-            self.mailbox.borrow_mut().forget(id);
+            self.scope.mailbox.borrow_mut().forget(id);
         }
         let Some(entry) = current else {
             return Ok(Ending::Succeeded(Next::Done));
         };
-        self.mailbox.borrow_mut().remember(id, &entry);
+        self.scope.mailbox.borrow_mut().remember(id, &entry);
 
         match &declared.finalizer {
             _ if is_paused(entry.meta()) => Ok(Ending::Paused),
@@ -98,7 +117,7 @@ impl Job {
             },
         }
         let patch = json!({ "metadata": { "finalizers": finalizers } });
-        let patched = merge_patch::<Header>(cx, &objects.kind, meta, None, patch, |header| &header.metadata);
+        let patched = merge_patch::<Header>(cx, objects.kind(), meta, None, patch, |header| &header.metadata);
         match patched.await {
             Err(error) if !error.is_object_missing() => Err(error.into()),
             _ => Ok(Next::Done),
@@ -106,13 +125,11 @@ impl Job {
     }
 }
 
-impl From<&Ending> for Outcome {
-    fn from(ending: &Ending) -> Self {
-        match ending {
-            Ending::Succeeded(Next::Done) | Ending::Paused => Self::Done,
-            Ending::Succeeded(Next::After(delay)) => Self::After(*delay),
-            Ending::Failed(error) if error.is_terminal() => Self::Terminal,
-            Ending::Failed(_) | Ending::TimedOut(_) | Ending::Panicked(_) => Self::Retry,
-        }
+fn outcome_of(ending: &Ending) -> Outcome {
+    match ending {
+        Ending::Succeeded(Next::Done) | Ending::Paused => Outcome::Done,
+        Ending::Succeeded(Next::After(delay)) => Outcome::After(*delay),
+        Ending::Failed { terminal: true, .. } => Outcome::Terminal,
+        Ending::Failed { .. } | Ending::TimedOut(_) | Ending::Panicked(_) => Outcome::Retry,
     }
 }

@@ -1,21 +1,21 @@
 //! Controllers: what an author writes, and the actor that runs it.
 
 mod actor;
-mod clients;
 mod context;
+mod env;
+mod error;
 mod handles;
 mod installer;
 mod instance;
 mod job;
-mod outcome;
-mod post;
-mod predicate;
 mod routing;
 mod settling;
 mod setup;
 mod task;
+mod term;
 #[cfg(test)]
 mod tests;
+mod watches;
 
 use std::sync::Arc;
 
@@ -23,19 +23,17 @@ use kube::core::ObjectMeta;
 use troupe_config::AnySetting;
 
 pub use self::{
-    context::{Context, TermId},
-    handles::{Editor, Index, RawClient, Reader, Recorder, StatusWriter, Waker, Writer},
-    outcome::{Error, Next},
+    context::{ClusterContext, Context},
+    error::Error,
+    handles::{Api, Editor, Index, RawClient, Reader, Recorder, StatusWriter, Waker, Watch, Writer},
     setup::Setup,
+    term::TermId,
 };
 pub(crate) use self::{
-    instance::{Declarations, Inputs, Role},
-    post::Post,
+    env::ControllerEnv,
+    instance::{ControllerSpec, Declarations, Inputs},
 };
-use crate::{
-    key::Key,
-    view::{Unreadable, View},
-};
+use crate::core::{Key, Next, Unreadable, View};
 
 /// An object with this annotation set to `"true"` is not reconciled, nor cleaned up.
 pub const PAUSED_ANNOTATION: &str = "troupe.dev/paused";

@@ -2,18 +2,31 @@
 
 use tokio::time::Instant;
 
-use super::instance::Instance;
+use super::{instance::Instance, watches::Watches};
 use crate::{
+    core::{Id, panics},
     informer::Change,
-    key::Id,
-    mailbox::{Cause, Mailbox},
-    panics,
+    mailbox::{Cause, Mailbox, Notice},
 };
 
 impl Instance {
-    /// Queues the keys that a change concerns. Returns false if there is no telling which those are.
-    pub(super) fn route(&self, change: &Change, mailbox: &mut Mailbox, now: Instant) -> bool {
-        if change.view == self.objects.kind.view {
+    /// Queues the keys that a notice concerns. Returns false if there is no telling which those are.
+    pub(super) fn route(&self, notice: Notice, watches: &Watches, mailbox: &mut Mailbox, now: Instant) -> bool {
+        match notice {
+            Notice::Change(change) => return self.route_change(&change, mailbox, now),
+            Notice::Watched(watch, Some(change)) => {
+                watches.readers(watch, Some(&change.id)).into_iter().for_each(|id| mailbox.wake(id, &change, now));
+            }
+            Notice::Watched(watch, None) => {
+                watches.readers(watch, None).into_iter().for_each(|id| mailbox.queue.add(id, Cause::Recovery, now));
+            }
+            Notice::Wake(id) => mailbox.queue.add(id, Cause::Outside, now),
+        }
+        true
+    }
+
+    fn route_change(&self, change: &Change, mailbox: &mut Mailbox, now: Instant) -> bool {
+        if change.view == self.objects.kind().view {
             mailbox.notice(change);
         }
         let mut complete = true;

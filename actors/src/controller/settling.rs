@@ -7,9 +7,10 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 use tokio::time::Instant;
 
 use crate::{
-    informer::{Cache, Stamp, Uid},
-    key::Id,
-    monitor::Report,
+    core::{Id, Uid, WriteId},
+    informer::Cache,
+    mailbox::Outcome,
+    telemetry::Report,
 };
 
 const LONGEST_WAIT: Duration = Duration::from_secs(1);
@@ -17,14 +18,16 @@ const LONGEST_WAIT: Duration = Duration::from_secs(1);
 /// One run of one key, once its hooks have returned.
 pub(super) struct Run {
     pub(super) id: Id,
-    pub(super) report: Report,
+    pub(super) outcome: Outcome,
+    /// `None` for a run that was cut short to wait for a cluster.
+    pub(super) report: Option<Report>,
     pub(super) writes: Writes,
 }
 
 #[derive(Default)]
 pub(super) struct Writes {
-    /// The stamps of the events that they cause.
-    pub(super) echoes: BTreeSet<Stamp>,
+    /// The write_ids of the events that they cause.
+    pub(super) echoes: BTreeSet<WriteId>,
     pub(super) unseen: Vec<(Arc<Cache>, Id, Write)>,
 }
 

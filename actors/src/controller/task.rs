@@ -1,73 +1,70 @@
-//! Work that belongs to no object, and runs for as long as this replica leads.
+//! Work that belongs to no object: tasks, which run on the leader, and services, which run on every replica.
 
 use std::{pin::pin, rc::Rc, time::Duration};
 
 use futures::future::LocalBoxFuture;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::{Context, Error, Next, Post, clients::Clients, instance::Source};
+use super::{Context, ControllerEnv, Error, instance::Source, term::TermScope};
 use crate::{
-    key::Id,
-    monitor::{Ending, Happening, Report, Subject},
-    panics,
-    retry::Backoff,
+    core::{Backoff, Id, Next, panics},
     supervisor::{FIRST_DELAY, LONGEST_DELAY, WINDOW},
+    telemetry::{Ending, LogContext, Report, RuntimeEvent},
 };
 
-/// An author's closure, callable without knowing its type.
-pub(super) trait Work {
-    fn run<'a>(&'a self, cx: &'a Context) -> LocalBoxFuture<'a, Result<Next, Error>>;
+/// An author's closure, callable without knowing its type. A service gets no context.
+trait Work {
+    fn run<'a>(&'a self, cx: Option<&'a Context>) -> LocalBoxFuture<'a, Result<Next, Error>>;
 }
 
-impl<F: AsyncFn(&Context) -> Result<Next, Error>> Work for F {
-    fn run<'a>(&'a self, cx: &'a Context) -> LocalBoxFuture<'a, Result<Next, Error>> {
-        // Inside the future, so that a panic in the call itself is caught too.
-        Box::pin(async move { self(cx).await })
+impl<F: AsyncFn(Option<&Context>) -> Result<Next, Error>> Work for F {
+    fn run<'a>(&'a self, cx: Option<&'a Context>) -> LocalBoxFuture<'a, Result<Next, Error>> {
+        Box::pin(self(cx))
     }
 }
 
 #[derive(Clone)]
 pub(super) struct Task {
     pub(super) name: &'static str,
+    pub(super) is_service: bool,
     work: Rc<dyn Work>,
     /// A pointer, so that a program without tasks does not carry the code.
-    supervise: fn(Duty) -> LocalBoxFuture<'static, ()>,
+    supervise: fn(RunningTask) -> LocalBoxFuture<'static, ()>,
 }
 
 impl Task {
-    pub(super) fn new(name: &'static str, work: Rc<dyn Work>) -> Self {
-        Self { name, work, supervise: |duty| Box::pin(duty.supervise()) }
+    pub(super) fn new(
+        name: &'static str,
+        is_service: bool,
+        work: impl AsyncFn(Option<&Context>) -> Result<Next, Error> + 'static,
+    ) -> Self {
+        Self { name, is_service, work: Rc::new(work), supervise: |task| Box::pin(task.supervise()) }
     }
 
-    /// Does the task for the term of `clients`.
+    /// Does a task for the term of `scope`, or without one a service.
     pub(super) fn start(
         &self,
-        post: &Rc<Post>,
-        clients: &Rc<Clients>,
+        env: &Rc<ControllerEnv>,
+        scope: Option<&Rc<TermScope>>,
         sources: &[Rc<Source>],
     ) -> LocalBoxFuture<'static, ()> {
-        (self.supervise)(Duty {
-            task: self.clone(),
-            post: post.clone(),
-            clients: clients.clone(),
-            sources: sources.to_vec(),
-        })
+        let (task, env, scope, sources) = (self.clone(), env.clone(), scope.cloned(), sources.to_vec());
+        (self.supervise)(RunningTask { task, env, scope, sources })
     }
 }
 
-/// One task in one term.
-struct Duty {
+struct RunningTask {
     task: Task,
-    post: Rc<Post>,
-    clients: Rc<Clients>,
+    env: Rc<ControllerEnv>,
+    scope: Option<Rc<TermScope>>,
     sources: Vec<Rc<Source>>,
 }
 
-impl Duty {
+impl RunningTask {
     async fn supervise(self) {
-        let (actor, monitor) = (&format!("{}/{}", self.post.role.name, self.task.name), &self.post.inputs.monitor);
+        let (actor, telemetry) = (&format!("{}/{}", self.env.spec.name, self.task.name), &self.env.inputs.telemetry);
         let mut backoff = Backoff::new(FIRST_DELAY, LONGEST_DELAY);
-        monitor.record(Happening::Started { actor });
+        telemetry.record(RuntimeEvent::Started { actor });
         while let Some(report) = self.run(&mut backoff).await {
             match report.ending {
                 Ending::Succeeded(Next::Done) => return self.show(report, None),
@@ -78,10 +75,10 @@ impl Duty {
                 }
                 _ => {
                     let (cause, restart_in) = (&report.ending.error().unwrap_or_default(), backoff.next());
-                    monitor.record(Happening::Crashed { actor, cause, restart_in });
+                    telemetry.record(RuntimeEvent::Crashed { actor, cause, restart_in });
                     self.show(report, Some(restart_in));
                     sleep(restart_in).await;
-                    monitor.record(Happening::Restarted { actor });
+                    telemetry.record(RuntimeEvent::Restarted { actor });
                 }
             }
         }
@@ -92,9 +89,10 @@ impl Duty {
         for source in &self.sources {
             source.cache.until(|_| source.is_ready()).await;
         }
-        let cx = Context::without_key(self.clients.clone());
-        let subject = Subject::Task { controller: self.post.role.name, task: self.task.name };
-        let mut work = pin!(subject.scope(panics::catch_async(self.task.work.run(&cx))));
+        let cx = self.scope.clone().map(|scope| Context::of_task(scope, self.id()));
+        let work = async { self.task.work.run(cx.as_ref()).await.map_err(|error| error.to_string()) };
+        let context = LogContext::Task { controller: self.env.spec.name, task: self.task.name };
+        let mut work = pin!(context.scope(panics::catch_async(work)));
         let result = match timeout(WINDOW, &mut work).await {
             Ok(result) => result,
             // It may never return, but it has a clean record now.
@@ -106,17 +104,28 @@ impl Duty {
         };
         let ending = match result {
             Ok(Ok(next)) => Ending::Succeeded(next),
-            Ok(Err(_)) if cx.check_fence().is_err() => return None,
+            Ok(Err(_)) if cx.as_ref().is_some_and(|cx| cx.check_fence().is_err()) => return None,
             // No change comes to a task, so no error can wait for one.
-            Ok(Err(error)) => Ending::Failed(Error::retry(error.to_string())),
+            Ok(Err(error)) => Ending::Failed { error, terminal: false, conflict: false },
             Err(panic) => Ending::Panicked(panic),
         };
-        Some(Report { ending, waiting_for: cx.waiting_for.take(), span: None })
+        if let Some(cx) = cx.as_ref().filter(|_| matches!(ending, Ending::Succeeded(Next::After(_)))) {
+            cx.run.scope.watches.release_unused(&cx.run.holder);
+        } else if let Some(scope) = self.scope.as_ref().filter(|_| matches!(ending, Ending::Succeeded(Next::Done))) {
+            // It has no further run in this term, so all are unused.
+            scope.watches.release_unused(&scope.watches.holder(self.id(), true));
+        }
+        Some(Report { ending, waiting_for: cx.as_ref().and_then(|cx| cx.run.waiting_for.take()), span: None })
+    }
+
+    /// No object's name has a space.
+    fn id(&self) -> Id {
+        Id::new(None, &format!("{} {}", if self.task.is_service { "service" } else { "task" }, self.task.name))
     }
 
     /// Has the status page list the task as it would a key.
     fn show(&self, report: Report, pause: Option<Duration>) {
         let next_run = pause.and_then(|pause| Instant::now().checked_add(pause));
-        self.post.ledger.note(next_run, Id::new(None, &format!("task {}", self.task.name)), report);
+        self.env.stats.note(next_run, self.id(), report);
     }
 }

@@ -1,6 +1,6 @@
 //! Why a CRD is not usable.
 
-use crate::text::explain;
+use crate::core::explain;
 
 /// A failed installation. All causes can pass, so each is worth another try.
 #[derive(Debug, thiserror::Error)]

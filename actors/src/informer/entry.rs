@@ -1,18 +1,11 @@
 //! A cached object with its type erased, so that caches and mailboxes are compiled once.
 
-use std::{
-    any::Any,
-    hash::{DefaultHasher, Hash, Hasher},
-    sync::Arc,
-};
+use std::{any::Any, sync::Arc};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::core::ObjectMeta;
 
-use crate::{
-    shear,
-    view::{self, Cached, Unreadable, View},
-};
+use crate::core::{Cached, Uid, Unreadable, View, strip_managed_fields, view};
 
 /// A view or an [`Unreadable`].
 trait Object: Any + Send + Sync {
@@ -53,10 +46,10 @@ impl Object for Unreadable {
 pub(crate) struct Entry(Arc<dyn Object>);
 
 impl Entry {
-    pub(super) fn decode<K: View>(json: &str) -> serde_json::Result<Self> {
-        Ok(match view::decode(json, shear::from_json::<K>)? {
+    pub(crate) fn decode<K: View>(json: &str) -> serde_json::Result<Self> {
+        Ok(match view::decode(json, strip_managed_fields::from_json::<K>)? {
             Ok(mut object) => {
-                // A view that asks for the raw text gets past the shears.
+                // A view that asks for the raw text still has them.
                 object.meta_mut().managed_fields = None;
                 Self(Arc::new(object))
             }
@@ -97,38 +90,4 @@ impl Entry {
         new.metadata_mut().resource_version = version;
         equal
     }
-}
-
-/// A digest of an object's UID, which tells it from a namesake in eight bytes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct Uid(u64);
-
-impl Uid {
-    pub(crate) fn new(uid: &str) -> Self {
-        Self(digest(uid))
-    }
-
-    pub(crate) fn of(meta: &ObjectMeta) -> Self {
-        Self::new(meta.uid.as_deref().unwrap_or_default())
-    }
-}
-
-/// Names one change of one object. A write's reply and the event that it causes have the same stamp.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct Stamp(pub(crate) u64);
-
-impl Stamp {
-    pub(crate) fn stored(meta: &ObjectMeta) -> Self {
-        Self(digest((&meta.uid, &meta.resource_version)))
-    }
-
-    pub(crate) fn deleted(meta: &ObjectMeta) -> Self {
-        Self(digest(&meta.uid))
-    }
-}
-
-pub(crate) fn digest(value: impl Hash) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    value.hash(&mut hasher);
-    hasher.finish()
 }

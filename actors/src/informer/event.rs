@@ -2,12 +2,10 @@
 
 use std::sync::Arc;
 
-use super::{Entry, Stamp};
+use super::Entry;
 use crate::{
-    key::{Id, Key},
-    kind::ViewId,
-    monitor::spans::Origin,
-    view::View,
+    core::{Id, Key, View, ViewId, WriteId},
+    telemetry::spans::Origin,
 };
 
 /// A change of one object. An object that replaces a namesake is a `Deleted` and then an `Added`.
@@ -61,9 +59,17 @@ impl Change {
         self.old.iter().chain(&self.new)
     }
 
-    pub(crate) fn stamp(&self) -> Option<Stamp> {
-        let stored = self.new.as_ref().map(|new| Stamp::stored(new.meta()));
-        stored.or_else(|| Some(Stamp::deleted(self.old.as_ref()?.meta())))
+    pub(super) fn verb(&self) -> &'static str {
+        match (&self.old, &self.new) {
+            (None, _) => "added",
+            (_, None) => "deleted",
+            _ => "updated",
+        }
+    }
+
+    pub(crate) fn write_id(&self) -> Option<WriteId> {
+        let stored = self.new.as_ref().map(|new| WriteId::stored(new.meta()));
+        stored.or_else(|| Some(WriteId::deleted(self.old.as_ref()?.meta())))
     }
 
     /// `None` if either state is unreadable.

@@ -9,33 +9,64 @@
 mod cache;
 mod entry;
 mod event;
-mod feed;
-mod selector;
+mod reflector;
 mod store;
 #[cfg(test)]
 mod tests;
+mod writer;
 
-use std::sync::Arc;
+use std::{rc::Rc, sync::Arc};
 
-use actix::{Actor, ActorContext, AsyncContext, Context, Handler, WrapFuture};
-use parking_lot::Mutex;
+use actix::{Actor, ActorContext, AsyncContext, Context, Handler, Message, WrapFuture};
 
+pub use self::event::Event;
+use self::reflector::Reflector;
 pub(crate) use self::{
-    cache::{Cache, Phase, Subscription},
-    entry::{Entry, Stamp, Uid, digest},
+    cache::{Cache, CacheSpec},
+    entry::Entry,
     event::Change,
-    feed::Feed,
     store::{Store, Unindexed},
+    writer::CacheWriter,
 };
-pub use self::{event::Event, selector::Selector};
-use crate::{kind::Kind, monitor::Monitor, supervisor::Stop, view::View};
+use crate::{client::Transport, supervisor::Stop};
 
-/// Runs one feed. The cache outlives it, so a restart is just another relist.
-pub(crate) struct Informer(Option<Feed>);
+/// Something that takes events. No method may wait, or run an author's code.
+pub(crate) trait Subscriber: Send + Sync {
+    /// Takes a change, and need not act on it before the next `announce`.
+    fn deliver(&self, change: Change);
+    /// The cache has moved on, with or without changes.
+    fn announce(&self);
+    /// The cache has become usable or unusable, or changes were missed: it must be looked at afresh.
+    fn resync(&self);
+}
+
+#[derive(Clone)]
+pub(crate) struct Subscription {
+    pub(crate) subscriber: Arc<dyn Subscriber>,
+    pub(crate) wants_changes: bool,
+    /// For this subscriber, a kind that is absent has no objects.
+    pub(crate) optional: bool,
+}
+
+enum Command {
+    Subscribe(Subscription),
+    Unsubscribe(Arc<dyn Subscriber>),
+}
+
+impl Message for Command {
+    type Result = ();
+}
+
+/// Fills one shard of a cache. The cache and the subscriptions outlive it, so a restart is just another relist.
+#[derive(Clone)]
+pub(crate) struct Informer {
+    writer: Rc<CacheWriter>,
+    transport: Transport,
+}
 
 impl Informer {
-    pub(crate) fn new(feed: Feed) -> Self {
-        Self(Some(feed))
+    pub(crate) fn new(cache: Arc<Cache>, shard: usize, transport: Transport) -> Self {
+        Self { writer: Rc::new(CacheWriter::new(cache, shard)), transport }
     }
 }
 
@@ -43,9 +74,17 @@ impl Actor for Informer {
     type Context = Context<Self>;
 
     fn started(&mut self, ctx: &mut Context<Self>) {
-        if let Some(feed) = self.0.take() {
-            ctx.spawn(feed.run().into_actor(self));
-        }
+        let Self { writer, transport } = self.clone();
+        ctx.spawn(Reflector { writer: writer.clone(), transport }.run().into_actor(self));
+        ctx.add_message_stream(futures::stream::poll_fn(move |cx| writer.cache.poll_command(writer.shard, cx)));
+    }
+}
+
+impl Handler<Command> for Informer {
+    type Result = ();
+
+    fn handle(&mut self, command: Command, _: &mut Context<Self>) {
+        self.writer.obey(command);
     }
 }
 
@@ -54,30 +93,5 @@ impl Handler<Stop> for Informer {
 
     fn handle(&mut self, Stop: Stop, ctx: &mut Context<Self>) {
         ctx.stop();
-    }
-}
-
-/// Every cache of a manager. Controllers that ask for the same view and selector get the same one.
-pub(crate) struct Caches {
-    namespaces: Vec<String>,
-    monitor: Monitor,
-    all: Mutex<Vec<Arc<Cache>>>,
-}
-
-impl Caches {
-    pub(crate) fn new(namespaces: Vec<String>, monitor: Monitor) -> Self {
-        Self { namespaces, monitor, all: Mutex::default() }
-    }
-
-    pub(crate) fn of<K: View>(&self, kind: Kind, selector: Selector) -> Arc<Cache> {
-        let mut all = self.all.lock();
-        if let Some(cache) = all.iter().find(|cache| cache.kind.view == kind.view && cache.selector == selector) {
-            return cache.clone();
-        }
-        all.push_mut(Cache::new::<K>(kind, selector, &self.namespaces, self.monitor.clone())).clone()
-    }
-
-    pub(crate) fn all(&self) -> Vec<Arc<Cache>> {
-        self.all.lock().clone()
     }
 }

@@ -8,8 +8,8 @@ use std::{
 
 use parking_lot::Mutex;
 
-use super::{Entry, Uid};
-use crate::key::Id;
+use super::Entry;
+use crate::core::{Cached, Id, Uid, View};
 
 /// What an index has yet to look at: these keys, or with `None`, everything.
 ///
@@ -44,6 +44,11 @@ impl Store {
         };
         let ids = ids.take_while(move |id| namespace.is_none() || id.namespace() == namespace);
         ids.filter_map(|id| self.objects.get_key_value(id))
+    }
+
+    /// `K` must be the cache's view.
+    pub(crate) fn typed_within<K: View>(&self, namespace: Option<&str>) -> Vec<Cached<K>> {
+        self.within(namespace).map(|(_, entry)| entry.clone().typed()).collect()
     }
 
     pub(crate) fn owned_by(&self, uid: &str) -> Vec<Entry> {

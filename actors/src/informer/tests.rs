@@ -2,32 +2,49 @@ use std::{collections::HashSet, sync::Arc};
 
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::ResourceExt;
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use super::{Cache, Caches, Event, Phase, Selector, Subscription};
-use crate::{key::Id, kind::Kind, mailbox::Inbox, monitor::Monitor, view::Metadata};
+use super::{Cache, CacheSpec, CacheWriter, Change, Event, Subscriber, Subscription};
+use crate::{
+    core::{Id, Kind, Metadata, Selector},
+    telemetry::{InformerState, Telemetry},
+};
+
+#[derive(Default)]
+struct Recorded(Mutex<Vec<Change>>);
+
+impl Subscriber for Recorded {
+    fn deliver(&self, change: Change) {
+        self.0.lock().push(change);
+    }
+
+    fn announce(&self) {}
+
+    fn resync(&self) {}
+}
 
 struct Rig {
     cache: Arc<Cache>,
-    inbox: Arc<Inbox>,
+    /// Of the first shard.
+    writer: CacheWriter,
+    subscriber: Arc<Recorded>,
 }
 
 impl Rig {
     fn new(namespaces: &[&str], optional: bool) -> Self {
         let namespaces: Vec<_> = namespaces.iter().map(ToString::to_string).collect();
-        let cache =
-            Cache::new::<ConfigMap>(Kind::of::<ConfigMap>(), Selector::default(), &namespaces, Monitor::default());
-        let inbox = Arc::<Inbox>::default();
-        cache.subscribe(Subscription { inbox: inbox.clone(), wants_changes: true, optional });
-        inbox.take();
-        Self { cache, inbox }
+        let spec = CacheSpec::new::<ConfigMap>(Kind::of::<ConfigMap>(), Selector::default(), &namespaces);
+        let (cache, subscriber) = (Cache::new(spec, None, Telemetry::default()), Arc::<Recorded>::default());
+        cache.subscribe(&Subscription { subscriber: subscriber.clone(), wants_changes: true, optional });
+        Self { writer: CacheWriter::new(cache.clone(), 0), cache, subscriber }
     }
 
     /// Stores `a/web`, with `changes` merged into a plain object.
     fn put(&self, changes: Value) {
         let mut object = json!({ "metadata": { "namespace": "a", "name": "web", "uid": "1", "resourceVersion": "1" } });
         json_patch::merge(&mut object, &changes);
-        self.cache.put(&object.to_string()).unwrap();
+        self.writer.put(&object.to_string()).unwrap();
     }
 
     fn events(&self) -> Vec<String> {
@@ -38,7 +55,7 @@ impl Rig {
             Some(Event::Deleted(last)) => format!("deleted {}", uid(last)),
             None => "unreadable".into(),
         };
-        self.inbox.take().unwrap().iter().map(|change| describe(change.typed())).collect()
+        self.subscriber.0.lock().drain(..).map(|change| describe(change.typed())).collect()
     }
 
     fn keys(&self, namespace: Option<&str>) -> Vec<String> {
@@ -87,20 +104,21 @@ fn a_relist_of_one_namespace_deletes_what_it_lacks_there_and_nowhere_else() {
         rig.put(json!({ "metadata": { "namespace": namespace, "name": name, "uid": name } }));
     }
     rig.events();
-    rig.cache.retain(Some("a"), &HashSet::from([Id::new(Some("a"), "kept")]));
+    rig.writer.retain(&HashSet::from([Id::new(Some("a"), "kept")]));
     assert_eq!(rig.events(), ["deleted lost"]);
     assert_eq!((rig.keys(Some("a")), rig.keys(Some("a-b"))), (vec!["a/kept".into()], vec!["a-b/other".into()]));
 }
 
 #[test]
 fn a_cache_is_synced_when_all_its_namespaces_are_and_stays_warm_after() {
-    let Rig { cache, .. } = Rig::new(&["a", "b"], false);
-    cache.set_phase(Some("a"), Phase::Synced);
-    assert_eq!((cache.phase(), cache.is_warm()), (Phase::Unsynced, false));
-    cache.set_phase(Some("b"), Phase::Synced);
-    assert_eq!((cache.phase(), cache.is_warm()), (Phase::Synced, true));
-    cache.set_phase(Some("a"), Phase::Unsynced);
-    assert_eq!((cache.phase(), cache.is_warm()), (Phase::Unsynced, true));
+    let Rig { cache, writer: a, .. } = Rig::new(&["a", "b"], false);
+    let b = CacheWriter::new(cache.clone(), 1);
+    a.set_state(InformerState::Synced, None);
+    assert_eq!((cache.state(), cache.is_warm()), (InformerState::Unsynced, false));
+    b.set_state(InformerState::Synced, None);
+    assert_eq!((cache.state(), cache.is_warm()), (InformerState::Synced, true));
+    a.set_state(InformerState::Unsynced, None);
+    assert_eq!((cache.state(), cache.is_warm()), (InformerState::Unsynced, true));
 }
 
 #[test]
@@ -108,20 +126,29 @@ fn an_absent_kind_loses_its_objects_only_if_it_is_optional() {
     for (optional, left) in [(false, 1), (true, 0)] {
         let rig = Rig::new(&[], optional);
         rig.put(json!({}));
-        rig.cache.set_phase(None, Phase::Absent);
+        rig.writer.set_state(InformerState::Absent, None);
         assert_eq!(rig.keys(None).len(), left);
     }
 }
 
 #[test]
-fn only_the_same_view_and_selector_share_a_cache() {
-    let caches = Caches::new(Vec::new(), Monitor::default());
-    caches.of::<ConfigMap>(Kind::of::<ConfigMap>(), Selector::default());
-    caches.of::<ConfigMap>(Kind::of::<ConfigMap>(), Selector::default());
-    assert_eq!(caches.all().len(), 1);
-    caches.of::<ConfigMap>(Kind::of::<ConfigMap>(), Selector::labels("a=b"));
-    caches.of::<Metadata<ConfigMap>>(Kind::of::<Metadata<ConfigMap>>(), Selector::default());
-    assert_eq!(caches.all().len(), 3);
+fn only_the_same_view_selector_and_namespaces_make_an_equal_cache() {
+    let spec = |selector, namespaces| CacheSpec::new::<ConfigMap>(Kind::of::<ConfigMap>(), selector, namespaces);
+    let (plain, namespaces) = (spec(Selector::default(), &[]), ["a".to_owned()]);
+    let metadata = CacheSpec::new::<Metadata<ConfigMap>>(Kind::of::<Metadata<ConfigMap>>(), Selector::default(), &[]);
+    assert!(plain == spec(Selector::default(), &[]));
+    for other in [spec(Selector::labels("a=b"), &[]), spec(Selector::default(), &namespaces), metadata] {
+        assert!(plain != other);
+    }
+}
+
+#[test]
+fn whoever_has_unsubscribed_is_told_nothing_more() {
+    let rig = Rig::new(&[], false);
+    rig.cache.unsubscribe(&(rig.subscriber.clone() as _));
+    rig.writer.obey(rig.cache.next_command(0).unwrap());
+    rig.put(json!({}));
+    assert_eq!(rig.events(), [""; 0]);
 }
 
 #[test]
@@ -129,8 +156,8 @@ fn managed_fields_too_deep_to_decode_fail_nothing() {
     let deep = format!("{}1{}", r#"{"f:a":"#.repeat(500), "}".repeat(500));
     let json = format!(r#"{{"metadata":{{"name":"deep","uid":"1","managedFields":[{{"fieldsV1":{deep}}}]}}}}"#);
     let rig = Rig::new(&[], false);
-    rig.cache.put(&json).unwrap();
-    rig.cache.put(&json.replacen('{', &format!(r#"{{"data":{deep},"#), 1)).unwrap();
+    rig.writer.put(&json).unwrap();
+    rig.writer.put(&json.replacen('{', &format!(r#"{{"data":{deep},"#), 1)).unwrap();
     assert_eq!((rig.events(), rig.keys(None)), (vec!["added 1".into(), "unreadable".into()], vec!["deep".into()]));
     assert_eq!(serde_json::from_str::<Metadata<ConfigMap>>(&json).unwrap().name_any(), "deep");
 }

@@ -7,11 +7,23 @@ use parking_lot::Mutex;
 use prometheus::IntCounter;
 use tokio::sync::Notify;
 
-use crate::informer::Change;
+use crate::{
+    core::Id,
+    informer::{Change, Subscriber},
+};
 
 pub(crate) const CAPACITY: usize = 1024;
 /// This many changes are read even by a controller that has no worker for them.
 const BATCH: usize = 64;
+
+/// What an inbox holds.
+pub(crate) enum Notice {
+    /// Of a cache that `setup` declared.
+    Change(Change),
+    /// Of the watch with this number, which was opened while running. Without a change, all its readers are concerned.
+    Watched(u64, Option<Change>),
+    Wake(Id),
+}
 
 /// What a controller would act on just now. Waking its thread costs more than a reconcile's own
 /// work, so nothing less rings the bell.
@@ -25,23 +37,23 @@ pub(crate) enum Interest {
     Progress,
 }
 
-/// It starts interrupted.
+/// It starts closed.
 #[derive(Default)]
 pub(crate) struct Inbox {
-    tray: Mutex<Tray>,
+    pending: Mutex<Pending>,
     bell: Notify,
     overflows: Option<IntCounter>,
 }
 
 #[derive(Default)]
-struct Tray {
+struct Pending {
     /// Every change since the last `take`, or `None` once that can no longer be said.
-    changes: Option<Vec<Change>>,
+    changes: Option<Vec<Notice>>,
     progressed: bool,
     interest: Interest,
 }
 
-impl Tray {
+impl Pending {
     fn len(&self) -> usize {
         self.changes.as_ref().map_or(0, Vec::len)
     }
@@ -61,58 +73,47 @@ impl Inbox {
     }
 
     /// The controller hears of it at the next `announce`.
-    pub(crate) fn deliver(&self, change: Change) {
-        let slot = &mut self.tray.lock().changes;
+    pub(crate) fn push(&self, notice: Notice) {
+        let slot = &mut self.pending.lock().changes;
         match slot {
             Some(changes) if changes.len() == CAPACITY => {
                 *slot = None;
                 self.overflows.iter().for_each(IntCounter::inc);
                 self.bell.notify_one();
             }
-            Some(changes) => changes.push(change),
+            Some(changes) => changes.push(notice),
             None => {}
         }
     }
 
-    /// Says that a cache has moved on, with or without changes.
-    pub(crate) fn announce(&self) {
-        self.ring_after(|tray| tray.progressed = true);
-    }
-
     pub(crate) fn ring_for(&self, interest: Interest) {
-        self.ring_after(|tray| tray.interest = interest);
+        self.ring_after(|pending| pending.interest = interest);
     }
 
-    fn ring_after(&self, update: impl FnOnce(&mut Tray)) {
-        let mut tray = self.tray.lock();
-        update(&mut tray);
-        let is_of_interest = tray.is_of_interest();
+    fn ring_after(&self, update: impl FnOnce(&mut Pending)) {
+        let mut pending = self.pending.lock();
+        update(&mut pending);
+        let is_of_interest = pending.is_of_interest();
         // The thread that is woken wants this lock first.
-        drop(tray);
+        drop(pending);
         if is_of_interest {
             self.bell.notify_one();
         }
     }
 
-    /// Stops collecting, and has the controller look at its caches afresh.
-    pub(crate) fn interrupt(&self) {
-        self.close();
-        self.bell.notify_one();
-    }
-
     /// Stops collecting, for a controller that has no use for changes now.
     pub(crate) fn close(&self) {
-        self.tray.lock().changes = None;
+        self.pending.lock().changes = None;
     }
 
     /// The changes so far, or `None` if some were missed. Either way the inbox collects from now on.
-    pub(crate) fn take(&self) -> Option<Vec<Change>> {
-        self.tray.lock().changes.replace(Vec::new())
+    pub(crate) fn take(&self) -> Option<Vec<Notice>> {
+        self.pending.lock().changes.replace(Vec::new())
     }
 
     /// Whether a cache has moved on since the last call.
     pub(crate) fn take_progress(&self) -> bool {
-        std::mem::take(&mut self.tray.lock().progressed)
+        std::mem::take(&mut self.pending.lock().progressed)
     }
 
     /// Yields when there is something new to look at. Rings that nobody has heard yet count as one.
@@ -125,6 +126,21 @@ impl Inbox {
 
     #[cfg(test)]
     pub(crate) fn len(&self) -> usize {
-        self.tray.lock().len()
+        self.pending.lock().len()
+    }
+}
+
+impl Subscriber for Inbox {
+    fn deliver(&self, change: Change) {
+        self.push(Notice::Change(change));
+    }
+
+    fn announce(&self) {
+        self.ring_after(|pending| pending.progressed = true);
+    }
+
+    fn resync(&self) {
+        self.close();
+        self.bell.notify_one();
     }
 }

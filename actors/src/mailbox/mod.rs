@@ -2,12 +2,14 @@
 //!
 //! **Guaranteed.** A waiting key is held once. A key is with one worker at most, and runs once more if
 //! it changed meanwhile. A failing key backs off alone, and is never given up. Fresh changes go ahead
-//! of a backlog, which still gets every eighth turn. Memory follows objects, not events.
+//! of a backlog, which still gets every eighth turn. Memory follows objects, not events. A key that
+//! waits for another cluster does so here, by the same rules.
 //!
 //! **Not guaranteed.** That every change reaches a mapping: when the inbox overflows, every key is
 //! queued instead.
 
 mod inbox;
+mod lanes;
 #[cfg(test)]
 mod model;
 mod queue;
@@ -21,24 +23,26 @@ use tokio::time::Instant;
 #[cfg(test)]
 pub(crate) use self::inbox::CAPACITY;
 pub(crate) use self::{
-    inbox::{Inbox, Interest},
-    queue::{Cause, Load, Outcome, Queue},
+    inbox::{Inbox, Interest, Notice},
+    queue::{Cause, ClusterWait, Outcome, Queue},
 };
 use crate::{
-    informer::{Cache, Change, Entry, Uid},
-    key::Id,
-    monitor::spans::Origin,
+    core::{Id, Uid},
+    informer::{Cache, Change, Entry},
+    telemetry::spans::Origin,
 };
 
 /// How many of the events that were merged into one run show in its trace.
 const MOST_ORIGINS: usize = 8;
 
 /// A key as it is handed to a worker.
-pub(crate) struct Turn {
+pub(crate) struct WorkItem {
     pub(crate) id: Id,
     pub(crate) waited: Duration,
     /// The first events that woke it, while tracing is on.
     pub(crate) origins: Vec<Arc<Origin>>,
+    /// Present if the worker is that cluster's, and not the controller's own.
+    pub(crate) resumed: Option<ClusterWait>,
 }
 
 /// The half of the mailbox that only the controller's thread touches.
@@ -59,12 +63,24 @@ impl Mailbox {
                 origins.push(origin.clone());
             }
         }
-        self.queue.add(id, change.stamp().map_or(Cause::Outside, Cause::Change), now);
+        self.queue.add(id, change.write_id().map_or(Cause::Outside, Cause::Change), now);
     }
 
-    pub(crate) fn next(&mut self, now: Instant) -> Option<Turn> {
+    pub(crate) fn next(&mut self, now: Instant) -> Option<WorkItem> {
         let (id, waited) = self.queue.next(now)?;
-        Some(Turn { origins: self.origins.remove(&id).unwrap_or_default(), id, waited })
+        Some(WorkItem { origins: self.origins.remove(&id).unwrap_or_default(), id, waited, resumed: None })
+    }
+
+    pub(crate) fn next_at_cluster(&mut self, workers: usize, now: Instant) -> Option<WorkItem> {
+        let (id, waited, wait) = self.queue.next_at_cluster(workers, now)?;
+        Some(WorkItem { origins: self.origins.remove(&id).unwrap_or_default(), id, waited, resumed: Some(wait) })
+    }
+
+    /// Keeps the causes of a run that was cut short, for the trace of the next.
+    pub(crate) fn keep_origins(&mut self, item: &WorkItem) {
+        if !item.origins.is_empty() {
+            self.origins.insert(item.id.clone(), item.origins.clone());
+        }
     }
 
     /// Drops every key, at the end of a term.

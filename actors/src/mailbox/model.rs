@@ -10,12 +10,13 @@ use tokio::time::Instant;
 
 use super::{
     Cause, Outcome, Queue,
-    queue::{CURE, FIRST_RETRY, FRESH_IN_A_ROW, LONGEST_RETRY, Lane},
+    lanes::{FRESH_IN_A_ROW, Lane},
+    queue::{CURE, FIRST_RETRY, LONGEST_RETRY},
 };
-use crate::{informer::Stamp, key::Id};
+use crate::core::{Id, WriteId};
 
 const KEYS: usize = 12;
-const OURS: Stamp = Stamp(1);
+const OURS: WriteId = WriteId(1);
 
 #[derive(Clone, Debug)]
 enum Step {
@@ -110,13 +111,14 @@ impl Model {
             (Outcome::Done | Outcome::After(_), Some(lane), _) => self.place(key, State::Ready, lane),
             (Outcome::After(delay), None, _) => self.place(key, State::Delayed(now + delay), lane),
             (Outcome::Done | Outcome::Terminal, ..) => {}
+            (Outcome::WaitFor(_), ..) => unreachable!("the model has one cluster"),
         }
     }
 }
 
 fn step() -> impl Strategy<Value = Step> {
     let cause =
-        prop::sample::select(vec![Cause::Change(OURS), Cause::Change(Stamp(2)), Cause::Outside, Cause::Recovery]);
+        prop::sample::select(vec![Cause::Change(OURS), Cause::Change(WriteId(2)), Cause::Outside, Cause::Recovery]);
     let delay = || prop_oneof![0..20u64, 0..3000u64].prop_map(Duration::from_millis);
     let outcome = prop_oneof![
         1 => Just(Outcome::Done),
@@ -151,7 +153,7 @@ proptest! {
                 Step::Start => prop_assert_eq!(queue.next(now).map(|(id, _)| id), model.start(now).map(id)),
                 Step::Finish(nth, outcome) if !running.is_empty() => {
                     let key = running[nth % running.len()];
-                    queue.finish(id(key), outcome, &BTreeSet::from([OURS]), now);
+                    queue.finish(id(key), outcome.clone(), &BTreeSet::from([OURS]), now);
                     model.finish(key, outcome, now, queue.due(&id(key)));
                 }
                 Step::Finish(..) => {}

@@ -2,38 +2,34 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
+    sync::Arc,
     time::Duration,
 };
 
 use tokio::time::Instant;
 
-use crate::{informer::Stamp, key::Id, retry::Backoff};
+use super::lanes::{Lane, Lanes};
+use crate::{
+    core::{Backoff, Id, WriteId},
+    telemetry::QueueLoad,
+};
 
 pub(super) const FIRST_RETRY: Duration = Duration::from_millis(5);
 pub(super) const LONGEST_RETRY: Duration = Duration::from_secs(5 * 60);
 /// The longest that a failing key waits once something has changed for it.
 pub(super) const CURE: Duration = Duration::from_secs(1);
-/// A waiting backlog gets a turn after this many fresh keys.
-pub(super) const FRESH_IN_A_ROW: usize = 7;
 /// With more changes than this during one run, nobody checks whether all were echoes.
-const MOST_STAMPS: usize = 4096;
+const MOST_WRITE_IDS: usize = 4096;
 /// A table with room for this many keys is not worth shrinking.
 const SMALL_TABLE: usize = 256;
 /// Keeps the sum of an author's delay and the time in range.
 const LONGEST_DELAY: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 
-/// The more urgent is the greater.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Lane {
-    Backlog,
-    Fresh,
-}
-
 /// Why a key is added.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Cause {
     /// An object changed, perhaps by this key's own write.
-    Change(Stamp),
+    Change(WriteId),
     Outside,
     /// Changes may have been missed.
     Recovery,
@@ -48,13 +44,23 @@ impl Cause {
     }
 }
 
+/// A key's wish for a worker at another cluster.
+#[derive(Clone, Debug)]
+pub(crate) struct ClusterWait {
+    pub(crate) cluster: Arc<str>,
+    /// How many times its run had turned to a cluster before it found this one busy.
+    pub(crate) step: usize,
+}
+
 /// What a run asks of the queue.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub(crate) enum Outcome {
     Done,
     After(Duration),
     Retry,
     Terminal,
+    /// It was cut short, and is to begin again when that cluster has a free worker.
+    WaitFor(ClusterWait),
 }
 
 /// Keeps equal lanes and equal times in the order of arrival.
@@ -64,9 +70,12 @@ enum Place {
     /// Since when.
     Ready(Instant, Ticket),
     Delayed(Instant, Ticket),
+    AtCluster(ClusterWait, Instant, Ticket),
     Running {
+        /// When it became ready, which is its rank at a busy cluster.
+        since: Instant,
         /// Changes that came meanwhile. Which were echoes is known only when the run ends.
-        stamps: Vec<Stamp>,
+        write_ids: Vec<WriteId>,
         /// The most urgent of the other causes that came meanwhile.
         woken: Option<Lane>,
     },
@@ -79,31 +88,28 @@ struct Slot {
     backoff: Option<Box<Backoff>>,
 }
 
-/// How many keys are waiting, and how many ever have been.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Load {
-    pub(crate) fresh: usize,
-    pub(crate) backlog: usize,
-    pub(crate) delayed: usize,
-    pub(crate) adds: u64,
-    pub(crate) retries: u64,
-}
-
 /// Where to put a key.
-#[derive(Clone, Copy)]
 enum When {
     ReadySince(Instant),
     Due(Instant),
+    AtCluster(ClusterWait, Instant),
 }
 
-/// Holds a key in one place at most: ready in a lane, delayed, or running. An idle key is not held.
+/// Another cluster's share of a controller. It exists while it has work.
+#[derive(Default)]
+struct ClusterQueue {
+    waiting: Lanes<(Instant, Ticket)>,
+    busy_workers: usize,
+}
+
+/// Holds a key in one place at most: ready, delayed, waiting for a cluster, or running. An idle key is not held.
 #[derive(Default)]
 pub(crate) struct Queue {
     slots: HashMap<Id, Slot>,
-    ready: [BTreeMap<Ticket, Id>; 2],
+    ready: Lanes<Ticket>,
     delayed: BTreeMap<(Instant, Ticket), Id>,
+    clusters: BTreeMap<Arc<str>, ClusterQueue>,
     last_ticket: Ticket,
-    fresh_in_a_row: usize,
     adds: u64,
     retries: u64,
 }
@@ -115,12 +121,14 @@ impl Queue {
             return self.enqueue(id, lane, now, None);
         };
         let when = match (&mut slot.place, cause) {
-            (Place::Running { stamps, .. }, Cause::Change(stamp)) if stamps.len() < MOST_STAMPS => {
-                return stamps.push(stamp);
+            (Place::Running { write_ids, .. }, Cause::Change(write_id)) if write_ids.len() < MOST_WRITE_IDS => {
+                return write_ids.push(write_id);
             }
             (Place::Running { woken, .. }, _) => return *woken = Some(lane).max(*woken),
             (Place::Ready(..), _) if slot.lane >= lane => return,
-            (Place::Ready(since, _), _) => Some(When::ReadySince(*since)),
+            (Place::AtCluster(..), Cause::Recovery) => return,
+            // After a change it may not need that cluster. If it does, it has kept its rank.
+            (Place::Ready(since, _) | Place::AtCluster(_, since, _), _) => Some(When::ReadySince(*since)),
             (Place::Delayed(due, _), _) => slot.backoff.is_some().then(|| When::Due((*due).min(now + CURE))),
         };
         let Some(slot) = self.take(&id) else { return };
@@ -141,31 +149,68 @@ impl Queue {
             self.enqueue(id, slot.lane, due, slot.backoff);
         }
 
-        let [backlog, fresh] = &mut self.ready;
-        let backlogs_turn = !backlog.is_empty() && (fresh.is_empty() || self.fresh_in_a_row >= FRESH_IN_A_ROW);
-        self.fresh_in_a_row = if backlogs_turn || backlog.is_empty() { 0 } else { self.fresh_in_a_row + 1 };
-        let (_, id) = if backlogs_turn { backlog } else { fresh }.pop_first()?;
-        let running = Place::Running { stamps: Vec::new(), woken: None };
-        match std::mem::replace(&mut self.slots.get_mut(&id)?.place, running) {
-            Place::Ready(since, _) => Some((id, now - since)),
-            _ => Some((id, Duration::ZERO)),
+        let id = self.ready.pop()?;
+        self.start(id, now).map(|(id, waited, _)| (id, waited))
+    }
+
+    /// Like [`next`](Self::next), for a key whose cluster has one of its `workers` free. The key has that worker.
+    pub(crate) fn next_at_cluster(&mut self, workers: usize, now: Instant) -> Option<(Id, Duration, ClusterWait)> {
+        let id = self
+            .clusters
+            .values_mut()
+            .filter(|cluster| cluster.busy_workers < workers)
+            .find_map(|cluster| cluster.waiting.pop().inspect(|_| cluster.busy_workers += 1))?;
+        self.start(id, now).and_then(|(id, waited, wait)| Some((id, waited, wait?)))
+    }
+
+    /// Gives a running key one of a cluster's `workers`, unless all are busy or another key waits for one.
+    pub(crate) fn take_worker(&mut self, cluster: &Arc<str>, workers: usize) -> bool {
+        let cluster = self.clusters.entry(cluster.clone()).or_default();
+        let is_free = cluster.busy_workers < workers && cluster.waiting.is_empty();
+        cluster.busy_workers += usize::from(is_free);
+        is_free
+    }
+
+    pub(crate) fn free_worker(&mut self, cluster: &str) {
+        self.update_cluster(cluster, |cluster| cluster.busy_workers -= 1);
+    }
+
+    fn update_cluster(&mut self, name: &str, change: impl FnOnce(&mut ClusterQueue)) {
+        let Some(cluster) = self.clusters.get_mut(name) else { return };
+        change(cluster);
+        if cluster.busy_workers == 0 && cluster.waiting.is_empty() {
+            self.clusters.remove(name);
         }
     }
 
+    fn start(&mut self, id: Id, now: Instant) -> Option<(Id, Duration, Option<ClusterWait>)> {
+        let place = &mut self.slots.get_mut(&id)?.place;
+        let (since, wait) = match place {
+            Place::Ready(since, _) => (*since, None),
+            Place::AtCluster(wait, since, _) => (*since, Some(wait.clone())),
+            Place::Delayed(..) | Place::Running { .. } => (now, None),
+        };
+        *place = Place::Running { since, write_ids: Vec::new(), woken: None };
+        Some((id, now - since, wait))
+    }
+
     /// Ends a run that made the writes in `own`.
-    pub(crate) fn finish(&mut self, id: Id, outcome: Outcome, own: &BTreeSet<Stamp>, now: Instant) {
-        let Some(Slot { place: Place::Running { stamps, woken }, lane, backoff }) = self.take(&id) else {
+    pub(crate) fn finish(&mut self, id: Id, outcome: Outcome, own: &BTreeSet<WriteId>, now: Instant) {
+        let Some(Slot { place: Place::Running { since, write_ids, woken }, lane, backoff }) = self.take(&id) else {
             return;
         };
         // A backlog's memory goes with it.
         if self.slots.capacity() > SMALL_TABLE.max(self.slots.len() * 8) {
             self.slots.shrink_to(self.slots.len() * 2);
         }
-        let changed_by_others = stamps.iter().any(|stamp| !own.contains(stamp));
+        let changed_by_others = write_ids.iter().any(|write_id| !own.contains(write_id));
         let news = woken.max(changed_by_others.then_some(Lane::Fresh));
-        let echo = stamps.iter().any(|stamp| own.contains(stamp)).then_some(lane);
+        let echo = write_ids.iter().any(|write_id| own.contains(write_id)).then_some(lane);
         let again = if matches!(outcome, Outcome::Terminal) { news } else { news.max(echo) };
         match (outcome, again) {
+            (Outcome::WaitFor(wait), _) => {
+                self.put(id, lane.max(news.unwrap_or(lane)), When::AtCluster(wait, since), backoff);
+            }
             (Outcome::Retry, _) => {
                 let mut backoff = backoff.unwrap_or_else(|| Box::new(Backoff::new(FIRST_RETRY, LONGEST_RETRY)));
                 let wait = backoff.next().min(if news.is_some() { CURE } else { LONGEST_RETRY });
@@ -186,6 +231,8 @@ impl Queue {
 
     /// Takes back every running key, because their workers are gone.
     pub(crate) fn reclaim(&mut self, now: Instant) {
+        self.clusters.values_mut().for_each(|cluster| cluster.busy_workers = 0);
+        self.clusters.retain(|_, cluster| !cluster.waiting.is_empty());
         let running = self.slots.extract_if(|_, slot| matches!(slot.place, Place::Running { .. }));
         for (id, slot) in running.collect::<BTreeMap<_, _>>() {
             self.enqueue(id, slot.lane, now, slot.backoff);
@@ -197,9 +244,15 @@ impl Queue {
         *self = Self { adds: self.adds, retries: self.retries, ..Self::default() };
     }
 
-    pub(crate) fn load(&self) -> Load {
-        let [backlog, fresh] = self.ready.each_ref().map(BTreeMap::len);
-        Load { fresh, backlog, delayed: self.delayed.len(), adds: self.adds, retries: self.retries }
+    pub(crate) fn load(&self) -> QueueLoad {
+        let at_clusters = |lane| self.clusters.values().map(|cluster| cluster.waiting.len(lane)).sum::<usize>();
+        let [backlog, fresh] = [Lane::Backlog, Lane::Fresh].map(|lane| self.ready.len(lane) + at_clusters(lane));
+        QueueLoad { fresh, backlog, delayed: self.delayed.len(), adds: self.adds, retries: self.retries }
+    }
+
+    /// Whether a key waits for one of the controller's own workers.
+    pub(crate) fn has_ready(&self) -> bool {
+        !self.ready.is_empty()
     }
 
     /// When the first delayed key is due.
@@ -218,7 +271,8 @@ impl Queue {
     #[cfg(test)]
     pub(super) fn len(&self) -> usize {
         let running = self.slots.values().filter(|slot| matches!(slot.place, Place::Running { .. })).count();
-        let placed = self.ready[0].len() + self.ready[1].len() + self.delayed.len() + running;
+        let QueueLoad { fresh, backlog, delayed, .. } = self.load();
+        let placed = fresh + backlog + delayed + running;
         assert_eq!(placed, self.slots.len(), "each key is in exactly one place");
         placed
     }
@@ -242,8 +296,16 @@ impl Queue {
                 Place::Delayed(due, ticket)
             }
             When::ReadySince(since) => {
-                self.ready[lane as usize].insert(ticket, id.clone());
+                self.ready.insert(lane, ticket, id.clone());
                 Place::Ready(since, ticket)
+            }
+            When::AtCluster(wait, since) => {
+                self.clusters.entry(wait.cluster.clone()).or_default().waiting.insert(
+                    lane,
+                    (since, ticket),
+                    id.clone(),
+                );
+                Place::AtCluster(wait, since, ticket)
             }
         };
         self.slots.insert(id, Slot { place, lane, backoff });
@@ -251,11 +313,14 @@ impl Queue {
 
     fn take(&mut self, id: &Id) -> Option<Slot> {
         let slot = self.slots.remove(id)?;
-        match slot.place {
-            Place::Ready(_, ticket) => self.ready[slot.lane as usize].remove(&ticket),
-            Place::Delayed(due, ticket) => self.delayed.remove(&(due, ticket)),
-            Place::Running { .. } => None,
-        };
+        match &slot.place {
+            Place::Ready(_, ticket) => self.ready.remove(slot.lane, ticket),
+            Place::Delayed(due, ticket) => _ = self.delayed.remove(&(*due, *ticket)),
+            Place::AtCluster(wait, since, ticket) => {
+                self.update_cluster(&wait.cluster, |cluster| cluster.waiting.remove(slot.lane, &(*since, *ticket)));
+            }
+            Place::Running { .. } => {}
+        }
         Some(slot)
     }
 }

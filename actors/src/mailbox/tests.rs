@@ -4,12 +4,13 @@ use tokio::time::Instant;
 
 use super::{
     Cause, Outcome, Queue,
-    queue::{CURE, FRESH_IN_A_ROW, LONGEST_RETRY},
+    lanes::FRESH_IN_A_ROW,
+    queue::{CURE, LONGEST_RETRY},
 };
-use crate::{informer::Stamp, key::Id};
+use crate::core::{Id, WriteId};
 
-const OURS: Stamp = Stamp(1);
-const THEIRS: Stamp = Stamp(2);
+const OURS: WriteId = WriteId(1);
+const THEIRS: WriteId = WriteId(2);
 const MINUTE: Duration = Duration::from_secs(60);
 
 /// A queue with a clock, whose every run makes the write `OURS`.
@@ -146,9 +147,9 @@ fn a_namesake_does_not_inherit_a_backoff() {
 
 #[test]
 fn after_a_terminal_error_only_news_brings_another_run() {
-    for (stamp, runs) in [(OURS, 0), (THEIRS, 1)] {
+    for (write_id, runs) in [(OURS, 0), (THEIRS, 1)] {
         let mut rig = Rig::hopeless("a");
-        rig.add("a", Cause::Change(stamp));
+        rig.add("a", Cause::Change(write_id));
         rig.finish("a", Outcome::Terminal);
         assert_eq!(rig.queue.len(), runs);
     }

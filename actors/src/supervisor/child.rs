@@ -6,7 +6,7 @@ use actix::{Actor, ArbiterHandle, Context, Handler, Message};
 use futures::future::LocalBoxFuture;
 use tokio_util::sync::CancellationToken;
 
-use crate::panics;
+use crate::core::panics;
 
 /// Asks an actor to wind up and stop.
 pub(crate) struct Stop;
@@ -18,8 +18,17 @@ impl Message for Stop {
 /// Builds the actor afresh and runs it until it stops or panics. The token asks it to stop.
 pub(super) type Life = Box<dyn FnMut(CancellationToken) -> LocalBoxFuture<'static, Result<(), String>>>;
 
+/// Children stop in the reverse of this order, so the fence is shut before anything else ends.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Stage {
+    Informers,
+    Controllers,
+    Elector,
+}
+
 pub(crate) struct Child {
     pub(super) name: String,
+    pub(super) stage: Stage,
     pub(super) thread: ArbiterHandle,
     /// How long it may take to stop.
     pub(super) allowance: Duration,
@@ -31,6 +40,7 @@ impl Child {
     /// function holds outlives every crash, and need not be `Send`.
     pub(crate) fn new<A, Build>(
         name: String,
+        stage: Stage,
         thread: ArbiterHandle,
         allowance: Duration,
         prepare: impl FnOnce() -> Build + Send + 'static,
@@ -43,7 +53,7 @@ impl Child {
             let mut build = prepare();
             Box::new(move |stop| Box::pin(live(panics::catch(&mut build), stop)))
         });
-        Self { name, thread, allowance, prepare }
+        Self { name, stage, thread, allowance, prepare }
     }
 }
 

@@ -4,7 +4,7 @@ use std::{collections::VecDeque, time::Duration};
 
 use tokio::time::Instant;
 
-use crate::retry::Backoff;
+use crate::core::Backoff;
 
 pub(crate) const FIRST_DELAY: Duration = Duration::from_millis(100);
 pub(crate) const LONGEST_DELAY: Duration = Duration::from_secs(30);

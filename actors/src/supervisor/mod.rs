@@ -1,6 +1,6 @@
 //! The supervisor: the actor that starts the others, restarts them, and stops them.
 //!
-//! Children start stage by stage and stop in reverse. One that panics or stops is built afresh after a
+//! Children are added and removed while it runs. One that panics or stops is built afresh after a
 //! delay, however often that takes, and its siblings never notice.
 
 mod child;
@@ -9,7 +9,11 @@ mod crashes;
 mod tests;
 mod threads;
 
-use std::time::Duration;
+use std::{
+    collections::BTreeMap,
+    sync::atomic::{AtomicU64, Ordering::Relaxed},
+    time::Duration,
+};
 
 use actix::{Actor, Addr, AsyncContext, Context, Handler, Message, ResponseFuture, SpawnHandle};
 use futures::future::join_all;
@@ -21,21 +25,59 @@ use tokio_util::sync::CancellationToken;
 
 use self::crashes::Crashes;
 pub(crate) use self::{
-    child::{Child, Stop},
+    child::{Child, Stage, Stop},
     crashes::{FIRST_DELAY, LONGEST_DELAY, WINDOW},
     threads::Threads,
 };
-use crate::monitor::{Happening, Monitor};
+use crate::telemetry::{RuntimeEvent, Telemetry};
 
-pub(crate) struct Supervisor {
-    wards: Vec<Ward>,
-    monitor: Monitor,
+type ChildId = (Stage, u64);
+
+/// The way to the supervisor, from any thread.
+#[derive(Clone)]
+pub(crate) struct Supervisor(Addr<SupervisorActor>);
+
+/// Dropping it stops the child, and has the supervisor forget it.
+#[must_use]
+pub(crate) struct ChildGuard(ChildId, Supervisor);
+
+impl Supervisor {
+    pub(crate) fn start(telemetry: Telemetry) -> Self {
+        Self(SupervisorActor { children: BTreeMap::new(), stopping: false, telemetry }.start())
+    }
+
+    pub(crate) fn add(&self, child: Child) -> ChildGuard {
+        static CHILDREN: AtomicU64 = AtomicU64::new(0);
+        let id = (child.stage, CHILDREN.fetch_add(1, Relaxed));
+        self.0.do_send(Request::Add(id, child));
+        ChildGuard(id, self.clone())
+    }
+
+    /// The names of the children that keep crashing.
+    pub(crate) async fn degraded(&self) -> Vec<String> {
+        self.0.send(ListDegraded).await.unwrap_or_default()
+    }
+
+    /// Returns when every child has stopped or used up its allowance.
+    pub(crate) async fn stop(&self) {
+        _ = self.0.send(Stop).await;
+    }
 }
 
-/// A child, as the supervisor knows it.
-struct Ward {
+impl Drop for ChildGuard {
+    fn drop(&mut self) {
+        self.1.0.do_send(Request::Remove(self.0));
+    }
+}
+
+struct SupervisorActor {
+    children: BTreeMap<ChildId, ChildState>,
+    stopping: bool,
+    telemetry: Telemetry,
+}
+
+struct ChildState {
     name: String,
-    stage: usize,
     allowance: Duration,
     /// Each message has the keeper run the child once more. It closes when the keeper has finished.
     starts: mpsc::Sender<()>,
@@ -45,126 +87,131 @@ struct Ward {
     probation: Option<SpawnHandle>,
 }
 
-impl Supervisor {
-    pub(crate) fn start(stages: Vec<Vec<Child>>, monitor: Monitor) -> Addr<Self> {
-        Self::create(|ctx| {
-            let mut wards = Vec::new();
-            for (stage, children) in stages.into_iter().enumerate() {
-                for child in children {
-                    monitor.record(Happening::Started { actor: &child.name });
-                    wards.push(adopt(child, wards.len(), stage, ctx.address()));
+impl SupervisorActor {
+    /// Starts a child under a keeper on its own thread, which reports each end and awaits the next start.
+    fn add(&mut self, id: ChildId, Child { name, thread, allowance, prepare, .. }: Child, supervisor: Addr<Self>) {
+        let (starts, mut next_start) = mpsc::channel(1);
+        let stop = CancellationToken::new();
+        let stopped = stop.clone();
+        self.telemetry.record(RuntimeEvent::Started { actor: &name });
+        thread.spawn_fn(move || {
+            let mut life = prepare();
+            actix::spawn(async move {
+                loop {
+                    let cause = life(stopped.clone()).await.err().unwrap_or_else(|| "it stopped".into());
+                    if stopped.is_cancelled() {
+                        return;
+                    }
+                    supervisor.do_send(Request::Crashed(id, cause));
+                    if stopped.run_until_cancelled(next_start.recv()).await.flatten().is_none() {
+                        return;
+                    }
                 }
-            }
-            Self { wards, monitor }
-        })
+            });
+        });
+        let child = ChildState { name, allowance, starts, stop, crashes: Crashes::default(), probation: None };
+        self.children.insert(id, child);
     }
 
-    fn restart(&mut self, index: usize, ctx: &mut Context<Self>) {
-        let ward = &mut self.wards[index];
-        if ward.stop.is_cancelled() || ward.starts.try_send(()).is_err() {
+    fn remove(&mut self, id: ChildId) {
+        let Some(child) = self.children.remove(&id) else { return };
+        child.stop.cancel();
+        if child.crashes.is_degraded() {
+            self.telemetry.record(RuntimeEvent::Recovered { actor: &child.name });
+        }
+    }
+
+    fn crashed(&mut self, id: ChildId, cause: &str, ctx: &mut Context<Self>) {
+        let Some(child) = self.children.get_mut(&id) else { return };
+        if let Some(probation) = child.probation.take() {
+            ctx.cancel_future(probation);
+        }
+        let was_degraded = child.crashes.is_degraded();
+        let restart_in = child.crashes.record(Instant::now());
+        self.telemetry.record(RuntimeEvent::Crashed { actor: &child.name, cause, restart_in });
+        if child.crashes.is_degraded() && !was_degraded {
+            self.telemetry.record(RuntimeEvent::Degraded { actor: &child.name });
+        }
+        ctx.run_later(restart_in, move |supervisor, ctx| supervisor.restart(id, ctx));
+    }
+
+    fn restart(&mut self, id: ChildId, ctx: &mut Context<Self>) {
+        let Some(child) = self.children.get_mut(&id) else { return };
+        if child.stop.is_cancelled() || child.starts.try_send(()).is_err() {
             return;
         }
-        self.monitor.record(Happening::Restarted { actor: &ward.name });
-        ward.probation = Some(ctx.run_later(WINDOW, move |supervisor, _| {
-            let ward = &mut supervisor.wards[index];
-            if std::mem::take(&mut ward.crashes).is_degraded() {
-                supervisor.monitor.record(Happening::Recovered { actor: &ward.name });
+        self.telemetry.record(RuntimeEvent::Restarted { actor: &child.name });
+        child.probation = Some(ctx.run_later(WINDOW, move |supervisor, _| {
+            if let Some(child) = supervisor.children.get_mut(&id)
+                && std::mem::take(&mut child.crashes).is_degraded()
+            {
+                supervisor.telemetry.record(RuntimeEvent::Recovered { actor: &child.name });
             }
         }));
     }
 }
 
-/// Starts a child under a keeper on its own thread, which reports each end and awaits the next start.
-fn adopt(child: Child, index: usize, stage: usize, supervisor: Addr<Supervisor>) -> Ward {
-    let Child { name, thread, allowance, prepare } = child;
-    let (starts, mut next_start) = mpsc::channel(1);
-    let stop = CancellationToken::new();
-    let stopped = stop.clone();
-    thread.spawn_fn(move || {
-        let mut life = prepare();
-        actix::spawn(async move {
-            loop {
-                let cause = life(stopped.clone()).await.err().unwrap_or_else(|| "it stopped".into());
-                if stopped.is_cancelled() {
-                    return;
-                }
-                supervisor.do_send(Crashed { index, cause });
-                if stopped.run_until_cancelled(next_start.recv()).await.flatten().is_none() {
-                    return;
-                }
-            }
-        });
-    });
-    Ward { name, stage, allowance, starts, stop, crashes: Crashes::default(), probation: None }
-}
-
-impl Actor for Supervisor {
+impl Actor for SupervisorActor {
     type Context = Context<Self>;
 }
 
-struct Crashed {
-    index: usize,
-    cause: String,
+enum Request {
+    Add(ChildId, Child),
+    Remove(ChildId),
+    Crashed(ChildId, String),
 }
 
-impl Message for Crashed {
+impl Message for Request {
     type Result = ();
 }
 
-impl Handler<Crashed> for Supervisor {
+impl Handler<Request> for SupervisorActor {
     type Result = ();
 
-    fn handle(&mut self, Crashed { index, cause }: Crashed, ctx: &mut Context<Self>) {
-        let ward = &mut self.wards[index];
-        if let Some(probation) = ward.probation.take() {
-            ctx.cancel_future(probation);
+    fn handle(&mut self, request: Request, ctx: &mut Context<Self>) {
+        match request {
+            Request::Add(..) if self.stopping => {}
+            Request::Add(id, child) => self.add(id, child, ctx.address()),
+            Request::Remove(id) => self.remove(id),
+            Request::Crashed(id, cause) => self.crashed(id, &cause, ctx),
         }
-        let was_degraded = ward.crashes.is_degraded();
-        let restart_in = ward.crashes.record(Instant::now());
-        self.monitor.record(Happening::Crashed { actor: &ward.name, cause: &cause, restart_in });
-        if ward.crashes.is_degraded() && !was_degraded {
-            self.monitor.record(Happening::Degraded { actor: &ward.name });
-        }
-        ctx.run_later(restart_in, move |supervisor, ctx| supervisor.restart(index, ctx));
     }
 }
 
-/// Answered when every child has stopped or used up its allowance.
-impl Handler<Stop> for Supervisor {
+impl Handler<Stop> for SupervisorActor {
     type Result = ResponseFuture<()>;
 
     fn handle(&mut self, Stop: Stop, _: &mut Context<Self>) -> Self::Result {
-        let stop_one = |ward: &Ward| {
-            let (name, allowance, monitor) = (ward.name.clone(), ward.allowance, self.monitor.clone());
-            let (stop, starts) = (ward.stop.clone(), ward.starts.clone());
-            async move {
+        self.stopping = true;
+        let mut stages = BTreeMap::<Stage, Vec<_>>::new();
+        for (&(stage, _), child) in &self.children {
+            let (name, allowance, telemetry) = (child.name.clone(), child.allowance, self.telemetry.clone());
+            let (stop, starts) = (child.stop.clone(), child.starts.clone());
+            stages.entry(stage).or_default().push(async move {
                 stop.cancel();
                 if timeout(allowance, starts.closed()).await.is_err() {
-                    monitor.record(Happening::Abandoned { actor: &name });
+                    telemetry.record(RuntimeEvent::Abandoned { actor: &name });
                 }
-            }
-        };
-        let stages = self.wards.chunk_by(|a, b| a.stage == b.stage).rev();
-        let stages: Vec<_> = stages.map(|stage| join_all(stage.iter().map(stop_one))).collect();
+            });
+        }
         Box::pin(async move {
-            for stage in stages {
-                stage.await;
+            for stage in stages.into_values().rev() {
+                join_all(stage).await;
             }
         })
     }
 }
 
-/// Asks for the names of the children that are degraded.
-pub(crate) struct ListDegraded;
+struct ListDegraded;
 
 impl Message for ListDegraded {
     type Result = Vec<String>;
 }
 
-impl Handler<ListDegraded> for Supervisor {
+impl Handler<ListDegraded> for SupervisorActor {
     type Result = Vec<String>;
 
     fn handle(&mut self, ListDegraded: ListDegraded, _: &mut Context<Self>) -> Vec<String> {
-        self.wards.iter().filter(|ward| ward.crashes.is_degraded()).map(|ward| ward.name.clone()).collect()
+        self.children.values().filter(|child| child.crashes.is_degraded()).map(|child| child.name.clone()).collect()
     }
 }

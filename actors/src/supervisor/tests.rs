@@ -5,11 +5,11 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
 
 use super::{
-    Child, ListDegraded, Stop, Supervisor, Threads,
+    Child, ChildGuard, Stage, Stop, Supervisor, Threads,
     crashes::{FIRST_DELAY, LONGEST_DELAY, WINDOW},
     threads::STUCK_AFTER,
 };
-use crate::monitor::Monitor;
+use crate::telemetry::Telemetry;
 
 const SECOND: Duration = Duration::from_secs(1);
 
@@ -48,7 +48,7 @@ impl Diary {
             assert!(flaw != Some(Flaw::PanicsWhenBuilt));
             Extra { name, flaw, diary: diary.clone() }
         };
-        Child::new(name.into(), Arbiter::current(), SECOND, || build)
+        Child::new(name.into(), Stage::Informers, Arbiter::current(), SECOND, || build)
     }
 }
 
@@ -87,6 +87,12 @@ impl Handler<Stop> for Extra {
     }
 }
 
+fn supervise(children: impl IntoIterator<Item = Child>) -> (Supervisor, Vec<ChildGuard>) {
+    let supervisor = Supervisor::start(Telemetry::default());
+    let guards = children.into_iter().map(|child| supervisor.add(child)).collect();
+    (supervisor, guards)
+}
+
 fn in_paused_time(test: impl Future<Output = ()>) {
     System::new().block_on(async {
         tokio::time::pause();
@@ -99,8 +105,7 @@ fn a_child_is_built_afresh_however_it_ends_and_its_sibling_is_not() {
     in_paused_time(async {
         let diary = Diary::default();
         let flaws = vec![Flaw::PanicsWhenBuilt, Flaw::Panics, Flaw::PanicsAndPanicsAgainWhenStopped, Flaw::Quits];
-        let _supervisor =
-            Supervisor::start(vec![vec![diary.child("a", flaws), diary.child("b", vec![])]], Monitor::default());
+        let _supervisor = supervise([diary.child("a", flaws), diary.child("b", vec![])]);
         sleep(WINDOW).await;
         assert_eq!((diary.times("a built").len(), diary.times("b built").len()), (5, 1));
     });
@@ -110,7 +115,7 @@ fn a_child_is_built_afresh_however_it_ends_and_its_sibling_is_not() {
 fn restarts_slow_down_to_the_longest_delay_and_never_cease() {
     in_paused_time(async {
         let diary = Diary::default();
-        let _supervisor = Supervisor::start(vec![vec![diary.child("a", vec![Flaw::Quits; 40])]], Monitor::default());
+        let _supervisor = supervise([diary.child("a", vec![Flaw::Quits; 40])]);
         sleep(LONGEST_DELAY * 40).await;
         let delays: Vec<_> = diary.times("a built").windows(2).map(|pair| pair[1] - pair[0]).collect();
         assert_eq!(delays.len(), 40);
@@ -124,11 +129,11 @@ fn six_crashes_in_a_minute_degrade_a_child_until_it_has_run_for_a_minute() {
     in_paused_time(async {
         let diary = Diary::default();
         let children = vec![diary.child("five", vec![Flaw::Quits; 5]), diary.child("six", vec![Flaw::Quits; 6])];
-        let supervisor = Supervisor::start(vec![children], Monitor::default());
+        let (supervisor, _children) = supervise(children);
         sleep(WINDOW).await;
-        assert_eq!(supervisor.send(ListDegraded).await.unwrap(), ["six"]);
+        assert_eq!(supervisor.degraded().await, ["six"]);
         sleep(WINDOW).await;
-        assert_eq!(supervisor.send(ListDegraded).await.unwrap(), [""; 0]);
+        assert_eq!(supervisor.degraded().await, [""; 0]);
     });
 }
 
@@ -136,10 +141,10 @@ fn six_crashes_in_a_minute_degrade_a_child_until_it_has_run_for_a_minute() {
 fn stages_start_in_order_and_stop_in_reverse_within_their_allowance() {
     in_paused_time(async {
         let diary = Diary::default();
-        let stages = vec![vec![diary.child("first", vec![])], vec![diary.child("last", vec![Flaw::IgnoresStop])]];
-        let supervisor = Supervisor::start(stages, Monitor::default());
+        let last = Child { stage: Stage::Controllers, ..diary.child("last", vec![Flaw::IgnoresStop]) };
+        let (supervisor, _children) = supervise([diary.child("first", vec![]), last]);
         sleep(SECOND).await;
-        supervisor.send(Stop).await.unwrap();
+        supervisor.stop().await;
         assert_eq!(diary.lines(), ["first built", "last built", "last asked to stop", "first asked to stop"]);
         assert_eq!((diary.times("first asked to stop")[0] - diary.times("last asked to stop")[0]).as_secs(), 1);
     });
@@ -149,11 +154,37 @@ fn stages_start_in_order_and_stop_in_reverse_within_their_allowance() {
 fn a_child_that_awaits_its_restart_is_not_restarted_after_the_stop() {
     in_paused_time(async {
         let diary = Diary::default();
-        let supervisor = Supervisor::start(vec![vec![diary.child("a", vec![Flaw::Quits])]], Monitor::default());
+        let (supervisor, _children) = supervise([diary.child("a", vec![Flaw::Quits])]);
         sleep(FIRST_DELAY / 2).await;
-        supervisor.send(Stop).await.unwrap();
+        supervisor.stop().await;
         sleep(WINDOW).await;
         assert_eq!(diary.lines(), ["a built"]);
+    });
+}
+
+#[test]
+fn a_child_comes_and_goes_while_the_others_run_and_is_not_restarted_once_removed() {
+    in_paused_time(async {
+        let diary = Diary::default();
+        let (supervisor, _children) = supervise([diary.child("resident", vec![])]);
+        sleep(SECOND).await;
+        let guests = [diary.child("guest", vec![]), diary.child("quitter", vec![Flaw::Quits])];
+        let guests = guests.map(|child| supervisor.add(child));
+        sleep(FIRST_DELAY / 2).await;
+        drop(guests);
+        sleep(WINDOW).await;
+        assert_eq!(diary.lines(), ["resident built", "guest built", "quitter built", "guest asked to stop"]);
+    });
+}
+
+#[test]
+fn a_blocked_thread_is_named_instead_of_joined() {
+    System::new().block_on(async {
+        let mut threads = Threads::default();
+        let ((_release, blocked), (entered, inside)) = (std::sync::mpsc::channel::<()>(), std::sync::mpsc::channel());
+        threads.spawn("blocked").unwrap().spawn_fn(move || _ = (entered.send(()), blocked.recv()));
+        inside.recv().unwrap();
+        assert_eq!(threads.join(FIRST_DELAY).await, ["blocked"]);
     });
 }
 
@@ -173,6 +204,5 @@ fn a_thread_is_stuck_only_while_a_ping_has_long_gone_unanswered() {
         thread.spawn_fn(move || caught_up.send(()).unwrap());
         wait.recv().unwrap();
         assert!(threads.responsive().eq([("blocked", true)]));
-        thread.stop();
     });
 }

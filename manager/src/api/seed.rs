@@ -51,6 +51,8 @@ impl Seed {
     pub const KUBECONFIG_KEY: &str = "kubeconfig";
     /// Annotation: the identity of another cluster that the Seed may become although it has Shoots.
     pub const ACCEPT_CLUSTER: &str = "troupe.dev/accept-cluster";
+    /// The type of a condition that is there, and False, only while Troupe may not watch the Seed and polls it.
+    pub const WATCHED: &str = "Watched";
 
     /// The `Ready` condition, if it describes the present spec.
     pub fn current_health(&self) -> Option<&Condition> {

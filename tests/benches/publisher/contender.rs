@@ -8,6 +8,7 @@ use troupe_tests::bench::Setup;
 pub(crate) enum Contender {
     Go,
     Kube,
+    KubeViews,
     Floor,
     Troupe,
     Traced,
@@ -18,6 +19,7 @@ impl Contender {
         match self {
             Self::Go => "kube-controller-manager (its one worker)",
             Self::Kube => "kube's `Controller`, tuned",
+            Self::KubeViews => "The same, with Troupe's views and replies",
             Self::Floor => "The floor: no queue, no recovery",
             Self::Troupe => "Troupe, with election and metrics",
             Self::Traced => "The same, tracing every reconcile",
@@ -29,6 +31,7 @@ impl Contender {
         let name = match self {
             Self::Go => return None,
             Self::Kube => "publisher-kube",
+            Self::KubeViews => "publisher-kube-views",
             Self::Floor => "publisher-floor",
             Self::Troupe | Self::Traced => "publisher-troupe",
         };

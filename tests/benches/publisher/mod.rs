@@ -44,9 +44,10 @@ const COLUMNS: [Column; 5] = [
 ];
 
 /// Each run is compared with the other's in the same round.
-const RATIOS: [(&str, Contender, Contender); 4] = [
+const RATIOS: [(&str, Contender, Contender); 5] = [
     ("Troupe to Go", Contender::Troupe, Contender::Go),
     ("Troupe to kube", Contender::Troupe, Contender::Kube),
+    ("Troupe to kube with views", Contender::Troupe, Contender::KubeViews),
     ("Troupe to the floor", Contender::Troupe, Contender::Floor),
     ("Traced to untraced", Contender::Traced, Contender::Troupe),
 ];

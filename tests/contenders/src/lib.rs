@@ -7,6 +7,7 @@ mod views;
 use std::{collections::BTreeMap, sync::LazyLock};
 
 use k8s_openapi::api::core::v1::ConfigMap;
+use kube::{Client, Resource, api::PostParams, core::Request};
 pub use views::{Published, Tenant};
 
 /// How many namespaces are worked on at once.
@@ -37,4 +38,14 @@ pub fn wanted(namespace: &str) -> ConfigMap {
 /// Whether a ConfigMap's data is as it should be.
 pub fn is_right(data: &Option<BTreeMap<String, String>>) -> bool {
     *data == TEMPLATE.data
+}
+
+/// Creates the ConfigMap with kube's client, and asks for no more than its metadata in reply.
+pub async fn publish(client: &Client, namespace: &str) -> kube::Result<()> {
+    const METADATA_ONLY: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
+    let body = serde_json::to_vec(&wanted(namespace)).map_err(kube::Error::SerdeError)?;
+    let request = Request::new(Published::url_path(&(), Some(namespace))).create(&PostParams::default(), body);
+    let mut request = request.map_err(kube::Error::BuildRequest)?;
+    request.headers_mut().insert("accept", http::HeaderValue::from_static(METADATA_ONLY));
+    client.request::<Published>(request).await.map(drop)
 }

@@ -19,7 +19,7 @@ pub struct Published {
 }
 
 /// A view of a namespace.
-#[derive(Debug, PartialEq, kube::Resource, Deserialize)]
+#[derive(Clone, Debug, PartialEq, kube::Resource, Deserialize)]
 #[resource(inherit = Namespace)]
 pub struct Tenant {
     /// Less its labels.

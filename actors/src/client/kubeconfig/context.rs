@@ -8,7 +8,7 @@ use rustls::pki_types::{CertificateDer, pem::PemObject};
 use secrecy::ExposeSecret;
 
 use super::proxy;
-use crate::text::explain;
+use crate::core::explain;
 
 pub(super) fn config(kubeconfig: &Kubeconfig, context: &str) -> Result<kube::Config, String> {
     let contexts = kubeconfig.contexts.iter().map(|e| (&*e.name, e.context.clone()));

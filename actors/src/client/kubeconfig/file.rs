@@ -11,7 +11,7 @@ use std::{
 
 use kube::config::Kubeconfig;
 
-use crate::text::explain;
+use crate::core::explain;
 
 const LARGEST: u64 = 16 << 20;
 

@@ -3,6 +3,7 @@
 mod context;
 mod file;
 mod proxy;
+pub(crate) mod untrusted;
 
 use std::{
     env,
@@ -12,8 +13,8 @@ use std::{
 
 use kube::config::Kubeconfig;
 
-use super::{Endpoint, Keyring, Term, Transport, keyring::Credentials};
-use crate::text::explain;
+use super::{Endpoint, Keyring, Term, Transport, credentials::Credentials};
+use crate::core::explain;
 
 const POD: &str = "the Pod's service account";
 
@@ -39,17 +40,18 @@ pub fn connect_unfenced(
     kubeconfig: Option<&Path>,
     context: Option<&str>,
 ) -> Result<kube::Client, ConnectError> {
-    let endpoint = Endpoint::new(Cluster::find(kubeconfig, context)?.into_keyring(), program, None, Default::default());
+    let endpoint =
+        Endpoint::new(ClusterConfig::find(kubeconfig, context)?.into_keyring(), program, None, Default::default());
     Ok(Transport::new(endpoint, Term::endless()).into_client())
 }
 
-pub(crate) struct Cluster {
+pub(crate) struct ClusterConfig {
     pub(crate) context: String,
     config: kube::Config,
     credentials: Option<Credentials>,
 }
 
-impl Cluster {
+impl ClusterConfig {
     pub(crate) fn find(kubeconfig: Option<&Path>, context: Option<&str>) -> Result<Self, ConnectError> {
         let files = kubeconfig.map_or_else(usual_files, |file| Ok(vec![file.to_owned()]))?;
         let (origin, cluster) = if files.is_empty() {
@@ -61,16 +63,8 @@ impl Cluster {
             (origin, cluster)
         };
         // Bad keys or a failing exec plugin are reported now, and not by every actor for ever.
-        let credentials = Credentials::load(&cluster.config).map_err(|error| {
-            let exec = cluster.config.auth_info.exec.as_ref();
-            let problem = match (&error, exec.and_then(|exec| exec.command.as_ref())) {
-                (kube::Error::Auth(error), Some(plugin)) => {
-                    format!("{plugin:?}: {}", explain(error))
-                }
-                _ => explain(&error),
-            };
-            ConnectError::new(&origin, problem)
-        })?;
+        let credentials =
+            Credentials::load(&cluster.config).map_err(|error| ConnectError::new(&origin, explain(&*error)))?;
         Ok(Self { credentials: Some(credentials), ..cluster })
     }
 

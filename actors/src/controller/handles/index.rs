@@ -8,11 +8,9 @@ use std::{
 };
 
 use crate::{
+    core::{Id, Key, View, panics},
     informer::{Cache, Entry, Unindexed},
-    key::{Id, Key},
-    monitor::{Happening, Monitor},
-    panics,
-    view::View,
+    telemetry::{RuntimeEvent, Telemetry},
 };
 
 type Values<K> = dyn Fn(&K) -> Vec<String>;
@@ -51,16 +49,16 @@ impl<K: View> Index<K> {
 /// The tables behind an index. They outlive the controller, so a panic does not cost a rebuild.
 pub(crate) struct Postings {
     cache: Arc<Cache>,
-    monitor: Monitor,
+    telemetry: Telemetry,
     unindexed: Arc<Unindexed>,
     by_value: RefCell<HashMap<String, BTreeSet<Id>>>,
     by_id: RefCell<HashMap<Id, Vec<String>>>,
 }
 
 impl Postings {
-    pub(crate) fn new(cache: Arc<Cache>, monitor: Monitor) -> Self {
+    pub(crate) fn new(cache: Arc<Cache>, telemetry: Telemetry) -> Self {
         let unindexed = cache.store().add_index();
-        Self { cache, monitor, unindexed, by_value: RefCell::default(), by_id: RefCell::default() }
+        Self { cache, telemetry, unindexed, by_value: RefCell::default(), by_id: RefCell::default() }
     }
 
     fn get(&self, value: &str) -> Vec<Entry> {
@@ -77,8 +75,8 @@ impl Postings {
         for id in unindexed {
             let entry = self.cache.store().get(&id);
             let values = panics::catch(|| entry.map(values).unwrap_or_default()).unwrap_or_else(|panic| {
-                let resource = &self.cache.kind.resource;
-                self.monitor.record(Happening::IndexPanicked { resource, key: &id, panic: &panic });
+                let resource = &self.cache.kind().resource;
+                self.telemetry.record(RuntimeEvent::IndexPanicked { resource, key: &id, panic: &panic });
                 Vec::new()
             });
             self.post(id, values);

@@ -4,13 +4,13 @@ use std::{marker::PhantomData, rc::Rc};
 
 use serde::de::DeserializeOwned;
 
+use super::api::list;
 use crate::{
-    Context,
     client::RequestError,
-    controller::instance::Source,
-    informer::{Entry, Phase, Selector},
-    key::Key,
-    view::{self, Cached, Unreadable, View},
+    controller::{Context, instance::Source},
+    core::{Cached, Key, Selector, Unreadable, View},
+    informer::Entry,
+    telemetry::InformerState,
 };
 
 /// Reads objects of kind `K`. Lists are in the order of their keys.
@@ -58,14 +58,14 @@ impl<K: View> Reader<K> {
 
     /// False while the CRD of an [optional](crate::Setup::optional) kind is absent.
     pub fn is_served(&self) -> bool {
-        self.source.cache.phase() != Phase::Absent
+        self.source.cache.state() != InformerState::Absent
     }
 
     /// The object as the API server has it now, decoded as `T`: the view, or a fuller type.
     ///
     /// `None` means that it certainly does not exist. The watch's selector plays no part.
     pub async fn live<T: DeserializeOwned>(&self, cx: &Context, key: &Key<K>) -> Result<Option<T>, RequestError> {
-        cx.api(&self.source.cache.kind).get(&key.id).await.or_else(|error| self.excuse(error))
+        cx.api(self.source.cache.kind()).get(&key.id).await.or_else(|error| self.excuse(error))
     }
 
     /// The objects that the API server has now, in one namespace or in all that are watched.
@@ -78,20 +78,19 @@ impl<K: View> Reader<K> {
         selector: Option<Selector>,
     ) -> Result<Vec<Result<T, Unreadable>>, RequestError> {
         let cache = &self.source.cache;
-        let selector = cache.selector.clone().and(selector.unwrap_or_default());
-        let namespaces = namespace.map_or_else(|| cache.namespaces(), |namespace| vec![Some(namespace.into())]);
+        let selector = cache.spec.selector.clone().and(selector.unwrap_or_default());
+        let namespaces =
+            namespace.map_or_else(|| cache.spec.namespaces.clone(), |namespace| vec![Some(namespace.into())]);
         let mut objects = Vec::new();
         for namespace in &namespaces {
-            let listed = cx.api(&cache.kind).list(namespace.as_deref(), &selector, |json| {
-                view::decode(json, serde_json::from_str).map(|object| objects.push(object))
-            });
-            listed.await.or_else(|error| self.excuse(error))?;
+            let listed = list(cx, cache.kind(), namespace.as_deref(), &selector).await;
+            objects.extend(listed.or_else(|error| self.excuse(error))?);
         }
         Ok(objects)
     }
 
     fn within(&self, namespace: Option<&str>) -> Vec<Cached<K>> {
-        self.source.cache.store().within(namespace).map(|(_, entry)| entry.clone().typed()).collect()
+        self.source.cache.store().typed_within(namespace)
     }
 
     /// An optional kind that is not served has nothing.

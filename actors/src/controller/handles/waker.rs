@@ -5,7 +5,7 @@ use std::{cell::RefCell, collections::VecDeque, rc::Rc};
 use futures::Stream;
 use tokio::sync::Notify;
 
-use crate::key::Key;
+use crate::core::Key;
 
 /// Has objects of kind `K` reconciled, as a change would. From [`Setup::waker`](crate::Setup::waker).
 pub struct Waker<K>(Rc<Shared<K>>);

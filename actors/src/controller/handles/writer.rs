@@ -13,11 +13,9 @@ use serde::{
 use serde_json::{Value, json};
 
 use crate::{
-    Context,
     client::{Reply, RequestError},
-    key::Id,
-    kind::Kind,
-    view::{Header, View},
+    controller::Context,
+    core::{Header, Id, Kind, View},
 };
 
 /// Changes objects of kind `K`. From [`Setup::edits`](crate::Setup::edits).
@@ -25,7 +23,7 @@ use crate::{
 /// `of` is the metadata of the object as it was read. If the object has changed or been replaced
 /// since, nothing is written and the error [is a conflict](RequestError::is_conflict).
 pub struct Editor<K> {
-    kind: Rc<Kind>,
+    pub(super) kind: Rc<Kind>,
     /// The field manager of what it applies.
     manager: Rc<str>,
     view: PhantomData<fn() -> K>,

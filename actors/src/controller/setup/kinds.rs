@@ -2,10 +2,8 @@
 
 use super::Setup;
 use crate::{
-    Controller,
-    dynamic::{DynamicKind, Names},
-    kind::Kind,
-    view::{View, is_namespaced},
+    controller::Controller,
+    core::{DynamicKind, Kind, Names, View, is_namespaced},
 };
 
 /// Kinds that have no Rust type.

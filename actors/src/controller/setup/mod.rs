@@ -1,6 +1,7 @@
 //! Where a controller declares what it reads and writes.
 
 mod kinds;
+mod predicate;
 mod reads;
 mod writes;
 
@@ -9,14 +10,17 @@ use std::{marker::PhantomData, rc::Rc, sync::Arc, time::Duration};
 use prometheus::core::Collector;
 use troupe_config::{Setting, Value};
 
+use self::predicate::{Predicate, guard};
 use super::{
-    Context, Controller, Error, Next,
+    Context, Controller, Error, TermId,
     installer::Definition,
     instance::{Declarations, Inputs, Instance, Kept, OutsideKeys, Route},
-    predicate::{Predicate, guard},
     task::Task,
 };
-use crate::{crd::Crd, dynamic::DynamicKind, informer::Selector, kind::Kind, rbac::Rule};
+use crate::{
+    core::{DynamicKind, Kind, Next, Rule, Selector},
+    crd::Crd,
+};
 
 const DEFAULT_WORKERS: usize = 4;
 const DEFAULT_TIME_LIMIT: Duration = Duration::from_secs(120);
@@ -95,7 +99,7 @@ impl<C: Controller> Setup<C> {
     /// # Panics
     /// If it is invalid or another metric has its name, which stops the program at start-up.
     pub fn metric<M: Collector + Clone + 'static>(&mut self, metric: prometheus::Result<M>) -> M {
-        let adopted = metric.and_then(|metric| self.inputs.monitor.adopt(metric));
+        let adopted = metric.and_then(|metric| self.inputs.telemetry.adopt(metric));
         adopted.unwrap_or_else(|error| panic!("{error}"))
     }
 
@@ -126,10 +130,25 @@ impl<C: Controller> Setup<C> {
     /// it runs again, and after [`Next::Done`] in the next term. After an error of either sort, or a panic, it
     /// is restarted as an actor is, and is shown among the failing keys meanwhile.
     pub fn task(&mut self, name: &'static str, work: impl AsyncFn(&Context) -> Result<Next, Error> + 'static) {
-        if self.declared.tasks.iter().any(|task| task.name == name) {
-            self.mistake(format!("two tasks have the name {name:?}"));
-        }
-        self.declared.tasks.push(Task::new(name, Rc::new(work)));
+        self.add_task(Task::new(name, false, async move |cx| match cx {
+            Some(cx) => work(cx).await,
+            None => Ok(Next::Done),
+        }));
+    }
+
+    /// Runs `work` on the controller's thread on every replica, once the caches are synced: a server, say.
+    ///
+    /// It is restarted as a [task](Self::task) is, and after [`Next::Done`] only if the controller's actor crashes. It
+    /// may read caches. It gets no [`Context`], since a standby must not write.
+    pub fn service(&mut self, name: &'static str, work: impl AsyncFn() -> Result<Next, Error> + 'static) {
+        self.add_task(Task::new(name, true, async move |_| work().await));
+    }
+
+    /// Calls `hook` once for each term as leader that ends, by a lost Lease or by a clean stop.
+    ///
+    /// By then the term's reconciles and tasks will not run again, and no later term has begun.
+    pub fn on_term_end(&mut self, hook: impl Fn(TermId) + 'static) {
+        self.declared.term_hooks.push(Box::new(hook));
     }
 }
 
@@ -148,6 +167,7 @@ impl<C: Controller> Setup<C> {
                 time_limit: DEFAULT_TIME_LIMIT,
                 finalizer: None,
                 tasks: Vec::new(),
+                term_hooks: Vec::new(),
             },
             object_kind: None,
             dynamic_kind: None,
@@ -165,7 +185,7 @@ impl<C: Controller> Setup<C> {
         setup.check_narrowing();
         let Self { inputs, mut declared, routes, predicates, outside_keys, mistake, .. } = setup;
         let routes = guard(routes, &predicates);
-        declared.kind.clone_from(&objects.kind.name);
+        declared.kind.clone_from(&objects.kind().name);
         if let Some(&workers) = inputs.options.concurrency.get(C::NAME) {
             declared.workers = workers;
         }
@@ -173,6 +193,13 @@ impl<C: Controller> Setup<C> {
             Ok(Instance { logic: Rc::new(controller), objects, declared, routes, outside_keys: outside_keys.into() }),
             Err,
         )
+    }
+
+    fn add_task(&mut self, task: Task) {
+        if self.declared.tasks.iter().any(|other| other.name == task.name) {
+            self.mistake(format!("two tasks have the name {:?}", task.name));
+        }
+        self.declared.tasks.push(task);
     }
 
     fn allow(&mut self, rule: Rule) {

@@ -7,11 +7,8 @@ use futures::{Stream, StreamExt};
 use super::Setup;
 use crate::{
     controller::{Controller, Index, Reader, Waker, handles::Postings, instance::Source},
-    informer::{Change, Entry, Event, Selector},
-    key::{Id, Key},
-    kind::Kind,
-    rbac::Rule,
-    view::View,
+    core::{Id, Key, Kind, Rule, Selector, View},
+    informer::{CacheSpec, Change, Entry, Event},
 };
 
 /// What it reads, and what wakes it.
@@ -84,7 +81,7 @@ impl<C: Controller> Setup<C> {
     pub fn index<K: View>(&mut self, values: impl Fn(&K) -> Vec<String> + 'static) -> Index<K> {
         let cache = self.source::<K>().cache.clone();
         self.indexes += 1;
-        let postings = self.kept.get_or(self.indexes, || Postings::new(cache, self.inputs.monitor.clone()));
+        let postings = self.kept.get_or(self.indexes, || Postings::new(cache, self.inputs.telemetry.clone()));
         Index::new(postings, values)
     }
 
@@ -118,15 +115,15 @@ impl<C: Controller> Setup<C> {
             return source.clone();
         }
         let selector = self.selectors.iter().find(|(selected, _)| selected.view == kind.view);
-        let cache =
-            self.inputs.caches.of::<K>(kind, selector.map(|(_, selector)| selector.clone()).unwrap_or_default());
-        self.allow(Rule::on(&cache.kind, &["get", "list", "watch"]));
+        let selector = selector.map(|(_, selector)| selector.clone()).unwrap_or_default();
+        let cache = self.inputs.caches.of(CacheSpec::new::<K>(kind, selector, &self.inputs.options.namespaces));
+        self.allow(Rule::on(cache.kind(), &["get", "list", "watch"]));
         let source = Rc::new(Source { cache, optional: Cell::new(false), wakes: Cell::new(false) });
         self.declared.sources.push_mut(source).clone()
     }
 
     fn cached(&self, kind: &Kind) -> Option<&Rc<Source>> {
-        self.declared.sources.iter().find(|source| source.cache.kind.view == kind.view)
+        self.declared.sources.iter().find(|source| source.cache.kind().view == kind.view)
     }
 
     /// Views are often inferred, so a selector or a predicate easily names another one than was meant.
@@ -141,7 +138,7 @@ impl<C: Controller> Setup<C> {
     pub(super) fn route<K: View>(&mut self, keys: impl Fn(&Change) -> Option<Vec<Id>> + 'static) -> Reader<K> {
         let source = self.source::<K>();
         source.wakes.set(true);
-        self.routes.push((source.cache.kind.view, Box::new(keys)));
+        self.routes.push((source.cache.kind().view, Box::new(keys)));
         Reader::new(source)
     }
 }

@@ -2,10 +2,9 @@
 
 use super::Setup;
 use crate::{
+    client::events,
     controller::{Controller, Editor, RawClient, Recorder, StatusWriter, Writer},
-    kind::Kind,
-    rbac::Rule,
-    view::View,
+    core::{Kind, Rule, View},
 };
 
 /// What it writes.
@@ -33,17 +32,18 @@ impl<C: Controller> Setup<C> {
 
     /// The means to record Kubernetes Events, which name `component` as their source.
     pub fn events(&mut self, component: &str) -> Recorder {
-        self.allow(Recorder::rule());
+        self.allow(events::rule());
         if !self.own_kind().namespaced {
-            self.allow(Recorder::rule().within(Recorder::CLUSTER_EVENTS));
+            self.allow(events::rule().within(events::CLUSTER_NAMESPACE));
         }
-        Recorder::new(component, self.inputs.monitor.clone())
+        Recorder::new(component)
     }
 
-    /// kube's own client, for whatever the other handles cannot do, with the rights that this takes.
+    /// The means to whatever the other handles cannot do, with the rights that this takes: kube's own client, and
+    /// kinds and watches that are chosen while the program runs.
     pub fn client(&mut self, rules: &[Rule]) -> RawClient {
         self.declared.rules.extend_from_slice(rules);
-        RawClient::new()
+        RawClient::new(rules, &self.field_manager())
     }
 
     /// Each controller has its own, or two that apply to one object would remove each other's fields.

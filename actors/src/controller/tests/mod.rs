@@ -10,7 +10,7 @@ use std::{
     time::Duration,
 };
 
-use actix::{Actor, System};
+use actix::{Actor, Arbiter, System};
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{ResourceExt, core::ObjectMeta};
 use parking_lot::Mutex;
@@ -18,16 +18,19 @@ use serde_json::json;
 use tokio::time::sleep;
 use troupe_config::{Options, Schema, settings};
 
-use super::{Context, Controller, Error, Index, Inputs, Next, PAUSED_ANNOTATION, Post, Role, Setup, Waker};
+use super::{
+    Context, Controller, ControllerEnv, ControllerSpec, Error, Index, Inputs, PAUSED_ANNOTATION, Setup, Waker,
+};
 use crate::{
-    client::{Cluster, Endpoint, Term},
+    client::{ClusterConfig, Endpoint, Term},
+    cluster::{Clusters, InformerThread},
+    core::{Id, Key, Kind, Next},
     crd::Owner,
-    elector::Leadership,
-    informer::{Cache, Phase, Selector},
-    key::{Id, Key},
-    kind::Kind,
+    election::Leadership,
+    informer::CacheWriter,
     mailbox::{CAPACITY, Inbox},
-    supervisor::Threads,
+    supervisor::{Supervisor, Threads},
+    telemetry::{InformerState, ProgramInfo},
 };
 
 const SECOND: Duration = Duration::from_secs(1);
@@ -40,19 +43,24 @@ fn inputs() -> Arc<Inputs> {
 }
 
 fn nowhere() -> Arc<Endpoint> {
-    let cluster = Cluster::new(String::new(), kube::Config::new("http://127.0.0.1:1".parse().unwrap()));
+    let cluster = ClusterConfig::new(String::new(), kube::Config::new("http://127.0.0.1:1".parse().unwrap()));
     Endpoint::new(cluster.into_keyring(), "test", None, Default::default())
 }
 
-/// The post of `C`, and its own cache, which is synced.
-fn post<C: Controller<Object = ConfigMap>>(leadership: Leadership) -> (Post, Arc<Cache>) {
-    let (inputs, role) = (inputs(), Role::of::<C>());
-    let cache = inputs.caches.of::<C::Object>(Kind::of::<C::Object>(), Selector::default());
-    cache.set_phase(None, Phase::Synced);
-    (Post::new(role, &role.declarations(&inputs).unwrap(), inputs, nowhere(), leadership), cache)
+/// The environment of `C`, and the writer of its own cache, which is synced.
+fn env<C: Controller<Object = ConfigMap>>(leadership: Leadership) -> (ControllerEnv, CacheWriter) {
+    let (inputs, spec) = (inputs(), ControllerSpec::of::<C>());
+    let supervisor = Supervisor::start(inputs.telemetry.clone());
+    let informers = InformerThread { supervisor, thread: Arbiter::current(), endpoint: nowhere() };
+    let (declared, clusters) =
+        (spec.declarations(&inputs).unwrap(), Clusters::new(informers, inputs.telemetry.clone()));
+    let env = ControllerEnv::new(spec, &declared, inputs, nowhere(), clusters, leadership);
+    let cache = CacheWriter::new(env.caches[0].clone(), 0);
+    cache.set_state(InformerState::Synced, None);
+    (env, cache)
 }
 
-fn put(cache: &Cache, name: &str, value: &str) {
+fn put(cache: &CacheWriter, name: &str, value: &str) {
     let object = json!({ "metadata": { "namespace": "a", "name": name, "uid": name }, "data": { "value": value } });
     cache.put(&object.to_string()).unwrap();
     cache.announce();
@@ -102,12 +110,13 @@ fn a_hundred_thousand_events_at_a_stalled_controller_stay_within_bounds_and_end_
     System::new().block_on(async {
         let (progress, progressed) = mpsc::channel();
         *PROGRESS.lock() = Some(progress);
-        let (post, cache) = post::<Mirror>(Leadership::uncontested());
-        let inbox: Arc<Inbox> = post.inbox.clone();
-        let thread = Threads::default().spawn("mirror").unwrap();
+        let (env, cache) = env::<Mirror>(Leadership::uncontested());
+        let inbox: Arc<Inbox> = env.inbox.clone();
+        let mut threads = Threads::default();
+        let thread = threads.spawn("mirror").unwrap();
         let gate = GATE.lock();
         put(&cache, "doomed", "");
-        thread.spawn_fn(|| _ = post.into_factory()().start());
+        thread.spawn_fn(|| _ = env.into_factory()().start());
         progressed.recv().unwrap();
 
         let mut fullest = 0;
@@ -127,7 +136,6 @@ fn a_hundred_thousand_events_at_a_stalled_controller_stay_within_bounds_and_end_
             runs += 1;
         }
         assert!(runs <= 101, "{runs} runs for 101 keys");
-        thread.stop();
     });
 }
 
@@ -196,11 +204,11 @@ impl Controller for Scribe {
     }
 }
 
-fn with_scribe(leadership: Leadership, test: impl AsyncFnOnce(&Cache)) {
+fn with_scribe(leadership: Leadership, test: impl AsyncFnOnce(&CacheWriter)) {
     System::new().block_on(async {
         tokio::time::pause();
-        let (post, cache) = post::<Scribe>(leadership);
-        let _actor = post.into_factory()().start();
+        let (env, cache) = env::<Scribe>(leadership);
+        let _actor = env.into_factory()().start();
         notes().await;
         test(&cache).await;
     });
@@ -274,10 +282,10 @@ fn a_panic_does_not_set_back_a_stream_of_outside_keys() {
 #[test]
 fn nothing_is_reconciled_while_a_cache_is_not_synced() {
     with_scribe(Leadership::uncontested(), async |cache| {
-        cache.set_phase(None, Phase::Unsynced);
+        cache.set_state(InformerState::Unsynced, None);
         put(cache, "a", "x");
         assert_eq!(notes().await, [""; 0]);
-        cache.set_phase(None, Phase::Synced);
+        cache.set_state(InformerState::Synced, None);
         assert_eq!(notes().await, ["a among a"]);
     });
 }
@@ -305,13 +313,13 @@ fn the_end_of_a_term_cancels_reconciles_and_the_next_term_begins_with_every_key(
 fn a_key_waits_until_the_cache_shows_its_write_and_a_second_at_most() {
     for (reached, waits) in [("9", true), ("10", false)] {
         with_scribe(Leadership::uncontested(), async |cache| {
-            cache.advance(None, "8");
+            cache.advance("8");
             put(cache, "a", "write");
             sleep(SECOND / 4).await;
             put(cache, "a", "x");
             sleep(SECOND / 4).await;
             assert_eq!(NOTES.take(), ["a among a"]);
-            cache.advance(None, reached);
+            cache.advance(reached);
             sleep(SECOND / 4).await;
             assert_eq!(NOTES.take().len(), usize::from(!waits));
             sleep(SECOND / 2).await;
@@ -324,9 +332,9 @@ fn a_key_waits_until_the_cache_shows_its_write_and_a_second_at_most() {
 fn a_controller_whose_workers_are_all_stuck_still_reads_its_inbox() {
     System::new().block_on(async {
         tokio::time::pause();
-        let (post, cache) = post::<Scribe>(Leadership::uncontested());
-        let inbox = post.inbox.clone();
-        let _actor = post.into_factory()().start();
+        let (env, cache) = env::<Scribe>(Leadership::uncontested());
+        let inbox = env.inbox.clone();
+        let _actor = env.into_factory()().start();
         (0..10).for_each(|n| put(&cache, &n.to_string(), "slow"));
         for name in ["during the nap", "after it"] {
             sleep(SECOND / 100).await;
@@ -365,14 +373,16 @@ impl Controller for Hermit {
 fn a_task_waits_for_the_caches_and_is_shown_as_failing_until_it_has_run_for_a_while() {
     System::new().block_on(async {
         tokio::time::pause();
-        let (post, cache) = post::<Hermit>(Leadership::uncontested());
-        let inputs = post.inputs.clone();
-        let failing = || inputs.monitor.snapshot(&inputs, "").keys.into_iter().map(|key| (key.key, key.attempts));
-        cache.set_phase(None, Phase::Unsynced);
-        let _actor = post.into_factory()().start();
+        let (env, cache) = env::<Hermit>(Leadership::uncontested());
+        let inputs = env.inputs.clone();
+        let failing = || {
+            inputs.telemetry.snapshot(&ProgramInfo::default(), "").keys.into_iter().map(|key| (key.key, key.attempts))
+        };
+        cache.set_state(InformerState::Unsynced, None);
+        let _actor = env.into_factory()().start();
         assert_eq!(notes().await, [""; 0]);
 
-        cache.set_phase(None, Phase::Synced);
+        cache.set_state(InformerState::Synced, None);
         assert_eq!(notes().await, ["vigil"; 3]);
         assert_eq!(failing().collect::<Vec<_>>(), [("task vigil".into(), 2)]);
         sleep(SECOND * 600).await;
@@ -384,8 +394,8 @@ fn a_task_waits_for_the_caches_and_is_shown_as_failing_until_it_has_run_for_a_wh
 fn a_predicate_cannot_hide_that_an_object_is_resumed_adopted_or_being_deleted() {
     System::new().block_on(async {
         tokio::time::pause();
-        let (post, cache) = post::<Hermit>(Leadership::uncontested());
-        let _actor = post.into_factory()().start();
+        let (env, cache) = env::<Hermit>(Leadership::uncontested());
+        let _actor = env.into_factory()().start();
         notes().await;
         let owner = json!({ "apiVersion": "v1", "kind": "Pod", "name": "p", "uid": "p", "controller": true });
         for (value, mut metadata, runs) in [

@@ -8,8 +8,8 @@ use prometheus::{IntCounter, IntGauge};
 
 use super::inputs;
 use crate::{
-    Context, Controller, Error, Metadata, Next, Selector, Setup,
-    controller::{Inputs, Role},
+    controller::{Context, Controller, ControllerSpec, Error, Inputs, Setup},
+    core::{Metadata, Next, Selector},
 };
 
 type Declare = fn(&mut Setup<Puppet>);
@@ -36,7 +36,7 @@ impl Controller for Puppet {
 
 fn set_up(inputs: &Arc<Inputs>, declare: Declare) -> Result<(), String> {
     DECLARE.set(declare);
-    Role::of::<Puppet>().declarations(inputs).map(drop)
+    ControllerSpec::of::<Puppet>().declarations(inputs).map(drop)
 }
 
 #[test]
@@ -79,5 +79,5 @@ fn a_metric_is_served_and_keeps_its_value_when_setup_runs_again() {
     for _ in 0..2 {
         set_up(&inputs, |s| s.metric(IntCounter::new("builds_total", "Help.")).inc()).unwrap();
     }
-    assert!(inputs.monitor.metrics().contains("\nbuilds_total 2\n"));
+    assert!(inputs.telemetry.metrics().contains("\nbuilds_total 2\n"));
 }

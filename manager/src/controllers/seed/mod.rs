@@ -15,12 +15,12 @@ use serde_json::json;
 use tracing::info;
 use troupe_actors::config::{AnySetting, Setting};
 use troupe_actors::{
-    Context, Controller, Crd, Editor, Error, Event, Index, Key, Next, Reader, Rule, Setup, StatusWriter,
+    Context, Controller, Crd, Editor, Error, Event, Index, Key, Next, RawClient, Reader, Rule, Setup, StatusWriter,
 };
 
 use self::probe::{Cause, Facts, Problem};
 use crate::api::{Seed, Shoot};
-use crate::seeds::{Reach, key_of};
+use crate::seeds::{SeedConnector, cluster_name, key_of};
 
 static PROBE_INTERVAL: Setting<Duration> = Setting::new(
     "seed-probe-interval",
@@ -34,7 +34,8 @@ const SECOND_CHANCE: Duration = Duration::from_secs(1);
 
 pub(crate) struct Seeds {
     interval: Duration,
-    reach: Reach,
+    connector: SeedConnector,
+    client: RawClient,
     seeds: Reader<Seed>,
     shoots: Reader<Shoot>,
     /// Shoots by the Seed that they use or name.
@@ -60,7 +61,8 @@ impl Controller for Seeds {
         let by_host = s.index(|seed: &Seed| seed.spec.shoot_ref.iter().map(ToString::to_string).collect());
         Self {
             interval: s.setting(&PROBE_INTERVAL).max(SHORTEST_INTERVAL),
-            reach: Reach::new(s, &[Rule::cluster_wide("", "namespaces", &["get"])]),
+            connector: SeedConnector::new(s),
+            client: s.client(&[Rule::cluster_wide("", "namespaces", &["get"])]),
             seeds: s.objects(),
             shoots: s.watches(move |event, _| concerned(event, &by_host)),
             users: s.index(plan::seeds_held_by),
@@ -105,6 +107,7 @@ impl Controller for Seeds {
     /// Frees the host of a Seed whose finalizer was removed by hand.
     async fn gone(&self, key: &Key<Seed>, cx: &Context) -> Result<(), Error> {
         self.missed.borrow_mut().remove(key);
+        cx.close_cluster(&cluster_name(key.name()));
         if !self.hosts.get(key.name()).is_empty() {
             let namesake = self.seeds.live::<Seed>(cx, key).await?;
             let host = namesake.and_then(|seed| seed.spec.shoot_ref.as_ref().map(key_of));
@@ -116,7 +119,7 @@ impl Controller for Seeds {
 
 impl Seeds {
     async fn probe(&self, seed: &Seed, cx: &Context) -> Result<Facts, Problem> {
-        probe::probe(self.reach.client(seed, cx).await?).await
+        probe::probe(self.client.get(&*self.connector.connect(seed, cx).await?)).await
     }
 
     /// One lost connection is no outage, which would make every Shoot on the Seed Unknown.

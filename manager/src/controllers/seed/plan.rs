@@ -69,6 +69,8 @@ pub(super) fn status(seed: &Seed, probed: Result<Facts, Problem>, shoots: usize,
         Some(old) => *old = ready,
         None => status.conditions.push(ready),
     }
+    // The `shoot` controller keeps that one, for as long as it has a Shoot to watch here.
+    status.conditions.retain(|condition| shoots > 0 || condition.type_ != Seed::WATCHED);
     status.observed_generation = seed.metadata.generation;
     status.usage = Some(ShootCount { shoots: shoots.try_into().ok() });
     status

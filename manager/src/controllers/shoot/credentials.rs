@@ -183,8 +183,11 @@ pub(super) fn is_fresh(secret: &Value, now: Timestamp) -> bool {
 }
 
 pub(super) fn is_due(secret: &Value, now: Timestamp) -> bool {
-    let renew_after = annotation(secret, RENEW_AFTER).and_then(|time| time.parse::<Timestamp>().ok());
-    renew_after.is_none_or(|time| time <= now)
+    renewal_time(secret).is_none_or(|time| time <= now)
+}
+
+pub(super) fn renewal_time(secret: &Value) -> Option<Timestamp> {
+    annotation(secret, RENEW_AFTER)?.parse().ok()
 }
 
 /// A digest that changes whenever a Secret's files do.

@@ -1,24 +1,24 @@
 //! Runs each Shoot's control plane on its Seed.
 //!
-//! [`admission`] says where, and when it may be changed. A [`visit`] reads the Seed, asks the pure
-//! [`plan`] for the next step and has [`remote`] take it. [`report`] turns the outcome into status.
-//! A [`lookout`] watches a Seed only during an operation, so every Shoot is visited at an interval.
+//! [`scheduling`] says where, and when it may be changed. A [`reconcile`] reads the Seed, asks the pure [`plan`] for
+//! the next step and has [`apply`] take it. [`report`] turns the outcome into status. A [`watch`] on the Seed wakes the
+//! Shoot when its control plane changes.
 
-mod admission;
+mod apply;
 mod blueprint;
 mod credentials;
 pub(crate) mod gate;
 mod joining;
-mod lookout;
 mod manifests;
 mod object;
 mod pki;
 pub(crate) mod placement;
 mod plan;
-mod remote;
+mod reconcile;
 mod report;
 mod schedule;
-mod visit;
+mod scheduling;
+mod watch;
 
 use std::{cell::RefCell, collections::HashMap, sync::Arc, time::Duration};
 
@@ -30,36 +30,40 @@ use troupe_actors::{
 };
 
 use self::{
-    admission::Admission,
-    lookout::Lookouts,
     object::Rewrites,
+    reconcile::{Halt, Reconciliation},
     report::{Outcome, Report},
-    visit::{Halt, Visit},
+    scheduling::Scheduler,
 };
 use crate::{
     api::{Seed, Shoot},
-    seeds::Reach,
+    seeds::SeedConnector,
 };
 
 const CHECK_INTERVAL: Setting<Duration> = Setting::new(
     "shoot-check-interval",
     "30s",
-    "How often each Shoot is checked for health and drift, once a second at most",
+    "How often a running Shoot's API server is probed, and a Seed that may not be watched is polled; at least 1s",
 );
 
 /// The reason of an operation that a Seed refused or did not answer.
 const WRITE_FAILED: &str = "WriteFailed";
 /// The pause before a reconcile that read something stale is made again.
 const SOON: Duration = Duration::from_millis(100);
+/// A hibernated Shoot is checked once a day even if its watches show no change.
+const LONGEST_REST: Duration = Duration::from_secs(24 * 60 * 60);
 
 pub(crate) struct Shoots {
-    admission: Admission,
-    reach: Reach,
-    lookouts: Lookouts,
+    scheduler: Scheduler,
+    connector: SeedConnector,
+    /// For Seeds, and for the Shoots themselves, where Troupe is an administrator.
+    client: RawClient,
+    /// For the kubeconfig beside each Shoot.
     garden: RawClient,
     seeds: Reader<Seed>,
     shoots: Reader<Shoot>,
     status: StatusWriter<Shoot>,
+    seed_status: StatusWriter<Seed>,
     events: Recorder,
     interval: Duration,
     /// Without these, a Seed whose policies rewrite an image would be written to without end.
@@ -75,11 +79,12 @@ impl Controller for Shoots {
         s.installs(Crd::of::<Seed>);
         s.installs(Crd::of::<Shoot>);
         s.finalizer(Shoot::FINALIZER);
-        let (kept, scaled) = (["list", "create", "update"], ["list", "watch", "create", "update", "patch"]);
+        let (kept, scaled) = (["list", "watch", "create", "update"], ["list", "watch", "create", "update", "patch"]);
+        // A Seed may be the cluster that Troupe runs on.
         let on_a_seed = [
-            Rule::cluster_wide("", "namespaces", &["get", "create", "update", "delete"]),
+            Rule::cluster_wide("", "namespaces", &["get", "list", "watch", "create", "update", "delete"]),
             Rule::cluster_wide("", "pods", &["list", "watch"]),
-            Rule::cluster_wide("", "persistentvolumeclaims", &["list", "create"]),
+            Rule::cluster_wide("", "persistentvolumeclaims", &["list", "watch", "create"]),
             Rule::cluster_wide("", "configmaps", &kept),
             Rule::cluster_wide("", "secrets", &kept),
             Rule::cluster_wide("", "services", &kept),
@@ -88,13 +93,14 @@ impl Controller for Shoots {
             Rule::cluster_wide("apps", "statefulsets", &scaled),
         ];
         Self {
-            admission: Admission::new(s),
-            reach: Reach::new(s, &on_a_seed),
-            lookouts: Lookouts::new(s.waker()),
+            scheduler: Scheduler::new(s),
+            connector: SeedConnector::new(s),
+            client: s.client(&on_a_seed),
             garden: s.client(&[Rule::cluster_wide("", "secrets", &["get", "create", "update", "delete"])]),
             seeds: s.reads(),
             shoots: s.objects(),
             status: s.status(),
+            seed_status: s.status(),
             events: s.events("shoot"),
             interval: s.setting(&CHECK_INTERVAL).max(Duration::from_secs(1)),
             rewrites: RefCell::default(),
@@ -102,39 +108,40 @@ impl Controller for Shoots {
     }
 
     async fn reconcile(&self, shoot: Arc<Shoot>, cx: &Context) -> Result<Next, Error> {
-        let mut visit = Visit::new(self, &shoot, cx);
-        let ending = visit.tend().await;
-        self.conclude(visit, ending).await
+        let mut run = Reconciliation::new(self, &shoot, cx);
+        let ending = run.converge().await;
+        self.conclude(run, ending).await
     }
 
     async fn cleanup(&self, shoot: Arc<Shoot>, cx: &Context) -> Result<Next, Error> {
-        let mut visit = Visit::new(self, &shoot, cx);
+        let mut run = Reconciliation::new(self, &shoot, cx);
         let is_forced = shoot.annotations().get(Shoot::FORCE_DELETION).is_some_and(|value| value == "true");
         // Force is for a Seed that is gone. It gives no right to strand the Shoots on this one.
-        if is_forced && self.admission.serves_as(&shoot).is_none() {
-            visit.walk_away().await;
-        } else if let Err(halt) = visit.tear_down().await {
-            return self.conclude(visit, Err(halt)).await;
+        if is_forced && self.scheduler.serves_as(&shoot).is_none() {
+            run.walk_away().await;
+        } else if let Err(halt) = run.tear_down().await {
+            return self.conclude(run, Err(halt)).await;
         }
-        visit.withdraw_kubeconfig().await?;
+        run.withdraw_kubeconfig().await?;
         Ok(Next::Done)
     }
 
     async fn gone(&self, key: &Key<Shoot>, cx: &Context) -> Result<(), Error> {
         self.rewrites.borrow_mut().remove(key);
-        self.admission.forget(key, cx).await
+        cx.close_cluster(&reconcile::cluster_name(key));
+        self.scheduler.forget(key, cx).await
     }
 }
 
 impl Shoots {
     /// Writes the status if it has changed, and says when to come back.
-    async fn conclude(&self, visit: Visit<'_>, ending: Result<Outcome, Halt>) -> Result<Next, Error> {
-        let Visit { shoot, cx, mut report, alarm, .. } = visit;
+    async fn conclude(&self, run: Reconciliation<'_>, ending: Result<Outcome, Halt>) -> Result<Next, Error> {
+        let Reconciliation { shoot, cx, mut report, alarm, rests_until, .. } = run;
         let outcome = match ending {
             Ok(outcome) | Err(Halt::With(outcome)) => outcome,
             Err(Halt::Stale) => return Ok(Next::After(SOON)),
             Err(Halt::Turned(wait)) => {
-                self.publish(shoot, &mut report, &visit::outcome_of(&wait), cx).await?;
+                self.publish(shoot, &mut report, &reconcile::outcome_of(&wait), cx).await?;
                 // A deletion is not over while it waits.
                 let is_deleting = shoot.metadata.deletion_timestamp.is_some();
                 let is_idle = wait.next == Next::Done && is_deleting;
@@ -143,8 +150,12 @@ impl Shoots {
             Err(Halt::Error(error)) => return Err(error),
         };
         self.publish(shoot, &mut report, &outcome, cx).await?;
-        let until_alarm = alarm.map(|alarm| alarm.duration_since(Timestamp::now()).try_into().unwrap_or_default());
-        Ok(Next::After(report.pause(&outcome, self.interval).min(until_alarm.unwrap_or(Duration::MAX))))
+        let until = |time: Timestamp| time.duration_since(Timestamp::now()).try_into().unwrap_or_default();
+        let pause = match rests_until.filter(|_| outcome == Outcome::Asleep) {
+            Some(time) => LONGEST_REST.min(until(time)).max(self.interval),
+            None => report.pause(&outcome, self.interval),
+        };
+        Ok(Next::After(alarm.map_or(pause, |alarm| pause.min(until(alarm)))))
     }
 
     async fn publish(

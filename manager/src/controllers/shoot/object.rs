@@ -4,7 +4,10 @@ use std::{collections::BTreeMap, fmt};
 
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
+use troupe_actors::{DynamicKind, Key, View};
 
+/// Label: on everything that Troupe makes for a Shoot, with Troupe's name as its value.
+pub(super) const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 /// Annotation: a digest of what an object was made from.
 pub(super) const SOURCE: &str = "troupe.dev/source";
 /// Annotation: the other annotations that we set, so that one can be taken back.
@@ -49,14 +52,12 @@ impl Kind {
         }
     }
 
-    /// The path of the collection. `namespace` is empty for a cluster-scoped kind.
-    pub(super) fn path(self, namespace: &str) -> String {
-        let (version, plural) = self.api_version_and_plural();
-        let root = if version == "v1" { "api" } else { "apis" };
-        match namespace {
-            "" => format!("/{root}/{version}/{plural}"),
-            _ => format!("/{root}/{version}/namespaces/{namespace}/{plural}"),
-        }
+    pub(super) fn dynamic(self) -> DynamicKind {
+        let (api_version, plural) = self.api_version_and_plural();
+        let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
+        let is_global = matches!(self, Self::ClusterRole | Self::ClusterRoleBinding | Self::Namespace);
+        let scoped = if is_global { DynamicKind::cluster_scoped } else { DynamicKind::namespaced };
+        scoped(group, version, &format!("{self:?}"), plural)
     }
 
     pub(super) fn named(self, namespace: &str, name: &str) -> Id {
@@ -72,8 +73,8 @@ pub(super) struct Id {
 }
 
 impl Id {
-    pub(super) fn path(&self) -> String {
-        format!("{}/{}", self.kind.path(&self.namespace), self.name)
+    pub(super) fn key<K: View>(&self) -> Key<K> {
+        Key::new(Some(self.namespace.as_str()).filter(|namespace| !namespace.is_empty()), &self.name)
     }
 
     /// The object that has these fields.
@@ -81,7 +82,7 @@ impl Id {
         fields["apiVersion"] = json!(self.kind.api_version_and_plural().0);
         fields["kind"] = json!(format!("{:?}", self.kind));
         fields["metadata"]["name"] = json!(self.name);
-        fields["metadata"]["labels"]["app.kubernetes.io/managed-by"] = json!("troupe");
+        fields["metadata"]["labels"][MANAGED_BY] = json!(crate::NAME);
         Manifest { id: self, body: fields }
     }
 }
@@ -116,6 +117,15 @@ impl Manifest {
         }
         self.body["metadata"]["annotations"][SOURCE] = json!(digest(self.body.to_string()));
         self
+    }
+
+    /// The body that creates the object. The namespace is left out of `body`, and so of its digest.
+    pub(super) fn in_its_namespace(&self) -> Value {
+        let mut body = self.body.clone();
+        if !self.id.namespace.is_empty() {
+            body["metadata"]["namespace"] = json!(self.id.namespace);
+        }
+        body
     }
 
     /// The body that replaces `live`. Labels, annotations and finalizers of others stay.
@@ -159,8 +169,6 @@ pub(super) struct Rewrites(BTreeMap<Id, String>);
 #[derive(Clone, Default)]
 pub(super) struct Inventory {
     objects: BTreeMap<Id, Value>,
-    /// The resource version of each list that was read.
-    pub(super) listed_at: BTreeMap<Kind, String>,
     pub(super) rewrites: Rewrites,
 }
 
@@ -175,6 +183,13 @@ impl Inventory {
 
     pub(super) fn saw(&mut self, id: Id, object: Value) {
         self.objects.insert(id, object);
+    }
+
+    pub(super) fn note(&mut self, id: Id, found: Option<Value>) {
+        match found {
+            Some(object) => self.saw(id, object),
+            None => self.lost(&id),
+        }
     }
 
     pub(super) fn lost(&mut self, id: &Id) {

@@ -81,7 +81,7 @@ impl<'a> Report<'a> {
     pub(super) fn pause(&self, outcome: &Outcome, longest: Duration) -> Duration {
         let age = self.age(self.status.last_operation.as_ref().and_then(|it| it.last_update_time.as_ref()));
         let pause = match outcome {
-            // A lookout wakes it sooner for most of what it can wait for.
+            // A watch wakes it sooner for most of what it can wait for.
             Outcome::Working(_) => (age / 4).clamp(Duration::from_secs(1), Duration::from_secs(5)),
             Outcome::Failed(_) => (age / 4).max(Duration::from_secs(1)),
             Outcome::Running | Outcome::Asleep | Outcome::Pending(_) => longest,

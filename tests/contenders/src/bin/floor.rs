@@ -6,19 +6,11 @@ use std::{collections::HashMap, pin::pin};
 use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::api::core::v1::Namespace;
 use kube::{
-    Api, Client, Resource, ResourceExt,
-    api::{ListParams, PostParams, WatchEvent, WatchParams},
-    core::{PartialObjectMeta, Request},
+    Api, Client, ResourceExt,
+    api::{ListParams, WatchEvent, WatchParams},
+    core::PartialObjectMeta,
 };
-use troupe_contenders::{Published, WORKERS, selector, wanted};
-
-async fn publish(client: &Client, namespace: &str) -> anyhow::Result<()> {
-    let request = Request::new(Published::url_path(&(), Some(namespace)));
-    let mut request = request.create(&PostParams::default(), serde_json::to_vec(&wanted(namespace))?)?;
-    request.headers_mut().insert("accept", "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1".parse()?);
-    client.request::<Published>(request).await?;
-    Ok(())
-}
+use troupe_contenders::{Published, WORKERS, publish, selector};
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> anyhow::Result<()> {
@@ -48,7 +40,7 @@ async fn main() -> anyhow::Result<()> {
                 _ => {}
             }
         }
-        anyhow::Ok(())
+        Ok(())
     };
-    tokio::try_join!(fill, repair).map(drop)
+    Ok(tokio::try_join!(fill, repair).map(drop)?)
 }

@@ -82,7 +82,10 @@ async fn with_its_secrets_refused(garden: &Cluster, manager: &Manager) {
 
     garden.create(shoot("refused", json!({}))).await;
     let refused = reaches(garden, "refused", "WriteFailed").await;
-    assert!(text(&condition(&refused, "Ready")["message"]).contains("/secrets failed: the server answered 422"));
+    assert!(
+        text(&condition(&refused, "Ready")["message"])
+            .contains("the server answered 422 Unprocessable Entity. Its reason is withheld")
+    );
     delete(garden, "refused", &home(garden, &refused)).await;
     assert!(!json!([refused, garden.list(EVENT).await, manager.log()]).to_string().contains(QUOTE));
 }

@@ -1,6 +1,7 @@
 //! The four programs as workloads that the `restricted` Pod Security profile admits.
 
 use serde_json::{Value, json};
+use troupe_actors::Selector;
 
 use super::{
     Addresses, RECORD,
@@ -45,6 +46,11 @@ impl Program {
 
     pub(crate) fn runs_in(self, pod: &Value) -> bool {
         pod["metadata"]["labels"][NAME_LABEL] == self.name()
+    }
+
+    /// Selects the Pods of every program.
+    pub(crate) fn selector() -> Selector {
+        Selector::labels(format!("{NAME_LABEL} in ({})", Self::ALL.map(Self::name).join(",")))
     }
 
     pub(super) fn labels(self) -> Value {

@@ -1,7 +1,7 @@
 //! Chooses the Seed for a Shoot.
 
+mod capacity;
 mod distance;
-mod ledger;
 #[cfg(test)]
 mod tests;
 
@@ -11,7 +11,7 @@ use kube::ResourceExt;
 use kube::core::{Selector, SelectorExt};
 use troupe_actors::config::{Setting, Value};
 
-pub use self::ledger::Ledger;
+pub use self::capacity::CapacityTracker;
 use super::report::LONGEST_MESSAGE;
 use crate::api::{Purpose, Seed, SeedTaint, Shoot};
 
@@ -88,7 +88,7 @@ impl fmt::Display for Unplaceable<'_> {
 pub fn choose<'a>(
     shoot: &Shoot,
     seeds: impl IntoIterator<Item = &'a Seed>,
-    ledger: &Ledger,
+    usage: &CapacityTracker,
     strategy: Strategy,
 ) -> Result<&'a str, Unplaceable<'a>> {
     let demand = Demand::of(shoot, strategy);
@@ -98,7 +98,7 @@ pub fn choose<'a>(
         if shoot.spec.seed_name.as_ref().is_some_and(|named| named != name) {
             continue;
         }
-        let used = ledger.used(name);
+        let used = usage.used(name);
         match demand.check(seed, used) {
             Ok(()) => ranks.push((demand.distance(seed), used, name)),
             Err(objection) => objections.push((name, objection)),

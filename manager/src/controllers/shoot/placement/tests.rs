@@ -31,11 +31,11 @@ fn shoot(name: &str, changes: Value) -> Shoot {
 
 /// The Seed's name, or the reasons.
 fn outcome(spec: Value, seeds: &[Seed], used: &[&str], strategy: Strategy) -> String {
-    let mut ledger = Ledger::default();
+    let mut usage = CapacityTracker::default();
     for (at, seed) in used.iter().enumerate() {
-        ledger.book(&shoot(&at.to_string(), json!({})), seed);
+        usage.book(&shoot(&at.to_string(), json!({})), seed);
     }
-    match choose(&shoot("new", spec), seeds, &ledger, strategy) {
+    match choose(&shoot("new", spec), seeds, &usage, strategy) {
         Ok(name) => name.to_owned(),
         Err(reasons) => reasons.to_string().replace("no Seed can take the Shoot: ", ""),
     }
@@ -135,7 +135,7 @@ fn every_seed_gives_its_reason_in_the_order_of_their_names() {
     );
     assert_eq!(outcome(json!({}), &[], &[], SameRegion), "there is no Seed");
     let many: Vec<_> = (100..300).map(|at| with_capacity(&at.to_string(), 0)).collect();
-    let text = choose(&Shoot::default(), &many, &Ledger::default(), SameRegion).unwrap_err().to_string();
+    let text = choose(&Shoot::default(), &many, &CapacityTracker::default(), SameRegion).unwrap_err().to_string();
     assert!((LONGEST_MESSAGE - 100..=LONGEST_MESSAGE).contains(&text.len()));
     assert!(text.ends_with(&format!("; and {} more", many.len() - text.matches(';').count())), "{text}");
 }
@@ -153,16 +153,16 @@ fn a_named_seed_may_be_invisible_and_passes_every_other_check() {
 #[test]
 fn bookings_fill_each_seed_exactly_and_a_cancelled_one_makes_room() {
     let seeds = [with_capacity("a", 1), with_capacity("b", 2)];
-    let mut ledger = Ledger::default();
+    let mut usage = CapacityTracker::default();
     let mut place = |name: &str| {
         let shoot = shoot(name, json!({}));
-        let seed = choose(&shoot, &seeds, &ledger, SameRegion).ok()?;
+        let seed = choose(&shoot, &seeds, &usage, SameRegion).ok()?;
         // Once when it is decided, and again when the status shows it.
-        ledger.book(&shoot, seed);
-        ledger.book(&shoot, seed);
+        usage.book(&shoot, seed);
+        usage.book(&shoot, seed);
         Some(seed)
     };
     assert_eq!(["1", "2", "3", "4"].map(&mut place), [Some("a"), Some("b"), Some("b"), None]);
-    ledger.cancel(&Key::new(Some("n"), "2"));
-    assert_eq!(choose(&shoot("4", json!({})), &seeds, &ledger, SameRegion).ok(), Some("b"));
+    usage.cancel(&Key::new(Some("n"), "2"));
+    assert_eq!(choose(&shoot("4", json!({})), &seeds, &usage, SameRegion).ok(), Some("b"));
 }

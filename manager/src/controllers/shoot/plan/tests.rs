@@ -9,9 +9,9 @@ use super::*;
 use crate::{
     api::Shoot,
     controllers::shoot::{
+        apply::{Write, resolve},
         blueprint::{Blueprint, Exposure, Version, tests::on_seed},
         object::Kind,
-        remote::{Write, resolve},
     },
 };
 

@@ -1,0 +1,263 @@
+//! Kubernetes' verbs for one kind, with bodies left as JSON text.
+
+use http::{HeaderValue, Request, Response, header::ACCEPT};
+use http_body_util::BodyExt;
+use hyper::body::Body;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIResourceList;
+use kube::{
+    api::{DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams, Preconditions, WatchParams},
+    core::{Status, request},
+};
+use opentelemetry::trace::SpanContext;
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::Value;
+use tokio::time::timeout;
+use tower::BoxError;
+
+use super::{
+    Download, RequestError, Transport,
+    error::Cause,
+    page,
+    transport::{PATIENCE, silence},
+};
+use crate::core::{Id, Kind, Selector, strip_managed_fields};
+
+/// As in client-go. It bounds the server's memory; ours holds one item at a time.
+const PAGE_SIZE: u32 = 500;
+
+/// An aggregated API may have only the second form.
+const METADATA_ONLY: HeaderValue =
+    HeaderValue::from_static("application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json");
+
+type Built = Result<Request<Vec<u8>>, request::Error>;
+
+#[derive(Clone, Copy)]
+pub(crate) struct RestClient<'a> {
+    pub(crate) transport: &'a Transport,
+    pub(crate) kind: &'a Kind,
+}
+
+/// The answer to a request that succeeded.
+#[derive(Default)]
+pub(crate) struct Reply {
+    json: String,
+    /// The request's span, if it was sampled.
+    pub(crate) span: Option<SpanContext>,
+}
+
+impl RestClient<'_> {
+    /// `None` only if the server says that this very object does not exist.
+    pub(crate) async fn get<T: DeserializeOwned>(self, id: &Id) -> Result<Option<T>, RequestError> {
+        self.found(id, self.collection(id.namespace()).get(id.name(), &GetParams::default())).await
+    }
+
+    /// [`get`](Self::get), asking for no more of the object than the view has.
+    pub(crate) async fn get_view<T: DeserializeOwned>(self, id: &Id) -> Result<Option<T>, RequestError> {
+        self.found(id, self.narrowed(self.collection(id.namespace()).get(id.name(), &GetParams::default()))).await
+    }
+
+    /// What the server has in the kind's group and version. `None` if it serves no such version.
+    pub(crate) async fn discover(self) -> Result<Option<APIResourceList>, RequestError> {
+        let request = Request::get(self.kind.group_path()).body(Vec::new()).map_err(request::Error::BuildRequest);
+        match self.fetch("discover", "", request).await {
+            Ok(reply) => serde_json::from_str(&reply.json).map_err(|error| self.failure("discover", "", error)),
+            Err(error) if error.is_not_found() => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    async fn found<T: DeserializeOwned>(self, id: &Id, request: Built) -> Result<Option<T>, RequestError> {
+        match self.fetch("get", id.as_str(), request).await {
+            Ok(reply) => {
+                serde_json::from_str(&reply.json).map(Some).map_err(|error| self.unreadable("get", id, &error))
+            }
+            Err(error) if error.is_object_missing() => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Reads the latest state, item by item, and returns its resource version.
+    pub(crate) async fn list(
+        self,
+        namespace: Option<&str>,
+        selector: &Selector,
+        mut take: impl FnMut(&str) -> serde_json::Result<()>,
+    ) -> Result<String, RequestError> {
+        let mut params = ListParams::default().limit(PAGE_SIZE);
+        params.label_selector.clone_from(&selector.labels);
+        params.field_selector.clone_from(&selector.fields);
+        let (collection, scope) = (self.collection(namespace), namespace.unwrap_or_default());
+        loop {
+            let request =
+                if self.kind.metadata_only { collection.list_metadata(&params) } else { collection.list(&params) };
+            let page =
+                async { page::read(self.open(request).await?.into_body(), &mut take).await.map_err(Cause::Other) };
+            let page = page.await.map_err(|cause| RequestError::new("list", &self.kind.resource, scope, cause))?;
+            params.continue_token = page.continue_.filter(|token| !token.is_empty());
+            if params.continue_token.is_none() {
+                return Ok(page.resource_version.unwrap_or_default());
+            }
+        }
+    }
+
+    pub(crate) async fn watch(
+        self,
+        namespace: Option<&str>,
+        selector: &Selector,
+        version: &str,
+        seconds: u32,
+    ) -> Result<Download, RequestError> {
+        let mut params = WatchParams::default().timeout(seconds);
+        params.label_selector.clone_from(&selector.labels);
+        params.field_selector.clone_from(&selector.fields);
+        let collection = self.collection(namespace);
+        let request = if self.kind.metadata_only {
+            collection.watch_metadata(&params, version)
+        } else {
+            collection.watch(&params, version)
+        };
+        let body = self.open(request).await.map(Response::into_body);
+        body.map_err(|cause| RequestError::new("watch", &self.kind.resource, namespace.unwrap_or_default(), cause))
+    }
+
+    pub(crate) async fn create(self, id: &Id, object: &impl Serialize) -> Result<Reply, RequestError> {
+        let json = encode(object).map_err(|error| self.failure("create", id.as_str(), error))?;
+        self.create_from_json(id, json).await
+    }
+
+    pub(crate) async fn create_from_json(self, id: &Id, json: Vec<u8>) -> Result<Reply, RequestError> {
+        let request = self.collection(id.namespace()).create(&PostParams::default(), json);
+        self.write("create", id, request).await
+    }
+
+    pub(crate) async fn replace(
+        self,
+        id: &Id,
+        subresource: Option<&str>,
+        object: &impl Serialize,
+    ) -> Result<Reply, RequestError> {
+        let (collection, params) = (self.collection(id.namespace()), PostParams::default());
+        let request = encode(object).and_then(|body| match subresource {
+            Some(subresource) => collection.replace_subresource(subresource, id.name(), &params, body),
+            None => collection.replace(id.name(), &params, body),
+        });
+        self.write("update", id, request).await
+    }
+
+    pub(crate) async fn patch(
+        self,
+        id: &Id,
+        subresource: Option<&str>,
+        patch: &Patch<Value>,
+    ) -> Result<Reply, RequestError> {
+        let (collection, params) = (self.collection(id.namespace()), PatchParams::default());
+        let request = match subresource {
+            Some(subresource) => collection.patch_subresource(subresource, id.name(), &params, patch),
+            None => collection.patch(id.name(), &params, patch),
+        };
+        self.write("patch", id, request).await
+    }
+
+    /// Server-side apply, by force: a controller has nobody to ask about a conflict.
+    pub(crate) async fn apply(
+        self,
+        id: &Id,
+        subresource: Option<&str>,
+        manager: &str,
+        fields: Value,
+    ) -> Result<Reply, RequestError> {
+        let (collection, params) = (self.collection(id.namespace()), PatchParams::apply(manager).force());
+        let request = match subresource {
+            Some(subresource) => collection.patch_subresource(subresource, id.name(), &params, &Patch::Apply(fields)),
+            None => collection.patch(id.name(), &params, &Patch::Apply(fields)),
+        };
+        self.write("apply", id, request).await
+    }
+
+    pub(crate) async fn delete(self, id: &Id, preconditions: Preconditions) -> Result<Reply, RequestError> {
+        let params = DeleteParams::background().preconditions(preconditions);
+        self.fetch("delete", id.as_str(), self.collection(id.namespace()).delete(id.name(), &params)).await
+    }
+
+    /// The object that a write stored, as a cache would hold it.
+    pub(crate) fn decode<T: DeserializeOwned>(
+        self,
+        verb: &'static str,
+        id: &Id,
+        reply: &Reply,
+    ) -> Result<T, RequestError> {
+        strip_managed_fields::from_json(&reply.json).map_err(|error| self.unreadable(verb, id, &error))
+    }
+
+    fn unreadable(self, verb: &'static str, id: &Id, error: &serde_json::Error) -> RequestError {
+        self.failure(verb, id.as_str(), format!("the reply cannot be read: {error}"))
+    }
+
+    /// A failure that is not the server's refusal.
+    pub(crate) fn failure(self, verb: &'static str, object: &str, error: impl Into<BoxError>) -> RequestError {
+        RequestError::new(verb, &self.kind.resource, object, error.into().into())
+    }
+
+    /// A refusal that came inside a watch.
+    pub(crate) fn refusal(self, verb: &'static str, status: Status) -> RequestError {
+        RequestError::new(verb, &self.kind.resource, "", Cause::Refused(status.boxed()))
+    }
+
+    fn collection(self, namespace: Option<&str>) -> request::Request {
+        request::Request::new(self.kind.path(namespace))
+    }
+
+    fn write(self, verb: &'static str, id: &Id, request: Built) -> impl Future<Output = Result<Reply, RequestError>> {
+        self.fetch(verb, id.as_str(), self.narrowed(request))
+    }
+
+    /// Asks for no more of the stored object than the view has.
+    fn narrowed(self, mut request: Built) -> Built {
+        if let Ok(request) = &mut request
+            && self.kind.metadata_only
+        {
+            request.headers_mut().insert(ACCEPT, METADATA_ONLY);
+        }
+        request
+    }
+
+    async fn fetch(self, verb: &'static str, object: &str, request: Built) -> Result<Reply, RequestError> {
+        let reply = async {
+            let (mut head, body) = self.open(request).await?.into_parts();
+            Ok(Reply { json: read(body).await?, span: head.extensions.remove() })
+        };
+        reply.await.map_err(|cause| RequestError::new(verb, &self.kind.resource, object, cause))
+    }
+
+    async fn open(self, request: Built) -> Result<Response<Download>, Cause> {
+        let response = self.transport.send(request?.map(Into::into)).await?;
+        if response.status().is_success() { Ok(response) } else { Err(refusal(response).await) }
+    }
+}
+
+fn encode(object: &impl Serialize) -> Result<Vec<u8>, request::Error> {
+    serde_json::to_vec(object).map_err(request::Error::SerializeBody)
+}
+
+/// A slow link may take as long as it needs, but may not fall silent.
+async fn read(mut body: Download) -> Result<String, Cause> {
+    let mut bytes = Vec::new();
+    while !body.is_end_stream()
+        && let Some(frame) = timeout(PATIENCE, body.frame()).await.map_err(|_| silence(PATIENCE))?
+    {
+        bytes.extend_from_slice(frame?.data_ref().map_or(&[], |data| data));
+    }
+    Ok(String::from_utf8(bytes)?)
+}
+
+async fn refusal(response: Response<Download>) -> Cause {
+    let code = response.status();
+    let body = read(response.into_body()).await.unwrap_or_default();
+    // A proxy, or the server for a path that it does not know, answers in plain text.
+    let status = serde_json::from_str(&body).ok().filter(|status: &Status| !status.message.is_empty());
+    let status = status.unwrap_or_else(|| {
+        let body = body.trim();
+        Status::failure(&format!("{code}: {}", &body[..body.floor_char_boundary(200)]), "")
+    });
+    Cause::Refused(status.with_code(code.as_u16()).boxed())
+}

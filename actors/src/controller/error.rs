@@ -1,0 +1,54 @@
+//! Why a reconcile fails.
+
+use std::fmt;
+
+use tower::BoxError;
+
+use crate::{client::RequestError, core::explain, telemetry::Ending};
+
+/// Why a reconcile failed. `?` turns any error into one that is retried with backoff.
+pub struct Error {
+    cause: BoxError,
+    terminal: bool,
+}
+
+impl Error {
+    /// A failure that may pass, from an error or a message. The key is retried with backoff.
+    pub fn retry(cause: impl Into<BoxError>) -> Self {
+        Self { cause: cause.into(), terminal: false }
+    }
+
+    /// A failure that only a change can cure, from an error or a message. The key waits for one.
+    pub fn terminal(cause: impl Into<BoxError>) -> Self {
+        Self { cause: cause.into(), terminal: true }
+    }
+
+    /// Whether the key waits for a change instead of being retried.
+    pub fn is_terminal(&self) -> bool {
+        self.terminal
+    }
+
+    /// This runs the author's `Display` and `Drop`, so call it where a panic is caught.
+    pub(super) fn into_ending(self) -> Ending {
+        let conflict = !self.terminal && self.cause.downcast_ref().is_some_and(RequestError::is_conflict);
+        Ending::Failed { error: self.to_string(), terminal: self.terminal, conflict }
+    }
+}
+
+impl<E: Into<BoxError>> From<E> for Error {
+    fn from(cause: E) -> Self {
+        Self::retry(cause)
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&explain(&*self.cause))
+    }
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Error").field("cause", &self.cause).field("terminal", &self.terminal).finish()
+    }
+}

@@ -1,0 +1,36 @@
+//! What every layer speaks of: keys, kinds, views, rules, conditions and backoff.
+
+mod backoff;
+pub mod changed;
+mod conditions;
+mod dynamic;
+mod key;
+mod kind;
+mod next;
+pub(crate) mod panics;
+pub(crate) mod rbac;
+mod selector;
+pub(crate) mod strip_managed_fields;
+mod text;
+pub(crate) mod view;
+mod write_id;
+
+pub(crate) use self::{
+    backoff::Backoff,
+    dynamic::Names,
+    key::Id,
+    kind::{Kind, ViewId},
+    text::explain,
+    view::{Header, is_namespaced},
+    write_id::{Uid, WriteId, digest},
+};
+pub use self::{
+    conditions::Conditions,
+    dynamic::DynamicKind,
+    key::Key,
+    next::Next,
+    rbac::Rule,
+    selector::Selector,
+    text::printable,
+    view::{Cached, Metadata, Unreadable, View},
+};

@@ -1,0 +1,150 @@
+//! Views: the Rust types through which a controller reads a kind.
+
+use std::{any::TypeId, borrow::Cow, fmt, marker::PhantomData, sync::Arc};
+
+use kube::{
+    Resource,
+    core::{NamespaceResourceScope, ObjectMeta},
+};
+use serde::{Deserialize, de::DeserializeOwned};
+
+use crate::core::{Names, panics, strip_managed_fields};
+
+/// A type that an object can be read as.
+///
+/// A cache keeps only the fields that its view has, less `managedFields`, and an update that leaves
+/// the view equal (its `resourceVersion` aside) wakes nobody. Every type of `k8s-openapi` is a view.
+/// Its `Deserialize` and `PartialEq` run on an informer's thread, so they must be quick.
+///
+/// A change outside the view still makes a conditional write conflict, and no event follows it. So
+/// return a conflict as an error, to be retried.
+///
+/// A slim view takes three lines:
+///
+/// ```
+/// use k8s_openapi::api::core::v1::{Node, NodeSpec};
+/// use troupe_actors::kube::{self, core::ObjectMeta};
+///
+/// /// A node without its status, so that a heartbeat is no event.
+/// #[derive(kube::Resource, serde::Deserialize, PartialEq)]
+/// #[resource(inherit = Node, crates(kube_core = "kube::core"))]
+/// struct QuietNode {
+///     metadata: ObjectMeta,
+///     spec: NodeSpec,
+/// }
+/// ```
+///
+/// kube's `DynamicObject` is a view of any kind: see [`Setup::with_kind`](crate::Setup::with_kind).
+pub trait View:
+    Resource<DynamicType: Names, Scope: 'static> + DeserializeOwned + PartialEq + Send + Sync + 'static
+{
+}
+
+impl<K> View for K where
+    K: Resource<DynamicType: Names, Scope: 'static> + DeserializeOwned + PartialEq + Send + Sync + 'static
+{
+}
+
+/// A dynamic view's type does not tell, so a namespace that it is given is kept.
+pub(crate) fn is_namespaced<K: View>() -> bool {
+    K::DynamicType::IS_DYNAMIC || TypeId::of::<K::Scope>() == TypeId::of::<NamespaceResourceScope>()
+}
+
+/// What a cache holds under one key.
+pub type Cached<K> = Result<Arc<K>, Arc<Unreadable>>;
+
+/// An object that exists but does not decode as its view. It must not be taken for gone.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("the object cannot be read: {reason}")]
+#[non_exhaustive]
+pub struct Unreadable {
+    /// The object's metadata.
+    pub metadata: ObjectMeta,
+    /// What the decoder said.
+    pub reason: String,
+}
+
+impl Unreadable {
+    /// An object with this metadata that could not be read for this reason.
+    pub fn new(metadata: ObjectMeta, reason: impl Into<String>) -> Self {
+        Self { metadata, reason: reason.into() }
+    }
+}
+
+/// Any object's metadata, and nothing else.
+#[derive(Deserialize)]
+pub(crate) struct Header {
+    #[serde(deserialize_with = "strip_managed_fields::metadata")]
+    pub(crate) metadata: ObjectMeta,
+}
+
+/// Decodes one object. The outer error means that not even its metadata could be read.
+pub(crate) fn decode<'a, T>(
+    json: &'a str,
+    decoder: fn(&'a str) -> serde_json::Result<T>,
+) -> serde_json::Result<Result<T, Unreadable>> {
+    let reason = match panics::catch(|| decoder(json)) {
+        Ok(Ok(object)) => return Ok(Ok(object)),
+        Ok(Err(error)) => error.to_string(),
+        Err(panic) => format!("decoding panicked: {panic}"),
+    };
+    let Header { metadata } = serde_json::from_str(json)?;
+    Ok(Err(Unreadable { metadata, reason }))
+}
+
+/// The view of kind `K` that has metadata alone. The API server sends nothing else for it, not even in
+/// reply to a create or an update.
+#[derive(Deserialize)]
+#[serde(bound = "")]
+pub struct Metadata<K> {
+    /// The object's metadata.
+    #[serde(deserialize_with = "strip_managed_fields::metadata")]
+    pub metadata: ObjectMeta,
+    #[serde(skip)]
+    kind: PhantomData<fn() -> K>,
+}
+
+impl<K> PartialEq for Metadata<K> {
+    fn eq(&self, other: &Self) -> bool {
+        self.metadata == other.metadata
+    }
+}
+
+impl<K> fmt::Debug for Metadata<K> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.metadata.fmt(f)
+    }
+}
+
+impl<K: Resource> Resource for Metadata<K> {
+    type DynamicType = K::DynamicType;
+    type Scope = K::Scope;
+
+    fn kind(dynamic: &K::DynamicType) -> Cow<'_, str> {
+        K::kind(dynamic)
+    }
+
+    fn group(dynamic: &K::DynamicType) -> Cow<'_, str> {
+        K::group(dynamic)
+    }
+
+    fn version(dynamic: &K::DynamicType) -> Cow<'_, str> {
+        K::version(dynamic)
+    }
+
+    fn plural(dynamic: &K::DynamicType) -> Cow<'_, str> {
+        K::plural(dynamic)
+    }
+
+    fn metadata_api() -> bool {
+        true
+    }
+
+    fn meta(&self) -> &ObjectMeta {
+        &self.metadata
+    }
+
+    fn meta_mut(&mut self) -> &mut ObjectMeta {
+        &mut self.metadata
+    }
+}

@@ -1,0 +1,180 @@
+//! The manager: it starts and stops all the actors, inside anybody's `main`.
+
+mod controllers;
+mod error;
+mod handles;
+mod layout;
+mod listener;
+mod probes;
+mod run;
+mod status;
+mod traces;
+
+use std::{any::TypeId, ffi::OsString, iter, sync::Arc, thread};
+
+use actix::System;
+use tokio::sync::oneshot;
+
+use self::layout::{ControllerHandle, Handles};
+pub(crate) use self::{
+    controllers::{Catalog, ControllerSet},
+    run::Prepared,
+    traces::Traces,
+};
+pub use self::{
+    error::ManagerError,
+    handles::{SharedReader, SharedWaker},
+};
+use crate::{
+    client::crypto,
+    controller::{Controller, ControllerSpec},
+    core::View,
+    informer::Cache,
+};
+
+/// Controllers that run inside a program which has a `main` of its own. [`Program`](crate::Program) is one such.
+///
+/// It runs on threads of its own, so its futures work on any executor. It takes no signal, and installs no logger or
+/// panic hook: it logs through `tracing`. Dropping it stops it, without waiting.
+///
+/// ```no_run
+/// # use troupe_actors::{Controller, Manager, ManagerError};
+/// # async fn example<Greeter: Controller>() -> Result<(), ManagerError> {
+/// let manager = Manager::builder("shop", "1.0.0").controller::<Greeter>().flags(["--leader-elect=false"]);
+/// let manager = manager.start().await?;
+/// manager.ready().await;
+/// let greetings = manager.reader::<Greeter, Greeter::Object>().expect("a controller caches its own kind");
+/// println!("{} greetings", greetings.list().len());
+/// manager.stop().await
+/// # }
+/// ```
+pub struct Manager {
+    handles: Handles,
+    alive: oneshot::Sender<()>,
+    stopped: oneshot::Receiver<Result<(), ManagerError>>,
+    thread: thread::JoinHandle<()>,
+}
+
+/// Describes a [`Manager`].
+#[must_use]
+pub struct ManagerBuilder {
+    catalog: Catalog,
+    flags: Vec<OsString>,
+    client: Option<kube::Config>,
+}
+
+impl Manager {
+    /// Begins a manager without controllers. `name` and `version` mean what they do for
+    /// [`Program::new`](crate::Program::new).
+    pub fn builder(name: &'static str, version: &'static str) -> ManagerBuilder {
+        ManagerBuilder { catalog: Catalog { name, version, controllers: Vec::new() }, flags: Vec::new(), client: None }
+    }
+
+    /// Waits until every cache that `setup` declared has been filled, or its kind found absent, as `/readyz` does.
+    pub async fn ready(&self) {
+        for cache in self.handles.inputs.caches.all() {
+            cache.until(Cache::is_warm).await;
+        }
+    }
+
+    /// Whether this replica leads just now. Without election it always does.
+    pub fn is_leader(&self) -> bool {
+        self.handles.leadership.current().is_some()
+    }
+
+    /// What `/metrics` serves, in Prometheus' text format.
+    pub fn metrics(&self) -> String {
+        self.handles.inputs.telemetry.metrics()
+    }
+
+    /// The cache of the view `K` that the controller `C` declared. `None` if it declared none, or is switched off.
+    ///
+    /// It is as fresh as that controller's own reads. Of a dynamic view with several kinds, it is the first one's.
+    pub fn reader<C: Controller, K: View>(&self) -> Option<SharedReader<K>> {
+        let cache = self.controller::<C>()?.caches.iter().find(|cache| cache.spec.view == TypeId::of::<K>());
+        cache.cloned().map(SharedReader::new)
+    }
+
+    /// The means to have the keys of the controller `C` reconciled. `None` if it is switched off.
+    pub fn waker<C: Controller>(&self) -> Option<SharedWaker<C::Object>> {
+        Some(SharedWaker::new(Arc::clone(&self.controller::<C>()?.inbox)))
+    }
+
+    /// Stops as `run` does on SIGTERM, and returns when every thread has been joined.
+    ///
+    /// It fails if a controller's code keeps a thread blocked, which is then left behind.
+    pub async fn stop(self) -> Result<(), ManagerError> {
+        drop(self.alive);
+        let stopped = self.stopped.await;
+        _ = self.thread.join();
+        stopped.map_err(|_| supervisor_panicked())?
+    }
+
+    fn controller<C: Controller>(&self) -> Option<&ControllerHandle> {
+        self.handles.controllers.iter().find(|controller| controller.id == TypeId::of::<C>())
+    }
+}
+
+impl ManagerBuilder {
+    /// Adds a controller, and its settings.
+    pub fn controller<C: Controller>(mut self) -> Self {
+        self.catalog.controllers.push(ControllerSpec::of::<C>());
+        self
+    }
+
+    /// Adds flags of the `run` command, such as `--namespaces=shop` or `--config=FILE`.
+    ///
+    /// The defaults are those of `run`, so it elects a leader and listens on three ports unless told otherwise. The
+    /// variables that stand for flags are not read, and the flags for logging have no effect.
+    pub fn flags(mut self, flags: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
+        self.flags.extend(flags.into_iter().map(Into::into));
+        self
+    }
+
+    /// Reaches the home cluster with this configuration, instead of looking for a kubeconfig.
+    pub fn client_config(self, config: kube::Config) -> Self {
+        Self { client: Some(config), ..self }
+    }
+
+    /// Checks the configuration and starts the actors. It does not wait for the cluster.
+    pub async fn start(self) -> Result<Manager, ManagerError> {
+        let ((started, handles), (alive, dropped)) = (oneshot::channel(), oneshot::channel());
+        let (ended, stopped) = oneshot::channel();
+        let supervise = move || _ = ended.send(self.run(started, dropped));
+        let thread = thread::Builder::new().name("supervisor".into()).spawn(supervise).map_err(ManagerError::other)?;
+        match handles.await {
+            Ok(handles) => Ok(Manager { handles, alive, stopped, thread }),
+            Err(_) => Err(stopped.await.ok().and_then(Result::err).unwrap_or_else(supervisor_panicked)),
+        }
+    }
+
+    fn run(self, started: oneshot::Sender<Handles>, dropped: oneshot::Receiver<()>) -> Result<(), ManagerError> {
+        let Self { catalog, flags, client } = self;
+        crypto::provider();
+        catalog.check_names()?;
+        let schema = catalog.schema()?;
+        let command = clap::Command::new(catalog.name).args(schema.args()).disable_help_flag(true);
+        let flags = command.try_get_matches_from(iter::once(catalog.name.into()).chain(flags));
+        let set = catalog.select(schema.load(&flags.map_err(|error| ManagerError::of_flags(&error))?, [])?)?;
+        let inputs = set.inputs.clone();
+        for warning in &inputs.options.warnings {
+            tracing::warn!(warning, "the configuration may not be what was meant");
+        }
+        let prepared = Prepared::new(set, client)?;
+        System::new().block_on(async {
+            let (running, handles) = prepared.start(Traces::from_env(catalog.name, &inputs.telemetry)?).await?;
+            _ = started.send(handles);
+            _ = dropped.await;
+            match running.stop().await.join(", ") {
+                blocked if blocked.is_empty() => Ok(()),
+                blocked => {
+                    Err(ManagerError::other(format!("these threads are blocked, and were left behind: {blocked}")))
+                }
+            }
+        })
+    }
+}
+
+fn supervisor_panicked() -> ManagerError {
+    ManagerError::other("the supervisor's thread panicked")
+}

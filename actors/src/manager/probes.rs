@@ -1,0 +1,79 @@
+//! `/healthz` and `/readyz`, in the format of Kubernetes' own components.
+
+use std::{cell::RefCell, fmt::Write, iter, rc::Rc, sync::Arc};
+
+use http::{StatusCode, Uri};
+
+use super::listener::{Answer, not_found, text};
+use crate::{
+    informer::Cache,
+    supervisor::{Supervisor, Threads},
+};
+
+pub(super) struct Probes {
+    pub(super) threads: Rc<RefCell<Threads>>,
+    pub(super) caches: Vec<Arc<Cache>>,
+    pub(super) supervisor: Supervisor,
+}
+
+struct Check {
+    name: String,
+    failure: Option<&'static str>,
+}
+
+impl Check {
+    fn new(name: &str, passes: bool, otherwise: &'static str) -> Self {
+        Self { name: name.to_owned(), failure: (!passes).then_some(otherwise) }
+    }
+}
+
+impl Probes {
+    pub(super) async fn answer(&self, uri: &Uri) -> Answer {
+        let path = uri.path().trim_matches('/');
+        let (probe, only) = path.split_once('/').map_or((path, None), |(probe, check)| (probe, Some(check)));
+        let ping = iter::once(Check::new("ping", true, ""));
+        match probe {
+            "healthz" => {
+                // A restart of the process would not help these, so they are named and fail nothing.
+                let degraded = self.supervisor.degraded().await;
+                let threads = self.threads.borrow();
+                let threads = threads.responsive().map(|(name, fine)| Check::new(name, fine, "its thread is stuck"));
+                report(probe, ping.chain(threads).collect(), only, uri.query(), &degraded)
+            }
+            "readyz" => {
+                let check = |cache: &Arc<Cache>| Check::new(&cache.kind().resource, cache.is_warm(), "not listed yet");
+                report(probe, ping.chain(self.caches.iter().map(check)).collect(), only, uri.query(), &[])
+            }
+            _ => not_found(),
+        }
+    }
+}
+
+fn report(probe: &str, mut checks: Vec<Check>, only: Option<&str>, query: Option<&str>, degraded: &[String]) -> Answer {
+    checks.retain(|check| only.is_none_or(|name| name == check.name));
+    if checks.is_empty() {
+        return not_found();
+    }
+    let parameters = || query.unwrap_or_default().split('&').map(|pair| pair.split_once('=').unwrap_or((pair, "")));
+    let (mut lines, mut passed) = (String::new(), true);
+    for Check { name, failure } in &checks {
+        _ = match failure {
+            _ if parameters().any(|pair| pair == ("exclude", name)) => {
+                writeln!(lines, "[+]{name} excluded: ok")
+            }
+            None => writeln!(lines, "[+]{name} ok"),
+            Some(reason) => {
+                passed = false;
+                writeln!(lines, "[-]{name} failed: {reason}")
+            }
+        };
+    }
+    for actor in degraded {
+        _ = writeln!(lines, "warn: {actor} is degraded");
+    }
+    match (passed, parameters().any(|(key, _)| key == "verbose")) {
+        (true, false) => text(StatusCode::OK, "ok"),
+        (true, true) => text(StatusCode::OK, format!("{lines}{probe} check passed\n")),
+        (false, _) => text(StatusCode::INTERNAL_SERVER_ERROR, format!("{lines}{probe} check failed\n")),
+    }
+}

@@ -1,0 +1,89 @@
+// What `status.json` holds. `monitor/snapshot.rs` defines and explains each field.
+
+export interface Snapshot {
+  program: string;
+  version: string;
+  now: number;
+  started: number;
+  election: Election | null;
+  traceUrl: string | null;
+  informers: Informer[];
+  controllers: Controller[];
+  keys: KeyState[];
+  keysMatching: number;
+  keysTotal: number;
+}
+
+export interface Election {
+  lease: string;
+  identity: string;
+  leading: boolean;
+  holder: string | null;
+  since: number;
+  actor: Actor;
+}
+
+export interface Actor {
+  name: string;
+  running: boolean;
+  degraded: boolean;
+  restarts: number;
+  lastPanic: Incident | null;
+}
+
+export interface Incident {
+  at: number;
+  message: string;
+}
+
+export interface Informer {
+  resource: string;
+  cluster?: string;
+  state: "synced" | "absent" | "unsynced";
+  objects: number;
+  unreadable: number;
+  events: number;
+  relists: number;
+  lastError: Incident | null;
+  actors: Actor[];
+}
+
+export interface Controller {
+  name: string;
+  kind: string;
+  actor: Actor;
+  state: "working" | "waiting" | "standby";
+  waitingFor: string | null;
+  wokenBy: string[];
+  reads: string[];
+  workers: number;
+  running: number;
+  fresh: number;
+  backlog: number;
+  delayed: number;
+  reconciles: number;
+  errors: number;
+  overflows: number;
+  history: Sample[];
+}
+
+export interface Sample {
+  at: number;
+  depth: number;
+  reconciles: number;
+  errors: number;
+  waitMs: number;
+  workMs: number;
+}
+
+export interface KeyState {
+  controller: string;
+  key: string;
+  state: "failing" | "terminal" | "waiting" | "paused";
+  error: string | null;
+  waitingFor: string | null;
+  attempts: number;
+  since: number;
+  nextRun: number | null;
+  traceId: string | null;
+}

@@ -1,0 +1,96 @@
+//! Places a Shoot in two writes: `status.seedName` takes the capacity, and `spec.seedName` makes the choice final.
+//!
+//! The Seed is read live between them. If it is not being deleted then, the `seed` controller will find the Shoot
+//! before it lets the Seed go. If it is, the choice can still be taken back.
+
+use std::sync::Arc;
+
+use kube::Resource;
+use serde_json::json;
+use tracing::info;
+use troupe_actors::{Context, Error, Key};
+
+use super::Scheduler;
+use crate::api::{Seed, Shoot};
+use crate::controllers::shoot::placement::choose;
+
+impl Scheduler {
+    /// Makes the next write, or says why no Seed will do.
+    pub(super) async fn place(&self, shoot: &Shoot, cx: &Context) -> Result<Result<(), String>, Error> {
+        if let Some(seed) = shoot.placed_on() {
+            return self.confirm(shoot, seed, cx).await.map(Ok);
+        }
+        let booked = match self.standing_booking(shoot, cx).await? {
+            Some(seed) => Ok(seed),
+            None => self.book(shoot, cx).await?,
+        };
+        match &booked {
+            Ok(seed) => {
+                self.status.patch(cx, &shoot.metadata, json!({"seedName": seed})).await?;
+                info!(shoot = %Key::of(shoot), seed, "placed a Shoot");
+            }
+            Err(why) => {
+                let operation = shoot.status.as_ref().and_then(|status| status.last_operation.as_ref());
+                if operation.is_none_or(|operation| operation.description != *why) {
+                    self.events.warning(cx, &shoot.object_ref(&()), "SchedulingFailed", why).await;
+                }
+            }
+        }
+        Ok(booked.map(drop))
+    }
+
+    /// The Seed of an earlier try whose write may yet land. A booking whose write cannot is cancelled.
+    async fn standing_booking(&self, shoot: &Shoot, cx: &Context) -> Result<Option<String>, Error> {
+        let key = Key::of(shoot);
+        let Some(booking) = self.cache.with(|cache| cache.usage.booking(&key).cloned()) else {
+            return Ok(None);
+        };
+        if booking.resource_version == shoot.metadata.resource_version {
+            return Ok(Some(booking.seed));
+        }
+        let live = self.shoots.live::<Shoot>(cx, &key).await?;
+        if live.is_none_or(|live| live.metadata.resource_version != shoot.metadata.resource_version) {
+            return Err(Error::retry("the cache has yet to show where the Shoot is placed"));
+        }
+        self.cancel(&key);
+        Ok(None)
+    }
+
+    async fn book(&self, shoot: &Shoot, cx: &Context) -> Result<Result<String, String>, Error> {
+        let seeds: Vec<Arc<Seed>> = match &shoot.spec.seed_name {
+            // The spec has its Seed already, so this is the live read.
+            Some(name) => match self.live_seed(name, cx).await? {
+                Some(seed) => vec![Arc::new(seed)],
+                None => return Ok(Err(format!("the Seed {name} does not exist"))),
+            },
+            None => self.seeds.list().into_iter().flatten().collect(),
+        };
+        Ok(self.cache.with(|cache| {
+            let seeds = seeds.iter().map(Arc::as_ref);
+            let seed = choose(shoot, seeds, &cache.usage, self.strategy).map_err(|why| why.to_string())?;
+            cache.usage.book(shoot, seed);
+            Ok(seed.to_owned())
+        }))
+    }
+
+    async fn confirm(&self, shoot: &Shoot, name: &str, cx: &Context) -> Result<(), Error> {
+        let is_staying = |seed: Seed| seed.metadata.deletion_timestamp.is_none();
+        if shoot.spec.seed_name.is_none() && self.live_seed(name, cx).await?.is_some_and(is_staying) {
+            self.editor.patch(cx, &shoot.metadata, json!({"spec": {"seedName": name}})).await?;
+        } else {
+            // The Seed is going, or the user has just named another. Nothing is built until spec and status agree.
+            self.status.patch(cx, &shoot.metadata, json!({"seedName": null})).await?;
+            self.cancel(&Key::of(shoot));
+        }
+        Ok(())
+    }
+
+    async fn live_seed(&self, name: &str, cx: &Context) -> Result<Option<Seed>, Error> {
+        Ok(self.seeds.live(cx, &Key::new(None, name)).await?)
+    }
+
+    fn cancel(&self, key: &Key<Shoot>) {
+        self.cache.with(|cache| cache.usage.cancel(key));
+        self.wake_unplaced();
+    }
+}

@@ -1,0 +1,149 @@
+//! Watches a Seed, so that a Shoot is reconciled as soon as anything of its control plane changes there.
+//!
+//! All the Shoots of a Seed share one watch for each kind. It covers what Troupe made, and the server sends metadata
+//! alone, so never a Secret's data.
+
+use std::borrow::Cow;
+
+use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
+use kube::{
+    Resource,
+    core::{ApiResource, DynamicResourceScope, ObjectMeta},
+};
+use serde::Deserialize;
+use troupe_actors::{RequestError, Selector};
+
+use super::{
+    apply::Cluster,
+    blueprint::Home,
+    credentials::{renewal_time, whole_seconds},
+    manifests::Program,
+    object::{Inventory, Kind, MANAGED_BY},
+};
+use crate::api::{Condition, Seed};
+
+/// The workloads come first: they show trouble, and the roles of every release may watch them.
+const WATCHED: [Kind; 8] = [
+    Kind::Deployment,
+    Kind::StatefulSet,
+    Kind::Namespace,
+    Kind::ConfigMap,
+    Kind::NetworkPolicy,
+    Kind::PersistentVolumeClaim,
+    Kind::Secret,
+    Kind::Service,
+];
+
+/// Has the Shoot woken when an object of its control plane changes. It stops at the first kind that fails.
+pub(super) async fn control_plane(seed: &Cluster<'_>, home: &Home) -> Result<(), RequestError> {
+    for kind in WATCHED {
+        let ours = Selector::labels(format!("{MANAGED_BY}={}", crate::NAME));
+        let watch = seed.client.dynamic_api::<Version>(&kind.dynamic()).watch(&seed.cx, None, ours).await?;
+        match kind {
+            Kind::Namespace => _ = watch.get(&home.namespace_id().key()),
+            _ => _ = watch.list_in(&home.namespace),
+        }
+    }
+    Ok(())
+}
+
+/// Has the Shoot woken when one of its Pods changes. Only an operation waits for what its workloads do not show.
+pub(super) async fn pods(seed: &Cluster<'_>, home: &Home) -> Result<(), RequestError> {
+    let pods = seed.client.dynamic_api::<Version>(&Kind::Pod.dynamic());
+    pods.watch(&seed.cx, Some(&home.namespace), Program::selector()).await.map(|watch| _ = watch.list())
+}
+
+/// When a watched control plane that is at rest next needs work. `None` if a watch would miss a change to it.
+///
+/// Every other object is made again if it lacks the label, but a restored claim or Secret is taken as it is.
+pub(super) fn next_renewal(home: &Home, seen: &Inventory) -> Option<Timestamp> {
+    let claim = seen.get(&home.id(Kind::PersistentVolumeClaim, Program::Etcd.name()));
+    let secrets = || seen.all(Kind::Secret).filter(|secret| renewal_time(secret).is_some());
+    let is_watched = secrets().chain(claim).all(|object| object["metadata"]["labels"][MANAGED_BY] == crate::NAME);
+    secrets().filter_map(renewal_time).min().filter(|_| is_watched)
+}
+
+/// The conditions of a Seed whose watches ended this way, if they differ from those that it has.
+pub(super) fn seed_conditions(seed: &Seed, watched: &Result<(), RequestError>) -> Option<Vec<Condition>> {
+    let mut conditions = seed.status.as_ref()?.conditions.clone();
+    match (conditions.iter().position(|condition| condition.type_ == Seed::WATCHED), watched) {
+        (Some(position), Ok(())) => _ = conditions.remove(position),
+        (None, Err(error)) if error.code() == Some(403) => conditions.push(Condition {
+            type_: Seed::WATCHED.into(),
+            status: "False".into(),
+            reason: "WatchForbidden".into(),
+            message: "Troupe's credentials may not list and watch all that it makes here, so each Shoot is polled. \
+                      Grant them the rules that `troupe rbac --controllers=seed,shoot` prints"
+                .into(),
+            last_transition_time: Some(Time(whole_seconds(Timestamp::now()))),
+        }),
+        _ => return None,
+    }
+    Some(conditions)
+}
+
+/// A view that keeps only which object this is, and that differs after every write.
+#[derive(Deserialize, PartialEq)]
+#[serde(from = "Header")]
+struct Version {
+    metadata: ObjectMeta,
+    /// A copy, because a cache ignores the one in `metadata` when it asks whether an object has changed.
+    resource_version: Option<Box<str>>,
+}
+
+#[derive(Deserialize)]
+struct Header {
+    metadata: Identity,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Identity {
+    namespace: Option<String>,
+    name: Option<String>,
+    uid: Option<String>,
+    resource_version: Option<String>,
+}
+
+impl From<Header> for Version {
+    fn from(Header { metadata: Identity { namespace, name, uid, resource_version } }: Header) -> Self {
+        let copy = resource_version.as_deref().map(Into::into);
+        Self {
+            metadata: ObjectMeta { namespace, name, uid, resource_version, ..Default::default() },
+            resource_version: copy,
+        }
+    }
+}
+
+impl Resource for Version {
+    type DynamicType = ApiResource;
+    type Scope = DynamicResourceScope;
+
+    fn kind(names: &ApiResource) -> Cow<'_, str> {
+        (&names.kind).into()
+    }
+
+    fn group(names: &ApiResource) -> Cow<'_, str> {
+        (&names.group).into()
+    }
+
+    fn version(names: &ApiResource) -> Cow<'_, str> {
+        (&names.version).into()
+    }
+
+    fn plural(names: &ApiResource) -> Cow<'_, str> {
+        (&names.plural).into()
+    }
+
+    fn metadata_api() -> bool {
+        true
+    }
+
+    fn meta(&self) -> &ObjectMeta {
+        &self.metadata
+    }
+
+    fn meta_mut(&mut self) -> &mut ObjectMeta {
+        &mut self.metadata
+    }
+}
