@@ -11,8 +11,8 @@ use ureq::config::ConfigBuilder;
 use ureq::tls::{Certificate, ClientCert, PrivateKey, RootCerts, TlsConfig};
 use ureq::typestate::AgentScope;
 
+use crate::auth::pki::Identity;
 use crate::error::{Error, Result, root_cause};
-use crate::pki::Identity;
 
 const TIME_LIMIT: Duration = Duration::from_secs(30);
 const LARGEST_REPLY: u64 = 256 << 20;

@@ -21,37 +21,27 @@
 //! Nothing here is tied to the Tokio runtime that started it, so tests with a runtime each can
 //! share one sandbox.
 
-mod api_server;
-mod block;
+mod auth;
 mod builder;
-mod controller_manager;
+mod control_plane;
 mod error;
-mod etcd;
-mod folder;
+mod host;
 mod https;
 mod jaeger;
-mod kubeconfig;
 mod node;
-mod packages;
-mod pki;
-mod process;
-mod programs;
-mod rights;
 mod sandbox;
-mod scheduler;
-mod server;
 mod wait;
 
-pub use api_server::ApiServer;
+pub use auth::kubeconfig::{Credentials, Kubeconfig};
+pub use auth::pki::Identity;
 pub use builder::Builder;
+pub use control_plane::api_server::ApiServer;
+pub use control_plane::etcd::Snapshot;
 pub use error::Error;
-pub use etcd::Snapshot;
+pub use host::process::{Process, Signal};
+pub use host::programs::pinned;
 pub use jaeger::Jaeger;
 pub use kube;
-pub use kubeconfig::{Credentials, Kubeconfig};
 pub use node::{Node, NodeBuilder};
-pub use pki::Identity;
-pub use process::{Process, Signal};
-pub use programs::pinned;
 pub use sandbox::Sandbox;
 pub use wait::{PATIENCE, eventually, eventually_within};

@@ -3,21 +3,20 @@ use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
-use crate::api_server::{self, ApiServer};
-use crate::block::Block;
+use crate::auth::kubeconfig::{Credentials, Kubeconfig};
+use crate::auth::pki::{Authority, Identity};
+use crate::auth::rbac;
 use crate::builder::{Builder, strings};
-use crate::controller_manager;
+use crate::control_plane::api_server::{self, ApiServer};
+use crate::control_plane::etcd::{Etcd, Snapshot};
+use crate::control_plane::server::Flags;
+use crate::control_plane::{controller_manager, scheduler};
 use crate::error::{Error, Result, root_cause};
-use crate::etcd::{Etcd, Snapshot};
-use crate::folder::Folder;
+use crate::host::block::Block;
+use crate::host::folder::Folder;
+use crate::host::process::Process;
 use crate::https::Https;
-use crate::kubeconfig::{Credentials, Kubeconfig};
 use crate::node::Node;
-use crate::pki::{Authority, Identity};
-use crate::process::Process;
-use crate::rights;
-use crate::scheduler;
-use crate::server::Flags;
 
 const ADMIN: &str = "admin";
 const ADMINS: &str = "system:masters";
@@ -150,7 +149,7 @@ impl Sandbox {
     /// They are stored under names of the user's own. A Role without a namespace is put in `default`.
     /// Other kinds are skipped, and so are the roles for people, which aggregate into `view` and `edit`.
     pub async fn grant(&self, user: &str, yaml: &str) -> Result<()> {
-        rights::grant(&self.client, &self.api_server.url(), user, yaml).await
+        rbac::grant(&self.client, &self.api_server.url(), user, yaml).await
     }
 
     /// A client of the user `admin`, for the Tokio runtime that this is called on.

@@ -11,12 +11,12 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 
 use self::relay::Relay;
+use crate::control_plane::server::{PORT_ATTEMPTS, START_LIMIT, free_port, last_lines};
 use crate::error::{Error, Result, cannot};
-use crate::folder::Folder;
+use crate::host::folder::Folder;
+use crate::host::process::Process;
+use crate::host::programs::Program;
 use crate::https::Https;
-use crate::process::Process;
-use crate::programs::Program;
-use crate::server::{PORT_ATTEMPTS, START_LIMIT, free_port, last_lines};
 
 /// Listeners that cannot be switched off, and that would bind every interface.
 const UNUSED_LISTENERS: [&str; 7] = [

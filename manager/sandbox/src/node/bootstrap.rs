@@ -11,7 +11,7 @@ use rcgen::CertificateParams;
 use serde_json::{from_value, json};
 use tokio::time::{sleep, timeout};
 
-use crate::pki::{new_key, subject};
+use crate::auth::pki::{new_key, subject};
 
 const SIGNING_LIMIT: Duration = Duration::from_secs(120);
 

@@ -1,26 +1,18 @@
 //! A node without a container runtime.
 //!
-//! It plays four parts of a real cluster, each in a module of its own: the [`kubelet`], the
-//! [`services`] proxy with its load balancer, the cluster's [`names`], and a [`storage`] provisioner.
+//! It plays three parts of a real cluster, each in a module of its own: the [`kubelet`], with
+//! cluster DNS for its Pods, the Service [`proxy`] with its load balancer, and a [`storage`] provisioner.
 //! All run on one thread, which the [`Node`] owns.
 
+mod api;
 mod bootstrap;
-mod command;
-mod container;
-mod environment;
-mod files;
-mod image;
+mod context;
 mod kubelet;
-mod mirror;
-mod names;
-mod pod;
-mod probe;
+mod log;
+mod proxy;
+mod reflector;
 mod registration;
 mod routes;
-mod services;
-mod site;
-mod sources;
-mod status;
 mod storage;
 
 use std::net::Ipv4Addr;
@@ -33,11 +25,11 @@ use std::{fmt, fs, thread};
 use tokio::sync::oneshot;
 use tokio::task::LocalSet;
 
-use self::site::{Layout, Processes, Site};
-use crate::block::Block;
+use self::context::{Layout, NodeContext, Processes};
 use crate::error::{Error, Result};
-use crate::folder::Folder;
-use crate::process::Signal;
+use crate::host::block::{self, Block};
+use crate::host::folder::Folder;
+use crate::host::process::Signal;
 
 /// A Kubernetes node that runs Pods as local processes. Dropping it ends them.
 ///
@@ -78,13 +70,7 @@ impl Node {
 
     /// Why this machine can have no local node, if it cannot.
     pub fn unsupported() -> Option<&'static str> {
-        if !cfg!(target_os = "linux") {
-            Some("each Pod needs a loopback address of its own, and this system has only 127.0.0.1")
-        } else if !cfg!(target_arch = "x86_64") {
-            Some("the programs that stand in for images are pinned for x86-64 only")
-        } else {
-            None
-        }
+        block::unsupported()
     }
 
     /// The name of its Node object.
@@ -137,7 +123,7 @@ impl NodeBuilder {
         let block = Block::claim(&folder.node(), "node-addresses").await?;
         let mut node = Node {
             name: name.clone(),
-            address: block.address(site::NODE_ADDRESS),
+            address: block.address(context::NODE_ADDRESS),
             layout: Layout::of(folder),
             processes: Arc::default(),
             running: None,
@@ -148,15 +134,16 @@ impl NodeBuilder {
         let (report, outcome) = oneshot::channel();
         let life = async move || {
             let joined = async {
-                let site = Site::connect(self, name, block, layout, processes).await?;
-                registration::register(&site).await?;
-                storage::offer_class(&site).await?;
-                anyhow::Ok(Rc::new(site))
+                let cx = NodeContext::connect(&self.kubeconfig, self.bootstrap_token, name, block, layout, processes)
+                    .await?;
+                registration::register(&cx).await?;
+                storage::offer_class(&cx).await?;
+                anyhow::Ok(Rc::new(cx))
             };
             match joined.await {
-                Ok(site) => {
+                Ok(cx) => {
                     let _ = report.send(Ok(()));
-                    serve(site).await;
+                    serve(cx).await;
                 }
                 Err(error) => drop(report.send(Err(error))),
             }
@@ -184,8 +171,8 @@ impl NodeBuilder {
     }
 }
 
-async fn serve(site: Rc<Site>) {
-    tokio::join!(registration::keep_alive(&site), kubelet::run(&site), services::run(&site), storage::run(&site),);
+async fn serve(cx: Rc<NodeContext>) {
+    tokio::join!(registration::keep_alive(&cx), kubelet::run(&cx), proxy::run(&cx), storage::run(&cx));
 }
 
 impl Drop for Node {

@@ -11,45 +11,46 @@ use kube::{Api, ResourceExt};
 use serde_json::{from_value, json};
 use tokio::time::sleep;
 
-use super::site::{RETRY, Site, now, refusal};
+use super::api::{RETRY, now, status_code};
+use super::context::NodeContext;
 
 const HEARTBEAT: Duration = Duration::from_secs(10);
 const NOT_READY: &str = "node.kubernetes.io/not-ready";
 
 /// Afterwards the scheduler may use the node.
-pub(super) async fn register(site: &Site) -> Result<()> {
+pub(super) async fn register(cx: &NodeContext) -> Result<()> {
     loop {
-        match beat(site).await {
+        match heartbeat(cx).await {
             // Controllers write to a new Node too.
-            Err(error) if error.downcast_ref().and_then(refusal) == Some(409) => {}
+            Err(error) if error.downcast_ref().and_then(status_code) == Some(409) => {}
             outcome => return outcome.context("it cannot register"),
         }
     }
 }
 
-pub(super) async fn keep_alive(site: &Site) {
+pub(super) async fn keep_alive(cx: &NodeContext) {
     loop {
         sleep(HEARTBEAT).await;
-        while let Err(error) = beat(site).await {
-            site.journal.failed("send a heartbeat", error);
+        while let Err(error) = heartbeat(cx).await {
+            cx.log.failed("send a heartbeat", error);
             sleep(RETRY * 4).await;
         }
     }
 }
 
 /// Renews the Lease, and writes to the Node only if it is missing or not shown as ready.
-async fn beat(site: &Site) -> Result<()> {
-    let nodes = Api::<Node>::all(site.kubelet.clone());
-    let mut node = match nodes.get_opt(&site.name).await? {
+async fn heartbeat(cx: &NodeContext) -> Result<()> {
+    let nodes = Api::<Node>::all(cx.kubelet.clone());
+    let mut node = match nodes.get_opt(&cx.name).await? {
         Some(node) => node,
-        None => nodes.create(&Default::default(), &describe(site)?).await?,
+        None => nodes.create(&Default::default(), &describe(cx)?).await?,
     };
     let mut conditions = node.status.iter().flat_map(|status| status.conditions.iter().flatten());
     if !conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True") {
-        let patch = Patch::Merge(json!({ "status": describe(site)?.status }));
-        node = nodes.patch_status(&site.name, &Default::default(), &patch).await?;
+        let patch = Patch::Merge(json!({ "status": describe(cx)?.status }));
+        node = nodes.patch_status(&cx.name, &Default::default(), &patch).await?;
     }
-    renew_lease(site, &node).await?;
+    renew_lease(cx, &node).await?;
 
     // Admission taints a new Node, and a sandbox runs no controller that would lift the taint.
     let mut taints = node.spec.and_then(|spec| spec.taints).unwrap_or_default();
@@ -58,40 +59,40 @@ async fn beat(site: &Site) -> Result<()> {
             "metadata": { "resourceVersion": node.metadata.resource_version },
             "spec": { "taints": taints },
         }));
-        let nodes = Api::<Node>::all(site.admin.clone());
-        nodes.patch(&site.name, &Default::default(), &patch).await?;
+        let nodes = Api::<Node>::all(cx.admin.clone());
+        nodes.patch(&cx.name, &Default::default(), &patch).await?;
     }
     Ok(())
 }
 
-async fn renew_lease(site: &Site, node: &Node) -> Result<()> {
+async fn renew_lease(cx: &NodeContext, node: &Node) -> Result<()> {
     let lease = json!({
         "apiVersion": "coordination.k8s.io/v1",
         "kind": "Lease",
         "metadata": {
-            "name": site.name,
-            "ownerReferences": [{ "apiVersion": "v1", "kind": "Node", "name": site.name, "uid": node.uid() }],
+            "name": cx.name,
+            "ownerReferences": [{ "apiVersion": "v1", "kind": "Node", "name": cx.name, "uid": node.uid() }],
         },
         "spec": {
-            "holderIdentity": site.name,
+            "holderIdentity": cx.name,
             "leaseDurationSeconds": 4 * HEARTBEAT.as_secs(),
             "renewTime": MicroTime(now().0),
         },
     });
-    let leases = Api::<Lease>::namespaced(site.kubelet.clone(), "kube-node-lease");
+    let leases = Api::<Lease>::namespaced(cx.kubelet.clone(), "kube-node-lease");
     let params = PatchParams::apply("local-node").force();
-    leases.patch(&site.name, &params, &Patch::Apply(lease)).await?;
+    leases.patch(&cx.name, &params, &Patch::Apply(lease)).await?;
     Ok(())
 }
 
-fn describe(site: &Site) -> Result<Node> {
+fn describe(cx: &NodeContext) -> Result<Node> {
     // Requests are not enforced, so they should keep no Pod away.
     let capacity = json!({ "pods": "110", "cpu": "256", "memory": "1Ti", "ephemeral-storage": "1Ti" });
     Ok(from_value(json!({
         "metadata": {
-            "name": site.name,
+            "name": cx.name,
             "labels": {
-                "kubernetes.io/hostname": site.name,
+                "kubernetes.io/hostname": cx.name,
                 "kubernetes.io/os": "linux",
                 "kubernetes.io/arch": "amd64",
             },
@@ -99,7 +100,7 @@ fn describe(site: &Site) -> Result<Node> {
         "status": {
             "capacity": capacity,
             "allocatable": capacity,
-            "addresses": [{ "type": "InternalIP", "address": site.address() }],
+            "addresses": [{ "type": "InternalIP", "address": cx.address() }],
             "conditions": [{
                 "type": "Ready",
                 "status": "True",

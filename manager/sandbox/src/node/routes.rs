@@ -8,14 +8,14 @@ use kube::{Api, Client, ResourceExt};
 use tokio::io::copy_bidirectional;
 use tokio::net::TcpStream;
 
-use super::mirror::Mirror;
-use super::site::Journal;
+use super::log::NodeLog;
+use super::reflector::Reflector;
 
 /// Knows the Pods of every node, since all local nodes share one loopback network.
 #[derive(Clone)]
 pub(super) struct Routes {
-    pub(super) services: Mirror<Service>,
-    pods: Mirror<Pod>,
+    pub(super) services: Reflector<Service>,
+    pods: Reflector<Pod>,
 }
 
 /// A port of a Service.
@@ -29,10 +29,10 @@ pub(super) struct Target {
 }
 
 impl Routes {
-    pub(super) fn watch(client: &Client, journal: &Journal) -> Self {
+    pub(super) fn watch(client: &Client, log: &NodeLog) -> Self {
         Self {
-            services: Mirror::start(Api::all(client.clone()), "", journal),
-            pods: Mirror::start(Api::all(client.clone()), "", journal),
+            services: Reflector::start(Api::all(client.clone()), "", log),
+            pods: Reflector::start(Api::all(client.clone()), "", log),
         }
     }
 

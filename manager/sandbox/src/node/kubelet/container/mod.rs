@@ -1,5 +1,11 @@
 //! Starts, probes, stops and restarts one container.
 
+mod command;
+mod environment;
+mod files;
+mod image;
+mod probe;
+
 use std::fs::{self, File};
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
@@ -14,25 +20,24 @@ use kube::ResourceExt;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::command::Invocation;
-use super::files::Files;
-use super::image::Image;
-use super::names::Resolver;
-use super::pod::Resident;
-use super::probe::Probes;
-use super::site::{now, seconds};
+use self::command::Invocation;
+use self::files::Files;
+use self::image::Image;
+use self::probe::Probes;
+use super::dns::Resolver;
+use super::pod::PodContext;
 use super::sources::Sources;
 use super::status::waiting;
-use super::{environment, probe};
-use crate::process::{Process, Signal};
+use crate::host::process::{Process, Signal};
+use crate::node::api::{now, seconds};
 
 // A kubelet waits from 10 s to 5 min, which would only slow a demo down.
 const FIRST_BACKOFF: Duration = Duration::from_millis(500);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(10);
 const EXIT_POLL: Duration = Duration::from_millis(100);
 
-pub(super) struct Runner<'a> {
-    resident: &'a Resident,
+pub(super) struct ContainerRunner<'a> {
+    cx: &'a PodContext,
     container: &'a Container,
     resolver: &'a Result<Resolver>,
     sources: Sources,
@@ -41,22 +46,22 @@ pub(super) struct Runner<'a> {
 }
 
 /// Why a container cannot start yet, under the reason that a kubelet would give.
-type Obstacle = (&'static str, anyhow::Error);
+type StartError = (&'static str, anyhow::Error);
 
-impl<'a> Runner<'a> {
+impl<'a> ContainerRunner<'a> {
     pub(super) fn new(
-        resident: &'a Resident,
+        cx: &'a PodContext,
         container: &'a Container,
         sources: Sources,
         resolver: &'a Result<Resolver>,
     ) -> Self {
-        let files = Files::new(resident.folder.join("containers").join(&container.name));
-        Self { resident, container, resolver, sources, files, backoff: FIRST_BACKOFF }
+        let files = Files::new(cx.folder.join("containers").join(&container.name));
+        Self { cx, container, resolver, sources, files, backoff: FIRST_BACKOFF }
     }
 
     /// Runs an init container until it succeeds, and says whether it did.
     pub(super) async fn initialize(mut self) -> bool {
-        let retries = self.resident.spec.restart_policy.as_deref() != Some("Never");
+        let retries = self.cx.spec.restart_policy.as_deref() != Some("Never");
         let succeeded = self.repeat(|succeeded| retries && !succeeded, false).await;
         self.update(|status| status.ready = succeeded);
         succeeded
@@ -64,7 +69,7 @@ impl<'a> Runner<'a> {
 
     /// Runs a container as long as the restart policy says, and says whether it ended well.
     pub(super) async fn run(mut self) -> bool {
-        let policy = self.resident.spec.restart_policy.as_deref();
+        let policy = self.cx.spec.restart_policy.as_deref();
         let restarts = |succeeded: bool| match policy {
             Some("Never") => false,
             Some("OnFailure") => !succeeded,
@@ -74,17 +79,17 @@ impl<'a> Runner<'a> {
     }
 
     async fn repeat(&mut self, restarts: impl Fn(bool) -> bool, serves: bool) -> bool {
-        let resident = self.resident;
+        let cx = self.cx;
         loop {
             let (process, image) = tokio::select! {
                 biased;
-                _ = resident.deleted() => return false,
+                _ = cx.deleted() => return false,
                 started = self.start() => started,
             };
             let started = Instant::now();
             let succeeded = self.supervise(&process, image, serves).await;
             drop(process);
-            if resident.is_deleted() || !restarts(succeeded) {
+            if cx.is_deleted() || !restarts(succeeded) {
                 return succeeded;
             }
             self.update(|status| {
@@ -94,7 +99,7 @@ impl<'a> Runner<'a> {
             if started.elapsed() > LONGEST_BACKOFF {
                 self.backoff = FIRST_BACKOFF;
             }
-            let _ = timeout(self.next_backoff(), resident.deleted()).await;
+            let _ = timeout(self.next_backoff(), cx.deleted()).await;
         }
     }
 
@@ -117,26 +122,26 @@ impl<'a> Runner<'a> {
         }
     }
 
-    async fn try_start(&mut self) -> Result<(Arc<Mutex<Process>>, Image), Obstacle> {
-        let (resident, container) = (self.resident, self.container);
+    async fn try_start(&mut self) -> Result<(Arc<Mutex<Process>>, Image), StartError> {
+        let (cx, container) = (self.cx, self.container);
         let pull = |error| ("ErrImagePull", error);
         let configure = |error| ("CreateContainerConfigError", error);
         let image = Image::parse(container.image.as_deref().unwrap_or_default()).map_err(pull)?;
         let folder = image.fetch().await.map_err(pull)?;
-        let mounted = self.files.mount(resident, container, &self.sources).await;
+        let mounted = self.files.mount(cx, container, &self.sources).await;
         mounted.map_err(|error| ("ContainerCreating", error))?;
         probe::check_supported(container).map_err(configure)?;
-        let variables = environment::of(resident, container, &self.sources).map_err(configure)?;
+        let variables = environment::of(cx, container, &self.sources).map_err(configure)?;
         let invocation = Invocation::new(&image, container, variables).map_err(configure)?;
-        let invocation = invocation.localize(resident.address, self.files.root()).map_err(configure)?;
+        let invocation = invocation.localize(cx.address, self.files.root()).map_err(configure)?;
         let process = self.spawn(&folder, &invocation);
         Ok((process.map_err(|error| ("RunContainerError", error))?, image))
     }
 
     fn spawn(&self, folder: &Path, invocation: &Invocation) -> Result<Arc<Mutex<Process>>> {
-        let Resident { site, pod, namespace, .. } = self.resident;
+        let PodContext { node, pod, namespace, .. } = self.cx;
         let resolver = self.resolver.as_ref().map_err(|error| anyhow::anyhow!("{error:#}"))?;
-        let logs = site.layout.pod_logs(namespace, &pod.name_any());
+        let logs = node.layout.pod_logs(namespace, &pod.name_any());
         fs::create_dir_all(&logs)?;
         let log = logs.join(format!("{}.log", self.container.name));
         let stdout = File::options().create(true).append(true).open(log)?;
@@ -153,13 +158,13 @@ impl<'a> Runner<'a> {
                 .stderr(stderr);
         });
         let process = Arc::new(Mutex::new(process.context("cannot start the program")?));
-        site.processes.add(namespace.clone(), pod.name_any(), &process);
+        node.processes.add(namespace.clone(), pod.name_any(), &process);
         Ok(process)
     }
 
     /// Stays with a process until it has ended, and says whether it ended well.
     async fn supervise(&mut self, process: &Mutex<Process>, image: Image, serves: bool) -> bool {
-        let (resident, container) = (self.resident, self.container);
+        let (cx, container) = (self.cx, self.container);
         let (id, started_at) = (format!("process://{}", process.lock().id()), Some(now()));
         self.update(|status| {
             status.restart_count += i32::from(status.container_id.is_some());
@@ -170,17 +175,17 @@ impl<'a> Runner<'a> {
             });
         });
 
-        let probes = Probes { resident, container, image };
+        let probes = Probes { cx, container, image };
         let show_ready = |ready| {
-            update(resident, container, |status| {
+            update(cx, container, |status| {
                 (status.started, status.ready) = (Some(true), ready && serves);
             });
         };
         let (grace, message) = tokio::select! {
             _ = exit_code(process) => (Duration::ZERO, None),
-            grace = resident.deleted() => (grace, None),
-            failure = probes.until_dead(show_ready) => {
-                let grace = resident.spec.termination_grace_period_seconds.unwrap_or_default();
+            grace = cx.deleted() => (grace, None),
+            failure = probes.until_failed(show_ready) => {
+                let grace = cx.spec.termination_grace_period_seconds.unwrap_or_default();
                 (seconds(grace), Some(format!("{failure:#}")))
             }
             never = self.refresh_files() => match never {},
@@ -211,21 +216,21 @@ impl<'a> Runner<'a> {
     async fn refresh_files(&mut self) -> std::convert::Infallible {
         loop {
             self.sources.changed().await;
-            if let Err(error) = self.files.project(self.resident, self.container, &self.sources) {
-                let pod = self.resident.pod.name_any();
-                self.resident.site.journal.failed(format_args!("update the files of {pod}"), error);
+            if let Err(error) = self.files.project(self.cx, self.container, &self.sources) {
+                let pod = self.cx.pod.name_any();
+                self.cx.node.log.failed(format_args!("update the files of {pod}"), error);
             }
         }
     }
 
     fn update(&self, change: impl FnOnce(&mut ContainerStatus)) {
-        update(self.resident, self.container, change);
+        update(self.cx, self.container, change);
     }
 }
 
-fn update(resident: &Resident, container: &Container, change: impl FnOnce(&mut ContainerStatus)) {
-    resident.progress.send_if_modified(|progress| {
-        progress.container(&container.name).is_some_and(|status| {
+fn update(cx: &PodContext, container: &Container, change: impl FnOnce(&mut ContainerStatus)) {
+    cx.state.send_if_modified(|state| {
+        state.container(&container.name).is_some_and(|status| {
             let before = status.clone();
             change(status);
             *status != before

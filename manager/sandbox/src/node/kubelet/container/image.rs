@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Error, Result, bail};
 
-use crate::packages;
-use crate::programs::Program;
+use crate::host::packages;
+use crate::host::programs::Program;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Image {

@@ -9,7 +9,7 @@ use rcgen::{
 };
 
 use crate::error::{Error, Result, cannot};
-use crate::folder::write_private;
+use crate::host::folder::write_private;
 
 /// A certificate and its private key.
 #[derive(Clone, PartialEq, Eq)]

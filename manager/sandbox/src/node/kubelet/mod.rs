@@ -1,5 +1,12 @@
 //! Gives each Pod that is bound to the node an address and a worker.
 
+mod container;
+mod dns;
+mod pod;
+mod sources;
+mod status;
+mod worker;
+
 use std::collections::BTreeMap;
 use std::fs;
 use std::net::Ipv4Addr;
@@ -11,10 +18,10 @@ use kube::{Api, ResourceExt};
 use tokio::sync::watch;
 use tokio::task::{JoinHandle, spawn_local};
 
-use super::mirror::Mirror;
-use super::pod;
+use super::api::seconds;
+use super::context::{NodeContext, POD_ADDRESSES};
+use super::reflector::Reflector;
 use super::routes::address_of;
-use super::site::{POD_ADDRESSES, Site, seconds};
 
 struct Worker {
     address: Ipv4Addr,
@@ -22,26 +29,26 @@ struct Worker {
     task: JoinHandle<()>,
 }
 
-pub(super) async fn run(site: &Rc<Site>) {
-    let fields = format!("spec.nodeName={}", site.name);
-    let mut mirror = Mirror::<Pod>::start(Api::all(site.kubelet.clone()), &fields, &site.journal);
+pub(super) async fn run(node: &Rc<NodeContext>) {
+    let fields = format!("spec.nodeName={}", node.name);
+    let mut reflector = Reflector::<Pod>::start(Api::all(node.kubelet.clone()), &fields, &node.log);
     let mut workers = BTreeMap::<String, Worker>::new();
-    let addresses = || POD_ADDRESSES.map(|index| site.block.address(index));
+    let addresses = || POD_ADDRESSES.map(|index| node.block.address(index));
     // Going round keeps a departed Pod's address unused for as long as possible.
-    let mut rota = addresses().cycle();
+    let mut round_robin = addresses().cycle();
     loop {
-        mirror.changed().await;
-        let pods = mirror.list();
+        reflector.changed().await;
+        let pods = reflector.list();
         let is_bound = |uid: &str| pods.iter().any(|pod| pod.metadata.uid.as_deref() == Some(uid));
         for (_, worker) in workers.extract_if(.., |uid, _| !is_bound(uid)) {
             worker.task.abort();
             let _ = worker.task.await;
         }
-        for folder in fs::read_dir(&site.layout.pods).into_iter().flatten().flatten() {
+        for folder in fs::read_dir(&node.layout.pods).into_iter().flatten().flatten() {
             if !is_bound(&folder.file_name().to_string_lossy())
                 && let Err(error) = fs::remove_dir_all(folder.path())
             {
-                site.journal.failed(format_args!("remove {}", folder.path().display()), error);
+                node.log.failed(format_args!("remove {}", folder.path().display()), error);
             }
         }
 
@@ -53,13 +60,13 @@ pub(super) async fn run(site: &Rc<Site>) {
                         && pods.iter().all(|pod| address_of(pod) != Some(*address))
                 };
                 let kept = address_of(pod).filter(|kept| addresses().any(|ours| ours == *kept));
-                let next = || rota.by_ref().take(POD_ADDRESSES.len()).find(is_free);
+                let next = || round_robin.by_ref().take(POD_ADDRESSES.len()).find(is_free);
                 let Some(address) = kept.or_else(next) else {
-                    site.journal.failed(format_args!("run {}", pod.name_any()), "no address is free");
+                    node.log.failed(format_args!("run {}", pod.name_any()), "no address is free");
                     continue;
                 };
                 let (grace, stop) = watch::channel(None);
-                let task = spawn_local(pod::run(site.clone(), pod.clone(), address, stop));
+                let task = spawn_local(worker::run(node.clone(), pod.clone(), address, stop));
                 workers.insert(uid.clone(), Worker { address, grace, task });
             }
             if let Some(grace) = pod.metadata.deletion_grace_period_seconds {

@@ -11,10 +11,10 @@ use k8s_openapi::api::core::v1::{ConfigMap, EnvVar, KeyToPath, Secret, Volume};
 use kube::Api;
 use tokio::time::timeout;
 
-use super::mirror::Mirror;
-use super::pod::Resident;
+use super::pod::PodContext;
+use crate::node::reflector::Reflector;
 
-/// After this long, a source that cannot be read is reported as an obstacle.
+/// After this long, a source that cannot be read is reported as an error.
 const SYNC_LIMIT: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,7 +24,7 @@ enum Kind {
 }
 
 /// One use of a Secret or ConfigMap.
-pub(super) struct Selection<'a> {
+pub(super) struct SourceRef<'a> {
     kind: Kind,
     name: &'a str,
     optional: Option<bool>,
@@ -32,7 +32,7 @@ pub(super) struct Selection<'a> {
     items: Option<Vec<KeyToPath>>,
 }
 
-impl<'a> Selection<'a> {
+impl<'a> SourceRef<'a> {
     /// A projected token or field is left out: no known program looks for one where it would be.
     pub(super) fn in_volume(volume: &'a Volume) -> Vec<Self> {
         let select = |kind, name, optional, items: &Option<Vec<KeyToPath>>| Self {
@@ -75,26 +75,26 @@ impl<'a> Selection<'a> {
 /// A watch for each object, as a kubelet has, because a node may list no others.
 #[derive(Clone, Default)]
 pub(super) struct Sources {
-    secrets: BTreeMap<String, Mirror<Secret>>,
-    maps: BTreeMap<String, Mirror<ConfigMap>>,
+    secrets: BTreeMap<String, Reflector<Secret>>,
+    maps: BTreeMap<String, Reflector<ConfigMap>>,
 }
 
 impl Sources {
-    pub(super) fn watch(resident: &Resident) -> Self {
-        let Resident { site, spec, namespace, .. } = resident;
+    pub(super) fn watch(cx: &PodContext) -> Self {
+        let PodContext { node, spec, namespace, .. } = cx;
         let containers = spec.init_containers.iter().flatten().chain(&spec.containers);
         let variables = containers.flat_map(|container| container.env.iter().flatten());
-        let in_volumes = spec.volumes.iter().flatten().flat_map(Selection::in_volume);
+        let in_volumes = spec.volumes.iter().flatten().flat_map(SourceRef::in_volume);
         let mut sources = Self::default();
-        for Selection { kind, name, .. } in in_volumes.chain(variables.filter_map(Selection::in_variable)) {
-            let (client, fields) = (site.kubelet.clone(), format!("metadata.name={name}"));
+        for SourceRef { kind, name, .. } in in_volumes.chain(variables.filter_map(SourceRef::in_variable)) {
+            let (client, fields) = (node.kubelet.clone(), format!("metadata.name={name}"));
             match kind {
                 Kind::Secret => {
-                    let start = || Mirror::start(Api::namespaced(client, namespace), &fields, &site.journal);
+                    let start = || Reflector::start(Api::namespaced(client, namespace), &fields, &node.log);
                     sources.secrets.entry(name.into()).or_insert_with(start);
                 }
                 Kind::ConfigMap => {
-                    let start = || Mirror::start(Api::namespaced(client, namespace), &fields, &site.journal);
+                    let start = || Reflector::start(Api::namespaced(client, namespace), &fields, &node.log);
                     sources.maps.entry(name.into()).or_insert_with(start);
                 }
             }
@@ -103,8 +103,8 @@ impl Sources {
     }
 
     pub(super) async fn changed(&mut self) {
-        let secrets = self.secrets.values_mut().map(|mirror| mirror.changed().boxed_local());
-        let maps = self.maps.values_mut().map(|mirror| mirror.changed().boxed_local());
+        let secrets = self.secrets.values_mut().map(|reflector| reflector.changed().boxed_local());
+        let maps = self.maps.values_mut().map(|reflector| reflector.changed().boxed_local());
         select_all(secrets.chain(maps).chain([pending().boxed_local()])).await;
     }
 
@@ -118,12 +118,12 @@ impl Sources {
     }
 
     fn is_synced(&self) -> bool {
-        self.secrets.values().all(Mirror::is_synced) && self.maps.values().all(Mirror::is_synced)
+        self.secrets.values().all(Reflector::is_synced) && self.maps.values().all(Reflector::is_synced)
     }
 
     /// The selected contents, by path.
-    pub(super) fn read(&self, selection: &Selection) -> Result<BTreeMap<String, Vec<u8>>> {
-        let Selection { kind, name, optional, items } = selection;
+    pub(super) fn read(&self, source_ref: &SourceRef) -> Result<BTreeMap<String, Vec<u8>>> {
+        let SourceRef { kind, name, optional, items } = source_ref;
         let required = *optional != Some(true);
         let data = match self.data(*kind, name) {
             Some(data) => data,

@@ -6,23 +6,23 @@ use anyhow::{Context, Result, bail, ensure};
 use k8s_openapi::api::core::v1::Container;
 use kube::ResourceExt;
 
-use super::pod::Resident;
-use super::sources::{Selection, Sources};
+use crate::node::kubelet::pod::PodContext;
+use crate::node::kubelet::sources::{SourceRef, Sources};
 
 pub(super) type Variables = BTreeMap<String, String>;
 
-pub(super) fn of(resident: &Resident, container: &Container, sources: &Sources) -> Result<Variables> {
+pub(super) fn of(cx: &PodContext, container: &Container, sources: &Sources) -> Result<Variables> {
     ensure!(container.env_from.is_none(), "a local node has no envFrom");
     let mut variables = Variables::new();
     for variable in container.env.iter().flatten() {
-        let value = if let Some(selection) = Selection::in_variable(variable) {
-            let Some((_, bytes)) = sources.read(&selection)?.pop_first() else {
+        let value = if let Some(source_ref) = SourceRef::in_variable(variable) {
+            let Some((_, bytes)) = sources.read(&source_ref)?.pop_first() else {
                 continue;
             };
             String::from_utf8_lossy(&bytes).into_owned()
         } else if let Some(from) = &variable.value_from {
             let unknown = || format!("a local node cannot fill in {}", variable.name);
-            field(resident, &from.field_ref.as_ref().with_context(unknown)?.field_path)?
+            field(cx, &from.field_ref.as_ref().with_context(unknown)?.field_path)?
         } else {
             expand(variable.value.as_deref().unwrap_or_default(), &variables)
         };
@@ -32,20 +32,20 @@ pub(super) fn of(resident: &Resident, container: &Container, sources: &Sources) 
 }
 
 /// The downward API.
-fn field(resident: &Resident, path: &str) -> Result<String> {
-    let Resident { site, pod, spec, .. } = resident;
+fn field(cx: &PodContext, path: &str) -> Result<String> {
+    let PodContext { node, pod, spec, .. } = cx;
     let entry = |map: &Variables, key| map.get(key).cloned().unwrap_or_default();
     let keyed = path.strip_suffix("']").and_then(|path| path.split_once("['"));
     Ok(match keyed.unwrap_or((path, "")) {
         ("metadata.name", _) => pod.name_any(),
-        ("metadata.namespace", _) => resident.namespace.clone(),
+        ("metadata.namespace", _) => cx.namespace.clone(),
         ("metadata.uid", _) => pod.uid().unwrap_or_default(),
         ("metadata.labels", key) => entry(pod.labels(), key),
         ("metadata.annotations", key) => entry(pod.annotations(), key),
-        ("spec.nodeName", _) => site.name.clone(),
+        ("spec.nodeName", _) => node.name.clone(),
         ("spec.serviceAccountName", _) => spec.service_account_name.clone().unwrap_or_default(),
-        ("status.podIP" | "status.podIPs", _) => resident.address.to_string(),
-        ("status.hostIP" | "status.hostIPs", _) => site.address().to_string(),
+        ("status.podIP" | "status.podIPs", _) => cx.address.to_string(),
+        ("status.hostIP" | "status.hostIPs", _) => node.address().to_string(),
         _ => bail!("a local node cannot fill in {path}"),
     })
 }

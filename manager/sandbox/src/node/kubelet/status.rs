@@ -8,18 +8,18 @@ use k8s_openapi::api::core::v1::{
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde_json::{Value, json};
 
-use super::site::now;
+use crate::node::api::now;
 
 #[derive(Clone)]
-pub(super) struct Progress {
+pub(super) struct PodState {
     started: Time,
-    initializers: Vec<ContainerStatus>,
+    init_containers: Vec<ContainerStatus>,
     containers: Vec<ContainerStatus>,
     /// Known once no container will run again.
     pub(super) succeeded: Option<bool>,
 }
 
-impl Progress {
+impl PodState {
     /// Nothing runs yet. What ran under an earlier node counts as restarted.
     pub(super) fn of(pod: &Pod) -> Self {
         let spec = pod.spec.clone().unwrap_or_default();
@@ -38,14 +38,14 @@ impl Progress {
         };
         Self {
             started: status.start_time.unwrap_or_else(now),
-            initializers: spec.init_containers.into_iter().flatten().map(fresh).collect(),
+            init_containers: spec.init_containers.into_iter().flatten().map(fresh).collect(),
             containers: spec.containers.into_iter().map(fresh).collect(),
             succeeded: None,
         }
     }
 
     pub(super) fn container(&mut self, name: &str) -> Option<&mut ContainerStatus> {
-        let mut all = self.initializers.iter_mut().chain(&mut self.containers);
+        let mut all = self.init_containers.iter_mut().chain(&mut self.containers);
         all.find(|status| status.name == name)
     }
 
@@ -59,7 +59,7 @@ impl Progress {
             None => "Pending",
         };
         let all_ready = |statuses: &[ContainerStatus]| statuses.iter().all(|status| status.ready);
-        let (initialized, ready) = (all_ready(&self.initializers), all_ready(&self.containers));
+        let (initialized, ready) = (all_ready(&self.init_containers), all_ready(&self.containers));
         *conditions = [("Initialized", initialized), ("ContainersReady", ready), ("Ready", ready)]
             .map(|(name, holds)| {
                 let status = if holds { "True" } else { "False" };
@@ -79,7 +79,7 @@ impl Progress {
             "hostIP": host,
             "podIP": address,
             "podIPs": [{ "ip": address }, { "$patch": "replace" }],
-            "initContainerStatuses": self.initializers,
+            "initContainerStatuses": self.init_containers,
             "containerStatuses": self.containers,
         })
     }

@@ -13,22 +13,23 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
+use super::api::RETRY;
+use super::context::{BALANCER_ADDRESSES, NodeContext};
 use super::routes::{Target, loopback, relay};
-use super::site::{BALANCER_ADDRESSES, RETRY, Site};
 
-pub(super) async fn run(site: &Rc<Site>) {
-    let mut mirror = site.routes.services.clone();
+pub(super) async fn run(node: &Rc<NodeContext>) {
+    let mut reflector = node.routes.services.clone();
     let mut listeners = BTreeMap::new();
-    // The mirror may not show an address yet that was just given out, so those go round.
-    let mut rota = BALANCER_ADDRESSES.map(|index| site.block.address(index)).cycle();
+    // The reflector may not show an address yet that was just given out, so those go round.
+    let mut round_robin = BALANCER_ADDRESSES.map(|index| node.block.address(index)).cycle();
     loop {
-        let services = mirror.list();
-        let wanted: BTreeSet<_> = services.iter().flat_map(|service| entrances(service, site.address())).collect();
-        listeners.retain(|entrance, _| wanted.contains(entrance));
-        for entrance in wanted {
-            listeners.entry(entrance.clone()).or_insert_with(|| {
+        let services = reflector.list();
+        let wanted: BTreeSet<_> = services.iter().flat_map(|service| frontends(service, node.address())).collect();
+        listeners.retain(|frontend, _| wanted.contains(frontend));
+        for frontend in wanted {
+            listeners.entry(frontend.clone()).or_insert_with(|| {
                 let mut task = JoinSet::new();
-                task.spawn_local(listen(site.clone(), entrance));
+                task.spawn_local(listen(node.clone(), frontend));
                 task
             });
         }
@@ -36,21 +37,21 @@ pub(super) async fn run(site: &Rc<Site>) {
         let is_free = |address: &Ipv4Addr| services.iter().all(|other| balancer(other) != Some(*address));
         let mut settled = true;
         for service in services.iter().filter(|service| lacks_balancer(service)) {
-            let address = rota.by_ref().take(BALANCER_ADDRESSES.len()).find(is_free);
-            if let Err(error) = publish(site, service, address).await {
-                site.journal.failed(format_args!("give {} a load balancer", service.name_any()), error);
+            let address = round_robin.by_ref().take(BALANCER_ADDRESSES.len()).find(is_free);
+            if let Err(error) = publish(node, service, address).await {
+                node.log.failed(format_args!("give {} a load balancer", service.name_any()), error);
                 settled = false;
             }
         }
         match settled {
-            true => mirror.changed().await,
-            false => drop(timeout(RETRY, mirror.changed()).await),
+            true => reflector.changed().await,
+            false => drop(timeout(RETRY, reflector.changed()).await),
         }
     }
 }
 
 /// The sockets at which a Service is reached, and where each leads.
-fn entrances(service: &Service, node: Ipv4Addr) -> Vec<(SocketAddrV4, Target)> {
+fn frontends(service: &Service, node: Ipv4Addr) -> Vec<(SocketAddrV4, Target)> {
     let Some(spec) = service.spec.as_ref().filter(|spec| spec.selector.is_some()) else {
         return Vec::new();
     };
@@ -90,41 +91,41 @@ fn lacks_balancer(service: &Service) -> bool {
             .is_some_and(|spec| spec.type_.as_deref() == Some("LoadBalancer") && spec.load_balancer_class.is_none())
 }
 
-async fn publish(site: &Site, service: &Service, address: Option<Ipv4Addr>) -> Result<()> {
+async fn publish(node: &NodeContext, service: &Service, address: Option<Ipv4Addr>) -> Result<()> {
     let patch = Patch::Merge(json!({
         "metadata": { "resourceVersion": service.resource_version() },
         "status": { "loadBalancer": { "ingress": [{ "ip": address.context("no address is free")? }] } },
     }));
-    let services = Api::<Service>::namespaced(site.admin.clone(), &service.namespace().unwrap_or_default());
+    let services = Api::<Service>::namespaced(node.admin.clone(), &service.namespace().unwrap_or_default());
     services.patch_status(&service.name_any(), &Default::default(), &patch).await?;
     Ok(())
 }
 
 /// As under kube-proxy, a Service without a Pod refuses new connections and keeps the old. Were it to accept and hang
 /// up, Go's clients would try again for ten seconds, and kube-scheduler would not start meanwhile.
-async fn listen(site: Rc<Site>, (address, target): (SocketAddrV4, Target)) {
+async fn listen(node: Rc<NodeContext>, (address, target): (SocketAddrV4, Target)) {
     let forward = |client| {
-        let (site, target) = (site.clone(), target.clone());
+        let (node, target) = (node.clone(), target.clone());
         async move {
-            relay(client, site.routes.connect(&target).await?).await;
+            relay(client, node.routes.connect(&target).await?).await;
             Some(())
         }
     };
     let mut connections = JoinSet::new();
     loop {
-        site.routes.until_served(&target, true).await;
+        node.routes.until_served(&target, true).await;
         tokio::select! {
-            () = site.routes.until_served(&target, false) => {}
-            () = async { accept(bind(&site, address, &target).await, &mut connections, forward).await } => {}
+            () = node.routes.until_served(&target, false) => {}
+            () = async { accept(bind(&node, address, &target).await, &mut connections, forward).await } => {}
         }
     }
 }
 
 /// Of the nodes in one cluster, the first to bind an address serves it, and the others stand by.
-async fn bind(site: &Site, address: SocketAddrV4, target: &Target) -> TcpListener {
+async fn bind(node: &NodeContext, address: SocketAddrV4, target: &Target) -> TcpListener {
     let mut bound = TcpListener::bind(address).await;
     if let Err(error) = &bound {
-        site.journal.failed(format_args!("listen on {address} for {}", target.service), error);
+        node.log.failed(format_args!("listen on {address} for {}", target.service), error);
     }
     loop {
         match bound {

@@ -14,7 +14,7 @@ use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 
-use super::site::Journal;
+use super::log::NodeLog;
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
@@ -24,23 +24,23 @@ type Objects<K> = Option<BTreeMap<String, Rc<K>>>;
 
 /// The watch ends when the last clone is dropped.
 #[derive(Clone)]
-pub(super) struct Mirror<K>(watch::Receiver<Objects<K>>);
+pub(super) struct Reflector<K>(watch::Receiver<Objects<K>>);
 
-impl<K> Mirror<K>
+impl<K> Reflector<K>
 where
     K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + 'static,
 {
     /// Of the objects that a field selector picks; an empty one picks all.
-    pub(super) fn start(api: Api<K>, fields: &str, journal: &Journal) -> Self {
+    pub(super) fn start(api: Api<K>, fields: &str, log: &NodeLog) -> Self {
         let (sender, receiver) = watch::channel(None);
-        let (fields, journal) = (fields.to_owned(), journal.clone());
+        let (fields, log) = (fields.to_owned(), log.clone());
         tokio::task::spawn_local(async move {
             let persist = async {
                 let mut pause = SHORTEST_PAUSE;
                 loop {
                     let started = Instant::now();
-                    if let Err(error) = follow(&api, &fields, &sender).await {
-                        journal.failed(format_args!("watch {} {fields}", K::plural(&())), error);
+                    if let Err(error) = list_and_watch(&api, &fields, &sender).await {
+                        log.failed(format_args!("watch {} {fields}", K::plural(&())), error);
                     }
                     if started.elapsed() > LONGEST_PAUSE {
                         pause = SHORTEST_PAUSE;
@@ -75,7 +75,7 @@ where
 }
 
 /// Lists, and then watches until the server ends the watch.
-async fn follow<K>(api: &Api<K>, fields: &str, sender: &watch::Sender<Objects<K>>) -> Result<()>
+async fn list_and_watch<K>(api: &Api<K>, fields: &str, sender: &watch::Sender<Objects<K>>) -> Result<()>
 where
     K: Resource + Clone + Debug + DeserializeOwned + 'static,
 {

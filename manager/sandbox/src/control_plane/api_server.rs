@@ -3,13 +3,13 @@ use std::path::Path;
 use serde_json::json;
 use tokio::sync::Mutex;
 
+use super::server::{Flags, Server, url};
+use crate::auth::pki::lasting_key;
 use crate::error::Result;
-use crate::folder::{Folder, write_private};
+use crate::host::folder::{Folder, write_private};
+use crate::host::process::Process;
+use crate::host::programs::Program;
 use crate::https::Https;
-use crate::pki::lasting_key;
-use crate::process::Process;
-use crate::programs::Program;
-use crate::server::{Flags, Server, url};
 
 /// A kube-apiserver, which can be stopped and started again at the same address.
 #[derive(Debug)]

@@ -1,10 +1,10 @@
+use super::server::{Flags, Server};
+use crate::auth::kubeconfig::Kubeconfig;
 use crate::error::Result;
-use crate::folder::Folder;
+use crate::host::folder::Folder;
+use crate::host::process::Process;
+use crate::host::programs::Program;
 use crate::https::Https;
-use crate::kubeconfig::Kubeconfig;
-use crate::process::Process;
-use crate::programs::Program;
-use crate::server::{Flags, Server};
 
 pub(crate) const USER: &str = "kube-scheduler";
 

@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use crate::error::{Error, Result, cannot};
+use crate::host::process::Process;
+use crate::host::programs::{Program, pinned};
 use crate::https::Https;
-use crate::process::Process;
-use crate::programs::{Program, pinned};
 
 pub(crate) const START_LIMIT: Duration = Duration::from_secs(180);
 pub(crate) const PORT_ATTEMPTS: usize = 5;

@@ -10,10 +10,10 @@ use anyhow::{Context, Result, bail, ensure};
 use k8s_openapi::api::core::v1::{Container, Volume, VolumeMount};
 use tempfile::NamedTempFile;
 
-use super::pod::Resident;
-use super::sources::{Selection, Sources};
-use super::storage;
-use crate::folder::create_private;
+use crate::host::folder::create_private;
+use crate::node::kubelet::pod::PodContext;
+use crate::node::kubelet::sources::{SourceRef, Sources};
+use crate::node::storage;
 
 /// Translates a container's paths into this machine's.
 pub(super) struct Root {
@@ -61,20 +61,20 @@ impl Files {
     }
 
     /// Starts from an empty folder, as a new container does, and puts the volumes in it.
-    pub(super) async fn mount(&mut self, resident: &Resident, container: &Container, sources: &Sources) -> Result<()> {
+    pub(super) async fn mount(&mut self, cx: &PodContext, container: &Container, sources: &Sources) -> Result<()> {
         if self.root.folder.exists() {
             fs::remove_dir_all(&self.root.folder)?;
         }
         create_private(&self.root.folder)?;
         self.root.mounts.clear();
-        for (mount, volume) in mounts(resident, container) {
+        for (mount, volume) in mounts(cx, container) {
             let path = mount.mount_path.trim_matches('/');
             ensure!(!path.is_empty(), "a local node cannot mount a volume at /");
             self.root.mounts.push(format!("/{path}"));
             let folder = if let Some(claim) = &volume.persistent_volume_claim {
-                storage::folder_of(&resident.site, &resident.namespace, &claim.claim_name).await?
+                storage::folder_of(&cx.node, &cx.namespace, &claim.claim_name).await?
             } else if volume.empty_dir.is_some() {
-                resident.folder.join("volumes").join(&volume.name)
+                cx.folder.join("volumes").join(&volume.name)
             } else if volume.secret.is_some() || volume.config_map.is_some() || volume.projected.is_some() {
                 continue;
             } else {
@@ -88,16 +88,16 @@ impl Files {
             let _ = fs::remove_file(&link);
             symlink(folder, &link).with_context(|| format!("cannot mount {:?}", volume.name))?;
         }
-        self.project(resident, container, sources)
+        self.project(cx, container, sources)
     }
 
     /// Brings the files from Secrets and ConfigMaps up to date, each in one step.
-    pub(super) fn project(&mut self, resident: &Resident, container: &Container, sources: &Sources) -> Result<()> {
+    pub(super) fn project(&mut self, cx: &PodContext, container: &Container, sources: &Sources) -> Result<()> {
         let mut wanted = BTreeMap::new();
-        for (mount, volume) in mounts(resident, container) {
+        for (mount, volume) in mounts(cx, container) {
             let sub_path = mount.sub_path.as_deref().unwrap_or_default();
-            for selection in Selection::in_volume(volume) {
-                for (path, contents) in sources.read(&selection)? {
+            for source_ref in SourceRef::in_volume(volume) {
+                for (path, contents) in sources.read(&source_ref)? {
                     if let Ok(path) = Path::new(&path).strip_prefix(sub_path) {
                         let path = format!("{}/{}", mount.mount_path, path.display());
                         wanted.insert(self.root.locate(&path)?, contents);
@@ -127,8 +127,8 @@ impl Files {
 }
 
 /// Outer mounts come before those within them.
-fn mounts<'a>(resident: &'a Resident, container: &'a Container) -> Vec<(&'a VolumeMount, &'a Volume)> {
-    let volume = |name| resident.spec.volumes.iter().flatten().find(|volume| &volume.name == name);
+fn mounts<'a>(cx: &'a PodContext, container: &'a Container) -> Vec<(&'a VolumeMount, &'a Volume)> {
+    let volume = |name| cx.spec.volumes.iter().flatten().find(|volume| &volume.name == name);
     let mounts = container.volume_mounts.iter().flatten();
     let mut mounts: Vec<_> = mounts.filter_map(|mount| Some((mount, volume(&mount.name)?))).collect();
     mounts.sort_by_key(|(mount, _)| &mount.mount_path);

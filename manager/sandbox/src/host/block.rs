@@ -5,14 +5,24 @@ use std::path::Path;
 use std::time::Duration;
 use std::{fmt, fs, io};
 
+use super::folder::{create_private, write_private};
 use crate::error::{Error, Result};
-use crate::folder::{create_private, write_private};
-use crate::node::Node;
 
 /// Whoever listens here, on a block's last address, holds the block. Unlike a lock file, that is
 /// seen by every user, and by exactly those who share these addresses.
 const CLAIM_PORT: u16 = 30_001;
 const ATTEMPTS: usize = 20;
+
+/// Why this machine can have no local node, and so needs no block.
+pub(crate) fn unsupported() -> Option<&'static str> {
+    if !cfg!(target_os = "linux") {
+        Some("each Pod needs a loopback address of its own, and this system has only 127.0.0.1")
+    } else if !cfg!(target_arch = "x86_64") {
+        Some("the programs that stand in for images are pinned for x86-64 only")
+    } else {
+        None
+    }
+}
 
 /// 256 loopback addresses that nobody else uses while this value lives.
 #[derive(Debug)]
@@ -24,7 +34,7 @@ pub(crate) struct Block {
 impl Block {
     /// Claims the block that the file `name` in `folder` records, or else any free one and records it.
     pub(crate) async fn claim(folder: &Path, name: &str) -> Result<Self> {
-        if let Some(reason) = Node::unsupported() {
+        if let Some(reason) = unsupported() {
             return Err(Error::Node(reason.into()));
         }
         create_private(folder)?;

@@ -11,9 +11,9 @@ use tokio::net::TcpStream;
 use tokio::time::{MissedTickBehavior, interval, sleep, timeout};
 
 use super::image::Image;
-use super::pod::Resident;
-use super::routes::port_of;
-use super::site::seconds;
+use crate::node::api::seconds;
+use crate::node::kubelet::pod::PodContext;
+use crate::node::routes::port_of;
 
 pub(super) fn check_supported(container: &Container) -> Result<()> {
     let probes = [&container.startup_probe, &container.readiness_probe, &container.liveness_probe];
@@ -26,7 +26,7 @@ pub(super) fn check_supported(container: &Container) -> Result<()> {
 }
 
 pub(super) struct Probes<'a> {
-    pub(super) resident: &'a Resident,
+    pub(super) cx: &'a PodContext,
     pub(super) container: &'a Container,
     pub(super) image: Image,
 }
@@ -34,7 +34,7 @@ pub(super) struct Probes<'a> {
 impl Probes<'_> {
     /// Reports readiness from the moment that the container has started, and returns when it is to
     /// be killed.
-    pub(super) async fn until_dead(&self, show_ready: impl Fn(bool)) -> Error {
+    pub(super) async fn until_failed(&self, show_ready: impl Fn(bool)) -> Error {
         let container = self.container;
         if let Some(probe) = &container.startup_probe
             && let Err(error) = self.verdict(probe, Some).await
@@ -97,7 +97,7 @@ impl Probes<'_> {
             let headers = get.http_headers.iter().flatten();
             let request =
                 headers.fold(Request::get(url), |request, header| request.header(&header.name, &header.value));
-            let answer = self.resident.site.prober.send(request, Vec::new()).await.map_err(Error::msg)?;
+            let answer = self.cx.node.prober.send(request, Vec::new()).await.map_err(Error::msg)?;
             ensure!(answer.status().as_u16() < 400, "/{path} answered {}", answer.status());
         }
         Ok(())
@@ -106,6 +106,6 @@ impl Probes<'_> {
     fn address(&self, port: &IntOrString) -> Result<SocketAddrV4> {
         let port = port_of(std::slice::from_ref(self.container), port);
         let port = port.context("the container has no such port")?;
-        Ok(SocketAddrV4::new(self.resident.address, port))
+        Ok(SocketAddrV4::new(self.cx.address, port))
     }
 }

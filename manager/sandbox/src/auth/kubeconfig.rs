@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::json;
 
+use super::pki::Identity;
 use crate::error::Result;
-use crate::folder::write_private;
-use crate::pki::Identity;
+use crate::host::folder::write_private;
 
 /// One user's way into a sandbox. Change its fields to go through a proxy or to another server.
 #[derive(Clone, Debug)]

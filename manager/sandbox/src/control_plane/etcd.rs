@@ -5,13 +5,13 @@ use rcgen::ExtendedKeyUsagePurpose;
 use serde_json::json;
 use tokio::sync::Mutex;
 
+use super::server::{Flags, Server, url};
+use crate::auth::pki::Authority;
 use crate::error::{Result, cannot};
-use crate::folder::Folder;
+use crate::host::folder::Folder;
+use crate::host::process::{Process, Signal};
+use crate::host::programs::Program;
 use crate::https::Https;
-use crate::pki::Authority;
-use crate::process::{Process, Signal};
-use crate::programs::Program;
-use crate::server::{Flags, Server, url};
 
 /// A lone member must still listen for peers, but nobody needs to know on which port.
 const PEER_URL: &str = "https://127.0.0.1:0";

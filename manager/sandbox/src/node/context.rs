@@ -1,41 +1,33 @@
 //! What the parts of a node share.
 
-use std::fmt::Display;
-use std::fs::File;
-use std::io::Write;
 use std::net::Ipv4Addr;
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::sync::{Arc, Weak};
-use std::time::Duration;
 
 use anyhow::{Context, Result};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use k8s_openapi::jiff::Timestamp;
 use kube::config::Kubeconfig;
 use kube::{Client, Config};
 use parking_lot::Mutex;
 
+use super::bootstrap;
+use super::log::NodeLog;
 use super::routes::Routes;
-use super::{NodeBuilder, bootstrap};
-use crate::block::Block;
-use crate::folder::Folder;
+use crate::host::block::Block;
+use crate::host::folder::Folder;
+use crate::host::process::{Process, Signal};
 use crate::https::Https;
-use crate::process::{Process, Signal};
 
 // How a node's block of addresses is divided.
 pub(super) const NODE_ADDRESS: u8 = 1;
 pub(super) const POD_ADDRESSES: RangeInclusive<u8> = 2..=159;
 pub(super) const BALANCER_ADDRESSES: RangeInclusive<u8> = 160..=254;
 
-/// The pause before a failed request or bind is tried again.
-pub(super) const RETRY: Duration = Duration::from_millis(500);
-
-pub(super) struct Site {
+pub(super) struct NodeContext {
     pub(super) name: String,
     pub(super) block: Block,
     pub(super) layout: Layout,
-    pub(super) journal: Journal,
+    pub(super) log: NodeLog,
     pub(super) processes: Arc<Processes>,
     pub(super) routes: Routes,
     /// For what a kubelet does.
@@ -46,9 +38,10 @@ pub(super) struct Site {
     pub(super) prober: Https,
 }
 
-impl Site {
+impl NodeContext {
     pub(super) async fn connect(
-        options: NodeBuilder,
+        kubeconfig: &str,
+        bootstrap_token: Option<String>,
         name: String,
         block: Block,
         layout: Layout,
@@ -56,19 +49,19 @@ impl Site {
     ) -> Result<Self> {
         let prober = Https::anonymous();
         // The parser's message may quote a key.
-        let file = Kubeconfig::from_yaml(&options.kubeconfig).ok();
+        let file = Kubeconfig::from_yaml(kubeconfig).ok();
         let file = file.context("the text that it was given is not a kubeconfig")?;
         let mut config = Config::from_custom_kubeconfig(file, &Default::default()).await?;
         config.proxy_url = None;
         config.default_retry = false;
         let admin = Client::try_from(config.clone())?;
-        let kubelet = match options.bootstrap_token {
+        let kubelet = match bootstrap_token {
             Some(token) => bootstrap::join(config, &name, token).await?,
             None => admin.clone(),
         };
-        let journal = Journal(layout.logs.join("node.log"));
-        let routes = Routes::watch(&admin, &journal);
-        Ok(Self { name, block, layout, journal, processes, routes, kubelet, admin, prober })
+        let log = NodeLog(layout.logs.join("node.log"));
+        let routes = Routes::watch(&admin, &log);
+        Ok(Self { name, block, layout, log, processes, routes, kubelet, admin, prober })
     }
 
     pub(super) fn address(&self) -> Ipv4Addr {
@@ -93,18 +86,6 @@ impl Layout {
 
     pub(super) fn pod_logs(&self, namespace: &str, pod: &str) -> PathBuf {
         self.logs.join("pods").join(namespace).join(pod)
-    }
-}
-
-/// The node's own log, for failures that no object's status can show.
-#[derive(Clone)]
-pub(super) struct Journal(PathBuf);
-
-impl Journal {
-    pub(super) fn failed(&self, action: impl Display, error: impl Display) {
-        let line = format!("{} cannot {action}: {error:#}\n", Timestamp::now());
-        let file = File::options().create(true).append(true).open(&self.0);
-        let _ = file.and_then(|mut file| file.write_all(line.as_bytes()));
     }
 }
 
@@ -136,21 +117,4 @@ impl Processes {
             })
             .collect()
     }
-}
-
-pub(super) fn now() -> Time {
-    Time(Timestamp::now())
-}
-
-/// The HTTP status with which the API server refused a request.
-pub(super) fn refusal(error: &kube::Error) -> Option<u16> {
-    match error {
-        kube::Error::Api(status) => Some(status.code),
-        _ => None,
-    }
-}
-
-/// A number of seconds from an object, in which the API server allows no negative one.
-pub(super) fn seconds(count: impl Into<i64>) -> Duration {
-    Duration::from_secs(count.into().unsigned_abs())
 }

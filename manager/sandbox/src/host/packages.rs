@@ -217,7 +217,7 @@ mod tests {
     use super::*;
 
     /// A tar.bz2 archive whose `bin/etcd` holds "hello".
-    const ARCHIVE: &[u8] = include_bytes!("../fixtures/tiny.tar.bz2");
+    const ARCHIVE: &[u8] = include_bytes!("../../fixtures/tiny.tar.bz2");
 
     const TINY: Package = Package {
         programs: &[],

@@ -11,9 +11,9 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 
-use super::pod::Resident;
-use super::routes::{Routes, Target, relay};
-use super::services::accept;
+use super::pod::PodContext;
+use crate::node::proxy::accept;
+use crate::node::routes::{Routes, Target, relay};
 
 const LONGEST_REQUEST: u64 = 8192;
 
@@ -23,15 +23,15 @@ pub(super) struct Resolver {
 }
 
 impl Resolver {
-    pub(super) fn start(resident: &Resident) -> Result<Self> {
+    pub(super) fn start(cx: &PodContext) -> Result<Self> {
         let listen = || {
-            let listener = std::net::TcpListener::bind((resident.address, 0))?;
+            let listener = std::net::TcpListener::bind((cx.address, 0))?;
             listener.set_nonblocking(true)?;
             TcpListener::from_std(listener)
         };
-        let listener = listen().with_context(|| format!("cannot listen on {}", resident.address))?;
+        let listener = listen().with_context(|| format!("cannot listen on {}", cx.address))?;
         let address = listener.local_addr()?;
-        let (routes, namespace) = (resident.site.routes.clone(), resident.namespace.clone());
+        let (routes, namespace) = (cx.node.routes.clone(), cx.namespace.clone());
         let mut task = JoinSet::new();
         let serve = move |client| tunnel(client, routes.clone(), namespace.clone());
         task.spawn_local(async move { accept(listener, &mut JoinSet::new(), serve).await });
