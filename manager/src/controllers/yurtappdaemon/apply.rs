@@ -6,7 +6,7 @@ use futures::{StreamExt, stream};
 use troupe_actors::{Context, RequestError, Setup, View, Writer};
 
 use super::memory::Memory;
-use super::plan::{Effect, PoolPlan, RevisionStep, Standing, Step};
+use super::plan::{Effect, PoolPhase, PoolPlan, RevisionStep, Step};
 use super::template::Kind;
 use super::view::{Deployments, Revision, StatefulSets, Workload};
 use super::{Daemons, json};
@@ -79,7 +79,7 @@ impl Applier {
                 None => {}
                 Some(error) if is_refusal(&error) => {
                     outcome.has_more_to_do |= memory.refused(pool.name, pool.inputs, error.message());
-                    pool.standing = Standing::Failed(error.message().into());
+                    pool.phase = PoolPhase::Failed(error.message().into());
                     outcome.refusal = Some(error);
                 }
                 Some(error) if error.code().is_some() => outcome.conflict = Some(error),

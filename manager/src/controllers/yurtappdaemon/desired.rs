@@ -7,8 +7,8 @@ use kube::core::{Selector, SelectorExt};
 use kube::{Resource, ResourceExt};
 use troupe_actors::Cached;
 
-use super::overrides::{self, Override};
 use super::render::Taint;
+use super::render::overrides::{self, Override};
 use super::template::{Template, selector};
 use crate::api::{Entry, NodePool, YurtAppDaemon, YurtAppDaemonSpec, YurtAppOverrider, keys, syntax};
 

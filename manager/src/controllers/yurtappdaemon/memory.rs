@@ -7,9 +7,9 @@ use std::time::Instant;
 use k8s_openapi::jiff::Timestamp;
 
 use super::digest::Digest;
-use super::plan::{Plan, Standing};
+use super::plan::{Plan, PoolPhase};
+use super::render::last_applied::Digests;
 use super::render::{self, Placement, Recipe};
-use super::stamp::Prints;
 use super::view::Workload;
 
 const RENDERS_FOR_A_POOL: usize = 8;
@@ -32,7 +32,7 @@ pub struct Memory {
 /// What mutating admission made of a workload. Repairing that would never end, so it becomes the new normal.
 pub struct Altered {
     pub uid: String,
-    pub prints: Prints,
+    pub digests: Digests,
     /// Whether the write was itself meant to record an alteration. Another try would be altered again.
     pub by_recording: bool,
 }
@@ -55,7 +55,7 @@ impl Memory {
     /// Drops what the plan, once carried out, has no more use for.
     pub fn trim(&mut self, plan: &Plan) {
         let all: BTreeSet<_> = plan.selected().map(|pool| pool.name).collect();
-        let behind = plan.pools.iter().filter(|pool| pool.standing != Standing::Current);
+        let behind = plan.pools.iter().filter(|pool| pool.phase != PoolPhase::Current);
         let behind: BTreeSet<_> = behind.map(|pool| pool.name).collect();
         self.altered.retain(|pool, _| all.contains(pool.as_str()));
         self.refusals.retain(|pool, _| behind.contains(pool.as_str()));
@@ -81,10 +81,10 @@ impl Memory {
     pub fn stored(&mut self, pool: &str, workload: &Workload, by_recording: bool) -> bool {
         self.altered.remove(pool);
         self.refusals.remove(pool);
-        let Some(stamped) = workload.stamped.as_ref().filter(|s| s.prints != s.state.expect) else {
+        let Some(last_applied) = workload.last_applied.as_ref().filter(|s| s.digests != s.state.expect) else {
             return false;
         };
-        let altered = Altered { uid: workload.uid().into(), prints: stamped.prints, by_recording };
+        let altered = Altered { uid: workload.uid().into(), digests: last_applied.digests, by_recording };
         self.altered.insert(pool.into(), altered);
         !by_recording
     }

@@ -5,17 +5,13 @@
 mod apply;
 mod desired;
 mod digest;
-mod events;
 mod json;
 mod memory;
-mod names;
 mod openyurt;
-mod overrides;
 mod plan;
 mod preview;
 mod render;
 mod sources;
-mod stamp;
 mod status;
 mod template;
 #[cfg(test)]
@@ -37,11 +33,11 @@ use troupe_actors::{Context, Controller, Crd, Error, Key, Next, Recorder, Setup,
 use crate::api::{NodePool, YurtAppDaemon, YurtAppDaemonStatus as Status, YurtAppOverrider};
 use apply::Applier;
 use desired::Desired;
-use events::Event;
 use memory::Memory;
 use plan::{Plan, Stop};
 pub(crate) use preview::{Action, Change, Objects, preview};
 use sources::{Snapshot, Sources};
+use status::events::{self, Event};
 use status::{Blocked, Difference};
 
 /// The least time between two status writes that report nothing but progress.

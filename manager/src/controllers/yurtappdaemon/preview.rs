@@ -12,10 +12,10 @@ use troupe_actors::{Cached, Unreadable};
 use super::desired::Desired;
 use super::json::{self, ANNOTATIONS};
 use super::memory::Memory;
-use super::plan::{Effect, Observed, Plan, PoolPlan, Standing, Step, Stop, plan};
+use super::plan::{Effect, Observed, Plan, PoolPhase, PoolPlan, Step, Stop, plan};
+use super::render::{last_applied, names};
 use super::template::{Kind, defaults};
 use super::view::{Revision, Workload};
-use super::{names, stamp};
 use crate::api::YurtAppDaemon;
 
 /// Whole objects, from any namespace and in any order.
@@ -100,14 +100,14 @@ fn try_preview(daemon: &Value, objects: &Objects) -> Result<Preview, String> {
     let mut changes = Vec::new();
     for (pool, later) in now.pools.iter().zip(&in_the_end.pools) {
         changes.extend(pool.steps.iter().map(|step| Change::of(pool, step)));
-        match &pool.standing {
-            Standing::Failed(why) => changes.push(Change::failure(&staged, pool, why)),
-            Standing::Waiting => changes.extend(later.steps.first().map(|step| Change {
+        match &pool.phase {
+            PoolPhase::Failed(why) => changes.push(Change::failure(&staged, pool, why)),
+            PoolPhase::Waiting => changes.extend(later.steps.first().map(|step| Change {
                 action: Action::Waiting,
                 restarts_pods: true,
                 ..Change::of(pool, step)
             })),
-            Standing::Current | Standing::Held => {}
+            PoolPhase::Current | PoolPhase::Held => {}
         }
     }
     let warnings = now.warnings.iter().map(|warning| warning.message.clone());
@@ -145,7 +145,7 @@ impl Change {
             Step::Delete(of) => (Action::Delete, of.kind, live(of), None),
             Step::Update { of, body, .. } => {
                 let (before, after) = (live(of), shown(of.kind, body.parse()));
-                let is_new_to_us = of.stamped.is_none() || of.metadata.labels.is_some();
+                let is_new_to_us = of.last_applied.is_none() || of.metadata.labels.is_some();
                 let keeps_spec = before.as_ref().is_some_and(|before| before["spec"] == after["spec"]);
                 let action = if is_new_to_us && keeps_spec { Action::Adopt } else { Action::Change };
                 (action, of.kind, before, Some(after))
@@ -184,7 +184,7 @@ fn shown(kind: Kind, mut workload: Value) -> Value {
     json::set(&mut workload, &[], "apiVersion", "apps/v1");
     json::set(&mut workload, &[], "kind", kind.name());
     json::remove(&mut workload, &[], "status");
-    json::remove(&mut workload, ANNOTATIONS, stamp::ANNOTATION);
+    json::remove(&mut workload, ANNOTATIONS, last_applied::ANNOTATION);
     for name in ["managedFields", "resourceVersion", "generation", "uid", "creationTimestamp"] {
         json::remove(&mut workload, &["metadata"], name);
     }

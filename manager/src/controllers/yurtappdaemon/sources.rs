@@ -12,9 +12,10 @@ use troupe_actors::{Cached, Context, Error, Index, Key, Reader, Selector, Setup,
 use super::desired::{self, Desired};
 use super::openyurt::{self, Webhooks};
 use super::plan::Observed;
+use super::render::names;
 use super::template::Kind;
 use super::view::{self, Deployments, Revision, StatefulSets, Workload};
-use super::{Daemons, names, wake};
+use super::{Daemons, wake};
 use crate::api::{NodePool, YurtAppDaemon, YurtAppOverrider};
 
 pub struct Sources {

@@ -3,20 +3,19 @@
 use serde_json::{Value, json};
 
 use super::super::json::{self, LABELS, POD_LABELS, POD_SPEC};
-use super::super::names;
-use super::super::render::{self, Placement, Recipe};
-use super::super::stamp::{Keys, Stamp, State, Turn};
+use super::super::render::last_applied::{Keys, LastApplied, State, Turn};
+use super::super::render::{self, Placement, Recipe, names};
 use super::super::template::defaults;
 use super::super::view::{Json, Workload};
-use super::site::Record;
-use super::{Effect, Facts, Step, Stop};
+use super::pool::Record;
+use super::{Effect, PlanContext, Step, Stop};
 use crate::api::keys;
 
-pub fn create<'a>(facts: &Facts, recipe: &Recipe, turn: Option<Turn>) -> Result<Step<'a>, Stop> {
-    facts.observed.confirm()?;
-    let (mut body, stamp) = fresh(recipe, turn)?;
-    stamp.write(&mut body);
-    let (desired, kind) = (facts.desired, recipe.template.kind());
+pub fn create<'a>(cx: &PlanContext, recipe: &Recipe, turn: Option<Turn>) -> Result<Step<'a>, Stop> {
+    cx.observed.confirm()?;
+    let (mut body, last_applied) = fresh(recipe, turn)?;
+    last_applied.write(&mut body);
+    let (desired, kind) = (cx.desired, recipe.template.kind());
     json::set(&mut body, &[], "apiVersion", "apps/v1");
     json::set(&mut body, &[], "kind", kind.name());
     json::set(&mut body, &["metadata"], "name", names::workload(desired.name(), recipe.pool));
@@ -25,19 +24,19 @@ pub fn create<'a>(facts: &Facts, recipe: &Recipe, turn: Option<Turn>) -> Result<
     Ok(Step::Create(kind, Json::of(&body)))
 }
 
-/// A workload with new pods, and its stamp.
-fn fresh(recipe: &Recipe, turn: Option<Turn>) -> Result<(Value, Stamp), Stop> {
+/// A workload with new pods, and its `LastApplied`.
+fn fresh(recipe: &Recipe, turn: Option<Turn>) -> Result<(Value, LastApplied), Stop> {
     let mut rendered = recipe.render(Placement::Kept).map_err(Stop::Invalid)?;
     let pods = render::pods_digest(&rendered);
     let pod_revision = names::revision_label(recipe.revision);
     label(&mut rendered, recipe, &pod_revision);
     let keys = Keys::of(&rendered);
-    let stamp = Stamp {
+    let last_applied = LastApplied {
         state: State {
             revision: recipe.revision.into(),
             inputs: recipe.inputs(),
             pods,
-            expect: keys.prints(&rendered),
+            expect: keys.digests(&rendered),
             taints: recipe.taints.into(),
             turn,
         },
@@ -46,7 +45,7 @@ fn fresh(recipe: &Recipe, turn: Option<Turn>) -> Result<(Value, Stamp), Stop> {
         overrides: recipe.overrides.into(),
         legacy: None,
     };
-    Ok((rendered, stamp))
+    Ok((rendered, last_applied))
 }
 
 pub fn label(rendered: &mut Value, recipe: &Recipe, pod_revision: &str) {
@@ -58,27 +57,27 @@ pub fn label(rendered: &mut Value, recipe: &Recipe, pod_revision: &str) {
 pub struct Edit<'a> {
     workload: &'a Workload,
     body: Value,
-    pub stamp: Stamp,
+    pub last_applied: LastApplied,
     has_edited_pods: bool,
 }
 
 impl<'a> Edit<'a> {
-    pub fn open(facts: &Facts, workload: &'a Workload, record: &Record) -> Result<Self, Stop> {
+    pub fn open(cx: &PlanContext, workload: &'a Workload, record: &Record) -> Result<Self, Stop> {
         let mut body = workload.json.as_ref().ok_or(Stop::Unconfirmed)?.parse();
         json::remove(&mut body, &[], "status");
         json::remove(&mut body, &["metadata"], "managedFields");
         // The items of a list come without these.
         json::set(&mut body, &[], "apiVersion", "apps/v1");
         json::set(&mut body, &[], "kind", workload.kind.name());
-        if !facts.desired.owns(&workload.metadata) {
-            let owners = facts.desired.owners_of(&workload.metadata);
+        if !cx.desired.owns(&workload.metadata) {
+            let owners = cx.desired.owners_of(&workload.metadata);
             json::set(&mut body, &["metadata"], "ownerReferences", json!(owners));
         }
         Ok(Self {
             workload,
-            stamp: record.stamp(&body),
+            last_applied: record.last_applied(&body),
             body,
-            has_edited_pods: record.prints.pods != record.state.expect.pods,
+            has_edited_pods: record.digests.pods != record.state.expect.pods,
         })
     }
 
@@ -88,16 +87,16 @@ impl<'a> Edit<'a> {
 
     /// Moves to a recipe that gives other pods.
     pub fn restart(mut self, recipe: &Recipe, turn: Option<Turn>) -> Result<Step<'a>, Stop> {
-        let (rendered, stamp) = fresh(recipe, turn)?;
+        let (rendered, last_applied) = fresh(recipe, turn)?;
         let effect = self.merge(rendered, true);
-        self.stamp = stamp;
+        self.last_applied = last_applied;
         Ok(self.finish(effect))
     }
 
     /// Repairs the workload, or moves it to a recipe that gives the same pods. Its pod template is written only if
     /// someone edited that.
     pub fn update(mut self, recipe: &Recipe) -> Result<Step<'a>, Stop> {
-        let old = &self.stamp;
+        let old = &self.last_applied;
         let placement = old.legacy.as_ref().map_or(Placement::Kept, |legacy| legacy.placement);
         let mut rendered = recipe.render(placement).map_err(Stop::Invalid)?;
         match old.legacy.as_ref().map(|legacy| &legacy.tolerations[..]) {
@@ -108,21 +107,21 @@ impl<'a> Edit<'a> {
         label(&mut rendered, recipe, &old.pod_revision);
 
         let keys = Keys::of(&rendered);
-        let mut expect = keys.prints(&rendered);
+        let mut expect = keys.digests(&rendered);
         if !self.has_edited_pods {
             expect.pods = old.state.expect.pods;
         }
         let effect = self.merge(rendered, self.has_edited_pods);
-        self.stamp.keys = keys;
-        self.stamp.overrides = recipe.overrides.into();
-        self.stamp.state.revision = recipe.revision.into();
-        self.stamp.state.inputs = recipe.inputs();
-        self.stamp.state.expect = expect;
+        self.last_applied.keys = keys;
+        self.last_applied.overrides = recipe.overrides.into();
+        self.last_applied.state.revision = recipe.revision.into();
+        self.last_applied.state.inputs = recipe.inputs();
+        self.last_applied.state.expect = expect;
         Ok(self.finish(effect))
     }
 
     fn merge(&mut self, mut rendered: Value, with_pods: bool) -> Effect {
-        for (path, own) in self.stamp.keys.by_path() {
+        for (path, own) in self.last_applied.keys.by_path() {
             let is_foreign = |(key, _): &(&String, &Value)| !own.contains(key);
             for (key, value) in json::fields(json::at(&self.body, path)).filter(is_foreign) {
                 json::object(&mut rendered, path).entry(key).or_insert_with(|| value.clone());
@@ -146,7 +145,7 @@ impl<'a> Edit<'a> {
     }
 
     fn finish(mut self, effect: Effect) -> Step<'a> {
-        self.stamp.write(&mut self.body);
+        self.last_applied.write(&mut self.body);
         Step::Update { of: self.workload, body: Json::of(&self.body), effect }
     }
 }

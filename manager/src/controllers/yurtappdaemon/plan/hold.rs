@@ -41,8 +41,8 @@ impl Overriding {
         let last = status.and_then(|status| status.overrider_ref.clone());
         let last = last.filter(|name| !name.is_empty());
         let has_traces = observed.workloads.iter().any(|workload| {
-            let stamped = workload.stamped.as_ref();
-            desired.claims(&workload.metadata) && stamped.is_some_and(|s| s.is_overridden)
+            let last_applied = workload.last_applied.as_ref();
+            desired.claims(&workload.metadata) && last_applied.is_some_and(|s| s.is_overridden)
         });
         match (was_emptied, has_traces) {
             (true, true) => Self::Emptied(None),

@@ -1,4 +1,4 @@
-//! Works out how a workload without a stamp was made, which is the whole of taking over from OpenYurt.
+//! Works out how a workload without a `LastApplied` was made, which is the whole of taking over from OpenYurt.
 //!
 //! Its revision label proves nothing: a stock OpenYurt never moves it. So the pod template is compared with the
 //! render of each revision. If none fits, the pods are still taken for those of the last revision that OpenYurt made,
@@ -9,53 +9,52 @@ use serde_json::Value;
 
 use super::super::desired::Pool;
 use super::super::json::{self, POD_ANNOTATIONS, POD_LABELS, POD_SPEC};
-use super::super::names;
-use super::super::render::{self, Placement, Recipe};
-use super::super::stamp::{Keys, Legacy, Prints, Stamp, State};
+use super::super::render::last_applied::{Digests, Keys, LastApplied, Legacy, State};
+use super::super::render::{self, Placement, Recipe, names};
 use super::super::template::defaults;
 use super::super::view::Workload;
-use super::site::{Need, Site};
-use super::{Facts, Stop, Warning, body};
+use super::pool::{Need, SelectedPool};
+use super::{PlanContext, Stop, Warning, body};
 use crate::api::keys;
 
 pub struct Inherited {
-    pub stamp: Stamp,
-    pub prints: Prints,
+    pub last_applied: LastApplied,
+    pub digests: Digests,
     /// Whether the pod template is not what its revision gives.
     pub is_unexplained: bool,
 }
 
-pub fn read(facts: &Facts, pool: &Pool, workload: &Workload) -> Result<Inherited, Stop> {
+pub fn read(cx: &PlanContext, pool: &Pool, workload: &Workload) -> Result<Inherited, Stop> {
     let live = normal(workload).ok_or(Stop::Unconfirmed)?;
     let mut taints = pool.taints.clone();
     taints.retain(|taint| taint.is_tolerated_by(&live));
-    let newest = Recipe { taints: &taints, ..facts.recipe(pool) };
+    let newest = Recipe { taints: &taints, ..cx.recipe(pool) };
 
-    let revisions = || facts.history.revisions.iter().rev();
+    let revisions = || cx.history.revisions.iter().rev();
     let openyurts = revisions().find(|revision| !revision.is_issued).map(|r| r.name());
     let names = openyurts.into_iter().chain([newest.revision]);
     let names = names.chain(revisions().map(|revision| revision.name()));
-    let template_of = |name| facts.history.template_of(name).filter(|template| template.kind() == workload.kind);
+    let template_of = |name| cx.history.template_of(name).filter(|template| template.kind() == workload.kind);
 
     let explained = names.into_iter().find_map(|revision| {
         let template = &template_of(revision)?;
         let recipe = Recipe { revision, template, ..newest };
-        stamp(&live, &recipe, placement(&live, &recipe)?)
+        last_applied(&live, &recipe, placement(&live, &recipe)?)
     });
     let is_unexplained = explained.is_none();
-    let stamp = explained.or_else(|| {
+    let last_applied = explained.or_else(|| {
         let (revision, template) = (openyurts?, &template_of(openyurts?)?);
         let recipe = Recipe { revision, template, ..newest };
         let overrides = if lacks_overrides(&live, &recipe) { &[] } else { recipe.overrides };
-        stamp(&live, &Recipe { overrides, ..recipe }, Placement::Dropped)
+        last_applied(&live, &Recipe { overrides, ..recipe }, Placement::Dropped)
     });
     // Of unknown make, and so out of date.
-    let stamp = stamp.unwrap_or_else(|| {
-        let mut stamp = Stamp::default();
-        stamp.state.expect = stamp.keys.prints(&live);
-        stamp
+    let last_applied = last_applied.unwrap_or_else(|| {
+        let mut last_applied = LastApplied::default();
+        last_applied.state.expect = last_applied.keys.digests(&live);
+        last_applied
     });
-    Ok(Inherited { prints: stamp.keys.prints(&live), stamp, is_unexplained })
+    Ok(Inherited { digests: last_applied.keys.digests(&live), last_applied, is_unexplained })
 }
 
 /// Whether the workload's pods are those of the recipe.
@@ -63,12 +62,12 @@ pub fn shows(workload: &Workload, recipe: &Recipe) -> bool {
     normal(workload).is_some_and(|live| placement(&live, recipe).is_some())
 }
 
-pub fn warning(sites: &[Site]) -> Option<Warning> {
-    let is_kept = |site: &&Site| {
-        let inherited = site.record.as_ref().and_then(|record| record.inherited.as_ref());
-        matches!(site.need, Need::Nothing | Need::Update) && inherited.is_some_and(|i| i.is_unexplained)
+pub fn warning(selected_pools: &[SelectedPool]) -> Option<Warning> {
+    let is_kept = |selected: &&SelectedPool| {
+        let inherited = selected.record.as_ref().and_then(|record| record.inherited.as_ref());
+        matches!(selected.need, Need::Nothing | Need::Update) && inherited.is_some_and(|i| i.is_unexplained)
     };
-    let pools: Vec<_> = sites.iter().filter(is_kept).map(|site| site.pool.name).collect();
+    let pools: Vec<_> = selected_pools.iter().filter(is_kept).map(|selected| selected.pool.name).collect();
     (!pools.is_empty()).then(|| Warning {
         reason: "InheritedDifference",
         message: format!(
@@ -133,8 +132,8 @@ fn lacks_overrides(live: &Value, recipe: &Recipe) -> bool {
     })
 }
 
-/// The stamp of a workload whose pods, whatever they are, stand for those of the recipe.
-fn stamp(live: &Value, recipe: &Recipe, placement: Placement) -> Option<Stamp> {
+/// The `LastApplied` of a workload whose pods, whatever they are, stand for those of the recipe.
+fn last_applied(live: &Value, recipe: &Recipe, placement: Placement) -> Option<LastApplied> {
     let mut rendered = recipe.render(Placement::Kept).ok()?;
     let pods = render::pods_digest(&rendered);
     let pod_revision = json::at(live, POD_LABELS)[keys::REVISION].as_str();
@@ -144,12 +143,12 @@ fn stamp(live: &Value, recipe: &Recipe, placement: Placement) -> Option<Stamp> {
     let tolerations = &json::at(live, POD_SPEC)["tolerations"];
     let legacy = Legacy { placement, tolerations: json::items(tolerations).into() };
     let is_as_we_would = placement == Placement::Kept && *tolerations == json::at(&rendered, POD_SPEC)["tolerations"];
-    Some(Stamp {
+    Some(LastApplied {
         state: State {
             revision: recipe.revision.into(),
             inputs: recipe.inputs(),
             pods,
-            expect: Prints { pods: keys.prints(live).pods, rest: keys.prints(&rendered).rest },
+            expect: Digests { pods: keys.digests(live).pods, rest: keys.digests(&rendered).rest },
             taints: recipe.taints.into(),
             turn: None,
         },

@@ -5,11 +5,11 @@
 //! So a stale cache can delay a write, and can never cause one.
 
 mod body;
-mod history;
 mod hold;
 mod inherit;
+mod pool;
+mod revisions;
 mod rollout;
-mod site;
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -22,9 +22,9 @@ use super::digest::Digest;
 use super::memory::Memory;
 use super::template::Kind;
 use super::view::{Json, Revision, Workload};
-use history::History;
 pub use hold::Overriding;
-use site::Site;
+use pool::SelectedPool;
+use revisions::History;
 
 /// The workloads and revisions of the daemon's namespace, in any order. Those of others may be among them.
 pub struct Observed<'a> {
@@ -63,7 +63,7 @@ pub struct PoolPlan<'a> {
     pub name: &'a str,
     pub is_selected: bool,
     /// Where the pool stands once its steps are done.
-    pub standing: Standing,
+    pub phase: PoolPhase,
     pub workload: Option<Cow<'a, Workload>>,
     /// Names this attempt, should the server refuse it.
     pub inputs: Digest,
@@ -72,7 +72,7 @@ pub struct PoolPlan<'a> {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Standing {
+pub enum PoolPhase {
     Current,
     /// For its turn in a staged rollout.
     Waiting,
@@ -90,7 +90,7 @@ pub enum Step<'a> {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Effect {
-    /// Only the stamp and the owner change.
+    /// Only the `LastApplied` and the owner change.
     Record,
     KeepPods,
     RestartPods,
@@ -111,7 +111,7 @@ pub struct Warning {
 }
 
 /// What all the pools of one plan share.
-struct Facts<'a, 'm> {
+struct PlanContext<'a, 'm> {
     desired: &'a Desired<'a>,
     observed: &'a Observed<'a>,
     history: History<'a>,
@@ -121,15 +121,15 @@ struct Facts<'a, 'm> {
 
 pub fn plan<'a>(desired: &'a Desired<'a>, observed: &'a Observed<'a>, memory: &Memory) -> Result<Plan<'a>, Stop> {
     let overriding = Overriding::of(desired, observed);
-    let facts = Facts {
+    let cx = PlanContext {
         desired,
         observed,
         history: History::new(desired, observed)?,
         memory,
         is_held: overriding.hold().is_some(),
     };
-    let provision = facts.history.provision(desired, observed)?;
-    let mut tidy = facts.history.claim(desired, observed)?;
+    let provision = cx.history.provision(desired, observed)?;
+    let mut tidy = cx.history.claim(desired, observed)?;
 
     let mut by_pool: BTreeMap<&str, Vec<&Workload>> = BTreeMap::new();
     for &workload in &observed.workloads {
@@ -137,32 +137,32 @@ pub fn plan<'a>(desired: &'a Desired<'a>, observed: &'a Observed<'a>, memory: &M
             by_pool.entry(pool).or_default().push(workload);
         }
     }
-    let mut sites = Vec::with_capacity(desired.pools.len());
+    let mut selected_pools = Vec::with_capacity(desired.pools.len());
     for pool in &desired.pools {
         let workloads = by_pool.remove(pool.name).unwrap_or_default();
-        sites.push(Site::assess(&facts, pool, workloads)?);
+        selected_pools.push(SelectedPool::assess(&cx, pool, workloads)?);
     }
-    let verdicts = rollout::decide(&facts, &sites)?;
-    let finished = rollout::finished(&sites);
+    let decisions = rollout::decide(&cx, &selected_pools)?;
+    let finished = rollout::finished(&selected_pools);
 
-    let mut warnings = facts.history.warnings(desired);
-    warnings.extend(inherit::warning(&sites));
-    let mut pools = Vec::with_capacity(sites.len());
-    for (site, verdict) in sites.into_iter().zip(verdicts) {
-        pools.push(site.plan(&facts, verdict)?);
+    let mut warnings = cx.history.warnings(desired);
+    warnings.extend(inherit::warning(&selected_pools));
+    let mut pools = Vec::with_capacity(selected_pools.len());
+    for (selected, decision) in selected_pools.into_iter().zip(decisions) {
+        pools.push(selected.plan(&cx, decision)?);
     }
     for (name, workloads) in by_pool {
-        pools.extend(retire(&facts, name, workloads)?);
+        pools.extend(retire(&cx, name, workloads)?);
     }
     pools.sort_by_key(|pool| pool.name);
 
     // Writing a revision brings another pass, which will know its new version.
     if provision.is_none() && tidy.is_empty() {
-        tidy = facts.history.tidy(desired, observed, finished)?;
+        tidy = cx.history.tidy(desired, observed, finished)?;
     }
     Ok(Plan {
-        revision: facts.history.name,
-        collisions: facts.history.collisions,
+        revision: cx.history.name,
+        collisions: cx.history.collisions,
         overriding,
         provision,
         pools,
@@ -172,17 +172,17 @@ pub fn plan<'a>(desired: &'a Desired<'a>, observed: &'a Observed<'a>, memory: &M
 }
 
 /// Deletes what the daemon owns in a pool that it no longer selects. Orphans there are not its business.
-fn retire<'a>(facts: &Facts, name: &'a str, mut workloads: Vec<&'a Workload>) -> Result<Option<PoolPlan<'a>>, Stop> {
-    workloads.retain(|w| facts.desired.owns(&w.metadata) && w.metadata.deletion_timestamp.is_none());
-    if workloads.is_empty() || facts.is_held {
+fn retire<'a>(cx: &PlanContext, name: &'a str, mut workloads: Vec<&'a Workload>) -> Result<Option<PoolPlan<'a>>, Stop> {
+    workloads.retain(|w| cx.desired.owns(&w.metadata) && w.metadata.deletion_timestamp.is_none());
+    if workloads.is_empty() || cx.is_held {
         return Ok(None);
     }
-    facts.observed.confirm()?;
+    cx.observed.confirm()?;
     workloads.sort_by_key(|workload| (workload.name(), workload.kind));
     Ok(Some(PoolPlan {
         name,
         is_selected: false,
-        standing: Standing::Current,
+        phase: PoolPhase::Current,
         workload: None,
         inputs: Digest::default(),
         steps: workloads.into_iter().map(Step::Delete).collect(),

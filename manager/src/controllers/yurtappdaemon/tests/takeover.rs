@@ -1,4 +1,5 @@
-use super::super::{names, openyurt};
+use super::super::openyurt;
+use super::super::render::names;
 use super::*;
 
 const SITES: &str = include_str!("../../../../../tests/fixtures/openyurt/sites.json");

@@ -2,7 +2,7 @@ use super::super::render::RENDERS;
 use super::super::status::{self, Difference};
 use super::*;
 
-/// The stamp's digests are in the golden file. If one changes, every fleet is rewritten by the upgrade.
+/// The digests of `LastApplied` are in the golden file. If one changes, every fleet is rewritten by the upgrade.
 #[test]
 fn a_deployment_and_its_revision_are_as_in_the_golden_file() {
     let mut world = World::new(&["a"]);

@@ -11,7 +11,7 @@ use troupe_actors::{Cached, Unreadable};
 
 use super::super::desired::Desired;
 use super::super::memory::Memory;
-use super::super::plan::{Effect, Observed, Plan, RevisionStep, Standing, Step, Stop, plan};
+use super::super::plan::{Effect, Observed, Plan, PoolPhase, RevisionStep, Step, Stop, plan};
 use super::super::preview::{Objects, Preview, preview};
 use super::super::status::{self, Blocked};
 use super::super::template::Kind;
@@ -194,7 +194,7 @@ impl World {
         for pool in plan.pools.iter_mut().filter(|pool| !pool.steps.is_empty()) {
             if self.refused.contains(&pool.name) {
                 let is_new = self.memory.refused(pool.name, pool.inputs, "refused");
-                pool.standing = Standing::Failed("refused".into());
+                pool.phase = PoolPhase::Failed("refused".into());
                 let again = if is_new { "" } else { " again" };
                 writes.push(format!("refuse {}{again}", pool.name));
                 continue;

@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
-use super::super::stamp::{Prints, Stamp, State};
+use super::super::render::last_applied::{Digests, LastApplied, State};
 use super::super::template::{Kind, defaults};
 use super::super::{json, openyurt};
 use super::{Json, Metadata, view_of};
@@ -17,7 +17,7 @@ pub struct Workload {
     pub kind: Kind,
     pub pool: Option<String>,
     /// `None` until Troupe has written the workload.
-    pub stamped: Option<Stamped>,
+    pub last_applied: Option<LastAppliedView>,
     pub health: Health,
     /// Whether its pods are OpenYurt's own controller for daemons.
     pub runs_openyurt: bool,
@@ -25,11 +25,11 @@ pub struct Workload {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Stamped {
+pub struct LastAppliedView {
     pub state: State,
     pub is_overridden: bool,
     /// What the workload looks like now.
-    pub prints: Prints,
+    pub digests: Digests,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -130,7 +130,7 @@ impl Workload {
             metadata: ObjectMeta::default(),
             kind,
             pool: metadata.annotations[keys::REF_NODE_POOL].as_str().map(String::from),
-            stamped: None,
+            last_applied: None,
             health: Health::default(),
             runs_openyurt: is_named_for_openyurt && openyurt::runs_daemons(&spec(), status.replicas),
             json: None,
@@ -146,13 +146,13 @@ impl Workload {
             let mut workload = Value::Object(Map::from_iter([("spec".into(), spec)]));
             json::set(&mut workload, &["metadata"], "labels", metadata.labels.clone());
             json::set(&mut workload, &["metadata"], "annotations", metadata.annotations.take());
-            view.stamped = Stamp::read(&workload).map(|stamp| Stamped {
-                prints: stamp.keys.prints(&workload),
-                is_overridden: !stamp.overrides.is_empty(),
-                state: stamp.state,
+            view.last_applied = LastApplied::read(&workload).map(|last_applied| LastAppliedView {
+                digests: last_applied.keys.digests(&workload),
+                is_overridden: !last_applied.overrides.is_empty(),
+                state: last_applied.state,
             });
             // Anyone can edit the annotation, but not the selector.
-            view.pool = match view.stamped {
+            view.pool = match view.last_applied {
                 Some(_) => pinned.or(view.pool),
                 None => view.pool.or(pinned),
             };

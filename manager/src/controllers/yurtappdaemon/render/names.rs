@@ -1,9 +1,9 @@
-//! The names of what a daemon owns. They depend on nothing but its inputs, so a repeated create makes no twin.
+//! The names of what a daemon owns. They depend on nothing but its inputs, so a repeated create makes no duplicate.
 
 use serde_json::Value;
 
-use super::digest::Digest;
-use super::json;
+use super::super::digest::Digest;
+use super::super::json;
 
 const MAX_LABEL: usize = 63;
 /// Kubernetes adds 11 characters to a StatefulSet's name and uses the result as a label.

@@ -1,11 +1,13 @@
 //! A daemon's status, as a pure function of its plan.
 
+pub mod events;
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use super::desired::Desired;
 use super::digest::Digest;
-use super::names;
-use super::plan::{Overriding, Plan, PoolPlan, Standing};
+use super::plan::{Overriding, Plan, PoolPhase, PoolPlan};
+use super::render::names;
 use super::view::{Health, Workload};
 use crate::api::{Condition, WorkloadSummary, YurtAppDaemon, YurtAppDaemonStatus as Status};
 
@@ -143,7 +145,7 @@ fn rolled_out(plan: &Plan, limit: usize) -> Condition {
     let mut message = format!("{done} of {} pools are done, {limit} at a time", plan.selected().count());
     let groups = [
         ("in progress", those(plan, |pool| is_current(pool) && !is_done(pool))),
-        ("waiting", those(plan, |pool| pool.standing == Standing::Waiting)),
+        ("waiting", those(plan, |pool| pool.phase == PoolPhase::Waiting)),
     ];
     for (label, pools) in groups.iter().filter(|(_, pools)| !pools.is_empty()) {
         message += &format!("; {label}: {}", names::some_of(pools));
@@ -161,8 +163,8 @@ fn all_pools(type_: &str, reason: &str, plan: &Plan, test: impl Fn(&PoolPlan) ->
 
 /// The first failure in full, since one cause usually explains them all.
 fn failures(plan: &Plan) -> Option<String> {
-    let mut failed = plan.pools.iter().filter_map(|pool| match &pool.standing {
-        Standing::Failed(why) => Some((pool.name, why)),
+    let mut failed = plan.pools.iter().filter_map(|pool| match &pool.phase {
+        PoolPhase::Failed(why) => Some((pool.name, why)),
         _ => None,
     });
     let (first, why) = failed.next()?;
@@ -202,7 +204,7 @@ fn has(pool: &PoolPlan, test: impl Fn(&Health) -> bool) -> bool {
 }
 
 fn is_current(pool: &PoolPlan) -> bool {
-    pool.standing == Standing::Current
+    pool.phase == PoolPhase::Current
 }
 
 fn is_done(pool: &PoolPlan) -> bool {

@@ -1,12 +1,15 @@
 //! From a template to the workload of one pool.
 
+pub mod last_applied;
+pub mod names;
+pub mod overrides;
+
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use self::overrides::Override;
 use super::digest::Digest;
 use super::json::{self, ANNOTATIONS, LABELS, POD_LABELS, POD_SPEC};
-use super::overrides::{self, Override};
-use super::stamp;
 use super::template::{Template, defaults};
 use crate::api::keys;
 
@@ -72,7 +75,7 @@ impl Recipe<'_> {
             *json::object(&mut workload, path) = fields.unwrap_or_default();
         }
         json::set(&mut workload, ANNOTATIONS, keys::REF_NODE_POOL, self.pool);
-        json::remove(&mut workload, ANNOTATIONS, stamp::ANNOTATION);
+        json::remove(&mut workload, ANNOTATIONS, last_applied::ANNOTATION);
         for path in [LABELS, POD_LABELS] {
             json::set(&mut workload, path, keys::POOL_NAME, self.pool);
             json::set(&mut workload, path, keys::REVISION, "");

@@ -6,10 +6,10 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::digest::Digest;
-use super::json::{self, ANNOTATIONS, LABELS, POD_ANNOTATIONS, POD_LABELS};
+use super::super::digest::Digest;
+use super::super::json::{self, ANNOTATIONS, LABELS, POD_ANNOTATIONS, POD_LABELS};
 use super::overrides::Override;
-use super::render::{Placement, Taint};
+use super::{Placement, Taint};
 
 pub const ANNOTATION: &str = "troupe.dev/rendered";
 
@@ -18,7 +18,7 @@ const RESTARTED_AT: &str = "kubectl.kubernetes.io/restartedAt";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Stamp {
+pub struct LastApplied {
     pub state: State,
     pub keys: Keys,
     /// The pods' revision label. It moves only when they restart anyway, so it may name an earlier revision.
@@ -39,16 +39,16 @@ pub struct Legacy {
     pub tolerations: Vec<Value>,
 }
 
-/// The part of a stamp that is cached.
+/// The part of a `LastApplied` that is cached.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct State {
     pub revision: String,
-    /// [`Recipe::inputs`](super::render::Recipe::inputs).
+    /// [`Recipe::inputs`](super::Recipe::inputs).
     pub inputs: Digest,
     /// The pod template that the recipe gives. When a new recipe gives another, the pods must restart.
     pub pods: Digest,
     /// What the workload looks like while nobody has edited it.
-    pub expect: Prints,
+    pub expect: Digests,
     #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
     pub taints: Box<[Taint]>,
     /// Set when the pods last restarted under a limit.
@@ -79,15 +79,15 @@ pub struct Keys {
 
 /// Digests of what a daemon controls in a workload.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Prints {
+pub struct Digests {
     /// The pod template.
     pub pods: Digest,
     /// What can be repaired without a restart.
     pub rest: Digest,
 }
 
-impl Stamp {
-    /// A stamp that does not parse counts as none, and the workload is then judged by its content.
+impl LastApplied {
+    /// An annotation that does not parse counts as none, and the workload is then judged by its content.
     pub fn read(workload: &Value) -> Option<Self> {
         serde_json::from_str(json::at(workload, ANNOTATIONS)[ANNOTATION].as_str()?).ok()
     }
@@ -120,8 +120,8 @@ impl Keys {
         ]
     }
 
-    /// The prints of a workload in normal form.
-    pub fn prints(&self, workload: &Value) -> Prints {
+    /// The digests of a workload in normal form.
+    pub fn digests(&self, workload: &Value) -> Digests {
         let [labels, annotations, pod_labels, pod_annotations] = self.by_path().map(|(path, keys)| {
             let (map, keys) = (json::at(workload, path), keys.iter());
             let compared = keys.filter(|key| *key != RESTARTED_AT);
@@ -133,7 +133,7 @@ impl Keys {
             _ => true,
         };
         let rest: Vec<_> = json::fields(&workload["spec"]).filter(is_compared).collect();
-        Prints {
+        Digests {
             pods: Digest::of(&(pod_labels, pod_annotations, json::at(workload, json::POD_SPEC))),
             rest: Digest::of(&(labels, annotations, rest)),
         }

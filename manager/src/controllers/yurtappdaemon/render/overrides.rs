@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::json::{self, ANNOTATIONS, LABELS, POD_ANNOTATIONS, POD_LABELS};
-use super::template::Kind;
+use super::super::json::{self, ANNOTATIONS, LABELS, POD_ANNOTATIONS, POD_LABELS};
+use super::super::template::Kind;
 use crate::api::{Entry, Item, Patch, keys};
 
 /// A pool's overrides are kept in an annotation of its workload, and all annotations share 256 KiB.

@@ -3,11 +3,12 @@
 use k8s_openapi::api::core::v1::ObjectReference;
 use kube::Resource;
 
-use super::apply::Outcome;
-use super::desired::Desired;
-use super::plan::{Overriding, Plan, Standing, Step};
-use super::status::{self, Blocked};
-use super::template::Kind;
+use super::super::apply::Outcome;
+use super::super::desired::Desired;
+use super::super::plan::{Overriding, Plan, PoolPhase, Step};
+use super::super::status;
+use super::super::template::Kind;
+use super::Blocked;
 use crate::api::{Condition, YurtAppDaemon, YurtAppDaemonStatus as Status};
 
 /// OpenYurt's, so that what filters on it keeps working.
@@ -46,7 +47,7 @@ pub fn warnings(desired: &Desired, plan: &Plan, new: &Status) -> Vec<Event> {
     let mut events = Vec::new();
 
     if let Some(failure) = news(daemon, new, status::FAILURE) {
-        let failed = plan.pools.iter().find(|pool| matches!(pool.standing, Standing::Failed(_)));
+        let failed = plan.pools.iter().find(|pool| matches!(pool.phase, PoolPhase::Failed(_)));
         let reason = match failed.map(|pool| (pool.steps.first(), &pool.workload)) {
             Some((Some(Step::Delete(_)), _)) => "Failed DeleteWorkload",
             Some((Some(Step::Create(..)), _) | (_, None)) => "Failed CreateWorkload",

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::super::desired::Desired;
 use super::super::json::{self, ANNOTATIONS, LABELS};
-use super::super::names;
+use super::super::render::names;
 use super::super::template::Template;
 use super::super::view::{ISSUED, Mark, ROLLED_OUT, Revision};
 use super::{Observed, RevisionStep, Stop, Warning};
@@ -196,8 +196,8 @@ impl<'a> History<'a> {
     fn in_use<'s>(&'s self, desired: &Desired, observed: &Observed<'s>) -> BTreeSet<&'s str> {
         let mut names = BTreeSet::from([self.name.as_str()]);
         for workload in observed.workloads.iter().filter(|w| desired.claims(&w.metadata)) {
-            match (&workload.stamped, &workload.pool) {
-                (Some(stamped), _) => names.extend([stamped.state.revision.as_str()]),
+            match (&workload.last_applied, &workload.pool) {
+                (Some(last_applied), _) => names.extend([last_applied.state.revision.as_str()]),
                 (None, Some(_)) => names.extend(self.revisions.iter().filter(|r| !r.is_issued).map(|r| r.name())),
                 (None, None) => {}
             }
