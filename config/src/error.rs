@@ -46,7 +46,7 @@ impl Source {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct Place {
     pub(crate) path: PathBuf,
-    pub(crate) line: usize,
+    pub(crate) line: u64,
 }
 
 impl Display for Place {

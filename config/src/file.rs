@@ -5,14 +5,17 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
+use serde_saphyr::{DuplicateKeyPolicy, MergeKeyPolicy, NonFiniteFloatPolicy};
+
 use crate::config::Entry;
 use crate::error::{Error, Place, Source, quoted};
-use crate::names;
 use crate::setting::Spec;
 use crate::value::{Raw, Shape};
-use crate::yaml::{self, Content, Fault, Node};
+use crate::yaml::{self, Content, Limits, Node};
+use crate::{names, text};
 
 const MAX_BYTES: u64 = 1 << 20;
+const LIMITS: Limits = Limits { depth: 16, expansion: 1 << 20 };
 
 /// Stops at the limit by itself, because a pipe has no length to ask for.
 pub(crate) fn read(path: &Path) -> Result<Vec<u8>, String> {
@@ -27,45 +30,51 @@ pub(crate) fn read(path: &Path) -> Result<Vec<u8>, String> {
 /// The values that the file at `path`, which holds `bytes`, gives to settings.
 pub(crate) fn entries(path: &Path, bytes: &[u8], specs: &[Spec]) -> Result<Vec<Entry>, Error> {
     let place = |line| Place { path: path.to_owned(), line };
-    let refuse = |fault: Fault| Error::new(place(fault.line), fault.why);
-    let Some(document) = decode(bytes).and_then(|text| yaml::parse(&text)).map_err(refuse)? else {
-        return Ok(Vec::new());
-    };
-    let Content::Map(nodes) = &document.content else {
-        let why = "expected keys with values, such as \"log-level: debug\"";
-        return Err(refuse(Fault::new(document.line, why)));
-    };
+    let refuse = |error: yaml::Error| Error::new(place(error.line), error.why);
+    let text = text::decode(bytes).map_err(|error| Error::new(place(error.line), error))?;
+    // The parser's offsets leave out a repeated byte order mark.
+    let text = text.trim_start_matches('\u{feff}');
+    let chars: Vec<char> = text.chars().collect();
     let mut entries = Vec::new();
     let mut first_lines = HashMap::new();
-    for [key, value] in nodes.as_chunks().0 {
-        let spec = setting(key, specs).map_err(|why| refuse(Fault::new(key.line, why)))?;
-        let source = Source::File(place(key.line));
-        if let Some(first) = first_lines.insert(spec.name, key.line) {
+    for (key, value) in fields(text).map_err(refuse)? {
+        let spec = setting(&key, specs).map_err(|why| Error::new(place(value.line), why))?;
+        let source = Source::File(place(value.line));
+        if let Some(first) = first_lines.insert(spec.name, value.line) {
             return Err(source.error(spec.name, format_args!("already set on line {first}")));
         }
-        if let Some(raw) = raw(value, spec.shape).map_err(|why| source.error(spec.name, why))? {
+        if let Some(raw) = raw(&value, spec.shape, &chars).map_err(|why| source.error(spec.name, why))? {
             entries.push(Entry { spec, raw, source });
         }
     }
     Ok(entries)
 }
 
-/// UTF-8, or UTF-16 if a byte order mark says so.
-fn decode(bytes: &[u8]) -> Result<String, Fault> {
-    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
-    match text.find(|c| c == '\0' || (is_malformed && c == char::REPLACEMENT_CHARACTER)) {
-        Some(at) => {
-            let line = text[..at].matches('\n').count() + 1;
-            Err(Fault::new(line, "not UTF-8 text; save the file as UTF-8"))
+/// Of the one document that is not empty, if there is one.
+fn fields(text: &str) -> Result<Vec<(String, Node)>, yaml::Error> {
+    // A setting gets its keys and values as they are written, and judges them itself.
+    let options = serde_saphyr::options! {
+        duplicate_keys: DuplicateKeyPolicy::PassThrough,
+        merge_keys: MergeKeyPolicy::AsOrdinary,
+        non_finite_float_policy: NonFiniteFloatPolicy::PassThrough,
+        reject_unsupported_tags: true,
+    };
+    let mut only = None;
+    yaml::read(text, options, LIMITS, |document| {
+        if only.is_some() {
+            return Err(yaml::Error::new(document.line, "a second YAML document; the file may hold only one"));
         }
-        None => Ok(text.into_owned()),
+        only = Some(document);
+        Ok(())
+    })?;
+    match only {
+        None => Ok(Vec::new()),
+        Some(Node { content: Content::Map(fields), .. }) => Ok(fields),
+        Some(other) => Err(yaml::Error::new(other.line, "expected keys with values, such as \"log-level: debug\"")),
     }
 }
 
-fn setting(key: &Node, specs: &[Spec]) -> Result<Spec, String> {
-    let Content::Text(name) = &key.content else {
-        return Err("a key must be the name of a flag".to_owned());
-    };
+fn setting(name: &str, specs: &[Spec]) -> Result<Spec, String> {
     match specs.iter().find(|spec| spec.name == name) {
         Some(spec) => Ok(*spec),
         None if name == "config" => Err(format!("the key {} cannot be in the file itself", quoted(name))),
@@ -77,27 +86,21 @@ fn setting(key: &Node, specs: &[Spec]) -> Result<Spec, String> {
 }
 
 /// A key without a value sets nothing. For a list, a mapping stands for items `key=value`.
-fn raw(value: &Node, shape: Shape) -> Result<Option<Raw>, &'static str> {
+fn raw(value: &Node, shape: Shape, source: &[char]) -> Result<Option<Raw>, &'static str> {
+    let item = |node: &Node| match node.content {
+        Content::Null => Err("an item is empty"),
+        _ => node.as_written(source).ok_or("an item must be one value, not a list or mapping"),
+    };
     let items: Result<Vec<String>, _> = match &value.content {
         Content::Null => return Ok(None),
         // Where a mapping of one key was meant, this is still valid YAML.
         Content::Text(text) if shape == Shape::List && text.contains(":\u{a0}") => {
             Err("the space after a colon is a no-break space")
         }
-        Content::Text(text) => return Ok(Some(Raw::of(shape, [text.as_str()]))),
-        _ if shape != Shape::List => Err("takes one value, not a list or mapping"),
-        Content::List(items) => items.iter().map(|node| item(node).map(str::to_owned)).collect(),
-        Content::Map(nodes) => {
-            (nodes.as_chunks().0.iter()).map(|[key, value]| Ok(format!("{}={}", item(key)?, item(value)?))).collect()
-        }
+        Content::List(_) | Content::Map(_) if shape != Shape::List => Err("takes one value, not a list or mapping"),
+        Content::List(items) => items.iter().map(item).collect(),
+        Content::Map(fields) => fields.iter().map(|(key, value)| Ok(format!("{key}={}", item(value)?))).collect(),
+        _ => return Ok(Some(Raw::of(shape, [item(value)?.as_str()]))),
     };
     Ok(Some(Raw::Items(items?)))
-}
-
-fn item(node: &Node) -> Result<&str, &'static str> {
-    match &node.content {
-        Content::Text(text) => Ok(text),
-        Content::Null => Err("an item is empty"),
-        Content::List(_) | Content::Map(_) => Err("an item must be one value, not a list or mapping"),
-    }
 }

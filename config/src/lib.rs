@@ -19,32 +19,32 @@
 //!
 //! The runtime's own settings are in [`settings`], and [`Options`] is their checked form.
 
-mod address;
 mod config;
-mod duration;
-mod election;
 mod error;
 mod file;
-mod log;
 mod names;
 mod options;
 mod schema;
-mod selection;
 mod setting;
 pub mod settings;
 mod value;
-mod yaml;
+
+// Shared with Troupe's other crates. They are no part of the API, and may change in any release.
+#[doc(hidden)]
+pub mod text;
+#[doc(hidden)]
+pub mod yaml;
 
 #[cfg(test)]
 mod tests;
 
-pub use address::Address;
 pub use config::Config;
-pub use election::Election;
 pub use error::Error;
-pub use log::LogFormat;
 pub use options::Options;
+pub use options::election::Election;
+pub use options::log::LogFormat;
+pub use options::selection::Selection;
 pub use schema::Schema;
-pub use selection::Selection;
 pub use setting::{AnySetting, Setting};
+pub use value::address::Address;
 pub use value::{Shape, Value};

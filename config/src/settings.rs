@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-pub use crate::selection::Workers;
+pub use crate::options::selection::Workers;
 use crate::{Address, AnySetting, LogFormat, Setting};
 
 /// Declares each setting with its help text as its documentation, and lists it in `ALL`.

@@ -38,6 +38,13 @@ fn text_that_looks_like_a_number_stays_as_written() {
     let options = file("context: 1.10\nnamespaces: [007, no]").options();
     assert_eq!(options.context.as_deref(), Some("1.10"));
     assert_eq!(options.namespaces, ["007", "no"]);
+    for start in ["", "# café 😀\r\n", "\u{feff}\u{feff}", "kubeconfig: |\n  é\n", "kubeconfig: 'é' # é\n"] {
+        for written in ["1e999", "0x1F", "1_000", "+1", "Off"] {
+            let options = file(&format!("{start}context: &a {written} # é")).options();
+            assert_eq!(options.context.as_deref(), Some(written), "{start:?}");
+        }
+    }
+    assert_eq!(file("context: &a 010\nnamespaces: [*a, !!int '70']").options().namespaces, ["010", "70"]);
 }
 
 #[test]

@@ -28,10 +28,7 @@ pub(super) fn read(file: &Path) -> Result<Kubeconfig, String> {
 }
 
 fn parse(bytes: &[u8]) -> Result<Kubeconfig, String> {
-    let (text, encoding, is_malformed) = encoding_rs::UTF_8.decode(bytes);
-    if is_malformed {
-        return Err(format!("it is not valid {}", encoding.name()));
-    }
+    let text = troupe_config::text::decode(bytes).map_err(|error| format!("it is not valid {}", error.encoding))?;
     let options = serde_saphyr::options! { emit_comments: false };
     let documents: Vec<Kubeconfig> = serde_saphyr::from_multiple_with_options(&text, options)
         // The full message quotes the lines around the fault, and they may hold a key.

@@ -29,7 +29,7 @@ pub(super) struct Wanted {
 pub(super) fn sort_out(manifests: Vec<Manifest>, namespace: &str) -> Result<(Vec<Wanted>, BTreeMap<String, usize>)> {
     let (mut wanted, mut others) = (Vec::new(), BTreeMap::new());
     for manifest in manifests {
-        let mut object = manifest.tree.to_json();
+        let mut object = manifest.to_json();
         let refused = |refusal| refused(&manifest, refusal);
         match kind_of(&object).map_err(refused)? {
             Some(kind) => {

@@ -1,37 +1,37 @@
 //! Reads the objects in a file as kubectl would.
 
-use std::borrow::Cow;
 use std::fs::File;
 use std::io::{self, Read};
-use std::ops::RangeInclusive;
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use serde::de::IgnoredAny;
-use serde_saphyr::{RenderOptions, UserMessageFormatter};
-
-use super::tree::Tree;
+use serde_json::Value;
+use troupe_actors::config::text;
+use troupe_actors::config::yaml::{self, Content, Limits, Node};
 
 const MAX_BYTES: usize = 16 << 20;
 /// With aliases expanded.
 const MAX_SIZE: usize = 2 * MAX_BYTES;
-/// In one document.
-const MAX_VALUES: usize = 2_000_000;
-const MAX_ALIASED_VALUES: usize = 100_000;
+const LIMITS: Limits = Limits { depth: 64, expansion: MAX_SIZE };
 
 /// One object of a file.
 #[derive(Debug)]
 pub(super) struct Manifest {
-    pub tree: Tree,
+    node: Node,
     file: String,
     /// From 1, among those that are not empty.
     document: usize,
 }
 
 impl Manifest {
+    pub fn to_json(&self) -> Value {
+        to_json(&self.node)
+    }
+
     /// Where the field at `path` is, for a message.
     pub fn place(&self, path: &[String]) -> String {
-        place(&self.file, self.document, self.tree.line_of(path))
+        place(&self.file, self.document, self.node.line_of(path))
     }
 }
 
@@ -55,37 +55,30 @@ pub(super) fn read(path: &Path) -> Result<Vec<Manifest>> {
 }
 
 pub(super) fn parse(file: &str, bytes: &[u8]) -> Result<Vec<Manifest>> {
-    let text = decode(file, bytes)?;
+    let text = text::decode(bytes).map_err(|error| anyhow!("{file}: line {}: {error}", error.line))?;
+    let text = json_stream_as_yaml(&text).map_or(text, Into::into);
+    // kubectl reads YAML 1.1, where `defaultMode: 0644` is octal.
+    let options = serde_saphyr::options! { legacy_octal_numbers: true };
     let mut manifests = Vec::new();
-    let (mut size, mut line) = (0, 1);
-    let mut reader = text.as_bytes();
-    let documents = serde_saphyr::read_with_options::<_, Tree>(&mut reader, options());
-    for (document, tree) in (1..).zip(documents) {
-        let tree = tree.map_err(|error| {
-            let at = error.location().map_or(line, |location| location.line());
-            // The parser takes what it cannot attach to a document for the start of the next.
-            let is_new = document == 1 || lines(&text, line..=at).any(|line| line.starts_with("---"));
-            let place = place(file, document - usize::from(!is_new), at);
-            anyhow!("{place}: {}{}", explain(&error), hint(&text, at))
-        })?;
-        (size, line) = (size + tree.size(), tree.line);
-        ensure!(size <= MAX_SIZE, "{}: the file expands to more than 32 MiB", place(file, document, line));
-        let objects = tree.into_items().unwrap_or_else(|tree| vec![tree]);
-        manifests.extend(objects.into_iter().map(|tree| Manifest { tree, file: file.into(), document }));
-    }
+    let (mut size, mut document, mut line) = (0, 0, 1);
+    let read = yaml::read(&text, options, LIMITS, |node| {
+        size += node.size();
+        if size > MAX_SIZE {
+            return Err(yaml::Error::new(node.line, "the file expands to more than 32 MiB"));
+        }
+        (document, line) = (document + 1, node.line);
+        manifests.extend(objects(node).into_iter().map(|node| Manifest { node, file: file.into(), document }));
+        Ok(())
+    });
+    read.map_err(|error| {
+        // The parser takes what it cannot attach to a document for the start of the next.
+        let mut since = (1..=error.line).zip(text.lines()).filter(|&(at, _)| at >= line);
+        let is_new = document == 0 || since.any(|(_, text)| text.starts_with("---"));
+        anyhow!("{}: {}", place(file, document + usize::from(is_new), error.line), error.why)
+    })?;
     // A generator that failed in a pipe must not look like a plan with no changes.
     ensure!(size > 0, "{file} holds no objects");
     Ok(manifests)
-}
-
-/// UTF-8, or UTF-16 if a byte order mark says so.
-fn decode<'a>(file: &str, bytes: &'a [u8]) -> Result<Cow<'a, str>> {
-    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
-    if let Some(at) = text.find(|c| c == '\0' || (is_malformed && c == char::REPLACEMENT_CHARACTER)) {
-        let line = text[..at].matches('\n').count() + 1;
-        bail!("{file}: line {line}: not UTF-8 text; save the file as UTF-8");
-    }
-    Ok(json_stream_as_yaml(&text).map_or(text, Cow::Owned))
 }
 
 /// JSON objects that follow each other, as `jq` prints them, become YAML documents on the same lines.
@@ -109,48 +102,29 @@ fn json_stream_as_yaml(text: &str) -> Option<String> {
     Some(yaml)
 }
 
-fn options() -> serde_saphyr::Options {
-    serde_saphyr::options! {
-        // kubectl reads YAML 1.1, where `defaultMode: 0644` is octal.
-        legacy_octal_numbers: true,
-        emit_comments: false,
-        alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: MAX_ALIASED_VALUES },
-        budget: serde_saphyr::budget! {
-            max_nodes: MAX_VALUES,
-            max_events: 2 * MAX_VALUES,
-            max_documents: MAX_VALUES,
-            max_total_scalar_bytes: MAX_SIZE,
-            max_recorded_anchor_events: MAX_ALIASED_VALUES,
-            enforce_alias_anchor_ratio: false,
-        },
+/// The items of a Kubernetes list such as `List` or `NodePoolList`, or else the document itself.
+fn objects(mut document: Node) -> Vec<Node> {
+    let kind = document.get("kind").map(|kind| &kind.content);
+    if matches!(kind, Some(Content::Text(kind)) if kind.ends_with("List"))
+        && let Content::Map(fields) = &mut document.content
+        && let Some((_, Node { content: Content::List(items), .. })) = fields.iter_mut().find(|(key, _)| key == "items")
+    {
+        return std::mem::take(items);
     }
+    vec![document]
 }
 
-/// The parser's message without the place, which comes before it.
-fn explain(error: &serde_saphyr::Error) -> String {
-    let text = error.render_with_options(RenderOptions::new(&UserMessageFormatter));
-    let end = text.find(" at line ").unwrap_or(text.len());
-    text[..end].to_owned()
-}
-
-/// Names a cause that is hard to see, at or before the line of an error.
-fn hint(text: &str, line: u64) -> &'static str {
-    let near = || lines(text, line.saturating_sub(1)..=line);
-    // Further away, an indented one may be part of a script in a block of text.
-    let has_comment = near().any(|line| line.trim_start().starts_with("//"))
-        || lines(text, 1..=line).any(|line| line.starts_with("//"));
-    if near().any(|line| line.contains('\u{a0}')) {
-        "; there is a no-break space here or on the line before"
-    } else if has_comment {
-        "; // starts no comment in JSON or YAML"
-    } else if near().any(|line| line.starts_with("```")) {
-        "; remove the Markdown fence"
-    } else {
-        ""
+fn to_json(node: &Node) -> Value {
+    match node.content {
+        Content::Null => Value::Null,
+        Content::Bool(value) => value.into(),
+        Content::Signed(value) => value.into(),
+        Content::Unsigned(value) => value.into(),
+        // kubectl sends `2.0` as `2`.
+        Content::Float(value) if value as i64 as f64 == value => (value as i64).into(),
+        Content::Float(value) => value.into(),
+        Content::Text(ref text) => text.as_str().into(),
+        Content::List(ref items) => items.iter().map(to_json).collect(),
+        Content::Map(ref fields) => fields.iter().map(|(key, value)| (key.clone(), to_json(value))).collect(),
     }
-}
-
-fn lines(text: &str, numbers: RangeInclusive<u64>) -> impl Iterator<Item = &str> {
-    let numbered = (1..=*numbers.end()).zip(text.lines());
-    numbered.filter_map(move |(number, line)| numbers.contains(&number).then_some(line))
 }

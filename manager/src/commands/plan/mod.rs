@@ -9,7 +9,6 @@ mod print;
 mod report;
 #[cfg(test)]
 mod tests;
-mod tree;
 mod world;
 
 use std::io::{self, BufWriter, Write};

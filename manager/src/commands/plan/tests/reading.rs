@@ -5,7 +5,7 @@ use super::POOL;
 
 fn objects(text: impl AsRef<[u8]>) -> Vec<Value> {
     let manifests = parse("f", text.as_ref()).unwrap();
-    manifests.iter().map(|manifest| manifest.tree.to_json()).collect()
+    manifests.iter().map(|manifest| manifest.to_json()).collect()
 }
 
 fn error(text: impl AsRef<[u8]>) -> String {
@@ -63,7 +63,7 @@ fn an_error_names_the_document_and_the_line() {
 #[test]
 fn a_cause_that_is_hard_to_see_is_named() {
     let pasted = error(format!("---\n{}", POOL.replace("apiVersion: ", "apiVersion:\u{a0}")));
-    assert!(pasted.starts_with("f: document 1, line 3: ") && pasted.contains("no-break space"), "{pasted}");
+    assert!(pasted.starts_with("f: document 1, line 2: ") && pasted.contains("no-break space"), "{pasted}");
     assert!(error("// note\n{\"a\": 1}").contains("// starts no comment"));
     assert!(error("// note\n{\n  \"a\": 1\n}").contains("// starts no comment"));
     assert!(error(format!("```yaml\n{POOL}```\n")).contains("Markdown fence"));

@@ -1,5 +1,8 @@
 //! The types that a setting can have.
 
+pub(crate) mod address;
+mod duration;
+
 use std::path::PathBuf;
 
 use crate::error::quoted;

@@ -1,11 +1,14 @@
 //! The runtime's settings, checked against each other and against the program's controllers.
 
+pub(crate) mod election;
+pub(crate) mod log;
+pub(crate) mod selection;
+
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::{Address, Config, Election, Error, LogFormat, Selection, Setting, Value};
-use crate::{log, names, selection, settings};
+use crate::{Address, Config, Election, Error, LogFormat, Selection, Setting, Value, names, settings};
 
 /// What the runtime needs to know. Durations are at most a year.
 #[derive(Debug, Clone, PartialEq)]
