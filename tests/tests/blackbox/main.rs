@@ -13,6 +13,7 @@ mod demo;
 mod deploy;
 mod election;
 mod faults;
+mod layers;
 mod node;
 mod nodepool;
 mod observing;
