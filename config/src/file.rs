@@ -1,8 +1,6 @@
 //! The `--config` file: a flat YAML mapping from the names of flags to their values.
 
 use std::collections::HashMap;
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 
 use serde_saphyr::{DuplicateKeyPolicy, MergeKeyPolicy, NonFiniteFloatPolicy};
@@ -14,18 +12,8 @@ use crate::value::{Raw, Shape};
 use crate::yaml::{self, Content, Limits, Node};
 use crate::{names, text};
 
-const MAX_BYTES: u64 = 1 << 20;
+pub(crate) const MAX_BYTES: usize = 1 << 20;
 const LIMITS: Limits = Limits { depth: 16, expansion: 1 << 20 };
-
-/// Stops at the limit by itself, because a pipe has no length to ask for.
-pub(crate) fn read(path: &Path) -> Result<Vec<u8>, String> {
-    let mut bytes = Vec::new();
-    match File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes)) {
-        Ok(length) if length as u64 <= MAX_BYTES => Ok(bytes),
-        Ok(_) => Err(format!("{} is larger than 1 MiB", path.display())),
-        Err(error) => Err(format!("cannot read {}: {error}", path.display())),
-    }
-}
 
 /// The values that the file at `path`, which holds `bytes`, gives to settings.
 pub(crate) fn entries(path: &Path, bytes: &[u8], specs: &[Spec]) -> Result<Vec<Entry>, Error> {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
+use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use clap::{Arg, ArgMatches, value_parser};
@@ -10,7 +11,7 @@ use crate::config::{Config, Entry};
 use crate::error::{Error, Source};
 use crate::setting::{AnySetting, Spec};
 use crate::value::Raw;
-use crate::{file, names};
+use crate::{file, names, text};
 
 const CONFIG: &str = "config";
 const RESERVED: [&str; 3] = [CONFIG, "help", "version"];
@@ -68,7 +69,8 @@ impl Schema {
         let variables = self.own_variables(env);
         let mut config = self.defaults.clone();
         if let Some((path, source)) = self.file(flags, &variables) {
-            let bytes = file::read(path).map_err(|why| source.error(CONFIG, why))?;
+            let bytes = text::read(path.display(), File::open(path), file::MAX_BYTES);
+            let bytes = bytes.map_err(|why| source.error(CONFIG, why))?;
             let specs: Vec<Spec> = self.specs().collect();
             for entry in file::entries(path, &bytes, &specs)? {
                 config.set(entry)?;

@@ -1,6 +1,8 @@
-//! Turns the bytes of a user's file into text.
+//! Reads a user's file, and turns its bytes into text.
 
 use std::borrow::Cow;
+use std::fmt::Display;
+use std::io::{self, Read};
 
 /// Bytes that are not valid in their encoding.
 #[derive(Debug, thiserror::Error)]
@@ -10,6 +12,16 @@ pub struct Malformed {
     pub line: u64,
     /// Such as `UTF-16LE`.
     pub encoding: &'static str,
+}
+
+/// Stops at the limit by itself, because a pipe has no length to ask for.
+pub fn read(name: impl Display, source: io::Result<impl Read>, limit: usize) -> Result<Vec<u8>, String> {
+    let mut bytes = Vec::new();
+    match source.and_then(|source| source.take(limit as u64 + 1).read_to_end(&mut bytes)) {
+        Ok(length) if length <= limit => Ok(bytes),
+        Ok(_) => Err(format!("{name} is larger than {} MiB", limit >> 20)),
+        Err(error) => Err(format!("cannot read {name}: {error}")),
+    }
 }
 
 /// UTF-8, or UTF-16 if a byte order mark says so.

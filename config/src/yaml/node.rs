@@ -106,10 +106,6 @@ impl<'de> Visitor<'de> for ContentVisitor {
         Ok(Content::Null)
     }
 
-    fn visit_none<E: de::Error>(self) -> Result<Content, E> {
-        self.visit_unit()
-    }
-
     fn visit_seq<A: SeqAccess<'de>>(self, mut access: A) -> Result<Content, A::Error> {
         let items = std::iter::from_fn(|| access.next_element().transpose());
         items.collect::<Result<_, _>>().map(Content::List)

@@ -8,13 +8,14 @@ use crate::auth::pki::{Authority, Identity};
 use crate::auth::rbac;
 use crate::builder::{Builder, strings};
 use crate::control_plane::api_server::{self, ApiServer};
+use crate::control_plane::components;
 use crate::control_plane::etcd::{Etcd, Snapshot};
 use crate::control_plane::server::Flags;
-use crate::control_plane::{controller_manager, scheduler};
 use crate::error::{Error, Result, root_cause};
 use crate::host::block::Block;
 use crate::host::folder::Folder;
 use crate::host::process::Process;
+use crate::host::programs::Program;
 use crate::https::Https;
 use crate::node::Node;
 
@@ -89,7 +90,7 @@ impl Sandbox {
             folder,
         };
         sandbox.admin(ADMIN)?.write(sandbox.kubeconfig())?;
-        sandbox.admin(controller_manager::USER)?.write(sandbox.folder.keys().join(controller_manager::KUBECONFIG))?;
+        sandbox.write_kubeconfig_of(Program::ControllerManager)?;
         let controllers = async {
             if options.controllers.is_empty() {
                 return Ok(None);
@@ -104,8 +105,9 @@ impl Sandbox {
             let (folder, client) = (&sandbox.folder, sandbox.client.clone());
             let node = Node::builder(sandbox.admin("local-node")?.text());
             let node = node.start_in(folder).await?;
-            let access = sandbox.admin(scheduler::USER)?;
-            let scheduler = scheduler::start(folder, sandbox.kubernetes.clone(), client, &access).await?;
+            sandbox.write_kubeconfig_of(Program::Scheduler)?;
+            let scheduler =
+                components::start(Program::Scheduler, folder, sandbox.kubernetes.clone(), client, &[]).await?;
             Ok((Some(node), Some(scheduler)))
         };
         (sandbox.controller_manager, (sandbox.node, sandbox.scheduler)) = tokio::try_join!(controllers, workers)?;
@@ -201,7 +203,18 @@ impl Sandbox {
     /// otherwise, it collects garbage and takes part in no election.
     pub async fn add_controller_manager(&self, flags: impl IntoIterator<Item = impl Into<String>>) -> Result<Process> {
         let flags = strings(flags);
-        controller_manager::start(&self.folder, self.kubernetes.clone(), self.client.clone(), &flags).await
+        components::start(
+            Program::ControllerManager,
+            &self.folder,
+            self.kubernetes.clone(),
+            self.client.clone(),
+            &flags,
+        )
+        .await
+    }
+
+    fn write_kubeconfig_of(&self, program: Program) -> Result<()> {
+        self.admin(program.name())?.write(components::kubeconfig(&self.folder, program))
     }
 
     /// Where etcd listens, for an API server that is to reach it through a relay (`--etcd-servers`).

@@ -1,10 +1,10 @@
 //! Reads the objects in a file as kubectl would.
 
 use std::fs::File;
-use std::io::{self, Read};
+use std::io;
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Result, anyhow, ensure};
 use serde::de::IgnoredAny;
 use serde_json::Value;
 use troupe_actors::config::text;
@@ -41,17 +41,12 @@ fn place(file: &str, document: usize, line: u64) -> String {
 
 /// Reads the file at `path`, or standard input for `-`.
 pub(super) fn read(path: &Path) -> Result<Vec<Manifest>> {
-    let (name, source): (_, io::Result<Box<dyn Read>>) = if path == "-" {
-        ("standard input".into(), Ok(Box::new(io::stdin())))
-    } else {
-        (path.to_string_lossy(), File::open(path).map(|file| Box::new(file) as _))
+    let name = if path == "-" { "standard input".into() } else { path.to_string_lossy() };
+    let bytes = match path == "-" {
+        true => text::read(&name, Ok(io::stdin()), MAX_BYTES),
+        false => text::read(&name, File::open(path), MAX_BYTES),
     };
-    let mut bytes = Vec::new();
-    source
-        .and_then(|source| source.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes))
-        .with_context(|| format!("cannot read {name}"))?;
-    ensure!(bytes.len() <= MAX_BYTES, "{name} is larger than 16 MiB");
-    parse(&name, &bytes)
+    parse(&name, &bytes.map_err(anyhow::Error::msg)?)
 }
 
 pub(super) fn parse(file: &str, bytes: &[u8]) -> Result<Vec<Manifest>> {

@@ -18,6 +18,7 @@ use kube::{Api, ResourceExt};
 use tokio::sync::watch;
 use tokio::task::{JoinHandle, spawn_local};
 
+use self::pod::PodContext;
 use super::api::seconds;
 use super::context::{NodeContext, POD_ADDRESSES};
 use super::reflector::Reflector;
@@ -66,7 +67,7 @@ pub(super) async fn run(node: &Rc<NodeContext>) {
                     continue;
                 };
                 let (grace, stop) = watch::channel(None);
-                let task = spawn_local(worker::run(node.clone(), pod.clone(), address, stop));
+                let task = spawn_local(worker::run(PodContext::new(node.clone(), pod.clone(), address, stop)));
                 workers.insert(uid.clone(), Worker { address, grace, task });
             }
             if let Some(grace) = pod.metadata.deletion_grace_period_seconds {

@@ -1,15 +1,10 @@
 //! The life of one Pod: runs its containers, reports its status and lets it go.
 
-use std::net::Ipv4Addr;
-use std::rc::Rc;
-use std::time::Duration;
-
 use futures::future::join_all;
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::{DeleteParams, Patch, Preconditions};
 use kube::{Api, ResourceExt};
 use serde_json::json;
-use tokio::sync::watch;
 use tokio::time::sleep;
 
 use super::container::ContainerRunner;
@@ -17,15 +12,8 @@ use super::dns::Resolver;
 use super::pod::PodContext;
 use super::sources::Sources;
 use crate::node::api::{RETRY, status_code};
-use crate::node::context::NodeContext;
 
-pub(super) async fn run(
-    node: Rc<NodeContext>,
-    pod: Rc<Pod>,
-    address: Ipv4Addr,
-    grace: watch::Receiver<Option<Duration>>,
-) {
-    let cx = PodContext::new(node, pod, address, grace);
+pub(super) async fn run(cx: PodContext) {
     let phase = cx.pod.status.as_ref().and_then(|status| status.phase.as_deref());
     if !matches!(phase, Some("Succeeded" | "Failed")) {
         tokio::join!(cx.run_containers(), cx.report());
