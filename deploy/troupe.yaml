@@ -14,7 +14,7 @@ metadata:
   labels:
     app.kubernetes.io/name: troupe
     app.kubernetes.io/instance: "troupe"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
@@ -31,7 +31,7 @@ metadata:
   labels:
     app.kubernetes.io/name: troupe
     app.kubernetes.io/instance: "troupe"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -39,7 +39,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: troupe
     app.kubernetes.io/name: troupe
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
   name: troupe
 rules:
   - {"apiGroups":[""],"resources":["nodes"],"verbs":["get","list","patch","update","watch"]}
@@ -68,7 +68,7 @@ metadata:
   labels:
     app.kubernetes.io/name: troupe
     app.kubernetes.io/instance: "troupe"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
     rbac.authorization.k8s.io/aggregate-to-edit: "true"
 rules:
   - {"apiGroups":["apps.openyurt.io"],"resources":["yurtappdaemons"],"verbs":["create","delete","deletecollection","patch","update"]}
@@ -81,7 +81,7 @@ metadata:
   labels:
     app.kubernetes.io/name: troupe
     app.kubernetes.io/instance: "troupe"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
   - {"apiGroups":["apps.openyurt.io"],"resources":["yurtappdaemons"],"verbs":["get","list","watch"]}
@@ -93,7 +93,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: troupe
     app.kubernetes.io/name: troupe
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
   name: troupe
 roleRef:
   apiGroup: rbac.authorization.k8s.io
@@ -110,7 +110,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: troupe
     app.kubernetes.io/name: troupe
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
   name: troupe-leader-election
   namespace: troupe-system
 rules:
@@ -124,7 +124,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: troupe
     app.kubernetes.io/name: troupe
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
   name: troupe-leader-election
   namespace: troupe-system
 roleRef:
@@ -144,7 +144,7 @@ metadata:
   labels:
     app.kubernetes.io/name: troupe
     app.kubernetes.io/instance: "troupe"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   clusterIP: None
   selector:
@@ -163,7 +163,7 @@ metadata:
   labels:
     app.kubernetes.io/name: troupe
     app.kubernetes.io/instance: "troupe"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   replicas: 2
   selector:
@@ -179,7 +179,7 @@ spec:
       labels:
         app.kubernetes.io/name: troupe
         app.kubernetes.io/instance: "troupe"
-        app.kubernetes.io/version: "0.1.0"
+        app.kubernetes.io/version: "0.2.0"
     spec:
       serviceAccountName: troupe
       enableServiceLinks: false
@@ -200,7 +200,7 @@ spec:
               app.kubernetes.io/instance: "troupe"
       containers:
         - name: troupe
-          image: "troupe:0.1.0"
+          image: "troupe:0.2.0"
           imagePullPolicy: IfNotPresent
           args:
             - run
@@ -245,7 +245,7 @@ metadata:
   labels:
     app.kubernetes.io/name: troupe
     app.kubernetes.io/instance: "troupe"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -269,7 +269,7 @@ metadata:
   labels:
     app.kubernetes.io/name: troupe
     app.kubernetes.io/instance: "troupe"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   policyName: troupe-nodepools-deletion
   validationActions: [Deny]
