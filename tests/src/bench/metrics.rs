@@ -17,6 +17,11 @@ impl Metrics {
         Ok(Self(cluster.client().request_text(http::Request::get("/metrics").body(Vec::new())?).await?))
     }
 
+    /// As it was served.
+    pub fn text(&self) -> &str {
+        &self.0
+    }
+
     /// The sum of all series with this name.
     pub fn sum(&self, name: &str) -> f64 {
         self.sum_where(name, |_| true)

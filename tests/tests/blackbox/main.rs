@@ -20,6 +20,7 @@ mod observing;
 mod openyurt;
 mod plan;
 mod proxy;
+mod released;
 mod runtime;
 mod sandbox;
 mod seed;

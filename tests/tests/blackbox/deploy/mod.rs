@@ -4,7 +4,7 @@
 
 mod controllers;
 mod generated;
-mod helm;
+pub mod helm;
 mod image;
 mod installing;
 mod old_cluster;
@@ -25,12 +25,12 @@ fn read(file: &str) -> String {
     std::fs::read_to_string(path(file)).unwrap_or_else(|error| panic!("{file}: {error}"))
 }
 
-fn documents(yaml: &str) -> Vec<Value> {
+pub fn documents(yaml: &str) -> Vec<Value> {
     let all: Vec<Value> = serde_saphyr::from_multiple(yaml).unwrap_or_else(|error| panic!("{error} in\n{yaml}"));
     all.into_iter().filter(Value::is_object).collect()
 }
 
-fn first<'a>(objects: &'a [Value], kind: &str) -> &'a Value {
+pub fn first<'a>(objects: &'a [Value], kind: &str) -> &'a Value {
     objects.iter().find(|object| object["kind"] == kind).unwrap_or_else(|| panic!("no {kind} in {objects:?}"))
 }
 
@@ -47,7 +47,7 @@ fn container(objects: &[Value]) -> &Value {
 }
 
 /// The arguments that follow `run`.
-fn flags(objects: &[Value]) -> Vec<&str> {
+pub fn flags(objects: &[Value]) -> Vec<&str> {
     let mut arguments = items(&container(objects)["args"]).map(text);
     assert_eq!(arguments.next(), Some("run"));
     arguments.collect()

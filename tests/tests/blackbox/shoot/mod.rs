@@ -72,7 +72,7 @@ pub async fn kubeconfig(garden: &Cluster, name: &str) -> String {
     file(&garden.wait_for(SECRET, &format!("{name}.kubeconfig"), |_| true).await, "kubeconfig")
 }
 
-fn file(secret: &Value, name: &str) -> String {
+pub fn file(secret: &Value, name: &str) -> String {
     let bytes: ByteString = serde_json::from_value(secret["data"][name].clone()).expect("the file");
     String::from_utf8(bytes.0).expect("text")
 }
@@ -81,16 +81,16 @@ fn text(value: &Value) -> &str {
     value.as_str().expect("a string")
 }
 
-fn address(shoot: &Value) -> &str {
+pub fn address(shoot: &Value) -> &str {
     text(&shoot["status"]["advertisedAddresses"][0]["url"])
 }
 
 /// The Seed, in the namespace of a Shoot's control plane.
-fn home(seed: &Cluster, shoot: &Value) -> Cluster {
+pub fn home(seed: &Cluster, shoot: &Value) -> Cluster {
     seed.in_namespace(text(&shoot["status"]["technicalID"]))
 }
 
-async fn hibernate(garden: &Cluster, name: &str, enabled: bool) -> Value {
+pub async fn hibernate(garden: &Cluster, name: &str, enabled: bool) -> Value {
     garden.patch(SHOOT, name, json!({ "spec": { "hibernation": { "enabled": enabled } } })).await;
     reaches(garden, name, if enabled { "Hibernated" } else { "Running" }).await
 }
@@ -100,7 +100,7 @@ async fn annotate(cluster: &Cluster, kind: Kind<'_>, name: &str, key: &str, valu
 }
 
 /// Deletes a Shoot, and checks that its namespace on the Seed went before it did.
-async fn delete(garden: &Cluster, name: &str, home: &Cluster) {
+pub async fn delete(garden: &Cluster, name: &str, home: &Cluster) {
     garden.delete(SHOOT, name).await;
     garden.wait_until_gone(SHOOT, name).await;
     assert_eq!(home.get(NAMESPACE, home.namespace()).await, None);
@@ -109,11 +109,11 @@ async fn delete(garden: &Cluster, name: &str, home: &Cluster) {
 /// The text of the Secret that [`remember`] stores, which takes the encryption key to read back.
 const MEMORY: &str = "something to remember";
 
-async fn remember(inside: &Cluster, name: &str) {
+pub async fn remember(inside: &Cluster, name: &str) {
     inside.create(SECRET.object(name, json!({ "stringData": { "text": MEMORY } }))).await;
 }
 
-async fn recalls(inside: &Cluster, name: &str) -> bool {
+pub async fn recalls(inside: &Cluster, name: &str) -> bool {
     let secret = eventually("the Shoot to answer", async || Ok(inside.try_get(SECRET, name).await?)).await;
     secret.is_some_and(|secret| file(&secret, "text") == MEMORY)
 }
