@@ -7,7 +7,6 @@ use std::path::PathBuf;
 use std::process::Stdio;
 use std::time::{Duration, Instant};
 
-use anyhow::ensure;
 use k8s_openapi::ByteString;
 use serde_json::Value;
 use tempfile::TempDir;
