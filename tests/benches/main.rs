@@ -4,6 +4,7 @@ mod admission;
 mod fleet;
 mod growth;
 mod handover;
+mod hibernated;
 mod idle;
 mod isolation;
 mod publisher;
@@ -44,6 +45,8 @@ enum Benchmark {
     Admission,
     /// Times a Shoot's creation, against starting the same four programs directly
     Shoot,
+    /// Measures what many hibernated Shoots at rest cost their Seed, and Troupe
+    Hibernated(hibernated::Options),
 }
 
 impl Benchmark {
@@ -64,6 +67,7 @@ impl Benchmark {
             Self::Handover(options) => handover::run(setup, options).await,
             Self::Admission => admission::run(setup),
             Self::Shoot => shoot::run(setup).await,
+            Self::Hibernated(options) => hibernated::run(setup, options).await,
         }
     }
 }

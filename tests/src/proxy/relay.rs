@@ -50,9 +50,10 @@ impl Relay {
     ) -> anyhow::Result<Response<Body>> {
         let request = {
             let mut requests = self.requests.lock();
-            let traceparent = message.headers().get("traceparent");
+            let header = |name| Some(message.headers().get(name)?.to_str().ok()?.to_owned());
             let request = Request {
-                traceparent: traceparent.and_then(|value| Some(value.to_str().ok()?.to_owned())),
+                accept: header("accept").unwrap_or_default(),
+                traceparent: header("traceparent"),
                 ..Request::new(requests.len(), message.method(), &message.uri().to_string())
             };
             requests.push(request.clone());

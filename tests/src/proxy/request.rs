@@ -26,6 +26,8 @@ pub struct Request {
     pub subresource: String,
     /// The path and query.
     pub uri: String,
+    /// The `Accept` header.
+    pub accept: String,
     /// The `traceparent` header.
     pub traceparent: Option<String>,
 }
@@ -61,6 +63,7 @@ impl Request {
             name,
             subresource,
             uri: uri.to_owned(),
+            accept: String::new(),
             traceparent: None,
         }
     }

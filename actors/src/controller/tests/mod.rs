@@ -1,5 +1,7 @@
 //! The controller actor, with caches that the test fills itself and no request ever sent.
 
+mod clusters;
+mod lifecycle;
 mod wiring;
 
 use std::{
@@ -184,12 +186,6 @@ impl Controller for Scribe {
         match value(&map).as_str() {
             "panic" => assert!(*self.runs.borrow() > 2),
             "slow" => sleep(SECOND * 10).await,
-            "abroad" => {
-                let config = || Ok::<_, Error>(kube::Config::new("http://127.0.0.1:1".parse()?));
-                cx.other_cluster("hanging", "1", config).await?;
-                note("abroad");
-                std::future::pending().await
-            }
             "write" => {
                 let written = ObjectMeta { resource_version: Some("10".into()), ..ObjectMeta::default() };
                 cx.stored(&Kind::of::<ConfigMap>(), &Id::of(&map.metadata), &written, &Default::default());
@@ -205,12 +201,23 @@ impl Controller for Scribe {
 }
 
 fn with_scribe(leadership: Leadership, test: impl AsyncFnOnce(&CacheWriter)) {
+    with_running::<Scribe>(leadership, async |cache, _| {
+        notes().await;
+        test(cache).await;
+    });
+}
+
+/// Runs `test` beside the actor of `C`, in paused time.
+fn with_running<C: Controller<Object = ConfigMap>>(
+    leadership: Leadership,
+    test: impl AsyncFnOnce(&CacheWriter, &Inputs),
+) {
     System::new().block_on(async {
         tokio::time::pause();
-        let (env, cache) = env::<Scribe>(leadership);
+        let (env, cache) = env::<C>(leadership);
+        let inputs = env.inputs.clone();
         let _actor = env.into_factory()().start();
-        notes().await;
-        test(&cache).await;
+        test(&cache, &inputs).await;
     });
 }
 
@@ -255,15 +262,6 @@ fn one_key_wakes_another_also_after_a_panic() {
         notes().await;
         put(cache, "a", "wake");
         assert_eq!(notes().await, ["a among a", "sleeper among sleeper"]);
-    });
-}
-
-#[test]
-fn a_cluster_that_hangs_holds_only_its_own_workers() {
-    with_scribe(Leadership::uncontested(), async |cache| {
-        (0..10).for_each(|n| put(cache, &n.to_string(), "abroad"));
-        put(cache, "home", "x");
-        assert_eq!(notes().await, ["abroad", "abroad", "abroad", "abroad", "home among home"]);
     });
 }
 

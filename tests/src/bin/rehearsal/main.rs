@@ -1,6 +1,8 @@
 //! Controllers that misbehave on cue, for the black-box tests of the runtime.
 
 mod copier;
+mod embedder;
+mod follower;
 mod heckler;
 mod janitor;
 mod prompter;
@@ -11,9 +13,17 @@ use std::process::ExitCode;
 
 use troupe_actors::{Program, clap::Command};
 
-use self::{copier::Copier, heckler::Heckler, janitor::Janitor, prompter::Prompter};
+use self::{copier::Copier, follower::Follower, heckler::Heckler, janitor::Janitor, prompter::Prompter};
 
-fn main() -> ExitCode {
+fn main() -> anyhow::Result<ExitCode> {
+    match std::env::var("OWN_MAIN").as_deref() {
+        Ok("manager") => embedder::run(std::env::args().skip(1).collect()),
+        Ok("program") => Ok(tokio::runtime::Runtime::new()?.block_on(async { program() })),
+        _ => Ok(program()),
+    }
+}
+
+fn program() -> ExitCode {
     if std::env::var_os("OWN_PROVIDER").is_some() {
         provider::install_own();
     }
@@ -23,6 +33,7 @@ fn main() -> ExitCode {
         .controller::<Janitor>()
         .controller::<Heckler>()
         .controller::<Prompter>()
+        .controller::<Follower>()
         .command(Command::new("provider"), |_| provider::is_chosen())
         .main()
 }

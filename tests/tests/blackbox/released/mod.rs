@@ -32,7 +32,7 @@ fn fixture(name: &str) -> PathBuf {
     folder(RELEASE).join(name)
 }
 
-fn read(name: &str) -> String {
+pub fn read(name: &str) -> String {
     std::fs::read_to_string(fixture(name)).unwrap_or_else(|error| panic!("{name}: {error}"))
 }
 

@@ -1,5 +1,7 @@
 //! The runtime's guarantees, shown with the controllers of the `rehearsal` program.
 
+mod clusters;
+mod embedding;
 mod hooks;
 mod isolation;
 mod lifecycle;

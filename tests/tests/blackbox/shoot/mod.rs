@@ -7,6 +7,7 @@ mod life;
 mod losses;
 mod remote_seed;
 mod unruly_seeds;
+mod watching;
 
 use std::time::Duration;
 
