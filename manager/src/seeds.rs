@@ -5,7 +5,7 @@
 
 use std::cell::RefCell;
 use std::collections::HashMap;
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -17,6 +17,8 @@ use crate::api::{Reference, Seed, Shoot};
 
 /// How long the credentials of a hosting Shoot are used before they are read again.
 const REFRESH: Duration = Duration::from_secs(60);
+/// How soon they are due again if the reconcile that reads them is cancelled, to wait for a busy Seed.
+const RETRY: Duration = Duration::from_secs(1);
 
 /// Why there is no client for a Seed. The text is safe to show in a status.
 #[derive(Debug, thiserror::Error)]
@@ -47,7 +49,9 @@ pub(crate) struct SeedConnector {
 struct HostAccess {
     host: Arc<Shoot>,
     secret: Rc<Secret>,
-    read_at: Instant,
+    due: Instant,
+    /// Alive while a reconcile reads it again, so that only one waits for a Seed that hangs.
+    reading: Weak<()>,
 }
 
 impl SeedConnector {
@@ -78,22 +82,22 @@ impl SeedConnector {
     async fn access_to(&self, reference: &Reference, cx: &Context) -> Result<Rc<Secret>, Error> {
         let host = self.shoot(reference).ok_or_else(|| Error::NoHost(reference.clone(), "does not exist"))?;
         let uid = host.uid().unwrap_or_default();
-        let mut earlier = None;
+        let (mut earlier, reading) = (None, Rc::new(()));
         if let Some(known) = self.hosts.borrow_mut().get_mut(&uid) {
-            if known.host.status == host.status && known.read_at.elapsed() < REFRESH {
+            let is_fresh = known.host.status == host.status && Instant::now() < known.due;
+            if is_fresh || known.reading.strong_count() > 0 {
                 return Ok(known.secret.clone());
             }
-            // Noted before the read, so that only one reconcile waits for a Seed that hangs.
-            (known.host, known.read_at) = (host.clone(), Instant::now());
+            (known.host, known.due, known.reading) = (host.clone(), Instant::now() + RETRY, Rc::downgrade(&reading));
             earlier = Some(known.secret.clone());
         }
-        let secret = match self.read_access(reference, &host, cx).await {
-            Ok(secret) => Rc::new(secret),
-            Err(error) => return earlier.ok_or(error),
-        };
+        let secret = self.read_access(reference, &host, cx).await.map(Rc::new).or_else(|error| earlier.ok_or(error))?;
         let mut hosts = self.hosts.borrow_mut();
-        hosts.retain(|_, known| known.read_at.elapsed() < 10 * REFRESH);
-        hosts.insert(uid, HostAccess { host, secret: secret.clone(), read_at: Instant::now() });
+        hosts.retain(|_, known| known.due.elapsed() < 10 * REFRESH);
+        hosts.insert(
+            uid,
+            HostAccess { host, secret: secret.clone(), due: Instant::now() + REFRESH, reading: Weak::new() },
+        );
         Ok(secret)
     }
 

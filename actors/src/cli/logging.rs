@@ -72,7 +72,7 @@ fn filter(options: &Options) -> Result<EnvFilter, ManagerError> {
         .map_err(|error| ManagerError::usage(format!("variable RUST_LOG: {level:?} is no log filter: {error}")))
 }
 
-/// Ends each line with its subject, and the id of the sampled trace that it was logged in.
+/// Ends each line with its log context, and the id of the sampled trace that it was logged in.
 struct InContext<F> {
     line: F,
     json: bool,
@@ -91,8 +91,8 @@ where
         self.line.format_event(cx, Writer::new(&mut line), event)?;
         let Some(fields) = line.trim_end().strip_suffix('}').filter(|_| self.json) else {
             out.write_str(line.trim_end())?;
-            let subject = LogContext::current();
-            subject
+            let context = LogContext::current();
+            context
                 .iter()
                 .flat_map(LogContext::fields)
                 .try_for_each(|(name, value)| write!(out, " {name}={value:?}"))?;
@@ -106,15 +106,15 @@ where
     }
 }
 
-/// The innermost span's name with the fields of all and of the subject, so that a line from a step still names its object.
+/// The innermost span's name with the fields of all and of the log context, so that each line names its object.
 fn merged_spans<S, N>(cx: &FmtContext<'_, S, N>) -> Option<Value>
 where
     S: Subscriber + for<'a> LookupSpan<'a>,
     N: for<'a> FormatFields<'a> + 'static,
 {
     let mut merged = Map::new();
-    if let Some(subject) = LogContext::current() {
-        let fields = subject.fields().chain([("name", subject.name())]);
+    if let Some(context) = LogContext::current() {
+        let fields = context.fields().chain([("name", context.name())]);
         merged.extend(fields.map(|(name, value)| (name.into(), value.into())));
     }
     for span in cx.event_scope().into_iter().flat_map(Scope::from_root) {

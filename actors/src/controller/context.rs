@@ -128,10 +128,10 @@ impl Context {
         self.on(self.run.scope.connections.home.clone())
     }
 
-    /// Forgets another cluster. Its watches end, and the keys that held one are woken.
+    /// Forgets another cluster. Its watches end, and the other keys that held one are woken.
     pub fn close_cluster(&self, name: &str) {
         let TermScope { connections, watches, .. } = &*self.run.scope;
-        connections.close(name).inspect(|connection| watches.close(connection));
+        connections.close(name).inspect(|connection| watches.close(connection, &self.run.holder.id));
     }
 
     /// kube's client for another [`cluster`](Self::cluster).

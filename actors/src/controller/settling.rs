@@ -26,7 +26,7 @@ pub(super) struct Run {
 
 #[derive(Default)]
 pub(super) struct Writes {
-    /// The write_ids of the events that they cause.
+    /// The ids of the events that they cause.
     pub(super) echoes: BTreeSet<WriteId>,
     pub(super) unseen: Vec<(Arc<Cache>, Id, Write)>,
 }

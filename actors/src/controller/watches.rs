@@ -1,7 +1,7 @@
 //! The watches that a controller has opened while running, and which key has read what from them.
 //!
-//! A key holds a watch from the run that opens it until a run that succeeds without opening it. So nothing
-//! is left to release by hand, and a key that is gone or paused holds nothing.
+//! A key holds a watch from the run that opens it until a run that does not open it and is not retried. So
+//! nothing is left to release by hand, and a key that is gone or paused holds nothing.
 
 use std::{
     cell::{Cell, RefCell},
@@ -51,10 +51,17 @@ impl Subscriber for Forwarder {
         self.inbox.announce();
     }
 
+    /// The end of the first list is no news: whoever holds the watch is waiting for it.
     fn resync(&self) {
+        if self.is_listed.swap(true, Relaxed) {
+            self.inbox.push(Notice::Watched(self.watch, None));
+            self.inbox.announce();
+        }
+    }
+
+    fn joined_late(&self) {
         self.is_listed.store(true, Relaxed);
-        self.inbox.push(Notice::Watched(self.watch, None));
-        self.inbox.announce();
+        self.resync();
     }
 }
 
@@ -144,8 +151,8 @@ impl Watches {
         }
     }
 
-    /// Ends every watch on a connection, and wakes the keys that held one.
-    pub(super) fn close(&self, connection: &Rc<Connection>) {
+    /// Ends every watch on a connection, and wakes the other keys that held one.
+    pub(super) fn close(&self, connection: &Rc<Connection>, closer: &Id) {
         let is_there = |watch: &Rc<OpenWatch>| Rc::ptr_eq(&watch.connection, connection);
         let open: Vec<_> = self.registry.open.borrow().values().filter_map(Weak::upgrade).collect();
         let mut holders = BTreeSet::new();
@@ -156,7 +163,7 @@ impl Watches {
             held.retain(|Claim(watch, _)| !is_there(watch));
             !held.is_empty()
         });
-        holders.into_iter().for_each(|id| self.inbox.push(Notice::Wake(id)));
+        holders.into_iter().filter(|id| id != closer).for_each(|id| self.inbox.push(Notice::Wake(id)));
         self.inbox.announce();
     }
 

@@ -38,6 +38,10 @@ pub(crate) trait Subscriber: Send + Sync {
     fn announce(&self);
     /// The cache has become usable or unusable, or changes were missed: it must be looked at afresh.
     fn resync(&self);
+    /// The cache had been listed, and may have been read, before the subscription arrived.
+    fn joined_late(&self) {
+        self.resync();
+    }
 }
 
 #[derive(Clone)]

@@ -50,7 +50,7 @@ impl CacheWriter {
             Command::Subscribe(subscription) => {
                 // It may have read the cache while this message was on its way.
                 if self.cache.health().is_some() {
-                    subscription.subscriber.resync();
+                    subscription.subscriber.joined_late();
                 }
                 subscriptions.push(subscription);
             }

@@ -43,7 +43,7 @@ pub(crate) struct ChildGuard(ChildId, Supervisor);
 
 impl Supervisor {
     pub(crate) fn start(telemetry: Telemetry) -> Self {
-        Self(SupervisorActor { children: BTreeMap::new(), stopping: false, telemetry }.start())
+        Self(SupervisorActor { children: BTreeMap::new(), telemetry }.start())
     }
 
     pub(crate) fn add(&self, child: Child) -> ChildGuard {
@@ -72,7 +72,6 @@ impl Drop for ChildGuard {
 
 struct SupervisorActor {
     children: BTreeMap<ChildId, ChildState>,
-    stopping: bool,
     telemetry: Telemetry,
 }
 
@@ -170,7 +169,7 @@ impl Handler<Request> for SupervisorActor {
 
     fn handle(&mut self, request: Request, ctx: &mut Context<Self>) {
         match request {
-            Request::Add(..) if self.stopping => {}
+            // Also while stopping: a reconcile that is allowed to finish may need a watch. It ends with its guard.
             Request::Add(id, child) => self.add(id, child, ctx.address()),
             Request::Remove(id) => self.remove(id),
             Request::Crashed(id, cause) => self.crashed(id, &cause, ctx),
@@ -182,7 +181,6 @@ impl Handler<Stop> for SupervisorActor {
     type Result = ResponseFuture<()>;
 
     fn handle(&mut self, Stop: Stop, _: &mut Context<Self>) -> Self::Result {
-        self.stopping = true;
         let mut stages = BTreeMap::<Stage, Vec<_>>::new();
         for (&(stage, _), child) in &self.children {
             let (name, allowance, telemetry) = (child.name.clone(), child.allowance, self.telemetry.clone());

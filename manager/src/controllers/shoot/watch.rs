@@ -11,6 +11,7 @@ use kube::{
     core::{ApiResource, DynamicResourceScope, ObjectMeta},
 };
 use serde::Deserialize;
+use serde_json::Value;
 use troupe_actors::{RequestError, Selector};
 
 use super::{
@@ -18,7 +19,7 @@ use super::{
     blueprint::Home,
     credentials::{renewal_time, whole_seconds},
     manifests::Program,
-    object::{Inventory, Kind, MANAGED_BY},
+    object::{Inventory, Kind, MANAGED_BY, SOURCE, annotation},
 };
 use crate::api::{Condition, Seed};
 
@@ -55,12 +56,13 @@ pub(super) async fn pods(seed: &Cluster<'_>, home: &Home) -> Result<(), RequestE
 
 /// When a watched control plane that is at rest next needs work. `None` if a watch would miss a change to it.
 ///
-/// Every other object is made again if it lacks the label, but a restored claim or Secret is taken as it is.
+/// A restored claim may lack the label that the watches select, and so may whatever the Seed's admission rewrites.
 pub(super) fn next_renewal(home: &Home, seen: &Inventory) -> Option<Timestamp> {
     let claim = seen.get(&home.id(Kind::PersistentVolumeClaim, Program::Etcd.name()));
-    let secrets = || seen.all(Kind::Secret).filter(|secret| renewal_time(secret).is_some());
-    let is_watched = secrets().chain(claim).all(|object| object["metadata"]["labels"][MANAGED_BY] == crate::NAME);
-    secrets().filter_map(renewal_time).min().filter(|_| is_watched)
+    let is_ours = |object: &&Value| annotation(object, SOURCE).is_some() || renewal_time(object).is_some();
+    let mut ours = WATCHED.into_iter().flat_map(|kind| seen.all(kind)).filter(is_ours).chain(claim);
+    let is_watched = ours.all(|object| object["metadata"]["labels"][MANAGED_BY] == crate::NAME);
+    seen.all(Kind::Secret).filter_map(renewal_time).min().filter(|_| is_watched)
 }
 
 /// The conditions of a Seed whose watches ended this way, if they differ from those that it has.
@@ -145,5 +147,38 @@ impl Resource for Version {
 
     fn meta_mut(&mut self) -> &mut ObjectMeta {
         &mut self.metadata
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::controllers::shoot::credentials::RENEW_AFTER;
+
+    #[test]
+    fn a_shoot_rests_until_its_first_renewal_unless_an_object_of_its_own_lacks_the_label() {
+        let home = Home { namespace: "home".into(), uid: "uid".into() };
+        let secret =
+            |name, due| home.id(Kind::Secret, name).with(json!({"metadata": {"annotations": {RENEW_AFTER: due}}}));
+        let ours = [
+            secret("roots", "2040-01-01T00:00:00Z"),
+            secret("etcd", "2030-01-01T00:00:00Z"),
+            home.id(Kind::PersistentVolumeClaim, "etcd").with(json!({})),
+            home.id(Kind::Deployment, "kube-scheduler").with(json!({})).stamped(),
+            home.namespace_id().with(json!({})).stamped(),
+        ];
+        let mut seen = Inventory::default();
+        seen.saw(home.id(Kind::ConfigMap, "kube-root-ca.crt"), json!({}));
+        ours.iter().for_each(|manifest| seen.saw(manifest.id.clone(), manifest.body.clone()));
+        assert_eq!(next_renewal(&home, &seen), "2030-01-01T00:00:00Z".parse().ok());
+
+        for mut manifest in ours {
+            let mut seen = seen.clone();
+            manifest.body["metadata"]["labels"][MANAGED_BY] = json!("Helm");
+            seen.saw(manifest.id.clone(), manifest.body);
+            assert_eq!(next_renewal(&home, &seen), None, "{}", manifest.id);
+        }
     }
 }

@@ -59,6 +59,9 @@ impl Follower {
                 found.and_then(|found| found.ok()?.labels().get("value").cloned())
             }
         };
+        if asked.contains_key("close") {
+            cx.close_cluster("far");
+        }
         Ok(value.unwrap_or("nothing".into()))
     }
 }

@@ -1,5 +1,7 @@
 //! Watches that a controller opens while it runs, at home and on another cluster.
 
+use std::time::Duration;
+
 use anyhow::ensure;
 use troupe_tests::{Fault, Kind, Lease, Match, Proxy, bench::Metrics, eventually};
 
@@ -96,7 +98,7 @@ async fn a_discovered_kind_is_watched_only_where_setup_declared_a_rule() {
     let cluster = Cluster::shared().await;
     let (_proxy, kubeconfig) = far(&cluster);
     let _manager = rehearsal(&cluster).controllers("follower").ready().await;
-    let program = kubeconfig.replace("token", "exec");
+    let program = kubeconfig.replace("\"user\": {", "\"user\": {\"exec\": {\"command\": \"true\"},");
     for (name, kind, kubeconfig, seen) in [
         ("home", "ConfigMap", None, "nothing"),
         ("far", "Secret", Some(&kubeconfig), "nothing"),
@@ -140,4 +142,37 @@ async fn a_watch_tells_of_a_refusal_and_ends_with_its_cluster_and_with_the_term(
     deposed.lift();
     put(&cluster, CONFIG_MAP, "it", "three").await;
     sees(&cluster, "a", "three").await;
+}
+
+#[tokio::test]
+async fn a_key_is_not_woken_by_the_watch_that_it_opens_or_the_cluster_that_it_closes() {
+    let cluster = Cluster::shared().await;
+    let (proxy, kubeconfig) = far(&cluster);
+    let manager = rehearsal(&cluster).controllers("follower").ready().await;
+    ask(&cluster, "a", json!({ "kubeconfig": kubeconfig, "follow": "it", "close": "yes" })).await;
+    sees(&cluster, "a", "nothing").await;
+    eventually("a quiet second", async || {
+        let before = proxy.requests(Match::any()).len();
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        ensure!(proxy.requests(Match::any()).len() == before, "it keeps listing");
+        Ok(())
+    })
+    .await;
+    hangs_up_on(&manager, &proxy).await;
+}
+
+#[tokio::test]
+async fn a_reconcile_that_may_finish_after_sigterm_can_still_open_a_watch() {
+    let cluster = Cluster::shared().await;
+    let (proxy, kubeconfig) = far(&cluster);
+    let manager = rehearsal(&cluster).controllers("follower").ready().await;
+    let discovery = proxy.inject(Match::any().times(1), Fault::Hold);
+    ask(&cluster, "a", json!({ "kubeconfig": kubeconfig, "follow": "it", "kind": "Secret" })).await;
+    discovery.wait_for_hit(1).await;
+    let go_on = async {
+        manager.wait_for_log("shutting down").await;
+        discovery.lift();
+    };
+    assert!(tokio::join!(manager.terminate(), go_on).0.success());
+    sees(&cluster, "a", "nothing").await;
 }

@@ -1,4 +1,4 @@
-// What `status.json` holds. `monitor/snapshot.rs` defines and explains each field.
+// What `status.json` holds. `telemetry/snapshot.rs` defines and explains each field.
 
 export interface Snapshot {
   program: string;

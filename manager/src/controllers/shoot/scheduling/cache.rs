@@ -19,7 +19,7 @@ pub(super) struct SchedulerCache {
 }
 
 impl SchedulerCache {
-    /// The state as the API server has them.
+    /// The state as the API server has it.
     pub fn load(seeds: &[Seed], shoots: &[Shoot], now: Instant) -> Self {
         let mut cache = Self::default();
         seeds.iter().for_each(|seed| cache.note_seed(&seed.name_any(), Some(seed)));

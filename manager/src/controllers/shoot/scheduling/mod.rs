@@ -169,7 +169,7 @@ impl Scheduler {
     /// Frees the turn and the capacity of a Shoot that is gone.
     pub async fn forget(&self, key: &Key<Shoot>, cx: &Context) -> Result<(), Error> {
         self.load_cache(cx).await?;
-        // The scheduler cache may be ahead of the cache, and about a namesake.
+        // The scheduler cache may be ahead of the informer's, and about a namesake.
         let namesake = self.shoots.live::<Shoot>(cx, key).await?;
         let freed = self.cache.with(|cache| {
             if namesake.as_ref().and_then(cache::held).is_none() {
@@ -266,10 +266,12 @@ fn note_seed(cache: &SharedCache, seeds: &Reader<Seed>, name: &str) -> Option<Ar
 
 /// The Shoots on a Seed, those that might be placed there, and the one that it is. Its usage concerns none of them.
 fn concerned(event: &Event<Seed>, shoots_by_seed: &Index<Shoot>) -> Vec<Key<Shoot>> {
+    let identity = |seed: &Seed| seed.status.as_ref()?.cluster_identity.clone();
     let seed = match event {
         Event::Updated { old, new }
             if old.metadata.generation == new.metadata.generation
                 && old.labels() == new.labels()
+                && identity(old) == identity(new)
                 && old.current_health() == new.current_health() =>
         {
             return Vec::new();
