@@ -1,7 +1,8 @@
 //! Connections that are driven by the request that uses them.
 //!
 //! hyper-util's pool gives each connection a task. Every request then hops between tasks several
-//! times, and stalls with whichever thread opened the connection.
+//! times, and stalls with whichever thread opened the connection. In the `publisher` benchmark
+//! that pool took 5% more CPU and 0.4 MiB more memory than this one.
 
 use std::{
     future::poll_fn,

@@ -66,9 +66,11 @@ pub(crate) struct Cluster {
     pub(crate) name: Option<Arc<str>>,
     informers: InformerThread,
     telemetry: Telemetry,
-    /// Keyed by the controller on whose thread they run, or with `None` on the shared one.
-    caches: Mutex<HashMap<(Option<&'static str>, CacheSpec), Weak<RunningCache>>>,
+    caches: Mutex<HashMap<CacheKey, Weak<RunningCache>>>,
 }
+
+/// The controller on whose thread a cache is filled, or `None` for the shared thread, and what it holds.
+type CacheKey = (Option<&'static str>, CacheSpec);
 
 impl Cluster {
     /// Lets watches share a cache that `setup` declared. One that runs on a controller's thread serves that

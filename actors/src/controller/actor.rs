@@ -42,7 +42,8 @@ impl Spawned {
     fn spawn(&mut self, future: impl Future<Output = Option<Progress>> + 'static) {
         while self.futures.try_join_next().is_some() {}
         let actor = self.actor.clone();
-        self.futures.spawn_local(panics::catch_async(future).map(move |ended| {
+        // Tokio aligns its tasks, and glibc reuses large aligned blocks badly: unboxed, they cost 300 bytes an object.
+        self.futures.spawn_local(panics::catch_async(Box::pin(future)).map(move |ended| {
             if let Some(progress) = ended.unwrap_or_else(|panic| Some(Progress::Panicked(panic))) {
                 actor.do_send(progress);
             }

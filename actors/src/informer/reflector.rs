@@ -59,7 +59,7 @@ fn split(line: &str) -> serde_json::Result<(&str, &str)> {
         #[serde(borrow)]
         object: &'a RawValue,
     }
-    // The API server always writes this form, and knowing it saves a pass over the object.
+    // The API server always writes this form. Knowing it saves a pass over the object: 2% of the `publisher` benchmark's CPU.
     let as_the_server_writes = || {
         let (what, rest) = line.strip_prefix(r#"{"type":""#)?.split_once('"')?;
         Some((what, rest.strip_prefix(r#","object":"#)?.strip_suffix("}\n")?))

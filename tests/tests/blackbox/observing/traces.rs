@@ -3,10 +3,11 @@
 use anyhow::{Context, ensure};
 use serde_json::{Value, json};
 use troupe_sandbox::Jaeger;
-use troupe_tests::kinds::{DAEMON, SECRET};
+use troupe_tests::kinds::{CONFIG_MAP, DAEMON, SECRET};
 use troupe_tests::{Cluster, Fleet, Lease, Match, Replica, eventually};
 
 use super::{crash_victim, heckle, items, rehearsal, script, snapshot_where};
+use crate::runtime::clusters::{ask, put, sees};
 
 const NAME: &str = "k8s.object.name";
 
@@ -115,6 +116,30 @@ async fn a_new_pool_is_one_trace_that_fans_out_to_the_daemons_it_woke() {
     }
     let stored = fleet.list(troupe_tests::kinds::DEPLOYMENT).await;
     assert!(!json!(stored).to_string().contains(root["traceID"].as_str().unwrap()));
+}
+
+#[tokio::test]
+async fn an_event_of_a_watch_that_was_opened_while_running_begins_a_trace() {
+    let (cluster, jaeger) = tokio::join!(Cluster::shared(), Jaeger::start());
+    let jaeger = jaeger.unwrap();
+    let _manager = traced(rehearsal(&cluster).controllers("follower"), &jaeger).ready().await;
+    ask(&cluster, "a", json!({ "kubeconfig": cluster.new_admin().text(), "follow": "it" })).await;
+    sees(&cluster, "a", "nothing").await;
+    eventually("the event's trace", async || {
+        // An event that finds its key queued for another reason becomes a link, so it may take a second one.
+        let value = cluster.unique("value");
+        put(&cluster, CONFIG_MAP, "it", &value).await;
+        sees(&cluster, "a", &value).await;
+        let spans = Spans::search(&jaeger, "rehearsal", &[("k8s.object.kind", "ConfigMap"), (NAME, "it")]).await?;
+        let lineages: Vec<_> = spans.0.iter().map(|span| spans.lineage(span)).collect();
+        let is_whole = |lineage: &String| {
+            lineage.starts_with("ConfigMap ")
+                && lineage.ends_with(" > follower mailbox > follower reconcile > PATCH serviceaccounts")
+        };
+        ensure!(lineages.iter().any(is_whole), "{lineages:#?}");
+        Ok(())
+    })
+    .await;
 }
 
 #[tokio::test]

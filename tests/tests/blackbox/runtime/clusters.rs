@@ -17,15 +17,15 @@ fn far(cluster: &Cluster) -> (Proxy, String) {
     (proxy, user.text())
 }
 
-async fn ask(cluster: &Cluster, name: &str, annotations: Value) {
+pub async fn ask(cluster: &Cluster, name: &str, annotations: Value) {
     cluster.apply(ACCOUNT.object(name, json!({ "metadata": { "annotations": annotations } }))).await;
 }
 
-async fn put(cluster: &Cluster, kind: Kind<'_>, name: &str, value: &str) {
+pub async fn put(cluster: &Cluster, kind: Kind<'_>, name: &str, value: &str) {
     cluster.apply(kind.object(name, json!({ "metadata": { "labels": { "value": value } } }))).await;
 }
 
-async fn sees(cluster: &Cluster, name: &str, what: &str) {
+pub async fn sees(cluster: &Cluster, name: &str, what: &str) {
     let has_seen = |it: &Value| it["metadata"]["annotations"]["seen"].as_str().is_some_and(|seen| seen.contains(what));
     cluster.wait_for(ACCOUNT, name, has_seen).await;
 }

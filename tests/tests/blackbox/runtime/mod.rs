@@ -1,6 +1,6 @@
 //! The runtime's guarantees, shown with the controllers of the `rehearsal` program.
 
-mod clusters;
+pub mod clusters;
 mod embedding;
 mod hooks;
 mod isolation;
