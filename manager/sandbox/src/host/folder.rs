@@ -51,7 +51,7 @@ impl Folder {
             .process_group(0)
             .spawn()
             .map_err(cannot("run", Path::new("/bin/sh")))?;
-        Self { path: folder.keep(), keeping: Keeping::Temporary { janitor } }.furnish()
+        Self { path: folder.keep(), keeping: Keeping::Temporary { janitor } }.with_subfolders()
     }
 
     pub(crate) fn lasting(path: &Path) -> Result<Self> {
@@ -84,10 +84,10 @@ impl Folder {
                 return refuse(format!("its state has format {other:?}, and this version reads {FORMAT:?}"));
             }
         }
-        Self { path, keeping: Keeping::Lasting { lock } }.furnish()
+        Self { path, keeping: Keeping::Lasting { lock } }.with_subfolders()
     }
 
-    fn furnish(self) -> Result<Self> {
+    fn with_subfolders(self) -> Result<Self> {
         // Logs are named by port, so those of earlier runs would pile up.
         let _ = fs::remove_dir_all(self.logs());
         [self.keys(), self.logs(), self.etcd()].iter().try_for_each(|path| create_private(path))?;
