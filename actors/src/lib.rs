@@ -81,7 +81,8 @@ pub use self::{
         Setup, StatusWriter, TermId, Waker, Watch, Writer, is_paused,
     },
     core::{
-        Cached, Conditions, DynamicKind, Key, Metadata, Next, Rule, Selector, Unreadable, View, changed, printable,
+        Cached, Conditions, DynamicKind, EveryWrite, Key, Metadata, Next, Rule, Selector, Unreadable, View, changed,
+        printable,
     },
     crd::{Crd, CrdBuilder},
     informer::Event,

@@ -4,6 +4,7 @@ use std::{
     backtrace::{Backtrace, BacktraceStatus},
     env,
     io::{self, IsTerminal},
+    sync::Arc,
 };
 
 use opentelemetry::trace::TraceContextExt;
@@ -21,6 +22,7 @@ use tracing_subscriber::{
 };
 use troupe_config::{LogFormat, Options};
 
+use super::log_writer::LogWriter;
 use crate::{
     manager::{ManagerError, Traces},
     telemetry::{LOG_ONLY, LogContext},
@@ -29,11 +31,11 @@ use crate::{
 /// At `debug` these would drown the rest, and kube would print whole replies, Secrets among them.
 const CHATTY: [&str; 4] = ["hyper_util", "kube_client", "rustls", "tower"];
 
-pub(super) fn start(options: &Options, traces: Option<&Traces>) -> Result<(), ManagerError> {
+pub(super) fn start(options: &Options, writer: Arc<LogWriter>, traces: Option<&Traces>) -> Result<(), ManagerError> {
     let terminal = io::stderr().is_terminal();
     let format = options.log_format.unwrap_or(if terminal { LogFormat::Text } else { LogFormat::Json });
-    // By default a failed write is reported to the same stream, by a macro that panics if that fails too.
-    let logs = fmt::layer().with_writer(io::stderr).log_internal_errors(false);
+    // By default a failure is reported straight to standard error, which may block.
+    let logs = fmt::layer().with_writer(writer).log_internal_errors(false);
     let line = fmt::format().with_target(false);
     let logs = match format {
         LogFormat::Json => {

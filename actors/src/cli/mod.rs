@@ -1,6 +1,7 @@
 //! The entry point: a name and some controllers make a whole program.
 
 mod failure;
+mod log_writer;
 mod logging;
 mod print;
 mod roles;

@@ -11,11 +11,24 @@ use super::{
     connector::Connector,
     credentials::Keyring,
     throttle::{Rate, Throttle},
+    transport::PATIENCE,
 };
 use crate::telemetry::{RequestMeters, Telemetry};
 
 /// Other clusters are asked for little, and often enough are down.
 const FOREIGN_PATIENCE: Duration = Duration::from_secs(10);
+
+const HOME_SIZES: Sizes = Sizes { reply: 512 << 20, list: usize::MAX };
+/// Whoever runs another cluster must not be able to fill our memory with one answer.
+const FOREIGN_SIZES: Sizes = Sizes { reply: 32 << 20, list: 256 << 20 };
+
+/// In bytes, after unzipping.
+#[derive(Clone, Copy)]
+pub(super) struct Sizes {
+    pub(super) reply: usize,
+    /// For all pages together.
+    pub(super) list: usize,
+}
 
 pub(crate) struct Endpoint {
     pub(super) url: Uri,
@@ -24,6 +37,7 @@ pub(crate) struct Endpoint {
     pub(super) user_agent: HeaderValue,
     pub(super) keyring: Arc<Keyring>,
     pub(super) throttle: Throttle,
+    pub(super) sizes: Sizes,
     pub(super) telemetry: Telemetry,
 }
 
@@ -35,30 +49,43 @@ impl Endpoint {
             user_agent: user_agent.parse().unwrap_or(HeaderValue::from_static(env!("CARGO_PKG_NAME"))),
             keyring,
             throttle: Throttle::new(rate),
+            sizes: HOME_SIZES,
             telemetry,
         })
     }
 
     /// Another server of the same cluster.
     pub(crate) fn sibling(&self, url: Uri) -> Arc<Self> {
-        self.elsewhere(host_and_port(&url), url, self.keyring.clone())
+        self.elsewhere(host_and_port(&url), url, self.keyring.clone(), self.sizes)
     }
 
     /// Another cluster.
     pub(crate) fn foreign(&self, mut config: kube::Config) -> Arc<Self> {
         config.read_timeout.get_or_insert(FOREIGN_PATIENCE);
-        self.elsewhere("other".into(), config.cluster_url.clone(), self.keyring.for_other(config))
+        self.elsewhere("other".into(), config.cluster_url.clone(), self.keyring.for_other(config), FOREIGN_SIZES)
     }
 
     /// The same server and credentials as `foreign` has, addressed as this actor.
     pub(crate) fn beside(&self, foreign: &Self) -> Arc<Self> {
-        self.elsewhere("other".into(), foreign.url.clone(), foreign.keyring.clone())
+        self.elsewhere("other".into(), foreign.url.clone(), foreign.keyring.clone(), foreign.sizes)
     }
 
-    fn elsewhere(&self, host_label: String, url: Uri, keyring: Arc<Keyring>) -> Arc<Self> {
+    fn elsewhere(&self, host_label: String, url: Uri, keyring: Arc<Keyring>, sizes: Sizes) -> Arc<Self> {
         let (user_agent, telemetry) = (self.user_agent.clone(), self.telemetry.clone());
         let meters = telemetry.request_meters(host_label);
-        Arc::new(Self { url, meters, user_agent, keyring, throttle: Throttle::new(self.throttle.rate), telemetry })
+        Arc::new(Self {
+            url,
+            meters,
+            user_agent,
+            keyring,
+            throttle: Throttle::new(self.throttle.rate),
+            sizes,
+            telemetry,
+        })
+    }
+
+    pub(super) fn patience(&self) -> Duration {
+        self.keyring.config.read_timeout.unwrap_or(PATIENCE)
     }
 
     pub(super) fn connector(

@@ -3,7 +3,7 @@
 use kube::core::Status;
 use tower::BoxError;
 
-use super::pool::Unreachable;
+use super::{pool::Unreachable, tls};
 use crate::core::explain;
 
 /// A request to the API server that was refused, got no answer, or was never sent.
@@ -15,7 +15,21 @@ pub struct RequestError {
     object: Box<str>,
     message: Box<str>,
     status: Option<Box<Status>>,
-    unreachable: bool,
+    outage: Option<Outage>,
+}
+
+/// How a connection failed before the server said anything.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Outage {
+    NeverOpened,
+    Cut,
+}
+
+impl Outage {
+    fn of(error: &BoxError) -> Option<Self> {
+        let unreachable = error.downcast_ref::<Unreachable>().filter(|_| !tls::is_rejection(&**error))?;
+        Some(if unreachable.was_open { Self::Cut } else { Self::NeverOpened })
+    }
 }
 
 /// Why a request failed.
@@ -32,12 +46,11 @@ impl<E: Into<BoxError>> From<E> for Cause {
 
 impl RequestError {
     pub(super) fn new(verb: &'static str, resource: &str, object: &str, cause: Cause) -> Self {
-        let unreachable = matches!(&cause, Cause::Other(error) if error.is::<Unreachable>());
-        let (message, status) = match cause {
-            Cause::Refused(status) => (status.message.as_str().into(), Some(status)),
-            Cause::Other(error) => (explain(&*error).into(), None),
+        let (message, status, outage) = match cause {
+            Cause::Refused(status) => (status.message.as_str().into(), Some(status), None),
+            Cause::Other(error) => (explain(&*error).into(), None, Outage::of(&error)),
         };
-        Self { verb, resource: resource.into(), object: object.into(), message, status, unreachable }
+        Self { verb, resource: resource.into(), object: object.into(), message, status, outage }
     }
 
     pub(crate) fn closed(resource: &str) -> Self {
@@ -69,7 +82,7 @@ impl RequestError {
         self.status().is_some_and(Status::is_already_exists)
     }
 
-    /// Whether the object, its namespace or its whole kind is missing.
+    /// Whether the object, its namespace or its whole kind is missing. A proxy's 404 does not count.
     pub fn is_not_found(&self) -> bool {
         self.code() == Some(404)
     }
@@ -83,7 +96,12 @@ impl RequestError {
 
     /// Whether the connection failed before the server said anything.
     pub(crate) fn is_unreachable(&self) -> bool {
-        self.unreachable
+        self.outage.is_some()
+    }
+
+    /// Whether such a connection had been open.
+    pub(crate) fn was_cut(&self) -> bool {
+        self.outage == Some(Outage::Cut)
     }
 
     pub(crate) fn verb(&self) -> &str {

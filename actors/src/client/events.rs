@@ -24,20 +24,13 @@ pub(crate) fn rule() -> Rule {
     Rule::on(&Kind::of::<Event>(), &["create", "get", "patch"])
 }
 
-/// A repeat raises the first one's count. A failure is only logged.
-pub(crate) async fn record(
-    transport: &Transport,
-    component: &str,
-    about: &ObjectReference,
-    severity: &str,
-    reason: &str,
-    message: &str,
-) {
+/// Its name follows from what it says, so that a repeat finds the first one.
+pub(crate) fn new(component: &str, about: &ObjectReference, severity: &str, reason: &str, message: &str) -> Event {
     let message = &message[..message.floor_char_boundary(LONGEST_MESSAGE)];
     let subject = about.name.as_deref().unwrap_or_default();
     let prefix = subject[..subject.floor_char_boundary(LONGEST_PREFIX)].trim_end_matches(['-', '.']);
     let now = Some(Time(Timestamp::now()));
-    let event = Event {
+    Event {
         metadata: ObjectMeta {
             name: Some(format!("{prefix}.{:016x}", digest((&about.uid, component, severity, reason, message)))),
             namespace: Some(about.namespace.clone().unwrap_or_else(|| CLUSTER_NAMESPACE.into())),
@@ -53,8 +46,12 @@ pub(crate) async fn record(
         first_timestamp: now.clone(),
         last_timestamp: now,
         ..Event::default()
-    };
-    if let Err(error) = write(RestClient { transport, kind: &Kind::of::<Event>() }, &event).await
+    }
+}
+
+/// A repeat raises the first one's count. A failure is only logged.
+pub(crate) async fn record(transport: &Transport, event: &Event) {
+    if let Err(error) = write(RestClient::new(transport, &Kind::of::<Event>()), event).await
         && transport.term().is_open()
     {
         transport.telemetry().record(RuntimeEvent::EventLost { code: error.code(), error: &error.to_string() });

@@ -3,24 +3,33 @@
 mod connector;
 mod credentials;
 pub(crate) mod crypto;
+mod download;
 mod endpoint;
 mod error;
 pub(crate) mod events;
 mod fence;
 mod kubeconfig;
+mod not_found;
+mod outbox;
 mod page;
 mod pool;
 mod rest;
+mod shape;
+#[cfg(test)]
+mod tests;
 mod throttle;
+pub(crate) mod tls;
 mod transport;
+mod warnings;
 
 pub(crate) use self::{
     credentials::Keyring,
+    download::Download,
     endpoint::Endpoint,
     fence::Term,
     kubeconfig::{ClusterConfig, untrusted},
-    pool::Download,
-    rest::{Reply, RestClient},
+    outbox::Outbox,
+    rest::{Reply, RestClient, Warnings},
     throttle::Rate,
     transport::Transport,
 };

@@ -5,10 +5,9 @@ use http_body_util::BodyExt;
 use hyper::body::Body;
 use kube::core::ListMeta;
 use serde_json::{Deserializer, value::RawValue};
-use tokio::time::timeout;
 use tower::BoxError;
 
-use super::transport::{PATIENCE, silence};
+use super::shape::LARGEST_OBJECT;
 
 /// An item that is cut off by the end of the buffer is scanned twice, so a buffer should hold several.
 const LEAST_REFILL: usize = 32 << 10;
@@ -99,8 +98,11 @@ impl<B: Body<Data = Bytes, Error: Into<BoxError>> + Unpin> Json<B> {
     async fn refill(&mut self) -> Result<bool, BoxError> {
         self.buffer.drain(..std::mem::take(&mut self.read));
         let unread = self.buffer.len();
+        if unread > LARGEST_OBJECT {
+            return Err("an item of the list is no JSON, or is larger than the limit of 16 MiB".into());
+        }
         while self.buffer.len() < LEAST_REFILL.max(unread * 2)
-            && let Some(frame) = timeout(PATIENCE, self.body.frame()).await.map_err(|_| silence(PATIENCE))?
+            && let Some(frame) = self.body.frame().await
         {
             self.buffer.extend_from_slice(frame.map_err(Into::into)?.data_ref().map_or(&[], |data| data));
         }

@@ -16,7 +16,7 @@ use bytes::Bytes;
 use futures::{FutureExt, future::BoxFuture};
 use http::{HeaderValue, Request, Response, Uri, header::HOST};
 use hyper::{
-    body::{Body as HttpBody, Frame, Incoming, SizeHint},
+    body::{Body as HttpBody, Frame},
     client::conn::http1,
 };
 use hyper_rustls::HttpsConnector;
@@ -38,7 +38,11 @@ const LARGEST_BUFFER: usize = 64 << 10;
 /// The connection failed before the server said anything.
 #[derive(Debug, thiserror::Error)]
 #[error("the connection failed")]
-pub(super) struct Unreachable(#[source] BoxError);
+pub(super) struct Unreachable {
+    /// Whether the request may have gone out.
+    pub(super) was_open: bool,
+    pub(super) source: BoxError,
+}
 
 pub(super) struct Pool {
     server: Uri,
@@ -65,7 +69,7 @@ impl Pool {
     }
 
     /// Sends a request for a path beneath the server's URL.
-    pub(super) async fn send(self: Arc<Self>, mut request: Request<Body>) -> Result<Response<Download>, BoxError> {
+    pub(super) async fn send(self: Arc<Self>, mut request: Request<Body>) -> Result<Response<Incoming>, BoxError> {
         let prefix = self.server.path().trim_end_matches('/');
         if !prefix.is_empty() || request.uri().authority().is_some() {
             let path = request.uri().path_and_query().map_or("/", |path| path.as_str());
@@ -74,15 +78,15 @@ impl Pool {
         request.headers_mut().insert(HOST, self.host.clone());
         let mut link = match self.reuse() {
             Some(link) => link,
-            None => Box::pin(self.connect()).await.map_err(Unreachable)?,
+            None => Box::pin(self.connect()).await.map_err(|source| Unreachable { was_open: false, source })?,
         };
         let mut response = pin!(link.sender.send_request(request));
         let response = poll_fn(|cx| {
             link.drive(cx);
             response.as_mut().poll(cx)
         });
-        let response = response.await.map_err(|error| Unreachable(error.into()))?;
-        Ok(response.map(|body| Download { body, ended: false, link: Some(link), pool: Arc::downgrade(&self) }))
+        let response = response.await.map_err(|error| Unreachable { was_open: true, source: error.into() })?;
+        Ok(response.map(|body| Incoming { body, ended: false, link: Some(link), pool: Arc::downgrade(&self) }))
     }
 
     fn reuse(&self) -> Option<Link> {
@@ -129,14 +133,14 @@ impl Link {
 }
 
 /// A response's body. Its connection is used again if it was read to the end.
-pub(crate) struct Download {
-    body: Incoming,
+pub(super) struct Incoming {
+    body: hyper::body::Incoming,
     ended: bool,
     link: Option<Link>,
     pool: Weak<Pool>,
 }
 
-impl HttpBody for Download {
+impl HttpBody for Incoming {
     type Data = Bytes;
     type Error = hyper::Error;
 
@@ -150,95 +154,12 @@ impl HttpBody for Download {
     fn is_end_stream(&self) -> bool {
         self.ended || self.body.is_end_stream()
     }
-
-    fn size_hint(&self) -> SizeHint {
-        self.body.size_hint()
-    }
 }
 
-impl Drop for Download {
+impl Drop for Incoming {
     fn drop(&mut self) {
         if let Some(pool) = self.pool.upgrade().filter(|_| self.is_end_stream()) {
             pool.idle.lock().extend(self.link.take().map(|link| (Instant::now(), link)));
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use http_body_util::BodyExt;
-    use hyper_util::rt::TokioIo;
-    use tokio::{
-        io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
-        net::{TcpListener, TcpStream},
-    };
-
-    use super::*;
-    use crate::client::{ClusterConfig, Endpoint, Term, Transport};
-
-    const SIZED: &str = "HTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\nok";
-    const CHUNKED: &str = "HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n1\r\no\r\n1\r\nk\r\n0\r\n\r\n";
-
-    async fn server(path: &str) -> (TcpListener, Transport) {
-        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let url = format!("http://{}{path}", listener.local_addr().unwrap());
-        let mut config = kube::Config::new(url.parse().unwrap());
-        config.root_cert = Some(Vec::new());
-        let keyring = ClusterConfig::new(String::new(), config).into_keyring();
-        (listener, Transport::new(Endpoint::new(keyring, "test", None, Default::default()), Term::endless()))
-    }
-
-    /// Answers one request, and returns its head.
-    async fn answer(stream: &mut TcpStream, reply: &str) -> String {
-        let (mut lines, mut head) = (BufReader::new(&mut *stream), String::new());
-        while lines.read_line(&mut head).await.unwrap() > 2 {}
-        stream.write_all(reply.as_bytes()).await.unwrap();
-        head
-    }
-
-    async fn get(transport: &Transport) -> Result<Bytes, BoxError> {
-        let response = transport.send(Request::get("/api?a=b").body(Body::empty())?).await?;
-        Ok(response.into_body().collect().await?.to_bytes())
-    }
-
-    #[tokio::test]
-    async fn one_connection_carries_request_after_request_beneath_the_servers_path() {
-        let (listener, transport) = server("/clusters/a/").await;
-        let serve = async {
-            let (mut stream, _) = listener.accept().await.unwrap();
-            for reply in [SIZED, CHUNKED, SIZED] {
-                let head = answer(&mut stream, reply).await;
-                assert!(head.starts_with("GET /clusters/a/api?a=b HTTP/1.1\r\n"), "{head}");
-                assert!(head.contains(&format!("host: {}\r\n", listener.local_addr().unwrap())), "{head}");
-            }
-        };
-        tokio::join!(serve, async {
-            for _ in 0..3 {
-                assert_eq!(get(&transport).await.unwrap(), "ok");
-            }
-        });
-    }
-
-    #[tokio::test]
-    async fn a_connection_can_be_upgraded_as_for_exec() {
-        let (listener, transport) = server("").await;
-        let switch = "HTTP/1.1 101 Switching Protocols\r\nconnection: upgrade\r\nupgrade: websocket\r\n\r\nhello";
-        let serve = async { answer(&mut listener.accept().await.unwrap().0, switch).await };
-        let request = Request::get("/exec").header("upgrade", "websocket").body(Body::empty()).unwrap();
-        let upgraded = hyper::upgrade::on(tokio::join!(transport.send(request), serve).0.unwrap());
-        let mut heard = String::new();
-        TokioIo::new(upgraded.await.unwrap()).read_to_string(&mut heard).await.unwrap();
-        assert_eq!(heard, "hello");
-    }
-
-    #[tokio::test]
-    async fn a_connection_that_was_closed_or_cut_off_is_not_used_again() {
-        let (listener, transport) = server("").await;
-        for (reply, whole) in [(SIZED, true), (&CHUNKED[..CHUNKED.len() - 5], false), ("", false), (SIZED, true)] {
-            let serve = async { answer(&mut listener.accept().await.unwrap().0, reply).await };
-            let both = tokio::time::timeout(Duration::from_secs(60), async { tokio::join!(get(&transport), serve) });
-            assert_eq!(both.await.expect("a new connection").0.is_ok(), whole, "{reply}");
-            tokio::task::yield_now().await;
         }
     }
 }

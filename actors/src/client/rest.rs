@@ -6,24 +6,22 @@ use hyper::body::Body;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIResourceList;
 use kube::{
     api::{DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams, Preconditions, WatchParams},
-    core::{Status, request},
+    core::{ListMeta, ObjectMeta, Status, request},
 };
 use opentelemetry::trace::SpanContext;
+use parking_lot::Mutex;
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
-use tokio::time::timeout;
 use tower::BoxError;
 
-use super::{
-    Download, RequestError, Transport,
-    error::Cause,
-    page,
-    transport::{PATIENCE, silence},
-};
-use crate::core::{Id, Kind, Selector, strip_managed_fields};
+use super::{Download, RequestError, Transport, error::Cause, page, shape::Shape, warnings};
+use crate::core::{Header, Id, Kind, Selector, strip_managed_fields};
 
 /// As in client-go. It bounds the server's memory; ours holds one item at a time.
 const PAGE_SIZE: u32 = 500;
+/// What a page counts for at least against the limit of a list, so that empty ones come to an end too.
+const LEAST_PAGE: usize = 64 << 10;
+const MOST_WARNINGS: usize = 64;
 
 /// An aggregated API may have only the second form.
 const METADATA_ONLY: HeaderValue =
@@ -35,17 +33,25 @@ type Built = Result<Request<Vec<u8>>, request::Error>;
 pub(crate) struct RestClient<'a> {
     pub(crate) transport: &'a Transport,
     pub(crate) kind: &'a Kind,
+    pub(crate) warnings: Option<&'a Warnings>,
 }
+
+/// The warnings that the server has sent to one caller.
+pub(crate) type Warnings = Mutex<Vec<String>>;
 
 /// The answer to a request that succeeded.
 #[derive(Default)]
 pub(crate) struct Reply {
-    json: String,
+    pub(crate) json: String,
     /// The request's span, if it was sampled.
     pub(crate) span: Option<SpanContext>,
 }
 
-impl RestClient<'_> {
+impl<'a> RestClient<'a> {
+    pub(crate) fn new(transport: &'a Transport, kind: &'a Kind) -> Self {
+        Self { transport, kind, warnings: None }
+    }
+
     /// `None` only if the server says that this very object does not exist.
     pub(crate) async fn get<T: DeserializeOwned>(self, id: &Id) -> Result<Option<T>, RequestError> {
         self.found(id, self.collection(id.namespace()).get(id.name(), &GetParams::default())).await
@@ -76,28 +82,66 @@ impl RestClient<'_> {
         }
     }
 
-    /// Reads the latest state, item by item, and returns its resource version.
-    pub(crate) async fn list(
+    /// Gathers the latest state, item by item, and gives its resource version.
+    ///
+    /// If the server has compacted away the state that the first pages showed, all is gathered anew in one page.
+    pub(crate) async fn list<T: Default>(
         self,
         namespace: Option<&str>,
         selector: &Selector,
-        mut take: impl FnMut(&str) -> serde_json::Result<()>,
-    ) -> Result<String, RequestError> {
-        let mut params = ListParams::default().limit(PAGE_SIZE);
-        params.label_selector.clone_from(&selector.labels);
-        params.field_selector.clone_from(&selector.fields);
-        let (collection, scope) = (self.collection(namespace), namespace.unwrap_or_default());
-        loop {
-            let request =
-                if self.kind.metadata_only { collection.list_metadata(&params) } else { collection.list(&params) };
-            let page =
-                async { page::read(self.open(request).await?.into_body(), &mut take).await.map_err(Cause::Other) };
-            let page = page.await.map_err(|cause| RequestError::new("list", &self.kind.resource, scope, cause))?;
-            params.continue_token = page.continue_.filter(|token| !token.is_empty());
-            if params.continue_token.is_none() {
-                return Ok(page.resource_version.unwrap_or_default());
+        mut take: impl FnMut(&mut T, &str) -> serde_json::Result<()>,
+    ) -> Result<(T, String), RequestError> {
+        let (mut params, mut gathered) = (list_params(selector).limit(PAGE_SIZE), T::default());
+        let (largest, mut size) = (self.transport.endpoint().sizes.list, 0_usize);
+        while size <= largest {
+            let mut page_size = 0;
+            let page = self.page(namespace, &params, |json| {
+                page_size += json.len();
+                take(&mut gathered, json)
+            });
+            match page.await {
+                Err(error) if error.code() == Some(410) && params.continue_token.is_some() => {
+                    (params, gathered, size) = (list_params(selector), T::default(), 0);
+                }
+                page => {
+                    let page = page?;
+                    params.continue_token = page.continue_.filter(|token| !token.is_empty());
+                    if params.continue_token.is_none() {
+                        return Ok((gathered, page.resource_version.unwrap_or_default()));
+                    }
+                    size = size.saturating_add(page_size.max(LEAST_PAGE));
+                }
             }
         }
+        let why = format!("the list is larger than the limit of {} MiB", largest >> 20);
+        Err(self.failure("list", namespace.unwrap_or_default(), why))
+    }
+
+    /// The server's latest resource version, and the metadata of one object that matches.
+    pub(crate) async fn sample(
+        self,
+        namespace: Option<&str>,
+        selector: &Selector,
+    ) -> Result<(Option<ObjectMeta>, String), RequestError> {
+        let (kind, params) = (Kind { metadata_only: true, ..self.kind.clone() }, list_params(selector).limit(1));
+        let mut found = None;
+        let take = |json: &str| serde_json::from_str(json).map(|Header { metadata }| found = Some(metadata));
+        let page = RestClient { kind: &kind, ..self }.page(namespace, &params, take).await?;
+        Ok((found, page.resource_version.unwrap_or_default()))
+    }
+
+    async fn page(
+        self,
+        namespace: Option<&str>,
+        params: &ListParams,
+        mut take: impl FnMut(&str) -> serde_json::Result<()>,
+    ) -> Result<ListMeta, RequestError> {
+        let collection = self.collection(namespace);
+        let mut request =
+            if self.kind.metadata_only { collection.list_metadata(params) } else { collection.list(params) };
+        request.iter_mut().for_each(|request| _ = request.extensions_mut().insert(Shape::Items));
+        let page = async { page::read(self.open(request).await?.into_body(), &mut take).await.map_err(Cause::Other) };
+        page.await.map_err(|cause| RequestError::new("list", &self.kind.resource, namespace.unwrap_or_default(), cause))
     }
 
     pub(crate) async fn watch(
@@ -231,7 +275,20 @@ impl RestClient<'_> {
 
     async fn open(self, request: Built) -> Result<Response<Download>, Cause> {
         let response = self.transport.send(request?.map(Into::into)).await?;
+        if let Some(heard) = self.warnings {
+            let mut heard = heard.lock();
+            heard.extend(warnings::of(response.headers()));
+            heard.truncate(MOST_WARNINGS);
+        }
         if response.status().is_success() { Ok(response) } else { Err(refusal(response).await) }
+    }
+}
+
+fn list_params(selector: &Selector) -> ListParams {
+    ListParams {
+        label_selector: selector.labels.clone(),
+        field_selector: selector.fields.clone(),
+        ..ListParams::default()
     }
 }
 
@@ -239,11 +296,10 @@ fn encode(object: &impl Serialize) -> Result<Vec<u8>, request::Error> {
     serde_json::to_vec(object).map_err(request::Error::SerializeBody)
 }
 
-/// A slow link may take as long as it needs, but may not fall silent.
 async fn read(mut body: Download) -> Result<String, Cause> {
     let mut bytes = Vec::new();
     while !body.is_end_stream()
-        && let Some(frame) = timeout(PATIENCE, body.frame()).await.map_err(|_| silence(PATIENCE))?
+        && let Some(frame) = body.frame().await
     {
         bytes.extend_from_slice(frame?.data_ref().map_or(&[], |data| data));
     }

@@ -4,24 +4,36 @@ use std::{sync::Arc, time::Duration};
 
 use futures::{FutureExt, future::BoxFuture};
 use http::{
-    Request, Response, StatusCode,
-    header::{RETRY_AFTER, USER_AGENT},
+    HeaderValue, Method, Request, Response, StatusCode,
+    header::{ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_LENGTH, RETRY_AFTER, USER_AGENT},
 };
 use kube::client::Body;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, timeout};
 use tower::BoxError;
 
-use super::{Download, Endpoint, Fenced, Term, credentials::Pass, pool::Pool};
+use super::{
+    Download, Endpoint, Fenced, Term,
+    credentials::Pass,
+    download::Silence,
+    not_found,
+    pool::{Pool, Unreachable},
+    shape::Shape,
+    warnings,
+};
 use crate::{
     core::explain,
-    telemetry::{Telemetry, spans},
+    telemetry::{RuntimeEvent, Telemetry, spans},
 };
 
 /// How long the server may be silent before its connection counts as dead.
 pub(super) const PATIENCE: Duration = Duration::from_secs(40);
-const MOST_RETRIES: usize = 3;
-const LONGEST_RETRY_AFTER: u64 = 10;
+/// As in client-go. The waits between them also end when they add up to the endpoint's patience.
+const MOST_RETRIES: u32 = 10;
+/// A server that resets more often than this is away, and its callers have their own ways to wait for it.
+const MOST_RESETS: u32 = 3;
+const PAUSE_AFTER_RESET: Duration = Duration::from_millis(100);
+const GZIP: HeaderValue = HeaderValue::from_static("gzip");
 
 type Answer = Result<Response<Download>, BoxError>;
 
@@ -72,32 +84,55 @@ impl Transport {
         *self.pool.lock() = None;
     }
 
-    /// Repeats a request only if the server certainly did nothing with it: after a 401 or a 429.
-    pub(super) async fn send(&self, mut request: Request<Body>) -> Answer {
-        let mut retries = 0;
+    /// A 404 that comes back is the API server's own.
+    pub(super) async fn send(&self, request: Request<Body>) -> Answer {
+        let (method, uri) = (request.method().clone(), request.uri().clone());
+        let mut response = self.send_repeatedly(request).await?;
+        if response.status() == StatusCode::NOT_FOUND {
+            Box::pin(not_found::confirm(self, &method, uri.path(), &mut response)).await?;
+        }
+        Ok(response)
+    }
+
+    /// Repeats a request after a 401, when the server asks for that, and if it is a GET whose connection was reset.
+    pub(super) async fn send_repeatedly(&self, mut request: Request<Body>) -> Answer {
+        let shape = Shape::of(&request);
+        // Whoever watches must learn of a reset: the next server may have another history.
+        let is_plain_get = request.method() == Method::GET && !shape.is_stream();
+        let (mut retries, mut patience, mut was_refused) = (0, self.endpoint.patience(), false);
         loop {
-            let again = duplicate(&request).filter(|_| retries < MOST_RETRIES);
-            let slot = self.endpoint.throttle.admit().await;
+            let again = duplicate(&request).filter(|_| retries < MOST_RETRIES && !patience.is_zero());
+            // As in client-go, watches are not limited. Each would hold a place until its first event, behind some proxies.
+            let slot = if shape.is_stream() { None } else { self.endpoint.throttle.admit().await };
             let pass = self.endpoint.keyring.pass().await?;
-            let response = self.attempt(&pass, request).await?;
+            let answer = self.attempt(&pass, shape, request).await;
             drop(slot);
-            let Some(again) = again else {
-                return Ok(response);
+            let pause = match &answer {
+                Ok(response) if response.status() == StatusCode::UNAUTHORIZED => {
+                    let is_first = !std::mem::replace(&mut was_refused, true);
+                    (is_first && self.endpoint.keyring.refused(&pass)).then_some(Duration::ZERO)
+                }
+                Ok(response) => retry_after(response),
+                Err(error) => {
+                    let was_reset = error.downcast_ref::<Unreachable>().is_some_and(|error| error.was_open);
+                    (was_reset && is_plain_get && retries < MOST_RESETS).then(|| PAUSE_AFTER_RESET * retries)
+                }
             };
-            match response.status() {
-                StatusCode::UNAUTHORIZED if self.endpoint.keyring.refused(&pass) => {}
-                StatusCode::TOO_MANY_REQUESTS => sleep(retry_after(&response)).await,
-                _ => return Ok(response),
-            }
-            (request, retries) = (again, retries + 1);
+            let Some((again, pause)) = again.zip(pause) else { return answer };
+            drop(answer);
+            sleep(pause.min(patience)).await;
+            (request, retries, patience) = (again, retries + 1, patience.saturating_sub(pause));
         }
     }
 
-    async fn attempt(&self, pass: &Pass, mut request: Request<Body>) -> Answer {
+    async fn attempt(&self, pass: &Pass, shape: Shape, mut request: Request<Body>) -> Answer {
         let Endpoint { telemetry, meters, url, .. } = &*self.endpoint;
         let (method, began) = (request.method().clone(), Instant::now());
         let span = telemetry.spans().and_then(|spans| spans.request(&mut request, url.host().unwrap_or_default()));
-        let mut answer = self.exchange(pass, request).await;
+        let mut answer = self.exchange(pass, shape, request).await;
+        for text in answer.iter().flat_map(|response| warnings::of(response.headers())) {
+            telemetry.record(RuntimeEvent::Warned { text: &text });
+        }
         if !answer.as_ref().is_err_and(|error| error.is::<Fenced>()) {
             meters.count(&method, answer.as_ref().ok().map(Response::status), began.elapsed());
         } else if !method.is_safe() {
@@ -112,15 +147,27 @@ impl Transport {
         answer
     }
 
-    async fn exchange(&self, pass: &Pass, mut request: Request<Body>) -> Answer {
+    async fn exchange(&self, pass: &Pass, shape: Shape, mut request: Request<Body>) -> Answer {
         self.term.check()?;
         let on_the_wire = if request.method().is_safe() { None } else { Some(self.term.admit_write()?) };
-        let patience = self.endpoint.keyring.config.read_timeout.unwrap_or(PATIENCE);
-        request.headers_mut().insert(USER_AGENT, self.endpoint.user_agent.clone());
-        request.headers_mut().extend(pass.headers.clone());
+        let (patience, limits) = (shape.patience_for_head(&self.endpoint), shape.limits(&self.endpoint));
+        let may_zip = request.method() == Method::GET && !self.endpoint.keyring.config.disable_compression;
+        let headers = request.headers_mut();
+        // A caller that names an encoding gets the bytes as they come.
+        let asks_for_gzip = may_zip && !shape.is_stream() && !headers.contains_key(ACCEPT_ENCODING);
+        headers.extend(asks_for_gzip.then_some((ACCEPT_ENCODING, GZIP)));
+        headers.insert(USER_AGENT, self.endpoint.user_agent.clone());
+        headers.extend(pass.headers.clone());
+        let sent = Instant::now();
         let reply = timeout(patience, self.pool(pass)?.send(request)).map(move |reply| {
             drop(on_the_wire);
-            reply.map_err(|_| silence(patience))?
+            let mut response = reply.map_err(|_| Silence(patience))??;
+            let is_zipped = asks_for_gzip && response.headers().get(CONTENT_ENCODING) == Some(&GZIP);
+            if is_zipped {
+                response.headers_mut().remove(CONTENT_ENCODING);
+                response.headers_mut().remove(CONTENT_LENGTH);
+            }
+            Ok(response.map(|incoming| Download::new(incoming, sent, limits, is_zipped)))
         });
         let reply = SeenThrough { reply: Some(reply.boxed()), term: &self.term }.wait().await;
         if reply.is_err() {
@@ -168,20 +215,22 @@ impl Drop for SeenThrough<'_> {
     }
 }
 
-pub(super) fn silence(patience: Duration) -> BoxError {
-    format!("no answer within {patience:?}").into()
-}
-
 /// `None` for a body that is a stream.
 fn duplicate(request: &Request<Body>) -> Option<Request<Body>> {
     let mut copy = Request::new(request.body().try_clone()?);
     copy.method_mut().clone_from(request.method());
     copy.uri_mut().clone_from(request.uri());
     copy.headers_mut().clone_from(request.headers());
+    copy.extensions_mut().clone_from(request.extensions());
     Some(copy)
 }
 
-fn retry_after<B>(response: &Response<B>) -> Duration {
-    let seconds = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
-    Duration::from_secs(seconds.unwrap_or(1).clamp(1, LONGEST_RETRY_AFTER))
+/// `None` unless the server says that it is busy.
+fn retry_after<B>(response: &Response<B>) -> Option<Duration> {
+    let given = || response.headers().get(RETRY_AFTER)?.to_str().ok()?.parse::<u64>().ok();
+    let seconds = match response.status() {
+        StatusCode::TOO_MANY_REQUESTS => given().unwrap_or(1),
+        status => status.is_server_error().then(given)??,
+    };
+    Some(Duration::from_secs(seconds.max(1)))
 }

@@ -6,7 +6,7 @@ use http::Uri;
 use tokio::time::Instant;
 
 use super::{Cluster, Clusters};
-use crate::client::Transport;
+use crate::client::{Outbox, Transport};
 
 /// A cluster that has gone unused and unwatched for this long is dropped when the next is connected to.
 const IDLE: Duration = Duration::from_secs(15 * 60);
@@ -14,13 +14,14 @@ const IDLE: Duration = Duration::from_secs(15 * 60);
 pub(crate) struct Connection {
     pub(crate) cluster: Arc<Cluster>,
     pub(crate) transport: Transport,
+    pub(crate) events: Outbox,
     /// kube's clients by server, where `None` is the usual one.
     raw: RefCell<HashMap<Option<Uri>, kube::Client>>,
 }
 
 impl Connection {
     fn new(cluster: Arc<Cluster>, transport: Transport) -> Rc<Self> {
-        Rc::new(Self { cluster, transport, raw: RefCell::default() })
+        Rc::new(Self { cluster, events: Outbox::new(transport.clone()), transport, raw: RefCell::default() })
     }
 
     pub(crate) fn is_home(&self) -> bool {

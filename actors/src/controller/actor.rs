@@ -2,9 +2,15 @@
 
 use std::{cell::RefCell, panic::resume_unwind, rc::Rc, time::Duration};
 
-use actix::{Actor, ActorContext, ActorStreamExt, Addr, AsyncContext, Handler, Message, SpawnHandle, WrapStream};
-use futures::{FutureExt, Stream, StreamExt};
-use tokio::{task::JoinSet, time::Instant};
+use actix::{
+    Actor, ActorContext, ActorFutureExt as _, ActorStreamExt, Addr, AsyncContext, Handler, Message, SpawnHandle,
+    WrapFuture, WrapStream,
+};
+use futures::{FutureExt, Stream, StreamExt, future::OptionFuture};
+use tokio::{
+    task::JoinSet,
+    time::{Instant, timeout},
+};
 
 use super::{
     ControllerEnv,
@@ -26,6 +32,8 @@ type ActorCx = actix::Context<ControllerActor>;
 
 /// The longest that changes lie unread while every worker is busy.
 const NAP: Duration = Duration::from_millis(100);
+/// How long Events that are still to be written may delay a stop.
+const LAST_EVENTS: Duration = Duration::from_secs(1);
 
 /// Futures that the actor answers for. Dropping this cancels them.
 struct Spawned {
@@ -116,8 +124,12 @@ impl ControllerActor {
             self.dispatch(now, ctx);
         }
         if self.stopping && self.work.as_ref().is_none_or(|work| work.busy_keys == 0) {
+            let home = self.work.as_ref().map(|work| work.scope.connections.home.clone());
             self.end_term();
-            ctx.stop();
+            let written = async move {
+                timeout(LAST_EVENTS, OptionFuture::from(home.as_ref().map(|home| home.events.emptied()))).await
+            };
+            ctx.wait(written.into_actor(self).map(|_, _, ctx| ctx.stop()));
         }
         self.env.stats.set_load(self.mailbox.borrow().queue.load());
         let interest = self.interest(now, ctx);

@@ -2,6 +2,7 @@
 
 use std::{
     cell::{Cell, RefCell},
+    collections::BTreeMap,
     marker::PhantomData,
     ops::Deref,
     rc::Rc,
@@ -17,7 +18,7 @@ use super::{
     watches::Holder,
 };
 use crate::{
-    client::{Fenced, KubeconfigError, Reply, RestClient, Transport, untrusted},
+    client::{Fenced, KubeconfigError, Reply, RestClient, Transport, Warnings, untrusted},
     cluster::Connection,
     core::{Id, Kind, Uid, WriteId},
     informer::Cache,
@@ -59,6 +60,13 @@ pub(super) struct RunState {
     /// The caches of the watches that it has opened.
     pub(super) watched: RefCell<Vec<Arc<Cache>>>,
     pub(super) writes: RefCell<Writes>,
+    /// Of the key's object, so that a namesake inherits no fight.
+    pub(super) uid: Cell<Option<Uid>>,
+    /// By the digest of the object that was written.
+    pub(super) write_counts: RefCell<BTreeMap<u64, u32>>,
+    /// What keeps being undone, if one of its writes does.
+    pub(super) fight: Cell<Option<String>>,
+    warnings: Warnings,
 }
 
 impl Context {
@@ -76,6 +84,14 @@ impl Context {
     /// Says what this key is waiting for. The status page shows it until the key's next run.
     pub fn waiting_for(&self, what: impl Into<String>) {
         self.run.waiting_for.set(Some(what.into()));
+    }
+
+    /// The warnings that the API server has sent to this run since it began, or since the last call: unknown fields,
+    /// deprecations, and what Pod Security or a webhook has to say. At most 64 are kept.
+    ///
+    /// The runtime logs each warning once. Those sent to kube's own client are only logged.
+    pub fn take_warnings(&self) -> Vec<String> {
+        std::mem::take(&mut self.run.warnings.lock())
     }
 
     /// Turns to another cluster, behind the same fence and with request limits of its own.
@@ -111,9 +127,9 @@ impl Context {
 
     /// Like [`cluster`](Self::cluster), for a kubeconfig that a user supplied, as in a Secret.
     ///
-    /// It reads no file and runs no program. The current context must have an `https` server, an inline certificate
-    /// authority, and an inline token or client certificate. Any other field of its cluster or user is refused, and
-    /// so is a text of more than 256 KiB.
+    /// It reads no file and runs no program. The current context must have an `https` server and inline credentials.
+    /// A field that names a file, a program or a proxy is refused. So are `insecure-skip-tls-verify` and a text of more
+    /// than 256 KiB.
     pub async fn cluster_from_kubeconfig(
         &self,
         name: &str,
@@ -166,6 +182,10 @@ impl Context {
             wait: RefCell::default(),
             watched: RefCell::default(),
             writes: RefCell::default(),
+            uid: Cell::default(),
+            write_counts: RefCell::default(),
+            fight: Cell::default(),
+            warnings: Warnings::default(),
         };
         Self { run: Rc::new(run), connection }
     }
@@ -179,7 +199,7 @@ impl Context {
     }
 
     pub(super) fn api<'a>(&'a self, kind: &'a Kind) -> RestClient<'a> {
-        RestClient { transport: self.transport(), kind }
+        RestClient { transport: self.transport(), kind, warnings: Some(&self.run.warnings) }
     }
 
     /// Notes a write of ours, with the metadata from its reply.

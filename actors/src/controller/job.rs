@@ -3,12 +3,14 @@
 use std::{future::poll_fn, pin::pin, rc::Rc, task::Poll};
 
 use futures::future::Either;
+use k8s_openapi::api::core::v1::ObjectReference;
 use opentelemetry::context::FutureExt;
 use serde_json::json;
 use tokio::time::timeout;
 
 use super::{
     Context, ControllerEnv, Error,
+    fights::HOLD,
     handles::merge_patch,
     instance::Instance,
     is_paused,
@@ -16,6 +18,7 @@ use super::{
     term::{TermScope, Worker},
 };
 use crate::{
+    client::events,
     core::{Header, Next, panics},
     informer::Entry,
     mailbox::{Outcome, WorkItem},
@@ -53,20 +56,46 @@ impl Job {
         };
         let report = ending.await.map(|ending| Report {
             span: trace.and_then(|trace| spans::end_reconcile(&trace, &ending)),
+            fight: self.settle_fight(&cx, &ending),
             ending,
             waiting_for: cx.run.waiting_for.take(),
         });
         let outcome = match &report {
+            Some(Report { fight: Some(_), .. }) => Outcome::Hold(HOLD),
             Some(report) => outcome_of(&report.ending),
             None => cx.run.wait.take().map_or(Outcome::Retry, Outcome::WaitFor),
         };
         match outcome {
             Outcome::WaitFor(_) => self.scope.mailbox.borrow_mut().keep_origins(item),
             // It may have failed before it got to the watches that it needs.
-            Outcome::Retry => {}
+            Outcome::Retry | Outcome::Hold(_) => {}
             _ => self.scope.watches.release_unused(&cx.run.holder),
         }
         (Run { id: id.clone(), outcome, report, writes: cx.run.writes.take() }, cx.run.worker.take())
+    }
+
+    /// What keeps being undone, if the key is in a fight. A new one is reported.
+    fn settle_fight(&self, cx: &Context, ending: &Ending) -> Option<String> {
+        let (ControllerEnv { spec, inputs, .. }, key) = (&*self.scope.env, &self.item.id);
+        let met_conflict = matches!(ending, Ending::Failed { conflict: true, .. });
+        let (fight, is_news) = self.scope.fights.borrow_mut().settle(key, cx.run.fight.take(), met_conflict)?;
+        let fight = format!("{fight}, so this key runs only every {HOLD:?}");
+        if is_news {
+            inputs.telemetry.record(RuntimeEvent::Contested { controller: spec.name, key, fight: &fight });
+            let (objects, component) = (&self.instance.objects, format!("{}/{}", inputs.owner.program, spec.name));
+            let about = objects.store().get(key).map(|entry| ObjectReference {
+                api_version: Some(objects.kind().api_version.clone()),
+                kind: Some(objects.kind().name.clone()),
+                namespace: entry.meta().namespace.clone(),
+                name: entry.meta().name.clone(),
+                uid: entry.meta().uid.clone(),
+                ..ObjectReference::default()
+            });
+            if let Some(about) = about {
+                cx.connection.events.post(events::new(&component, &about, "Warning", "WriteContested", &fight));
+            }
+        }
+        Some(fight)
     }
 
     /// Nothing that the hooks do gets past this, short of blocking the thread. `None` if they wish to wait for a cluster.
@@ -86,6 +115,7 @@ impl Job {
     async fn call_hooks(&self, cx: &Context) -> Result<Ending, Error> {
         let (Instance { logic, objects, declared, .. }, id) = (&*self.instance, &self.item.id);
         let current = objects.store().get(id);
+        cx.run.uid.set(current.as_ref().map(Entry::uid));
         if current.as_ref().is_none_or(|entry| self.scope.mailbox.borrow().knew_namesake(id, entry)) {
             logic.gone(id.clone(), cx).await?;
             self.scope.mailbox.borrow_mut().forget(id);

@@ -4,6 +4,7 @@ mod actor;
 mod context;
 mod env;
 mod error;
+mod fights;
 mod handles;
 mod installer;
 mod instance;

@@ -98,7 +98,10 @@ impl RunningTask {
             // It may never return, but it has a clean record now.
             Err(_) => {
                 backoff.reset();
-                self.show(Report { ending: Ending::Succeeded(Next::Done), waiting_for: None, span: None }, None);
+                self.show(
+                    Report { ending: Ending::Succeeded(Next::Done), waiting_for: None, fight: None, span: None },
+                    None,
+                );
                 work.await
             }
         };
@@ -115,7 +118,12 @@ impl RunningTask {
             // It has no further run in this term, so all are unused.
             scope.watches.release_unused(&scope.watches.holder(self.id(), true));
         }
-        Some(Report { ending, waiting_for: cx.as_ref().and_then(|cx| cx.run.waiting_for.take()), span: None })
+        Some(Report {
+            ending,
+            waiting_for: cx.as_ref().and_then(|cx| cx.run.waiting_for.take()),
+            fight: None,
+            span: None,
+        })
     }
 
     /// No object's name has a space.

@@ -2,7 +2,7 @@
 
 use std::{cell::RefCell, rc::Rc, sync::Arc};
 
-use super::{ControllerEnv, watches::Watches};
+use super::{ControllerEnv, fights::Fights, watches::Watches};
 use crate::{
     client::{Term, Transport},
     cluster::Connections,
@@ -28,6 +28,7 @@ pub(super) struct TermScope {
     pub(super) mailbox: Rc<RefCell<Mailbox>>,
     pub(super) connections: Connections,
     pub(super) watches: Watches,
+    pub(super) fights: RefCell<Fights>,
     /// How many reconciles may be at each cluster at once.
     pub(super) workers: usize,
     pub(super) free_worker: Box<dyn Fn(Worker)>,
@@ -43,7 +44,7 @@ impl TermScope {
     ) -> Rc<Self> {
         let connections = Connections::new(env.clusters.clone(), Transport::new(env.endpoint.clone(), term));
         let watches = Watches::new(env.spec.name, env.inbox.clone(), env.stats.clone());
-        Rc::new(Self { env, mailbox, connections, watches, workers, free_worker })
+        Rc::new(Self { env, mailbox, connections, watches, fights: RefCell::default(), workers, free_worker })
     }
 
     pub(super) fn term(&self) -> &Term {

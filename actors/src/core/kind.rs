@@ -47,6 +47,12 @@ impl Kind {
         }
     }
 
+    /// Whether this is the metadata of a Secret or ConfigMap. They have no generation, so only the resource version tells
+    /// that their data has changed.
+    pub(crate) fn hides_its_data(&self) -> bool {
+        self.metadata_only && matches!(self.resource.as_str(), "secrets" | "configmaps")
+    }
+
     pub(crate) fn group_path(&self) -> String {
         let mut path = String::with_capacity(128);
         path.extend([if self.group.is_empty() { "/api/" } else { "/apis/" }, &self.api_version]);

@@ -4,6 +4,7 @@ mod backoff;
 pub mod changed;
 mod conditions;
 mod dynamic;
+mod every_write;
 mod key;
 mod kind;
 mod next;
@@ -27,6 +28,7 @@ pub(crate) use self::{
 pub use self::{
     conditions::Conditions,
     dynamic::DynamicKind,
+    every_write::EveryWrite,
     key::Key,
     next::Next,
     rbac::Rule,

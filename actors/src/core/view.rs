@@ -94,6 +94,9 @@ pub(crate) fn decode<'a, T>(
 
 /// The view of kind `K` that has metadata alone. The API server sends nothing else for it, not even in
 /// reply to a create or an update.
+///
+/// For a Secret or ConfigMap every write is an event. For other kinds a write that leaves the metadata equal is none,
+/// unless the view is wrapped in [`EveryWrite`](crate::EveryWrite).
 #[derive(Deserialize)]
 #[serde(bound = "")]
 pub struct Metadata<K> {

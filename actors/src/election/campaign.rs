@@ -7,7 +7,7 @@ use k8s_openapi::{api::coordination::v1::Lease, jiff::Timestamp};
 use kube::Resource;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
-use super::{LeaseLock, candidate::Candidate};
+use super::{LeaseLock, candidate::Candidate, record::Record};
 use crate::{
     client::{RequestError, RestClient, Term, Transport, events},
     core::Kind,
@@ -75,6 +75,9 @@ impl Campaign {
             let watched = self.watched_version();
             // A leader renews from the record that it wrote last, and saves the read.
             let next = self.round(in_doubt || term.is_none()).await;
+            if next.is_ok() {
+                self.lock.telemetry.record(RuntimeEvent::LeaseReached);
+            }
             if self.term != term {
                 return;
             }
@@ -204,9 +207,9 @@ impl Campaign {
     }
 
     async fn read(&mut self) -> Result<(), RequestError> {
-        let lease = self.bounded("get", self.api().get(&self.lock.lease)).await?;
+        let record = self.bounded("get", self.api().get(&self.lock.lease)).await?;
         let before = self.candidate.holder().map(str::to_owned);
-        self.observe(lease);
+        self.observe(record)?;
         let holder = self.candidate.holder();
         if holder != before.as_deref() && holder != Some(&self.lock.identity) {
             self.lock.telemetry.record(RuntimeEvent::NewHolder { holder });
@@ -222,12 +225,14 @@ impl Campaign {
             None => self.bounded("create", api.create(id, lease)).await?,
         };
         let stored = api.decode("update", id, &reply)?;
-        self.observe(Some(stored));
-        Ok(())
+        self.observe(Some(stored))
     }
 
-    fn observe(&mut self, lease: Option<Lease>) {
+    fn observe(&mut self, record: Option<Record>) -> Result<(), RequestError> {
+        let lease = record.map(Record::into_lease).transpose();
+        let lease = lease.map_err(|error| self.api().failure("get", self.lock.lease.as_str(), error))?;
         self.candidate.observe(lease, self.is_leading(), Instant::now());
+        Ok(())
     }
 
     /// Gives up on a request early enough to try again before the renew deadline.
@@ -244,10 +249,10 @@ impl Campaign {
     }
 
     fn event(&self, what: &str, transport: Transport) -> impl Future<Output = ()> + use<> {
-        let program = self.lock.program.clone();
         let about = self.candidate.lease().map(|lease| lease.object_ref(&())).unwrap_or_default();
         let message = format!("{} {what}", self.lock.identity);
-        async move { events::record(&transport, &program, &about, "Normal", "LeaderElection", &message).await }
+        let event = events::new(&self.lock.program, &about, "Normal", "LeaderElection", &message);
+        async move { events::record(&transport, &event).await }
     }
 
     fn report(&self, error: &RequestError) {
@@ -259,7 +264,7 @@ impl Campaign {
     }
 
     fn api(&self) -> RestClient<'_> {
-        RestClient { transport: &self.transport, kind: &self.kind }
+        RestClient::new(&self.transport, &self.kind)
     }
 }
 

@@ -12,6 +12,9 @@ use tokio::time::Instant;
 
 use crate::core::Id;
 
+/// A longer claim than this, and than our own, is taken for a mistake. Believing it could leave no leader for 68 years.
+const LONGEST_BELIEVED: Duration = Duration::from_secs(60 * 60);
+
 pub(super) struct Candidate {
     identity: String,
     id: Id,
@@ -114,6 +117,7 @@ impl Candidate {
 
     fn recorded_duration(&self) -> Duration {
         let seconds = self.spec().and_then(|spec| u64::try_from(spec.lease_duration_seconds?).ok());
-        seconds.filter(|_| self.holder().is_some()).map_or(self.duration, Duration::from_secs)
+        let claimed = seconds.filter(|_| self.holder().is_some()).map(Duration::from_secs);
+        claimed.filter(|&claimed| claimed <= LONGEST_BELIEVED).unwrap_or(self.duration)
     }
 }

@@ -10,6 +10,7 @@
 mod campaign;
 mod candidate;
 mod leadership;
+mod record;
 #[cfg(test)]
 mod tests;
 
@@ -24,13 +25,16 @@ use self::campaign::Campaign;
 pub(crate) use self::leadership::{Announcer, Leadership};
 use crate::{
     client::{Endpoint, events},
-    core::{Id, Kind, Rule, Selector},
+    core::{EveryWrite, Id, Kind, Metadata, Rule, Selector},
     informer::{Cache, CacheSpec},
     supervisor::Stop,
     telemetry::Telemetry,
 };
 
 /// What a process competes for, and as whom.
+/// The watch only tells that the Lease has changed.
+type Watched = EveryWrite<Metadata<Lease>>;
+
 pub(crate) struct LeaseLock {
     pub(crate) program: String,
     pub(crate) identity: String,
@@ -51,7 +55,7 @@ impl LeaseLock {
     pub(crate) fn cache(&self) -> Arc<Cache> {
         let namespace = self.lease.namespace().map(str::to_owned);
         let by_name = Selector::fields(format!("metadata.name={}", self.lease.name()));
-        let spec = CacheSpec::new::<Lease>(Kind::of::<Lease>(), by_name, namespace.as_slice());
+        let spec = CacheSpec::new::<Watched>(Kind::of::<Watched>(), by_name, namespace.as_slice());
         Cache::new(spec, None, self.telemetry.clone())
     }
 

@@ -69,6 +69,15 @@ fn a_newcomer_waits_the_recorded_duration_whatever_the_recorded_time() {
 }
 
 #[test]
+fn a_claim_of_more_than_an_hour_counts_for_our_own_duration() {
+    for (claim, wait) in [(3600, 3600), (3601, 15), (i32::MAX as u32, 15)] {
+        let (mut us, now) = (candidate(), Instant::now());
+        us.observe(held_by("them", claim, NOON), false, now);
+        assert_eq!(us.must_wait_until(now), Some(now + seconds(wait)));
+    }
+}
+
+#[test]
 fn a_renewal_restarts_the_wait_and_a_new_label_does_not() {
     let (mut us, now) = (candidate(), Instant::now());
     us.observe(held_by("them", 15, NOON), false, now);

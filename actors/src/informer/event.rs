@@ -72,10 +72,11 @@ impl Change {
         stored.or_else(|| Some(WriteId::deleted(self.old.as_ref()?.meta())))
     }
 
-    /// `None` if either state is unreadable.
+    /// An object that becomes unreadable passes for deleted, and one that is mended for added. `None` if no state can
+    /// be read.
     pub(crate) fn typed<K: View>(&self) -> Option<Event<K>> {
-        let typed = |entry: &Option<Entry>| entry.clone().map(Entry::typed).transpose().ok();
-        match (typed(&self.old)?, typed(&self.new)?) {
+        let typed = |entry: &Option<Entry>| entry.clone()?.typed().ok();
+        match (typed(&self.old), typed(&self.new)) {
             (Some(old), Some(new)) => Some(Event::Updated { old, new }),
             (None, new) => new.map(Event::Added),
             (old, None) => old.map(Event::Deleted),

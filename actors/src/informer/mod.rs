@@ -13,6 +13,8 @@ mod reflector;
 mod store;
 #[cfg(test)]
 mod tests;
+mod watcher;
+mod witness;
 mod writer;
 
 use std::{rc::Rc, sync::Arc};

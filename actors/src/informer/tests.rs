@@ -1,13 +1,13 @@
 use std::{collections::HashSet, sync::Arc};
 
-use k8s_openapi::api::core::v1::ConfigMap;
-use kube::ResourceExt;
+use k8s_openapi::api::core::v1::{ConfigMap, Pod, Secret};
+use kube::{Resource, ResourceExt};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use super::{Cache, CacheSpec, CacheWriter, Change, Event, Subscriber, Subscription};
 use crate::{
-    core::{Id, Kind, Metadata, Selector},
+    core::{EveryWrite, Id, Kind, Metadata, Selector, View},
     telemetry::{InformerState, Telemetry},
 };
 
@@ -33,8 +33,12 @@ struct Rig {
 
 impl Rig {
     fn new(namespaces: &[&str], optional: bool) -> Self {
+        Self::of::<ConfigMap>(namespaces, optional)
+    }
+
+    fn of<K: View + Resource<DynamicType = ()>>(namespaces: &[&str], optional: bool) -> Self {
         let namespaces: Vec<_> = namespaces.iter().map(ToString::to_string).collect();
-        let spec = CacheSpec::new::<ConfigMap>(Kind::of::<ConfigMap>(), Selector::default(), &namespaces);
+        let spec = CacheSpec::new::<K>(Kind::of::<K>(), Selector::default(), &namespaces);
         let (cache, subscriber) = (Cache::new(spec, None, Telemetry::default()), Arc::<Recorded>::default());
         cache.subscribe(&Subscription { subscriber: subscriber.clone(), wants_changes: true, optional });
         Self { writer: CacheWriter::new(cache.clone(), 0), cache, subscriber }
@@ -74,6 +78,23 @@ fn an_update_that_leaves_the_view_equal_emits_nothing_and_refreshes_the_version(
 
     rig.put(json!({ "data": { "a": "b" } }));
     assert_eq!(rig.events(), ["updated 1"]);
+}
+
+#[test]
+fn a_new_version_alone_is_an_event_for_the_metadata_of_secrets_and_config_maps_and_for_a_view_that_asks() {
+    for (rig, events) in [
+        (Rig::of::<Metadata<Secret>>(&[], false), 2),
+        (Rig::of::<Metadata<ConfigMap>>(&[], false), 2),
+        (Rig::of::<EveryWrite<Metadata<Pod>>>(&[], false), 2),
+        (Rig::of::<Metadata<Pod>>(&[], false), 1),
+        (Rig::of::<Secret>(&[], false), 1),
+    ] {
+        // The last is what a relist brings.
+        for version in ["1", "2", "2"] {
+            rig.put(json!({ "metadata": { "resourceVersion": version } }));
+        }
+        assert_eq!(rig.subscriber.0.lock().len(), events, "{}", rig.cache.kind().resource);
+    }
 }
 
 #[test]
@@ -158,6 +179,6 @@ fn managed_fields_too_deep_to_decode_fail_nothing() {
     let rig = Rig::new(&[], false);
     rig.writer.put(&json).unwrap();
     rig.writer.put(&json.replacen('{', &format!(r#"{{"data":{deep},"#), 1)).unwrap();
-    assert_eq!((rig.events(), rig.keys(None)), (vec!["added 1".into(), "unreadable".into()], vec!["deep".into()]));
+    assert_eq!((rig.events(), rig.keys(None)), (vec!["added 1".into(), "deleted 1".into()], vec!["deep".into()]));
     assert_eq!(serde_json::from_str::<Metadata<ConfigMap>>(&json).unwrap().name_any(), "deep");
 }

@@ -64,12 +64,15 @@ impl CacheWriter {
         let mut new = (cache.spec.decode)(json)?;
         let id = Id::of(new.meta());
         let mut old = cache.store().get(&id);
-        if old.as_ref().is_some_and(|old| new.repeats(old)) {
+        let is_same_write = |new: &Entry, old: &Entry| new.meta().resource_version == old.meta().resource_version;
+        let hides_its_data = cache.kind().hides_its_data();
+        if old.as_ref().is_some_and(|old| (!hides_its_data || is_same_write(&new, old)) && new.repeats(old)) {
             // Nobody is told, but the next write needs the new resource version.
             cache.store().set(&id, Some(new.clone()));
             return Ok(new);
         }
-        if let Some(unreadable) = new.unreadable() {
+        if let Some(unreadable) = new.unreadable().filter(|_| old.as_ref().is_none_or(|old| old.unreadable().is_none()))
+        {
             let (resource, reason) = (&cache.kind().resource, &unreadable.reason);
             cache.telemetry.record(RuntimeEvent::Unreadable { resource, key: &id, reason });
         }

@@ -111,7 +111,7 @@ impl Model {
             (Outcome::Done | Outcome::After(_), Some(lane), _) => self.place(key, State::Ready, lane),
             (Outcome::After(delay), None, _) => self.place(key, State::Delayed(now + delay), lane),
             (Outcome::Done | Outcome::Terminal, ..) => {}
-            (Outcome::WaitFor(_), ..) => unreachable!("the model has one cluster"),
+            (Outcome::WaitFor(_) | Outcome::Hold(_), ..) => unreachable!("the model has one cluster and no fights"),
         }
     }
 }

@@ -59,6 +59,8 @@ pub(crate) enum Outcome {
     After(Duration),
     Retry,
     Terminal,
+    /// It runs again after this long, and nothing brings that forward.
+    Hold(Duration),
     /// It was cut short, and is to begin again when that cluster has a free worker.
     WaitFor(ClusterWait),
 }
@@ -86,6 +88,7 @@ struct Slot {
     lane: Lane,
     /// Present while the key is failing.
     backoff: Option<Box<Backoff>>,
+    is_held: bool,
 }
 
 /// Where to put a key.
@@ -127,6 +130,7 @@ impl Queue {
             (Place::Running { woken, .. }, _) => return *woken = Some(lane).max(*woken),
             (Place::Ready(..), _) if slot.lane >= lane => return,
             (Place::AtCluster(..), Cause::Recovery) => return,
+            (Place::Delayed(..), _) if slot.is_held => return,
             // After a change it may not need that cluster. If it does, it has kept its rank.
             (Place::Ready(since, _) | Place::AtCluster(_, since, _), _) => Some(When::ReadySince(*since)),
             (Place::Delayed(due, _), _) => slot.backoff.is_some().then(|| When::Due((*due).min(now + CURE))),
@@ -196,7 +200,7 @@ impl Queue {
 
     /// Ends a run that made the writes in `own`.
     pub(crate) fn finish(&mut self, id: Id, outcome: Outcome, own: &BTreeSet<WriteId>, now: Instant) {
-        let Some(Slot { place: Place::Running { since, write_ids, woken }, lane, backoff }) = self.take(&id) else {
+        let Some(Slot { place: Place::Running { since, write_ids, woken }, lane, backoff, .. }) = self.take(&id) else {
             return;
         };
         // A backlog's memory goes with it.
@@ -216,16 +220,20 @@ impl Queue {
                 let wait = backoff.next().min(if news.is_some() { CURE } else { LONGEST_RETRY });
                 self.delay(id, lane.max(news.unwrap_or(lane)), now + wait, Some(backoff));
             }
+            (Outcome::Hold(delay), _) => {
+                self.delay(id.clone(), lane, now + delay, None);
+                self.slots.entry(id).and_modify(|slot| slot.is_held = true);
+            }
             (_, Some(lane)) => self.enqueue(id, lane, now, None),
             (Outcome::After(delay), None) => self.delay(id, lane, now + delay.min(LONGEST_DELAY), None),
             (Outcome::Done | Outcome::Terminal, None) => {}
         }
     }
 
-    /// Forgets a key's failures, which must not pass to a later object of that name.
+    /// Forgets a key's failures and its hold, which must not pass to a later object of that name.
     pub(crate) fn pardon(&mut self, id: &Id) {
         if let Some(slot) = self.slots.get_mut(id) {
-            slot.backoff = None;
+            (slot.backoff, slot.is_held) = (None, false);
         }
     }
 
@@ -308,7 +316,7 @@ impl Queue {
                 Place::AtCluster(wait, since, ticket)
             }
         };
-        self.slots.insert(id, Slot { place, lane, backoff });
+        self.slots.insert(id, Slot { place, lane, backoff, is_held: false });
     }
 
     fn take(&mut self, id: &Id) -> Option<Slot> {

@@ -178,3 +178,18 @@ fn keys_whose_workers_died_run_again() {
     rig.queue.reclaim(rig.now);
     assert_eq!(rig.drain(), ["a"]);
 }
+
+#[test]
+fn nothing_brings_a_held_key_forward() {
+    let mut rig = Rig::new();
+    rig.add("a", Cause::Outside);
+    rig.start();
+    rig.add("a", Cause::Change(THEIRS));
+    rig.finish("a", Outcome::Hold(MINUTE));
+    for cause in [Cause::Change(THEIRS), Cause::Outside, Cause::Recovery] {
+        rig.add("a", cause);
+    }
+    assert_eq!((rig.start(), rig.wait()), (None, MINUTE));
+    rig.now += MINUTE;
+    assert_eq!(rig.drain(), ["a"]);
+}

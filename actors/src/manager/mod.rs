@@ -1,6 +1,7 @@
 //! The manager: it starts and stops all the actors, inside anybody's `main`.
 
 mod controllers;
+mod descriptors;
 mod error;
 mod handles;
 mod layout;

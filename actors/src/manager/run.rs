@@ -6,7 +6,7 @@ use http::StatusCode;
 use troupe_config::{Election, settings};
 
 use super::{
-    ControllerSet, ManagerError, Traces,
+    ControllerSet, ManagerError, Traces, descriptors,
     layout::{Handles, Layout},
     listener::{answer, bind, not_found, serve},
     probes::Probes,
@@ -41,7 +41,9 @@ pub(crate) struct Running {
 impl Prepared {
     /// Without `client`, it finds the cluster as kubectl does. It may run an exec plugin.
     pub(crate) fn new(set: ControllerSet, client: Option<kube::Config>) -> Result<Self, ManagerError> {
-        let Inputs { options, config, .. } = &*set.inputs;
+        let Inputs { options, config, caches, .. } = &*set.inputs;
+        let watches = caches.all().iter().map(|cache| cache.spec.namespaces.len()).sum();
+        descriptors::make_room(watches).map_err(ManagerError::usage)?;
         let given = client.map(|client| Ok(ClusterConfig::new("given by the program".into(), client)));
         let cluster = match given
             .unwrap_or_else(|| ClusterConfig::find(options.kubeconfig.as_deref(), options.context.as_deref()))

@@ -53,6 +53,7 @@ pub(super) struct Meters {
     retries: IntCounter,
     pub(super) overflows: IntCounter,
     active_workers: IntGauge,
+    contested: IntGauge,
     fresh: IntGauge,
     backlog: IntGauge,
     unfinished_work: Gauge,
@@ -73,6 +74,7 @@ pub(super) struct State {
 
 pub(super) struct Note {
     pub(super) trouble: Trouble,
+    contested: bool,
     error: Option<String>,
     waiting_for: Option<String>,
     attempts: u64,
@@ -104,6 +106,7 @@ impl ControllerStats {
             adds: metrics.adds.with_label_values(queue),
             retries: metrics.retries.with_label_values(queue),
             active_workers: metrics.active_workers.with_label_values(controller),
+            contested: metrics.contested.with_label_values(controller),
             // controller-runtime's priorities for a change and for an initial list.
             fresh: metrics.depth.with_label_values(&[name, name, "0"]),
             backlog: metrics.depth.with_label_values(&[name, name, "-100"]),
@@ -137,11 +140,14 @@ impl ControllerStats {
         self.state.lock().notes.get(id).filter(|note| note.attempts > 0)?.span.clone()
     }
 
-    pub(crate) fn note(&self, next_run: Option<Instant>, id: Id, Report { ending, waiting_for, span }: Report) {
-        let (error, waiting_for) = (ending.error().map(brief), waiting_for.map(brief));
+    pub(crate) fn note(&self, next_run: Option<Instant>, id: Id, Report { ending, waiting_for, fight, span }: Report) {
+        let contested = fight.is_some();
+        let error = fight.into_iter().chain(ending.error()).reduce(|fight, error| format!("{fight}; {error}"));
+        let (error, waiting_for) = (error.map(brief), waiting_for.map(brief));
         let mut state = self.state.lock();
         let last = state.notes.remove(&id);
         let trouble = match ending {
+            _ if contested => Trouble::Failing,
             Ending::Paused => Trouble::Paused,
             Ending::Succeeded(_) if waiting_for.is_some() => Trouble::Waiting,
             Ending::Succeeded(_) => return,
@@ -150,7 +156,7 @@ impl ControllerStats {
         };
         let attempts = if error.is_some() { last.as_ref().map_or(0, |last| last.attempts) + 1 } else { 0 };
         let since = last.filter(|last| last.trouble == trouble).map_or_else(now, |last| last.since);
-        state.notes.insert(id, Note { trouble, error, waiting_for, attempts, since, next_run, span });
+        state.notes.insert(id, Note { trouble, contested, error, waiting_for, attempts, since, next_run, span });
     }
 
     pub(crate) fn watch_opened(&self, cache: Arc<CacheStats>) {
@@ -186,6 +192,7 @@ impl ControllerStats {
         meters.active_workers.set(state.running.len() as i64);
         meters.unfinished_work.set(ages().fold(0.0, |sum, age| sum + age));
         meters.longest_running.set(ages().fold(0.0, f64::max));
+        meters.contested.set(state.notes.values().filter(|note| note.contested).count() as i64);
         meters.fresh.set(state.load.fresh as i64);
         meters.backlog.set(state.load.backlog as i64);
         meters.adds.inc_by(state.load.adds - meters.adds.get());
@@ -234,10 +241,19 @@ impl Drop for Running<'_> {
 }
 
 impl Note {
-    /// `search` is in lower case.
-    pub(super) fn matches(&self, controller: &str, id: &Id, search: &str) -> bool {
-        let texts = [Some(controller), Some(id.as_str()), self.error.as_deref(), self.waiting_for.as_deref()];
-        search.is_empty() || texts.into_iter().flatten().any(|text| text.to_lowercase().contains(search))
+    /// The words are in lower case.
+    pub(super) fn matches(&self, controller: &str, id: &Id, words: &[&str]) -> bool {
+        // The names of the state in JSON, and on the page.
+        let state = match self.trouble {
+            _ if self.contested => "failing contested",
+            Trouble::Failing => "failing",
+            Trouble::Terminal => "terminal",
+            Trouble::Waiting => "waiting",
+            Trouble::Paused => "paused",
+        };
+        let texts =
+            [Some(controller), Some(id.as_str()), Some(state), self.error.as_deref(), self.waiting_for.as_deref()];
+        words.iter().all(|word| texts.iter().flatten().any(|text| text.to_lowercase().contains(word)))
     }
 
     pub(super) fn state(&self, controller: &str, id: &Id) -> KeyState {
@@ -245,6 +261,7 @@ impl Note {
             controller: controller.to_owned(),
             key: id.as_str().to_owned(),
             state: self.trouble,
+            contested: self.contested,
             error: self.error.clone(),
             waiting_for: self.waiting_for.clone(),
             attempts: self.attempts,

@@ -34,6 +34,8 @@ impl Ending {
 pub(crate) struct Report {
     pub(crate) ending: Ending,
     pub(crate) waiting_for: Option<String>,
+    /// What keeps being undone, if the key is slowed down for that.
+    pub(crate) fight: Option<String>,
     pub(crate) span: Option<SpanContext>,
 }
 
@@ -82,6 +84,8 @@ pub(crate) enum RuntimeEvent<'a> {
     },
     Relisting {
         resource: &'a str,
+        namespace: Option<&'a str>,
+        cluster: Option<&'a str>,
         reason: &'a str,
     },
     KindAbsent {
@@ -126,6 +130,15 @@ pub(crate) enum RuntimeEvent<'a> {
         crd: &'a str,
         error: &'a str,
     },
+    Contested {
+        controller: &'a str,
+        key: &'a Id,
+        fight: &'a str,
+    },
+    /// The server sent a `Warning` header.
+    Warned {
+        text: &'a str,
+    },
     EventLost {
         code: Option<u16>,
         error: &'a str,
@@ -150,6 +163,8 @@ pub(crate) enum RuntimeEvent<'a> {
         cause: &'a str,
         error: &'a str,
     },
+    /// The last look at the Lease, and any bid that was due, succeeded.
+    LeaseReached,
     LeaseReleased,
 }
 

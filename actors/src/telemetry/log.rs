@@ -1,21 +1,29 @@
 //! Runtime events as log lines. Messages are constant, and text from outside goes into string fields,
 //! which every format quotes.
 
-use std::{collections::HashMap, time::Duration};
+use std::{
+    collections::{HashMap, HashSet},
+    time::Duration,
+};
 
 use parking_lot::Mutex;
 use tokio::time::Instant;
 use tracing::{debug, error, info, warn};
 
 use super::{Ending, Listener, RuntimeEvent};
+use crate::core::digest;
 
 /// How long a lasting trouble goes unmentioned before it is logged again.
 const REMINDER: Duration = Duration::from_secs(60);
+/// A warning may name its object, so there can be any number. Beyond this many, all are forgotten.
+const WARNINGS_REMEMBERED: usize = 4096;
 
 #[derive(Default)]
 pub(super) struct Log {
     /// For each subject in trouble, what was last said of it and when.
     troubles: Mutex<HashMap<String, (String, Instant)>>,
+    /// The digests of the server's warnings that have been logged.
+    warnings: Mutex<HashSet<u64>>,
 }
 
 impl Log {
@@ -38,7 +46,9 @@ impl Log {
             Abandoned { actor } => warn!(actor, "actor did not stop in time"),
 
             Listed { resource, objects } => debug!(resource, objects, "listed"),
-            Relisting { resource, reason } => debug!(resource, reason, "listing again"),
+            Relisting { resource, namespace, cluster, reason } => {
+                info!(resource, namespace, cluster, reason, "listing again");
+            }
             KindAbsent { resource } => {
                 info!(resource, "the API server does not serve this kind yet")
             }
@@ -61,6 +71,10 @@ impl Log {
             CrdFailed { crd, error } if self.is_news(crd, error) => {
                 error!(crd, error, "cannot install a CRD")
             }
+            Contested { controller, key, fight } => {
+                warn!(controller, key = key.as_str(), fight, "a write keeps being undone");
+            }
+            Warned { text } if self.is_new_warning(text) => warn!(warning = text, "the API server warns"),
             EventLost { code, error } if self.is_news("events", &format!("{code:?}")) => {
                 warn!(error, "cannot record an Event");
             }
@@ -74,8 +88,17 @@ impl Log {
             LeaseFailed { cause, error } if self.is_news("lease", cause) => warn!(error, "cannot reach the Lease"),
             LeaseReleased => info!("released the Lease"),
 
-            CrdFailed { .. } | EventLost { .. } | NewHolder { .. } | RenewalInDoubt | LeaseFailed { .. } => {}
+            CrdFailed { .. } | EventLost { .. } | NewHolder { .. } | Warned { .. } => {}
+            RenewalInDoubt | LeaseFailed { .. } | LeaseReached => {}
         }
+    }
+
+    fn is_new_warning(&self, text: &str) -> bool {
+        let mut warnings = self.warnings.lock();
+        if warnings.len() >= WARNINGS_REMEMBERED {
+            warnings.clear();
+        }
+        warnings.insert(digest(text))
     }
 
     /// Retries are frequent, so the same trouble is mentioned only now and then.

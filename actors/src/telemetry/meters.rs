@@ -53,6 +53,10 @@ impl Telemetry {
         self.0.metrics.fenced_writes.inc();
     }
 
+    pub(crate) fn dropped_log_lines(&self) -> IntCounter {
+        self.0.metrics.dropped_log_lines.clone()
+    }
+
     pub(crate) fn dropped_spans(&self, count: usize) {
         self.0.metrics.dropped_spans.inc_by(count as u64);
     }

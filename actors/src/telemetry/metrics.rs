@@ -52,12 +52,14 @@ pub(super) struct Metrics {
     pub(super) restarts: IntCounterVec,
     pub(super) degraded: IntGaugeVec,
     pub(super) overflows: IntCounterVec,
+    pub(super) contested: IntGaugeVec,
     pub(super) cached: IntGaugeVec,
     pub(super) unreadable: IntGaugeVec,
     pub(super) events: IntCounterVec,
     pub(super) relists: IntCounterVec,
     pub(super) fenced_writes: IntCounter,
     pub(super) dropped_spans: IntCounter,
+    pub(super) dropped_log_lines: IntCounter,
 }
 
 impl Default for Metrics {
@@ -99,12 +101,14 @@ impl Default for Metrics {
             restarts: counter("troupe_actor_restarts_total", &["actor"], "Restarts of an actor after a crash."),
             degraded: gauge("troupe_actor_degraded", &["actor"], "1 while an actor keeps crashing."),
             overflows: counter("troupe_inbox_overflows_total", CONTROLLER, "Times that an inbox overflowed, and every key was queued."),
+            contested: gauge("troupe_contested_keys", CONTROLLER, "Keys that are slowed down because a write of theirs keeps being undone."),
             cached: gauge("troupe_cached_objects", &["resource"], "Objects in the caches."),
             unreadable: gauge("troupe_unreadable_objects", &["resource"], "Cached objects that do not decode."),
             events: counter("troupe_events_total", &["resource"], "Changes that informers broadcast."),
             relists: counter("troupe_relists_total", &["resource"], "Lists after an informer's first."),
             fenced_writes: total("troupe_fenced_writes_total", "Writes that were refused because the term as leader was over."),
             dropped_spans: total("troupe_dropped_spans_total", "Spans that did not reach the collector."),
+            dropped_log_lines: total("troupe_dropped_log_lines_total", "Log lines that were dropped because standard error was not read in time."),
             registry,
             adopted: Mutex::default(),
         }

@@ -40,13 +40,21 @@ pub(super) struct StatusRegistry {
     started: i64,
     pub(super) controllers: Vec<(Arc<ControllerStats>, Arc<Wiring>)>,
     actors: BTreeMap<String, Actor>,
+    reconcile_panics: BTreeMap<String, Incident>,
     pub(super) caches: Vec<Weak<CacheStats>>,
     election: Option<Election>,
 }
 
 impl Default for StatusRegistry {
     fn default() -> Self {
-        Self { started: now(), controllers: Vec::new(), actors: BTreeMap::new(), caches: Vec::new(), election: None }
+        Self {
+            started: now(),
+            controllers: Vec::new(),
+            actors: BTreeMap::new(),
+            reconcile_panics: BTreeMap::new(),
+            caches: Vec::new(),
+            election: None,
+        }
     }
 }
 
@@ -56,7 +64,10 @@ impl StatusRegistry {
         match event {
             RuntimeEvent::Started { actor } => self.update(actor, metrics, |actor| actor.running = true),
             RuntimeEvent::Crashed { actor, cause, .. } => {
-                self.update(actor, metrics, |actor| (actor.running, actor.last_panic) = (false, Some(incident(cause))));
+                self.update(actor, metrics, |actor| {
+                    (actor.running, actor.last_crash) = (false, Some(incident(cause)));
+                    actor.last_panic.clone_from(&actor.last_crash);
+                });
             }
             RuntimeEvent::Restarted { actor } => {
                 self.update(actor, metrics, |actor| (actor.running, actor.restarts) = (true, actor.restarts + 1));
@@ -65,6 +76,7 @@ impl StatusRegistry {
             RuntimeEvent::Recovered { actor } => self.update(actor, metrics, |actor| actor.degraded = false),
             RuntimeEvent::Reconciled { controller, ending: Ending::Panicked(panic), .. } => {
                 self.update(controller, metrics, |actor| actor.last_panic = Some(incident(panic)));
+                self.reconcile_panics.insert(controller.to_owned(), incident(panic));
             }
             RuntimeEvent::StandingBy { identity, lease } => {
                 let election = self.election.get_or_insert_default();
@@ -76,6 +88,12 @@ impl StatusRegistry {
             RuntimeEvent::NewHolder { holder } => {
                 self.election.get_or_insert_default().holder = holder.map(|holder| brief(holder.to_owned()));
             }
+            RuntimeEvent::LeaseFailed { error, .. } => {
+                let earlier = &mut self.election.get_or_insert_default().error;
+                *earlier =
+                    Some(Incident { at: earlier.as_ref().map_or_else(now, |first| first.at), ..incident(error) });
+            }
+            RuntimeEvent::LeaseReached => self.election.get_or_insert_default().error = None,
             RuntimeEvent::RenewalInDoubt => metrics.slow_renewals.with_label_values(&[self.lease_name()]).inc(),
             _ => {}
         }
@@ -110,6 +128,13 @@ impl StatusRegistry {
         self.actors.get(name).cloned().unwrap_or_else(|| Actor { name: name.to_owned(), ..Actor::default() })
     }
 
+    fn election(&self) -> Election {
+        let mut election = Election { actor: self.actor("elector"), ..self.election.clone().unwrap_or_default() };
+        // Whoever was last seen to hold it may have stepped down long ago.
+        election.holder.take_if(|_| election.error.is_some() && !election.leading);
+        election
+    }
+
     fn controller(&self, stats: &ControllerStats, wiring: &Wiring, leading: bool) -> Controller {
         let awaited = wiring.caches.iter().find(|(cache, optional)| !cache.figures.lock().state.is_usable(*optional));
         let waiting_for = awaited.map(|(cache, _)| cache.resource.clone());
@@ -136,6 +161,7 @@ impl StatusRegistry {
             reconciles: stats.meters.reconcile_time.get_sample_count(),
             errors: stats.meters.errors.get(),
             overflows: stats.meters.overflows.get(),
+            last_reconcile_panic: self.reconcile_panics.get(stats.name).cloned(),
             history: state.history.iter().cloned().collect(),
         }
     }
@@ -164,12 +190,12 @@ impl StatusRegistry {
     }
 
     /// The first keys that match, how many match, and how many there are.
-    fn keys(&self, search: &str) -> (Vec<KeyState>, usize, usize) {
+    fn keys(&self, words: &[&str]) -> (Vec<KeyState>, usize, usize) {
         let (mut shown, mut matching, mut total) = (Vec::new(), 0, 0);
         for (stats, _) in &self.controllers {
             let state = stats.state.lock();
             let mut found: Vec<_> =
-                state.notes.iter().filter(|(id, note)| note.matches(stats.name, id, search)).collect();
+                state.notes.iter().filter(|(id, note)| note.matches(stats.name, id, words)).collect();
             (matching, total) = (matching + found.len(), total + state.notes.len());
             found.sort_by_key(|(_, note)| note.trouble);
             shown.extend(found.iter().take(KEYS_SHOWN).map(|(id, note)| note.state(stats.name, id)).enumerate());
@@ -183,15 +209,14 @@ impl StatusRegistry {
 }
 
 impl Telemetry {
-    /// `search` narrows the keys to those that have it in their controller, name, error or what they wait for.
+    /// `search` narrows the keys to those that have each of its words in their controller, name, state or message.
     pub(crate) fn snapshot(&self, program: &ProgramInfo, search: &str) -> Snapshot {
         // A copy, so that the elector never waits for the search.
         let registry = self.0.registry.lock().clone();
-        let election =
-            || Election { actor: registry.actor("elector"), ..registry.election.clone().unwrap_or_default() };
-        let election = program.elects.then(election);
+        let election = program.elects.then(|| registry.election());
         let leading = election.as_ref().is_none_or(|election| election.leading);
-        let (keys, keys_matching, keys_total) = registry.keys(&search.trim().to_lowercase());
+        let (keys, keys_matching, keys_total) =
+            registry.keys(&search.to_lowercase().split_whitespace().collect::<Vec<_>>());
         Snapshot {
             program: program.name.clone(),
             version: program.version.clone(),

@@ -30,8 +30,10 @@ pub(crate) struct Election {
     pub(crate) lease: String,
     pub(crate) identity: String,
     pub(crate) leading: bool,
-    /// Who was last seen to hold the Lease.
+    /// Who holds the Lease. Absent if nobody does, or if it cannot be reached.
     pub(crate) holder: Option<String>,
+    /// Why the Lease cannot be read or written, and since when.
+    pub(crate) error: Option<Incident>,
     /// When this replica began to lead, or to stand by.
     pub(crate) since: i64,
     pub(crate) actor: Actor,
@@ -47,6 +49,8 @@ pub(crate) struct Actor {
     pub(crate) restarts: u64,
     /// For a controller, this may also be a reconcile's panic, which restarts no actor.
     pub(crate) last_panic: Option<Incident>,
+    /// The last panic that did restart it.
+    pub(crate) last_crash: Option<Incident>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -124,6 +128,7 @@ pub(crate) struct Controller {
     pub(crate) reconciles: u64,
     pub(crate) errors: u64,
     pub(crate) overflows: u64,
+    pub(crate) last_reconcile_panic: Option<Incident>,
     /// One sample every five seconds for the last ten minutes, the oldest first.
     pub(crate) history: Vec<Sample>,
 }
@@ -159,6 +164,9 @@ pub(crate) struct KeyState {
     /// As `namespace/name`, or the name alone.
     pub(crate) key: String,
     pub(crate) state: Trouble,
+    /// A write of its own keeps being undone. To programs that know no such state, it is failing.
+    #[serde(default)]
+    pub(crate) contested: bool,
     pub(crate) error: Option<String>,
     pub(crate) waiting_for: Option<String>,
     /// Failed runs in a row.

@@ -43,15 +43,19 @@ pub(super) fn render(snapshot: &Snapshot) -> String {
 }
 
 fn leader(election: Option<&Election>, now: i64) -> String {
-    let Some(Election { lease, identity, leading, holder, since, actor }) = election else {
+    let Some(Election { lease, identity, leading, holder, error, since, actor }) = election else {
         return "Election is off.".into();
     };
     let time = duration(now.saturating_sub(*since));
-    let who = match holder {
+    let mut who = match holder {
         _ if *leading => format!("This replica leads: {identity} has held {lease} for {time}."),
         Some(holder) => format!("This replica stands by: {holder} holds {lease}."),
+        None if error.is_some() => "This replica stands by, and cannot know who leads.".into(),
         None => format!("This replica stands by: nobody was seen to hold {lease}."),
     };
+    if let Some(Incident { at, message }) = error {
+        who += &format!(" The Lease has been out of reach for {}: {message}.", duration(now.saturating_sub(*at)));
+    }
     match (trouble(std::slice::from_ref(actor)), actor.restarts) {
         (None, 0) => who,
         (state, restarts) => format!("{who} The elector is {} (restarts: {restarts}).", state.unwrap_or("running")),
@@ -116,16 +120,25 @@ fn incidents(snapshot: &Snapshot) -> impl Iterator<Item = [String; 3]> {
     let elector = snapshot.election.iter().map(|election| &election.actor);
     let controllers = snapshot.controllers.iter().map(|each| &each.actor);
     let informers = snapshot.informers.iter().flat_map(|each| &each.actors);
-    let panics =
-        elector.chain(controllers).chain(informers).filter_map(move |actor| row(&actor.name, &actor.last_panic));
+    let crashes =
+        elector.chain(controllers).chain(informers).filter_map(move |actor| row(&actor.name, &actor.last_crash));
+    let panics = snapshot.controllers.iter().filter_map(move |each| {
+        // A 0.1.0 manager has one field for both.
+        let of_either = each.actor.last_panic.as_ref().filter(|_| each.actor.last_crash.is_none());
+        match &each.last_reconcile_panic {
+            None => row(&each.name, &of_either.cloned()),
+            panic => row(&format!("reconcile of {}", each.name), panic),
+        }
+    });
     let errors = snapshot.informers.iter().filter_map(move |each| {
         row(&format!("informer of {}", qualified(&each.resource, each.cluster.as_deref())), &each.last_error)
     });
-    panics.chain(errors)
+    crashes.chain(panics).chain(errors)
 }
 
 fn key(key: &KeyState, now: i64) -> [String; 8] {
     let state = match key.state {
+        _ if key.contested => "contested",
         Trouble::Failing => "failing",
         Trouble::Terminal => "terminal",
         Trouble::Waiting => "waiting",
@@ -152,6 +165,10 @@ fn key(key: &KeyState, now: i64) -> [String; 8] {
 
 fn footer(snapshot: &Snapshot) -> String {
     let (shown, matching, total) = (snapshot.keys.len(), snapshot.keys_matching, snapshot.keys_total);
+    if let Some(Election { leading: false, holder, .. }) = &snapshot.election {
+        let leader = holder.as_ref().map(|holder| format!(", {holder},")).unwrap_or_default();
+        return format!("Only the leader{leader} knows which keys are failing or waiting.");
+    }
     if total == 0 {
         return "No key is failing or waiting.".into();
     }

@@ -5,36 +5,49 @@
 //! never holds the credentials' lock.
 
 mod exec;
+mod loaded;
 mod token_file;
 
 use std::{sync::Arc, time::Duration};
 
-use futures::future::{BoxFuture, ready};
-use http::{HeaderMap, Request, Response, header::AUTHORIZATION};
-use k8s_openapi::jiff::Timestamp;
-use kube::client::{Body, ConfigExt, middleware::AuthLayer};
+use http::HeaderMap;
 use parking_lot::Mutex;
 use tokio::{
     runtime::Handle,
     time::{Instant, timeout},
 };
-use tower::{BoxError, ServiceBuilder, ServiceExt};
+use tower::BoxError;
 
-use self::token_file::TokenFile;
-use crate::core::panics;
+pub(super) use self::loaded::Credentials;
+use crate::core::{Backoff, explain};
 
 /// How long a pass is used before kube is asked again. It renews tokens well before they expire.
 const PASS_LIFE: Duration = Duration::from_secs(1);
 /// Credentials that the server refuses are loaded afresh, but no more often than this.
 const RELOAD_PAUSE: Duration = Duration::from_secs(1);
+/// A plugin that keeps failing is run ever less often, down to this.
+const LONGEST_RELOAD_PAUSE: Duration = Duration::from_secs(10);
 /// An exec plugin or an OIDC issuer may never answer, and every request waits for it.
 const REFRESH_LIMIT: Duration = Duration::from_secs(60);
 
 pub(crate) struct Keyring {
     pub(super) config: kube::Config,
     runtime: Handle,
-    credentials: tokio::sync::Mutex<Option<Credentials>>,
+    stock: tokio::sync::Mutex<Stock>,
     latest: Mutex<Latest>,
+}
+
+#[derive(Default)]
+struct Stock {
+    credentials: Option<Credentials>,
+    failure: Option<Failure>,
+}
+
+/// Why the last load failed, which is also the answer until it is time for the next.
+struct Failure {
+    reason: String,
+    retry_at: Instant,
+    backoff: Backoff,
 }
 
 #[derive(Default)]
@@ -46,7 +59,7 @@ struct Latest {
 /// What a request shows to the server.
 pub(super) struct Pass {
     pub(super) headers: HeaderMap,
-    /// It is another one after each reload, which tells pools to reconnect.
+    /// It is another one after each reload or rotated file, which tells pools to reconnect.
     pub(super) tls: Arc<rustls::ClientConfig>,
     issued: Instant,
     loaded: Instant,
@@ -55,12 +68,13 @@ pub(super) struct Pass {
 impl Keyring {
     /// Refreshing will run on the current runtime. Without `credentials`, the first request loads them.
     pub(super) fn new(config: kube::Config, credentials: Option<Credentials>) -> Arc<Self> {
-        Arc::new(Self { config, runtime: Handle::current(), credentials: credentials.into(), latest: Mutex::default() })
+        let stock = Stock { credentials, failure: None }.into();
+        Arc::new(Self { config, runtime: Handle::current(), stock, latest: Mutex::default() })
     }
 
     /// The keyring of another cluster, which is refreshed on the same thread.
     pub(super) fn for_other(&self, config: kube::Config) -> Arc<Self> {
-        Arc::new(Self { config, runtime: self.runtime.clone(), credentials: None.into(), latest: Mutex::default() })
+        Arc::new(Self { config, runtime: self.runtime.clone(), stock: Default::default(), latest: Mutex::default() })
     }
 
     pub(super) async fn pass(self: &Arc<Self>) -> Result<Arc<Pass>, BoxError> {
@@ -91,63 +105,39 @@ impl Keyring {
     }
 
     async fn issue(self: Arc<Self>) -> Result<Arc<Pass>, BoxError> {
-        let mut slot = self.credentials.lock().await;
+        let mut stock = self.stock.lock().await;
         if let Some(pass) = self.valid_pass() {
             return Ok(pass);
         }
         let refused = std::mem::take(&mut self.latest.lock().refused);
-        let credentials = match slot.take().filter(|credentials| !refused && !credentials.have_expired()) {
-            Some(credentials) => slot.insert(credentials),
-            None => {
-                let config = self.config.clone();
-                slot.insert(tokio::task::spawn_blocking(move || Credentials::load(&config)).await??)
-            }
-        };
-        let mut headers = credentials.headers(&self.config)?.await?.into_parts().0.headers;
-        if let Some(file) = &mut credentials.token_file {
-            headers.insert(AUTHORIZATION, file.latest());
+        stock.credentials.take_if(|credentials| credentials.have_expired());
+        if refused || stock.credentials.is_none() {
+            stock.reload(&self.config).await;
         }
-        let pass = Pass { headers, tls: credentials.tls.clone(), issued: Instant::now(), loaded: credentials.loaded };
+        // A 401 may have been the server's fault, so credentials that could not be replaced go on serving.
+        let Stock { credentials, failure } = &mut *stock;
+        let reason = || failure.as_ref().map_or("the credentials were not loaded", |failure| &failure.reason);
+        let pass = credentials.as_mut().ok_or_else(reason)?.pass().await?;
         Ok(self.latest.lock().pass.insert(Arc::new(pass)).clone())
     }
 }
 
-pub(super) struct Credentials {
-    auth: Option<AuthLayer>,
-    token_file: Option<TokenFile>,
-    tls: Arc<rustls::ClientConfig>,
-    loaded: Instant,
-    /// As the exec plugin gave it.
-    expires: Option<Timestamp>,
-}
-
-impl Credentials {
-    /// Reads files, and may run an exec plugin.
-    pub(super) fn load(config: &kube::Config) -> Result<Self, BoxError> {
-        super::crypto::provider();
-        let mut config = config.clone();
-        let token_file = TokenFile::of(&config.auth_info)?;
-        let expires = exec::run(&mut config.auth_info)?;
-        // kube panics on a token that cannot be a header, and an author's configuration may have one.
-        let auth = if token_file.is_some() { None } else { panics::catch(|| config.auth_layer())?? };
-        Ok(Self { auth, token_file, tls: config.rustls_client_config()?.into(), loaded: Instant::now(), expires })
-    }
-
-    /// As in client-go, the plugin runs again no sooner, so it may fail meanwhile at no cost.
-    fn have_expired(&self) -> bool {
-        self.expires.is_some_and(|expires| expires <= Timestamp::now())
-    }
-
-    /// kube offers its headers only as layers, so an empty request is sent through them to a mirror.
-    fn headers(&self, config: &kube::Config) -> kube::Result<BoxFuture<'static, Result<Response<()>, BoxError>>> {
-        let mirror = ServiceBuilder::new()
-            .option_layer(self.auth.as_ref())
-            .layer(config.extra_headers_layer()?)
-            .service_fn(|request: Request<Body>| {
-                let mut response = Response::new(());
-                *response.headers_mut() = request.into_parts().0.headers;
-                ready(Ok::<_, BoxError>(response))
-            });
-        Ok(Box::pin(mirror.oneshot(Request::new(Body::empty()))))
+impl Stock {
+    async fn reload(&mut self, config: &kube::Config) {
+        if self.failure.as_ref().is_some_and(|failure| Instant::now() < failure.retry_at) {
+            return;
+        }
+        let config = config.clone();
+        let loaded = tokio::task::spawn_blocking(move || Credentials::load(&config)).await;
+        let earlier = self.failure.take();
+        match loaded.unwrap_or_else(|error| Err(error.into())) {
+            Ok(credentials) => self.credentials = Some(credentials),
+            Err(error) => {
+                let mut backoff =
+                    earlier.map_or_else(|| Backoff::new(RELOAD_PAUSE, LONGEST_RELOAD_PAUSE), |earlier| earlier.backoff);
+                let retry_at = Instant::now() + backoff.next();
+                self.failure = Some(Failure { reason: explain(&*error), retry_at, backoff });
+            }
+        }
     }
 }

@@ -2,88 +2,57 @@
 //!
 //! kube's own way there reads `NO_PROXY` differently from kubectl, and fails on a stray comma in it.
 
-use http::{HeaderValue, Uri};
-use kube::config::{AuthInfo, Cluster, ExecAuthCluster, Kubeconfig};
-use rustls::pki_types::{CertificateDer, pem::PemObject};
-use secrecy::ExposeSecret;
+use kube::config::{Cluster, ExecAuthCluster};
+use serde_json::Value;
 
-use super::proxy;
-use crate::core::explain;
+use super::{
+    document::{entries, text, typed},
+    proxy, settings,
+};
+use crate::{client::tls, core::explain};
 
-pub(super) fn config(kubeconfig: &Kubeconfig, context: &str) -> Result<kube::Config, String> {
-    let contexts = kubeconfig.contexts.iter().map(|e| (&*e.name, e.context.clone()));
-    let clusters = kubeconfig.clusters.iter().map(|e| (&*e.name, e.cluster.clone()));
-    let users = kubeconfig.auth_infos.iter().map(|e| (&*e.name, e.auth_info.clone()));
-    let context = named("context", context, contexts)?;
-    let cluster = named("cluster", &context.cluster, clusters)?;
-    let mut user = match context.user.as_deref() {
-        None | Some("") => AuthInfo::default(),
-        Some(name) => named("user", name, users)?,
+/// The first document to define a name wins.
+pub(super) fn config(documents: &[Value], context: &str) -> Result<kube::Config, String> {
+    let chosen = named(documents, "context", context)?;
+    let cluster = named(documents, "cluster", text(&chosen["cluster"]))?;
+    let user = match text(&chosen["user"]) {
+        "" => &Value::Null,
+        name => named(documents, "user", name)?,
     };
-    tidy_token(&mut user)?;
-    if let Some(oidc) = user.auth_provider.as_mut().filter(|provider| provider.name == "oidc") {
-        // A public client has no secret, and kube refreshes nothing without the key.
-        oidc.config.entry("client-secret".into()).or_default();
+    let mut config = combine(cluster, user).map_err(|problem| format!("context {context:?}: {problem}"))?;
+    if let Some(namespace) = chosen["namespace"].as_str() {
+        namespace.clone_into(&mut config.default_namespace);
     }
-
-    let in_cluster = |problem: String| format!("cluster {:?}: {problem}", context.cluster);
-    let loaded = ExecAuthCluster::try_from(&cluster).map_err(|error| in_cluster(explain(&error)))?;
-    let mut config = kube::Config::new(server(&cluster).map_err(in_cluster)?);
-    config.proxy_url = proxy::choose(cluster.proxy_url, &config.cluster_url, |name| std::env::var(name).ok())?;
-    let authority = loaded.certificate_authority_data.as_deref();
-    config.root_cert = authority.map(certificates).transpose().map_err(in_cluster)?;
-    config.accept_invalid_certs = cluster.insecure_skip_tls_verify.unwrap_or(false);
-    config.tls_server_name = cluster.tls_server_name.filter(|name| !name.is_empty());
-    if let Some(namespace) = context.namespace.filter(|name| !name.is_empty()) {
-        config.default_namespace = namespace;
-    }
-    if let Some(exec) = user.exec.as_mut().filter(|exec| exec.provide_cluster_info) {
-        exec.cluster = Some(loaded);
-    }
-    config.auth_info = user;
     Ok(config)
 }
 
-fn named<'a, T: Default>(
-    what: &str,
-    name: &str,
-    entries: impl Iterator<Item = (&'a str, Option<T>)>,
-) -> Result<T, String> {
-    match entries.min_by_key(|(other, _)| strsim::levenshtein(other, name)) {
-        Some((found, entry)) if found == name => Ok(entry.unwrap_or_default()),
-        Some((nearest, _)) => Err(format!("it has no {what} {name:?}; the nearest is {nearest:?}")),
-        None => Err(format!("it has no {what} {name:?}")),
+fn combine(cluster: &Value, user: &Value) -> Result<kube::Config, String> {
+    let mut cluster: Cluster = typed(cluster)?;
+    let mut config = settings::config(&cluster, typed(user)?)?;
+    if let Some(exec) = config.auth_info.exec.as_mut().filter(|exec| exec.provide_cluster_info) {
+        // kube's own decoder refuses base64 in lines.
+        let inline = cluster.certificate_authority_data.take().and_then(|data| tls::decode(&data));
+        let told = exec.cluster.insert(ExecAuthCluster::try_from(&cluster).map_err(|error| explain(&error))?);
+        told.certificate_authority_data = inline.or(told.certificate_authority_data.take());
     }
+    config.proxy_url = proxy::choose(cluster.proxy_url, &config.cluster_url, |name| std::env::var(name).ok())?;
+    Ok(config)
 }
 
-fn server(cluster: &Cluster) -> Result<Uri, String> {
-    let url = cluster.server.as_ref().and_then(|url| url.parse::<Uri>().ok());
-    url.filter(|url| matches!(url.scheme_str(), Some("https" | "http")))
-        .ok_or_else(|| "its server must be a URL that begins with https://".into())
-}
-
-fn certificates(pem: &[u8]) -> Result<Vec<Vec<u8>>, String> {
-    let found = CertificateDer::pem_slice_iter(pem).flatten();
-    let found: Vec<_> = found.map(|certificate| certificate.to_vec()).collect();
-    if found.is_empty() {
-        return Err("its certificate authority holds no PEM certificate".into());
+fn named<'a>(documents: &'a [Value], kind: &'a str, name: &str) -> Result<&'a Value, String> {
+    let all = documents.iter().flat_map(|document| entries(document, kind));
+    match all.min_by_key(|(other, _)| strsim::levenshtein(other, name)) {
+        Some((found, entry)) if found == name => Ok(entry),
+        Some((nearest, _)) => Err(format!("it has no {kind} {name:?}; the nearest is {nearest:?}")),
+        None => Err(format!("it has no {kind} {name:?}")),
     }
-    Ok(found)
-}
-
-/// kube panics on a token that cannot be a header, such as a pasted one with its line end.
-fn tidy_token(user: &mut AuthInfo) -> Result<(), String> {
-    if let Some(token) = user.token.take() {
-        let token = token.expose_secret().trim();
-        HeaderValue::from_str(token).map_err(|_| "the user's token has a line break or control character in it")?;
-        user.token = (!token.is_empty()).then(|| token.into());
-    }
-    Ok(())
 }
 
 #[cfg(test)]
 mod tests {
-    use super::*;
+    use secrecy::ExposeSecret;
+
+    use super::{super::document, *};
 
     fn load(cluster: &str, user: &str) -> Result<kube::Config, String> {
         let yaml = format!(
@@ -91,7 +60,7 @@ mod tests {
 clusters: [{{name: east, cluster: {{server: 'https://127.0.0.1', {cluster}}}}}]
 users: [{{name: me, user: {{{user}}}}}]"
         );
-        config(&Kubeconfig::from_yaml(&yaml).unwrap(), "c")
+        config(&document::parse(&yaml).unwrap(), "c")
     }
 
     #[test]
@@ -115,6 +84,21 @@ users: [{{name: me, user: {{{user}}}}}]"
     #[test]
     fn an_authority_without_a_certificate_is_refused() {
         let error = load("certificate-authority-data: anVuaw==", "").unwrap_err();
-        assert_eq!(error, "cluster \"east\": its certificate authority holds no PEM certificate");
+        assert_eq!(error, "context \"c\": the certificate authority holds no PEM certificate");
+    }
+
+    #[test]
+    fn a_field_of_the_wrong_form_is_named_and_not_quoted() {
+        let error = load("", "as-groups: hunter2").unwrap_err();
+        assert_eq!(error, "context \"c\": the as-groups does not have the form that kubectl reads");
+    }
+
+    #[test]
+    fn a_server_without_tls_is_shown_no_credentials() {
+        for server in ["server: 'http://127.0.0.1:8001'", "server: '127.0.0.1:8001'"] {
+            let config = load(server, "token: abc, as: ann").unwrap();
+            assert_eq!(config.cluster_url, "http://127.0.0.1:8001/");
+            assert_eq!(serde_json::json!(config.auth_info), serde_json::json!({ "as": "ann" }));
+        }
     }
 }

@@ -1,8 +1,10 @@
 //! Finding the cluster the way kubectl does, and then the way a Pod does.
 
 mod context;
+mod document;
 mod file;
 mod proxy;
+mod settings;
 pub(crate) mod untrusted;
 
 use std::{
@@ -11,7 +13,7 @@ use std::{
     sync::Arc,
 };
 
-use kube::config::Kubeconfig;
+use serde_json::Value;
 
 use super::{Endpoint, Keyring, Term, Transport, credentials::Credentials};
 use crate::core::explain;
@@ -58,7 +60,7 @@ impl ClusterConfig {
             (POD.to_owned(), Self::of_pod(context)?)
         } else {
             let origin = describe(&files);
-            let cluster = Self::of_kubeconfig(&merge(&files)?, context);
+            let cluster = Self::of_kubeconfig(&read(&files)?, context);
             let cluster = cluster.map_err(|problem| ConnectError::new(&origin, problem))?;
             (origin, cluster)
         };
@@ -96,10 +98,10 @@ impl ClusterConfig {
         Ok(Self::new("in-cluster".into(), config))
     }
 
-    fn of_kubeconfig(kubeconfig: &Kubeconfig, context: Option<&str>) -> Result<Self, String> {
-        let context = context.or(kubeconfig.current_context.as_deref());
+    fn of_kubeconfig(documents: &[Value], context: Option<&str>) -> Result<Self, String> {
+        let context = context.or_else(|| documents.iter().find_map(|document| document["current-context"].as_str()));
         let context = context.ok_or("it has no current-context, and --context is not given")?;
-        Ok(Self::new(context.to_owned(), context::config(kubeconfig, context)?))
+        Ok(Self::new(context.to_owned(), context::config(documents, context)?))
     }
 }
 
@@ -122,9 +124,7 @@ fn describe(files: &[PathBuf]) -> String {
     format!("kubeconfig {}", names.join(", "))
 }
 
-fn merge(files: &[PathBuf]) -> Result<Kubeconfig, ConnectError> {
-    files.iter().try_fold(Kubeconfig::default(), |merged, file| {
-        let merged = file::read(file).and_then(|next| merged.merge(next).map_err(|error| explain(&error)));
-        merged.map_err(|problem| ConnectError::new(&describe(std::slice::from_ref(file)), problem))
-    })
+fn read(files: &[PathBuf]) -> Result<Vec<Value>, ConnectError> {
+    let read = |file| file::read(file).map_err(|problem| ConnectError::new(&describe(&[file.into()]), problem));
+    Ok(files.iter().map(PathBuf::as_path).map(read).collect::<Result<Vec<_>, _>>()?.concat())
 }

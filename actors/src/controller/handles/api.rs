@@ -86,8 +86,7 @@ pub(super) async fn list<T: DeserializeOwned>(
     namespace: Option<&str>,
     selector: &Selector,
 ) -> Result<Vec<Result<T, Unreadable>>, RequestError> {
-    let mut objects = Vec::new();
-    let take = |json: &str| view::decode(json, serde_json::from_str).map(|object| objects.push(object));
-    cx.api(kind).list(namespace, selector, take).await?;
-    Ok(objects)
+    let take =
+        |objects: &mut Vec<_>, json: &str| view::decode(json, serde_json::from_str).map(|object| objects.push(object));
+    cx.api(kind).list(namespace, selector, take).await.map(|(objects, _)| objects)
 }

@@ -6,8 +6,9 @@ use crate::{client::events, controller::Context};
 
 /// Records Events, as `kubectl describe` shows them. From [`Setup::events`](crate::Setup::events).
 ///
-/// A repeat raises the first one's count, and a message is cut to 1 KiB. An Event that cannot be
-/// written is logged, and fails no reconcile.
+/// Events are written in the background, so they hold up no reconcile and fail none. A repeat raises the first one's
+/// count, and a message is cut to 1 KiB. As in client-go, an object gets 25 of each type at once, and then one in five
+/// minutes.
 #[derive(Clone)]
 pub struct Recorder {
     component: String,
@@ -20,11 +21,11 @@ impl Recorder {
 
     /// Records that something happened as it should.
     pub async fn normal(&self, cx: &Context, about: &ObjectReference, reason: &str, message: &str) {
-        events::record(cx.transport(), &self.component, about, "Normal", reason, message).await;
+        cx.connection.events.post(events::new(&self.component, about, "Normal", reason, message));
     }
 
     /// Records that something needs attention.
     pub async fn warning(&self, cx: &Context, about: &ObjectReference, reason: &str, message: &str) {
-        events::record(cx.transport(), &self.component, about, "Warning", reason, message).await;
+        cx.connection.events.post(events::new(&self.component, about, "Warning", reason, message));
     }
 }

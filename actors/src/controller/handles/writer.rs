@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 
 use crate::{
     client::{Reply, RequestError},
-    controller::Context,
+    controller::{Context, fights::Intent},
     core::{Header, Id, Kind, View},
 };
 
@@ -49,8 +49,9 @@ impl<K: View> Editor<K> {
     /// [live](crate::Reader::live) read: whatever it lacks, as a view may, is erased.
     pub async fn replace(&self, cx: &Context, of: &ObjectMeta, object: Value) -> Result<K, RequestError> {
         let (api, id) = (cx.api(&self.kind), Id::of(of));
+        let intent = Intent::replace(of, &object);
         let object = conditional(object, of).map_err(|why| api.failure("update", id.as_str(), why))?;
-        let reply = api.replace(&id, None, &with_type(object, &self.kind)).await?;
+        let reply = cx.write(&self.kind, &id, intent, api.replace(&id, None, &with_type(object, &self.kind))).await?;
         acknowledge(cx, &self.kind, "update", &id, &reply, K::meta)
     }
 
@@ -93,7 +94,7 @@ impl<K: View> Writer<K> {
             let object = serde_json::from_slice(&json).map_err(unusable)?;
             json = serde_json::to_vec(&with_type(object, &self.kind)).map_err(unusable)?;
         }
-        let reply = api.create_from_json(&id, json).await?;
+        let reply = cx.write(&self.kind, &id, Intent::create(&json), api.create_from_json(&id, json)).await?;
         acknowledge(cx, &self.kind, "create", &id, &reply, K::meta)
     }
 
@@ -117,7 +118,7 @@ impl<K: View> Writer<K> {
     pub async fn delete(&self, cx: &Context, of: &ObjectMeta) -> Result<(), RequestError> {
         let (api, id) = (cx.api(&self.kind), Id::of(of));
         let preconditions = preconditions(of).map_err(|why| api.failure("delete", id.as_str(), why))?;
-        match api.delete(&id, preconditions).await {
+        match cx.write(&self.kind, &id, Intent::delete(of), api.delete(&id, preconditions)).await {
             Ok(reply) => {
                 cx.deleted(&self.kind, of, &reply);
                 // With a finalizer the reply is the object, and its echo an update.
@@ -191,6 +192,7 @@ impl<K: View> StatusWriter<K> {
         let (api, id) = (cx.api(kind), Id::of(of));
         let Preconditions { uid, resource_version } =
             preconditions(of).map_err(|why| api.failure("patch", id.as_str(), why))?;
+        let intent = Intent::patch(of, &status);
         // Not a PUT, which for some kinds would also overwrite the labels and annotations.
         let operations = json!([
             { "op": "replace", "path": "/metadata/uid", "value": uid },
@@ -199,7 +201,7 @@ impl<K: View> StatusWriter<K> {
         ]);
         let operations =
             serde_json::from_value(operations).map_err(|error| api.failure("patch", id.as_str(), error))?;
-        let reply = api.patch(&id, Some("status"), &Patch::Json(operations)).await?;
+        let reply = cx.write(kind, &id, intent, api.patch(&id, Some("status"), &Patch::Json(operations))).await?;
         acknowledge(cx, kind, "patch", &id, &reply, header).map(|stored| stored.metadata)
     }
 }
@@ -213,8 +215,9 @@ pub(crate) async fn merge_patch<T: DeserializeOwned>(
     meta: fn(&T) -> &ObjectMeta,
 ) -> Result<T, RequestError> {
     let (api, id) = (cx.api(kind), Id::of(of));
+    let intent = Intent::patch(of, &patch);
     let patch = conditional(patch, of).map_err(|why| api.failure("patch", id.as_str(), why))?;
-    let reply = api.patch(&id, subresource, &Patch::Merge(patch)).await?;
+    let reply = cx.write(kind, &id, intent, api.patch(&id, subresource, &Patch::Merge(patch))).await?;
     acknowledge(cx, kind, "patch", &id, &reply, meta)
 }
 
@@ -227,7 +230,8 @@ async fn apply(cx: &Context, kind: &Kind, manager: &str, object: Value) -> Resul
     if kind.namespaced && id.namespace().is_none() {
         return Err(api.failure("apply", id.as_str(), "it has no metadata.namespace"));
     }
-    let reply = api.apply(&id, None, manager, with_type(object, kind)).await?;
+    let intent = Intent::apply(manager, &object);
+    let reply = cx.write(kind, &id, intent, api.apply(&id, None, manager, with_type(object, kind))).await?;
     Ok((id, reply))
 }
 
@@ -240,8 +244,9 @@ async fn apply_to(
     fields: Value,
 ) -> Result<Reply, RequestError> {
     let (api, id) = (cx.api(kind), Id::of(of));
+    let intent = Intent::patch(of, &fields);
     let fields = conditional(fields, of).map_err(|why| api.failure("apply", id.as_str(), why))?;
-    api.apply(&id, subresource, manager, with_type(fields, kind)).await
+    cx.write(kind, &id, intent, api.apply(&id, subresource, manager, with_type(fields, kind))).await
 }
 
 /// Decodes a write's reply, and tells the context which echo to expect.

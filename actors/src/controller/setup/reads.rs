@@ -67,14 +67,18 @@ impl<C: Controller> Setup<C> {
 
     /// Caches `K`, and reconciles the objects that `map` names when one changes.
     ///
-    /// `map` is not called for every change. When some were missed, or an object is unreadable, every
-    /// key is reconciled instead, and each cached object is mapped as if it had just been added.
+    /// `map` is not called for every change. When some were missed, or an object comes or goes unreadable, every key is
+    /// reconciled instead, and each cached object is mapped as if it had just been added. An object that turns
+    /// unreadable is mapped as deleted, and as added once it is mended. Its updates in between wake nobody.
     pub fn watches<K: View>(
         &mut self,
         map: impl Fn(&Event<K>, &Reader<C::Object>) -> Vec<Key<C::Object>> + 'static,
     ) -> Reader<K> {
         let objects = self.objects();
-        self.route::<K>(move |change| Some(map(&change.typed()?, &objects).into_iter().map(|key| key.id).collect()))
+        self.route::<K>(move |change| match change.typed() {
+            Some(event) => Some(map(&event, &objects).into_iter().map(|key| key.id).collect()),
+            None => (change.old.is_some() && change.new.is_some()).then(Vec::new),
+        })
     }
 
     /// Caches `K`, and finds its objects by the values that `values` gives for each.

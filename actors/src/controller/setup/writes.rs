@@ -13,6 +13,7 @@ impl<C: Controller> Setup<C> {
     pub fn edits<K: View>(&mut self) -> Editor<K> {
         let kind = self.kind::<K>();
         self.allow(Rule::on(&kind, &["patch", "update"]));
+        self.allow_events();
         Editor::new(kind, self.field_manager())
     }
 
@@ -27,15 +28,13 @@ impl<C: Controller> Setup<C> {
     pub fn status<K: View>(&mut self) -> StatusWriter<K> {
         let kind = self.kind::<K>();
         self.allow(Rule::on_subresource(&kind, "status", &["patch", "update"]));
+        self.allow_events();
         StatusWriter::new(Editor::new(Kind { metadata_only: true, ..kind }, self.field_manager()))
     }
 
     /// The means to record Kubernetes Events, which name `component` as their source.
     pub fn events(&mut self, component: &str) -> Recorder {
-        self.allow(events::rule());
-        if !self.own_kind().namespaced {
-            self.allow(events::rule().within(events::CLUSTER_NAMESPACE));
-        }
+        self.allow_events();
         Recorder::new(component)
     }
 
@@ -44,6 +43,14 @@ impl<C: Controller> Setup<C> {
     pub fn client(&mut self, rules: &[Rule]) -> RawClient {
         self.declared.rules.extend_from_slice(rules);
         RawClient::new(rules, &self.field_manager())
+    }
+
+    /// Whoever writes needs them too, since the runtime reports a write that keeps being undone.
+    fn allow_events(&mut self) {
+        self.allow(events::rule());
+        if !self.own_kind().namespaced {
+            self.allow(events::rule().within(events::CLUSTER_NAMESPACE));
+        }
     }
 
     /// Each controller has its own, or two that apply to one object would remove each other's fields.

@@ -15,6 +15,7 @@ pub(super) fn find(path: &str) -> Option<(&'static str, &'static str)> {
         "/charts.js" => (SCRIPT, include_str!("page/charts.js")),
         "/dom.js" => (SCRIPT, include_str!("page/dom.js")),
         "/page.js" => (SCRIPT, include_str!("page/page.js")),
+        "/search.js" => (SCRIPT, include_str!("page/search.js")),
         "/summary.js" => (SCRIPT, include_str!("page/summary.js")),
         "/tables.js" => (SCRIPT, include_str!("page/tables.js")),
         "/tree.js" => (SCRIPT, include_str!("page/tree.js")),

@@ -93,12 +93,36 @@ static PINNED: &[Package] = &[
         sha256: "fe3c66055645592d83f85603ad03392cb1df5fa205786f6b3dd5e8548009a899",
     },
     Package {
-        programs: &["kubeadm"],
+        programs: &["kubeadm", "kubelet", "kube-proxy"],
         version: Some("1.34.3"),
         name: "kubernetes-node-1.34.3-h6950dcc_0",
         extension: "conda",
         size: 41_702_021,
         sha256: "d1f62e267993e810823d9feecd9937b0295115d285a703e345630a9df4131c16",
+    },
+    Package {
+        programs: &["kubectl"],
+        version: Some("1.34.3"),
+        name: "kubernetes-client-1.34.3-h6950dcc_0",
+        extension: "conda",
+        size: 26_335_888,
+        sha256: "1d64241b9bc5bd6513094543b98e19ce80918b9df392cee6e001aebaafadcc8e",
+    },
+    Package {
+        programs: &["coredns"],
+        version: Some("1.8.4"),
+        name: "coredns-1.8.4-ha8f183a_0",
+        extension: "tar.bz2",
+        size: 13_820_267,
+        sha256: "c08a38880c25d4e5ac2be81f308530d3be55a25b7ee6cbeea67552a449273c7e",
+    },
+    Package {
+        programs: &["actionlint"],
+        version: Some("1.7.12"),
+        name: "actionlint-1.7.12-h8bc977c_0",
+        extension: "conda",
+        size: 2_131_192,
+        sha256: "1fff5ee0d83045ef90104ca83f52b4c44feb4ab2036fc7903fe9733f50721209",
     },
 ];
 

@@ -12,7 +12,7 @@ use kube::{
 };
 use serde::Deserialize;
 use serde_json::Value;
-use troupe_actors::{RequestError, Selector};
+use troupe_actors::{EveryWrite, RequestError, Selector};
 
 use super::{
     apply::Cluster,
@@ -39,7 +39,7 @@ const WATCHED: [Kind; 8] = [
 pub(super) async fn control_plane(seed: &Cluster<'_>, home: &Home) -> Result<(), RequestError> {
     for kind in WATCHED {
         let ours = Selector::labels(format!("{MANAGED_BY}={}", crate::NAME));
-        let watch = seed.client.dynamic_api::<Version>(&kind.dynamic()).watch(&seed.cx, None, ours).await?;
+        let watch = seed.client.dynamic_api::<EveryWrite<Version>>(&kind.dynamic()).watch(&seed.cx, None, ours).await?;
         match kind {
             Kind::Namespace => _ = watch.get(&home.namespace_id().key()),
             _ => _ = watch.list_in(&home.namespace),
@@ -84,13 +84,11 @@ pub(super) fn seed_conditions(seed: &Seed, watched: &Result<(), RequestError>) -
     Some(conditions)
 }
 
-/// A view that keeps only which object this is, and that differs after every write.
+/// A view that keeps only which object this is, and at which version.
 #[derive(Deserialize, PartialEq)]
 #[serde(from = "Header")]
 struct Version {
     metadata: ObjectMeta,
-    /// A copy, because a cache ignores the one in `metadata` when it asks whether an object has changed.
-    resource_version: Option<Box<str>>,
 }
 
 #[derive(Deserialize)]
@@ -109,11 +107,7 @@ struct Identity {
 
 impl From<Header> for Version {
     fn from(Header { metadata: Identity { namespace, name, uid, resource_version } }: Header) -> Self {
-        let copy = resource_version.as_deref().map(Into::into);
-        Self {
-            metadata: ObjectMeta { namespace, name, uid, resource_version, ..Default::default() },
-            resource_version: copy,
-        }
+        Self { metadata: ObjectMeta { namespace, name, uid, resource_version, ..Default::default() } }
     }
 }
 

@@ -28,7 +28,7 @@ use std::time::{Duration, Instant};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use k8s_openapi::jiff::Timestamp;
 use tracing::{Instrument, info_span};
-use troupe_actors::{Context, Controller, Crd, Error, Key, Next, Recorder, Setup, StatusWriter};
+use troupe_actors::{Context, Controller, Crd, Error, Key, Next, Recorder, Setup, StatusWriter, Waker};
 
 use crate::api::{NodePool, YurtAppDaemon, YurtAppDaemonStatus as Status, YurtAppOverrider};
 use apply::Applier;
@@ -48,6 +48,7 @@ pub(crate) struct Daemons {
     applier: Applier,
     status: StatusWriter<YurtAppDaemon>,
     events: Recorder,
+    waker: Waker<YurtAppDaemon>,
     memories: Rc<RefCell<HashMap<Key<YurtAppDaemon>, Memory>>>,
 }
 
@@ -64,6 +65,7 @@ impl Controller for Daemons {
             applier: Applier::new(s),
             status: s.status(),
             events: s.events(events::COMPONENT),
+            waker: s.waker(),
             memories: s.shared(),
         }
     }
@@ -171,11 +173,11 @@ impl Pass<'_> {
             _ => self.report(daemon, &status, events::warnings(desired, &plan, &status)).await?,
         }
         applier.revisions(cx, &plan.tidy).await?;
-        match outcome.refusal {
-            _ if outcome.has_more_to_do => Ok(Next::After(Duration::ZERO)),
-            Some(refusal) => Err(refusal.into()),
-            None => Ok(next),
+        if outcome.has_more_to_do {
+            // This also cuts short the backoff after a refusal.
+            self.controller.waker.wake(Key::of(daemon));
         }
+        outcome.refusal.map_or(Ok(next), |refusal| Err(refusal.into()))
     }
 
     async fn block(&mut self, daemon: &YurtAppDaemon, why: Blocked) -> Result<Next, Error> {

@@ -62,25 +62,24 @@ fn the_forms_that_editors_and_tools_write_are_read_alike() {
 
 #[test]
 fn whatever_reads_a_file_runs_a_program_or_weakens_tls_is_refused_by_name() {
-    for field in ["certificate-authority", "insecure-skip-tls-verify", "proxy-url", "tls-server-name"] {
+    for field in ["certificate-authority", "insecure-skip-tls-verify", "proxy-url"] {
         let said = refusal(kubeconfig(json!({field: SECRET}), json!({})));
         assert!(said.starts_with(&format!("has {field};")), "{said}");
     }
-    for field in [
-        "exec",
-        "auth-provider",
-        "tokenFile",
-        "client-certificate",
-        "client-key",
-        "username",
-        "password",
-        "as",
-        "as-groups",
-    ] {
+    for field in ["exec", "auth-provider", "tokenFile", "client-certificate", "client-key"] {
         let said = refusal(kubeconfig(json!({}), json!({field: {"command": SECRET}})));
         assert!(said.starts_with(&format!("has {field};")), "{said}");
     }
-    assert!(refusal(kubeconfig(json!({}), json!({SECRET: "x"}))).contains("an unknown field"));
+}
+
+#[test]
+fn the_other_fields_that_kubectl_knows_are_used_and_unknown_ones_dropped() {
+    let cluster = json!({"certificate-authority-data": null, "tls-server-name": "api", "disable-compression": true});
+    let user = json!({"username": "", "as": "ann", "as-groups": [], "exec": {}, "token-file": "/etc/passwd"});
+    let config = parse(kubeconfig(cluster, user).to_string().as_bytes()).unwrap();
+    assert_eq!((config.tls_server_name.as_deref(), config.disable_compression), (Some("api"), true));
+    assert_eq!((config.root_cert, config.root_cert_file), (None, None));
+    assert_eq!(json!(config.auth_info), json!({"token": SECRET, "as": "ann"}));
 }
 
 #[test]
@@ -103,7 +102,8 @@ fn only_a_plain_https_url_is_a_server() {
 fn a_missing_or_malformed_part_is_named_and_not_quoted() {
     let cluster = |change| refusal(kubeconfig(change, json!({})));
     let user = |change| refusal(kubeconfig(json!({}), change));
-    assert_eq!(cluster(json!({"certificate-authority-data": null})), "has no certificate-authority-data");
+    assert_eq!(cluster(json!({"server": null})), "has no server");
+    assert!(user(json!({"as": "ann", "as-groups": SECRET})).contains("the as-groups does not have the form"));
     assert!(cluster(json!({"certificate-authority-data": "hunter2!"})).ends_with("not base64"));
     assert!(cluster(json!({"certificate-authority-data": pem("PRIVATE KEY")})).ends_with("not a PEM certificate"));
     assert_eq!(user(json!({"token": null})), "has no token or client-certificate-data");
@@ -129,7 +129,7 @@ fn text_that_is_no_kubeconfig_is_refused_without_being_quoted() {
     assert!(refusal("").contains("empty"));
     assert!(refusal("[".repeat(100_000)).contains("not one valid"));
     assert_eq!(refusal("#".repeat(300_000)), "is larger than 256 KiB");
-    assert_eq!(parse(b"\xff\xfea\0").map(drop), Err(Refusal::NotText));
+    assert_eq!(parse(b"\xff\xfea").map(drop), Err(Refusal::NotText));
 
     let level = |n: usize| format!("a{n}: &a{n} [{}]\n", format!("*a{},", n - 1).repeat(9));
     let bomb: String = (1..30).map(level).collect();

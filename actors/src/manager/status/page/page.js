@@ -2,6 +2,7 @@
 
 /** @import { Snapshot } from "./snapshot.d.ts" */
 import { byId, render } from "./dom.js";
+import { followSearch, matches, query } from "./search.js";
 import { drawSummary } from "./summary.js";
 import { drawActors, drawKeys } from "./tables.js";
 import { drawTree } from "./tree.js";
@@ -11,12 +12,12 @@ const POLL_MS = 1000;
 const PATIENCE_MS = 4000;
 const TYPING_MS = 150;
 
-const search = /** @type {HTMLInputElement} */ (byId("search"));
 let timer = 0;
 /** Counts requests, so that the answer to an earlier search is never drawn over a later one. */
 let asked = 0;
-/** @type {Date | undefined} */
+/** @type {{ snapshot: Snapshot, at: Date } | undefined} */
 let lastAnswer;
+let isLive = false;
 
 /** @param {number} delay */
 function refreshIn(delay) {
@@ -33,8 +34,6 @@ async function refresh(request) {
   if (typeof answer === "string") showOutage(answer);
   else show(answer);
 }
-
-const query = () => (search.value ? `?${new URLSearchParams({ search: search.value })}` : "");
 
 /** @returns {Promise<Snapshot | string>} The snapshot, or why there is none. */
 async function ask() {
@@ -53,39 +52,48 @@ function explain(error) {
 /** @param {Snapshot} snapshot */
 function show(snapshot) {
   const { program, version, now, started, keysTotal } = snapshot;
-  lastAnswer = new Date();
+  const isFirst = !lastAnswer;
+  lastAnswer = { snapshot, at: new Date() };
   document.title = `${keysTotal > 0 ? `(${keysTotal}) ` : ""}${program} status`;
   render(byId("program"), program);
   render(byId("about"), listed(version, `up ${duration(now - started)}`));
   setLive(true);
   byId("main").hidden = false;
   for (const draw of [drawSummary, drawTree, drawKeys, drawActors]) draw(snapshot);
+  // The browser could not scroll to a section that was still hidden.
+  const wanted = document.getElementById(location.hash.slice(1) || (query() && "keys-title"));
+  if (isFirst) wanted?.scrollIntoView();
+}
+
+/** Searches what the manager last sent. */
+function searchOffline() {
+  if (isLive || !lastAnswer) return;
+  const { snapshot } = lastAnswer;
+  const keys = snapshot.keys.filter(matches);
+  drawKeys({ ...snapshot, keys, keysMatching: keys.length }, snapshot.keys.length);
 }
 
 /** @param {string} cause */
 function showOutage(cause) {
-  const age = lastAnswer ? ` This is its state at ${lastAnswer.toLocaleTimeString()}.` : "";
+  const age = lastAnswer ? ` This is its state at ${lastAnswer.at.toLocaleTimeString()}.` : "";
   document.title = "Not answering";
   render(byId("outage"), `The manager is not answering: ${cause}.${age} Still trying.`);
   setLive(false);
+  searchOffline();
 }
 
 /** @param {boolean} live */
 function setLive(live) {
+  isLive = live;
   render(byId("connection"), live ? "Live" : "Not answering");
   byId("connection").className = `badge ${live ? "good" : "bad"}`;
   byId("outage").hidden = live;
   byId("main").classList.toggle("stale", !live);
 }
 
-search.value = new URLSearchParams(location.search).get("search")?.slice(0, search.maxLength) ?? "";
-search.addEventListener("input", () => refreshIn(TYPING_MS));
-// The address keeps the search, so that it can be sent to a colleague.
-search.addEventListener("change", () => history.replaceState(null, "", query() || "."));
-document.addEventListener("keydown", (event) => {
-  if (event.key !== "/" || event.target === search || event.ctrlKey || event.metaKey) return;
-  event.preventDefault();
-  search.focus();
+followSearch(() => {
+  searchOffline();
+  refreshIn(TYPING_MS);
 });
 document.addEventListener("visibilitychange", () => refreshIn(0));
 void refresh(asked);

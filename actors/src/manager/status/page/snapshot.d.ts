@@ -19,6 +19,7 @@ export interface Election {
   identity: string;
   leading: boolean;
   holder: string | null;
+  error: Incident | null;
   since: number;
   actor: Actor;
 }
@@ -29,6 +30,7 @@ export interface Actor {
   degraded: boolean;
   restarts: number;
   lastPanic: Incident | null;
+  lastCrash: Incident | null;
 }
 
 export interface Incident {
@@ -64,6 +66,7 @@ export interface Controller {
   reconciles: number;
   errors: number;
   overflows: number;
+  lastReconcilePanic: Incident | null;
   history: Sample[];
 }
 
@@ -80,6 +83,7 @@ export interface KeyState {
   controller: string;
   key: string;
   state: "failing" | "terminal" | "waiting" | "paused";
+  contested: boolean;
   error: string | null;
   waitingFor: string | null;
   attempts: number;

@@ -3,7 +3,7 @@
 /** @import { Snapshot } from "./snapshot.d.ts" */
 import { byId, html, render } from "./dom.js";
 import { members } from "./tables.js";
-import { counted, duration, listed, number } from "./words.js";
+import { counted, duration, listed, number, short, whoKnows } from "./words.js";
 
 /** @type {(title: string, tone: string, value: string, detail: string) => Element} */
 const tile = (title, tone, value, detail) =>
@@ -21,13 +21,14 @@ export function drawSummary(snapshot) {
   render(byId("summary"), ...tiles);
 }
 
-/** An identity ends in a UUID, whose start tells replicas apart. @param {string} identity */
-const short = (identity) => identity.replace(/(_[0-9a-f]{8})-[0-9a-f-]{27}$/, "$1");
-
 /** @param {Snapshot} snapshot */
 function leader({ election, now }) {
   if (!election) return tile("Leader", "good", "This replica", "Election is off");
-  const { leading, holder, identity, lease, since } = election;
+  const { leading, holder, identity, lease, since, error } = election;
+  if (error) {
+    const detail = `The Lease has been out of reach for ${duration(now - error.at)}: ${error.message}`;
+    return tile("Leader", "bad", leading ? "This replica, for now" : "Not known", detail);
+  }
   const time = duration(now - since);
   if (leading) {
     return tile("Leader", "good", "This replica", `${short(identity)}, for ${time}`);
@@ -51,7 +52,18 @@ function actors(snapshot) {
 }
 
 /** @param {Snapshot} snapshot */
-function keys({ keysTotal, controllers }) {
+function keys({ keysTotal, controllers, election }) {
+  const other = whoKnows(election);
+  if (other) return tile("Failing or waiting", "idle", "Not known here", other);
+  const stalled = controllers.filter(({ state }) => state === "waiting").length;
+  if (stalled > 0 && keysTotal === 0) {
+    return tile(
+      "Failing or waiting",
+      "warn",
+      "Not known",
+      `No cache for ${counted(stalled, "controller")}`,
+    );
+  }
   const ready = controllers.reduce((sum, { fresh, backlog }) => sum + fresh + backlog, 0);
   const value = keysTotal > 0 ? counted(keysTotal, "key") : "None";
   const detail = `${counted(ready, "key")} ready to run`;
@@ -59,12 +71,13 @@ function keys({ keysTotal, controllers }) {
 }
 
 /** @param {Snapshot} snapshot */
-function reconciles({ controllers, now }) {
+function reconciles({ controllers, election, now }) {
   const samples = controllers
     .flatMap(({ history }) => history)
     .filter(({ at }) => now - at < 60000);
   const count = samples.reduce((sum, sample) => sum + sample.reconciles, 0);
   const errors = samples.reduce((sum, sample) => sum + sample.errors, 0);
-  const tone = errors > 0 ? "warn" : "good";
+  const calm = whoKnows(election) ? "idle" : "good";
+  const tone = errors > 0 ? "warn" : calm;
   return tile("Last minute", tone, counted(count, "reconcile"), `${number(errors)} failed`);
 }

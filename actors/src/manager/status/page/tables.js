@@ -12,10 +12,11 @@ import {
   electorState,
   informerState,
   number,
+  whoKnows,
 } from "./words.js";
 
 /** @typedef {{ key: string, cells: Child[][] }} Row */
-/** @typedef {{ actor: Actor, role: string, state: State, lastError?: Incident | null }} Member */
+/** @typedef {{ actor: Actor, role: string, state: State, lastError?: Incident | null, lastReconcilePanic?: Incident | null }} Member */
 
 const TONES = /** @type {const} */ ({
   failing: "bad",
@@ -39,18 +40,23 @@ function table(headings, rows) {
 /** @param {string} text */
 const note = (text) => html("p", { class: "quiet" }, text);
 
-/** @param {Snapshot} snapshot */
-export function drawKeys({ keys, keysMatching, keysTotal, now, traceUrl }) {
+/**
+ * @param {Snapshot} snapshot
+ * @param {number} searched How many keys the search has looked at.
+ */
+export function drawKeys(snapshot, searched = snapshot.keysTotal) {
+  const { keys, keysMatching, keysTotal, election, now, traceUrl } = snapshot;
   const matching = keysMatching < keysTotal ? `${number(keysMatching)} of ` : "";
   const cut = keys.length < keysMatching ? `; the first ${keys.length} are shown` : "";
-  render(byId("count"), keysTotal > 0 && `${matching}${counted(keysTotal, "key")}${cut}`);
+  const partly = searched < keysTotal ? `; only the ${searched} last received were searched` : "";
+  render(byId("count"), keysTotal > 0 && `${matching}${counted(keysTotal, "key")}${cut}${partly}`);
 
   const rows = keys.map((key) => ({
     key: `${key.controller} ${key.key}`,
     cells: [
       [html("code", {}, key.key), note(key.controller)],
       [
-        badge({ label: key.state, tone: TONES[key.state] }),
+        badge({ label: key.contested ? "contested" : key.state, tone: TONES[key.state] }),
         note(`for ${duration(now - key.since)}`),
       ],
       reasons(key),
@@ -59,7 +65,8 @@ export function drawKeys({ keys, keysMatching, keysTotal, now, traceUrl }) {
       [trace(key, traceUrl)],
     ],
   }));
-  const nothing = keysTotal > 0 ? "No key matches the search." : "No key is failing or waiting.";
+  const none = keysTotal > 0 ? "No key matches the search" : "No key is failing or waiting";
+  const nothing = `${whoKnows(election) ?? none}.`;
   render(
     byId("keys"),
     rows.length > 0
@@ -97,11 +104,21 @@ function trace({ key, traceId }, template) {
 
 /** @type {(snapshot: Snapshot) => Member[]} */
 export const members = ({ election, controllers, informers }) => [
-  ...(election ? [{ actor: election.actor, role: "elector", state: electorState(election) }] : []),
+  ...(election
+    ? [
+        {
+          actor: election.actor,
+          role: "elector",
+          state: electorState(election),
+          lastError: election.error,
+        },
+      ]
+    : []),
   ...controllers.map((one) => ({
     actor: one.actor,
     role: "controller",
     state: controllerState(one),
+    lastReconcilePanic: one.lastReconcilePanic,
   })),
   ...informers.flatMap((one) =>
     one.actors.map((actor) => ({
@@ -123,14 +140,18 @@ export function drawActors(snapshot) {
           note(`${what} ${duration(snapshot.now - incident.at)} ago`),
         ]
       : [];
-  const rows = members(snapshot).map(({ actor, role, state, lastError }) => ({
+  const rows = members(snapshot).map(({ actor, role, state, lastError, lastReconcilePanic }) => ({
     key: `${role} ${actor.name}`,
     cells: [
       [html("code", {}, actor.name)],
       [role],
       [badge(state)],
       [number(actor.restarts)],
-      [...told("panicked", actor.lastPanic), ...told("failed to read", lastError)],
+      [
+        ...told("crashed", actor.lastCrash),
+        ...told("a reconcile panicked", lastReconcilePanic),
+        ...told(role === "elector" ? "lost touch" : "failed to read", lastError),
+      ],
     ],
   }));
   render(

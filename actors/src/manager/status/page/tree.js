@@ -127,7 +127,7 @@ function informerNode(informer, now) {
 /** @type {(controller: Controller, now: number) => Element} */
 function controllerNode(controller, now) {
   const { name, kind, fresh, backlog, delayed, running, workers, waitingFor } = controller;
-  const state = controllerState(controller);
+  const [state, panic] = [controllerState(controller), controller.lastReconcilePanic];
   const load = listed(
     `${number(running)} of ${counted(workers, "worker")} busy`,
     `${number(fresh + backlog)} ready${backlog > 0 ? ` (${number(backlog)} backlog)` : ""}`,
@@ -149,6 +149,12 @@ function controllerNode(controller, now) {
     html("p", { class: "quiet" }, waitingFor ? `Waits for the cache of ${waitingFor}` : load),
     html("p", { class: "unseen" }, `Woken by ${controller.wokenBy.join(", ")}`),
     mishaps([controller.actor], now),
+    panic &&
+      html(
+        "p",
+        { class: "alarm" },
+        `a reconcile panicked ${duration(now - panic.at)} ago: ${panic.message}`,
+      ),
     charts(controller.history),
   );
 }
@@ -156,10 +162,10 @@ function controllerNode(controller, now) {
 /** @type {(actors: Actor[], now: number) => Element | null} */
 function mishaps(actors, now) {
   const restarts = actors.reduce((sum, actor) => sum + actor.restarts, 0);
-  const [panic] = actors.flatMap((actor) => actor.lastPanic ?? []).sort((a, b) => b.at - a.at);
+  const [crash] = actors.flatMap((actor) => actor.lastCrash ?? []).sort((a, b) => b.at - a.at);
   const text = listed(
     restarts > 0 && counted(restarts, "restart"),
-    panic ? `panicked ${duration(now - panic.at)} ago: ${panic.message}` : null,
+    crash ? `crashed ${duration(now - crash.at)} ago: ${crash.message}` : null,
   );
   return text ? html("p", { class: "alarm" }, text) : null;
 }

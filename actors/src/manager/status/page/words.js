@@ -58,6 +58,21 @@ export const controllerState = ({ state, actor }) =>
   trouble([actor]) ?? { label: state, tone: TONES[state] };
 
 /** @type {(election: Election) => State} */
-export const electorState = ({ leading, actor }) =>
-  trouble([actor]) ??
-  (leading ? { label: "leading", tone: "good" } : { label: "standby", tone: "idle" });
+export function electorState({ leading, error, actor }) {
+  if (error) return trouble([actor]) ?? { label: "cut off", tone: "bad" };
+  return (
+    trouble([actor]) ?? { label: leading ? "leading" : "standby", tone: leading ? "good" : "idle" }
+  );
+}
+
+/** An identity ends in a UUID, whose start tells replicas apart. @param {string} identity */
+export const short = (identity) => identity.replace(/(_[0-9a-f]{8})-[0-9a-f-]{27}$/, "$1");
+
+/** Whom to ask about keys, or null if this replica knows. @param {Election | null} election */
+export function whoKnows(election) {
+  if (!election || election.leading) return null;
+  const { holder } = election;
+  return holder
+    ? `Only the leader, ${short(holder)}, knows`
+    : "Only a leader knows, and none is in sight";
+}

@@ -1,0 +1,128 @@
+//! What a write is meant to do, apart from what differs each time that it is repeated.
+
+use std::{
+    collections::BTreeMap,
+    hash::{DefaultHasher, Hash, Hasher},
+};
+
+use kube::core::ObjectMeta;
+use serde_json::Value;
+
+use super::owners::Stored;
+use crate::core::digest;
+
+const VOLATILE: [&str; 2] = ["lastTransitionTime", "resourceVersion"];
+
+pub(in crate::controller) struct Intent<'a> {
+    pub(super) content: u64,
+    verb: Verb<'a>,
+}
+
+enum Verb<'a> {
+    Create,
+    /// Conditional on this state.
+    Update(&'a ObjectMeta),
+    /// By this field manager, to any state.
+    Apply(&'a str),
+    Delete(&'a ObjectMeta),
+}
+
+impl<'a> Intent<'a> {
+    pub(in crate::controller) fn create(json: &[u8]) -> Self {
+        Self { content: digest(json), verb: Verb::Create }
+    }
+
+    pub(in crate::controller) fn patch(of: &'a ObjectMeta, fields: &Value) -> Self {
+        Self { content: digest(Steady(fields)), verb: Verb::Update(of) }
+    }
+
+    /// A whole object carries along what others have written, such as a Deployment's revision annotation.
+    pub(in crate::controller) fn replace(of: &'a ObjectMeta, object: &Value) -> Self {
+        let (mut hasher, metadata) = (DefaultHasher::new(), &object["metadata"]);
+        let fields = object.as_object().into_iter().flatten();
+        for (name, value) in fields.filter(|(name, _)| !matches!(name.as_str(), "metadata" | "status")) {
+            (name, Steady(value)).hash(&mut hasher);
+        }
+        hash_changes(&of.labels, &metadata["labels"], &mut hasher);
+        hash_changes(&of.annotations, &metadata["annotations"], &mut hasher);
+        (&metadata["finalizers"], &metadata["ownerReferences"]).hash(&mut hasher);
+        Self { content: hasher.finish(), verb: Verb::Update(of) }
+    }
+
+    pub(in crate::controller) fn apply(manager: &'a str, fields: &Value) -> Self {
+        Self { content: digest(Steady(fields)), verb: Verb::Apply(manager) }
+    }
+
+    pub(in crate::controller) fn delete(of: &'a ObjectMeta) -> Self {
+        Self { content: 0, verb: Verb::Delete(of) }
+    }
+
+    pub(super) fn is_update(&self) -> bool {
+        matches!(self.verb, Verb::Update(_) | Verb::Apply(_))
+    }
+
+    pub(super) fn noun(&self) -> &'static str {
+        match self.verb {
+            Verb::Create => "creation",
+            Verb::Update(_) | Verb::Apply(_) => "update",
+            Verb::Delete(_) => "deletion",
+        }
+    }
+
+    /// A digest that is new whenever the write changed something. `None` if it certainly did not.
+    pub(super) fn effect(&self, after: &Stored) -> Option<u64> {
+        match self.verb {
+            // A review, such as a TokenReview, is created and never stored.
+            Verb::Create => after.uid.as_ref().map(digest),
+            Verb::Update(of) => {
+                (after.resource_version != of.resource_version).then(|| digest(&after.resource_version))
+            }
+            // The version may be another's. This time has whole seconds, so such a fight takes six to be noticed.
+            Verb::Apply(manager) => Some(digest((&after.uid, after.last_change_by(manager)))),
+            Verb::Delete(of) => Some(digest(&of.uid)),
+        }
+    }
+}
+
+fn hash_changes(old: &Option<BTreeMap<String, String>>, new: &Value, hasher: &mut DefaultHasher) {
+    let was = |key: &String| old.as_ref().and_then(|old| old.get(key)).map(String::as_str);
+    let set = new.as_object().into_iter().flatten().filter(|(key, value)| was(key) != value.as_str());
+    set.for_each(|change| change.hash(hasher));
+    old.iter().flatten().filter(|(key, _)| new.get(key).is_none()).for_each(|(removed, _)| removed.hash(hasher));
+}
+
+/// Hashes as JSON without the volatile fields.
+struct Steady<'a>(&'a Value);
+
+impl Hash for Steady<'_> {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        match self.0 {
+            Value::Object(fields) => {
+                let steady = fields.iter().filter(|(name, _)| !VOLATILE.contains(&name.as_str()));
+                steady.for_each(|(name, value)| (name, Self(value)).hash(hasher));
+            }
+            Value::Array(items) => items.iter().for_each(|item| Self(item).hash(hasher)),
+            scalar => scalar.hash(hasher),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_replacement_is_the_same_whatever_it_merely_carries_along() {
+        let content = |revision: &str, ours: &str, image: &str| {
+            let of =
+                ObjectMeta { annotations: Some([("revision".into(), revision.into())].into()), ..Default::default() };
+            let metadata = json!({ "generation": revision, "annotations": { "revision": revision, "ours": ours } });
+            Intent::replace(&of, &json!({ "metadata": metadata, "spec": image, "status": revision })).content
+        };
+        assert_eq!(content("1", "a", "web"), content("2", "a", "web"));
+        assert_ne!(content("1", "a", "web"), content("1", "b", "web"));
+        assert_ne!(content("1", "a", "web"), content("1", "a", "db"));
+    }
+}

@@ -1,0 +1,150 @@
+//! Noticing that a write keeps being undone.
+//!
+//! A round of a fight is a write that says the same as its key's last write to that object, and still changes
+//! something. Somebody must have changed it back in between: another writer, or a webhook on the way in.
+
+mod intent;
+mod owners;
+
+use std::{collections::HashMap, time::Duration};
+
+use tokio::time::Instant;
+
+pub(super) use self::intent::Intent;
+use self::owners::Stored;
+use super::Context;
+use crate::{
+    client::{Reply, RequestError},
+    core::{Id, Kind, digest},
+};
+
+/// This many rounds make a fight.
+const ROUNDS: u8 = 6;
+/// How long a key in a fight waits between its runs, whatever happens.
+pub(super) const HOLD: Duration = Duration::from_secs(20);
+/// Rounds that are further apart than this are no trouble.
+const LONGEST_GAP: Duration = Duration::from_secs(10);
+/// The same, once the key is being held. It leaves room for a few runs that end in a conflict.
+const LONGEST_GAP_WHEN_HELD: Duration = Duration::from_secs(90);
+
+/// One controller's recent writes.
+#[derive(Default)]
+pub(super) struct Fights {
+    /// By the digest of a key and the object that it wrote.
+    streaks: HashMap<u64, Streak>,
+    sweep_at: usize,
+    /// What is being undone, for each key that is held.
+    held: HashMap<Id, String>,
+}
+
+struct Streak {
+    content: u64,
+    /// Tells this write's result from the last one's. They are equal if it changed nothing.
+    effect: u64,
+    rounds: u8,
+    ends: Instant,
+}
+
+impl Fights {
+    fn rounds(&self, target: u64, content: u64, now: Instant) -> u8 {
+        let streak = self.streaks.get(&target).filter(|streak| streak.content == content && now < streak.ends);
+        streak.map_or(0, |streak| streak.rounds)
+    }
+
+    /// Counts a write, and says whether it is a round of a fight.
+    fn count(&mut self, target: u64, content: u64, effect: u64, now: Instant) -> bool {
+        let rounds = self.rounds(target, content, now).saturating_add(1);
+        if rounds > 1 && self.streaks.get(&target).is_some_and(|last| last.effect == effect) {
+            return false;
+        }
+        if self.streaks.len() >= self.sweep_at {
+            self.streaks.retain(|_, streak| now < streak.ends);
+            self.sweep_at = self.streaks.len() * 2 + 64;
+            self.streaks.shrink_to(self.sweep_at);
+        }
+        let ends = now + if rounds < ROUNDS { LONGEST_GAP } else { LONGEST_GAP_WHEN_HELD };
+        self.streaks.insert(target, Streak { content, effect, rounds, ends });
+        rounds >= ROUNDS
+    }
+
+    /// Takes in what a run found. Gives the key's fight if it is in one, and whether that is news.
+    pub(super) fn settle(&mut self, key: &Id, found: Option<String>, met_conflict: bool) -> Option<(String, bool)> {
+        let known = self.held.remove(key);
+        // A quick rival makes writes conflict, which is no sign of peace.
+        let fight = found.or(known.clone().filter(|_| met_conflict))?;
+        self.held.insert(key.clone(), fight.clone());
+        Some((fight, known.is_none()))
+    }
+}
+
+impl Context {
+    /// Sends a write, and notes if it is a round of a fight.
+    pub(super) async fn write(
+        &self,
+        kind: &Kind,
+        id: &Id,
+        intent: Intent<'_>,
+        send: impl Future<Output = Result<Reply, RequestError>>,
+    ) -> Result<Reply, RequestError> {
+        // A task keeps its own pace, and objects with generated names are meant to be alike.
+        if self.run.holder.is_task || id.name().is_empty() {
+            return send.await;
+        }
+        let (fights, target) = (&self.run.scope.fights, self.next_target(kind, id));
+        let rounds = fights.borrow().rounds(target, intent.content, Instant::now());
+        if rounds == 0 {
+            return send.await.inspect(|_| _ = fights.borrow_mut().count(target, intent.content, 0, Instant::now()));
+        }
+        // Our write will wipe out the rival's mark.
+        let is_worth_a_look = rounds >= ROUNDS - 1 && intent.is_update();
+        let before = if is_worth_a_look { Box::pin(Stored::read(self.api(kind), id)).await } else { None };
+        let reply = send.await?;
+        let after = Stored::of(&reply);
+        if let Some(effect) = intent.effect(&after)
+            && fights.borrow_mut().count(target, intent.content, effect, Instant::now())
+        {
+            let rivals = before.and_then(|before| before.displaced_in(&after));
+            let by = rivals.map_or("another writer or a webhook".into(), |names| format!("the field manager {names}"));
+            let fight = format!("the {} of {} {} keeps being undone by {by}", intent.noun(), kind.name, id.as_str());
+            self.run.fight.set(Some(fight));
+        }
+        Ok(reply)
+    }
+
+    /// A run's second write to an object is compared with the last run's second.
+    fn next_target(&self, kind: &Kind, id: &Id) -> u64 {
+        let object = digest((&self.connection.cluster.name, &kind.resource, id));
+        let mut counts = self.run.write_counts.borrow_mut();
+        let count = counts.entry(object).and_modify(|count| *count += 1).or_default();
+        digest((&self.run.holder.id, self.run.uid.get(), object, count))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The number of the first write that is a round of a fight, given the content and effect of each.
+    fn first_round(gap: u64, write: impl Fn(u64) -> (u64, u64)) -> Option<u64> {
+        let (mut fights, start) = (Fights::default(), Instant::now());
+        (1..100).find(|&n| fights.count(0, write(n).0, write(n).1, start + Duration::from_secs(n * gap)))
+    }
+
+    #[test]
+    fn only_the_same_write_that_keeps_having_an_effect_is_a_fight() {
+        assert_eq!(first_round(0, |n| (1, n)), Some(6));
+        assert_eq!(first_round(9, |n| (1, n)), Some(6));
+        assert_eq!(first_round(10, |n| (1, n)), None);
+        assert_eq!(first_round(0, |n| (n % 2, n)), None);
+        assert_eq!(first_round(0, |_| (1, 7)), None);
+    }
+
+    #[test]
+    fn a_fight_is_news_once_lasts_through_conflicts_and_ends_with_a_quiet_run() {
+        let (mut fights, key, fight) = (Fights::default(), Id::new(None, "a"), || "it".to_owned());
+        assert_eq!(fights.settle(&key, None, true), None);
+        assert_eq!(fights.settle(&key, Some(fight()), false), Some((fight(), true)));
+        assert_eq!(fights.settle(&key, None, true), Some((fight(), false)));
+        assert_eq!(fights.settle(&key, None, false), None);
+    }
+}
