@@ -238,6 +238,32 @@ spec:
               drop: [ALL]
           terminationMessagePolicy: FallbackToLogsOnError
 ---
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: FlowSchema
+metadata:
+  name: troupe-leader-election
+  labels:
+    app.kubernetes.io/name: troupe
+    app.kubernetes.io/instance: "troupe"
+    app.kubernetes.io/version: "0.2.0"
+spec:
+  priorityLevelConfiguration:
+    name: leader-election
+  matchingPrecedence: 200
+  distinguisherMethod:
+    type: ByUser
+  rules:
+    - subjects:
+        - kind: ServiceAccount
+          serviceAccount:
+            name: troupe
+            namespace: "troupe-system"
+      resourceRules:
+        - apiGroups: [coordination.k8s.io]
+          resources: [leases]
+          namespaces: ["troupe-system"]
+          verbs: [create, get, list, update, watch]
+---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:

@@ -52,6 +52,10 @@ admissionPolicies:
   # Refuse to delete a Shoot without confirmation, or a NodePool that has nodes. Needs Kubernetes 1.30.
   enabled: true
 
+flowSchema:
+  # Give the Lease's requests the API server's priority level leader-election, so that busy neighbours cannot delay them.
+  enabled: true
+
 # There is no limit, because memory follows the number of objects.
 resources:
   requests:

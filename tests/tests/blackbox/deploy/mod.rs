@@ -8,6 +8,7 @@ pub mod helm;
 mod image;
 mod installing;
 mod old_cluster;
+mod priority;
 mod release;
 mod rights;
 mod values;
