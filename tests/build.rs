@@ -1,5 +1,5 @@
-//! Tells the tests which optional tools are on `PATH`, so that a test without its tool is reported
-//! as ignored instead of passing or failing.
+//! Tells the tests what this machine has, so that a test that cannot run here is reported as ignored instead of
+//! passing or failing.
 
 use std::env;
 use std::path::PathBuf;
@@ -8,6 +8,12 @@ const TOOLS: [(&str, &[&str]); 2] =
     [("chromium", &["chromium", "chromium-browser", "google-chrome"]), ("promtool", &["promtool"])];
 
 fn main() {
+    println!("cargo::rustc-check-cfg=cfg(local_node)");
+    let target = |part| env::var(format!("CARGO_CFG_TARGET_{part}")).unwrap_or_default();
+    if target("OS") == "linux" && target("ARCH") == "x86_64" {
+        println!("cargo::rustc-cfg=local_node");
+    }
+
     println!("cargo::rerun-if-env-changed=PATH");
     let path = env::var_os("PATH").unwrap_or_default();
     let folders: Vec<PathBuf> = env::split_paths(&path).collect();

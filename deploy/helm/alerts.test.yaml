@@ -53,6 +53,7 @@ tests:
       - {series: 'controller_runtime_reconcile_panics_total{namespace="troupe-system",job="troupe",controller="seed"}', values: 0x15 1x4}
       - {series: 'controller_runtime_reconcile_errors_total{namespace="troupe-system",job="troupe",controller="shoot"}', values: 0+8x20}
       - {series: 'controller_runtime_reconcile_total{namespace="troupe-system",job="troupe",controller="shoot"}', values: 0+10x20}
+      - {series: 'troupe_contested_keys{namespace="troupe-system",job="troupe",controller="nodepool"}', values: 1x20}
       - {series: 'workqueue_depth{namespace="troupe-system",job="troupe",controller="nodepool"}', values: 200x20}
       - {series: 'rest_client_requests_total{namespace="troupe-system",job="troupe",code="403"}', values: 0+1x20}
       - {series: 'troupe_unreadable_objects{namespace="troupe-system",job="troupe",resource="nodes"}', values: 1x20}
@@ -64,6 +65,7 @@ tests:
           - {labels: '{alertname="TroupeActorDegraded",actor="shoot"}', value: 1}
           - {labels: '{alertname="TroupeReconcilePanicked",controller="seed"}', value: 1}
           - {labels: '{alertname="TroupeReconcilesFailing",controller="shoot"}', value: 1}
+          - {labels: '{alertname="TroupeWritesContested",controller="nodepool"}', value: 1}
           - {labels: '{alertname="TroupeQueueBacklog",controller="nodepool"}', value: 1}
           - {labels: '{alertname="TroupeRequestsRefused"}', value: 1}
           - {labels: '{alertname="TroupeObjectsUnreadable",resource="nodes"}', value: 1}

@@ -183,12 +183,6 @@ impl Cluster {
     }
 }
 
-/// Whether this machine can run a local node. If not, says why the calling test is skipped.
-pub fn has_local_node() -> bool {
-    let reason = Node::unsupported();
-    reason.inspect(|reason| eprintln!("skipped: {reason}")).is_none()
-}
-
 async fn connect(kubeconfig: &Kubeconfig) -> kube::Client {
     connect_to(&kubeconfig.text()).await
 }

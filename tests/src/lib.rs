@@ -32,7 +32,7 @@ mod tail;
 
 pub use audit::{Audit, AuditEvent};
 pub use binary::binary;
-pub use cluster::{Cluster, has_local_node};
+pub use cluster::Cluster;
 pub use crash::{Scenario, crash_at_every_write};
 pub use fleet::Fleet;
 pub use kinds::Kind;

@@ -1,7 +1,7 @@
 //! How to start a manager.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use troupe_sandbox::Kubeconfig;
@@ -57,6 +57,7 @@ impl Lease {
 pub struct Replica {
     cluster: Cluster,
     program: Option<PathBuf>,
+    prelude: Option<String>,
     flags: Vec<String>,
     environment: Vec<(String, OsString)>,
     user: Option<Kubeconfig>,
@@ -74,7 +75,15 @@ impl Cluster {
             "--status-bind-address=127.0.0.1:0",
         ];
         let flags = flags.map(String::from).to_vec();
-        Replica { cluster: self.clone(), program: None, flags, environment: Vec::new(), user: None, server: None }
+        Replica {
+            cluster: self.clone(),
+            program: None,
+            prelude: None,
+            flags,
+            environment: Vec::new(),
+            user: None,
+            server: None,
+        }
     }
 }
 
@@ -139,6 +148,12 @@ impl Replica {
         self
     }
 
+    /// Has a shell run this first, and then become the manager: `ulimit -n 64`.
+    pub fn after_shell(mut self, commands: impl Into<String>) -> Self {
+        self.prelude = Some(commands.into());
+        self
+    }
+
     /// Starts a process, and waits for nothing.
     pub fn start(&self) -> Manager {
         let mut user = self.user.clone().unwrap_or_else(|| self.cluster.new_admin());
@@ -155,7 +170,11 @@ impl Replica {
             flags.push(format!("--kubeconfig={}", path.display()));
         }
         let program = self.program.clone().unwrap_or_else(|| binary("troupe"));
-        Manager::spawn(&program, user.user, &home.join("log"), |command| {
+        let first = if self.prelude.is_some() { Path::new("/bin/sh") } else { &program };
+        Manager::spawn(first, user.user, &home.join("log"), |command| {
+            if let Some(prelude) = &self.prelude {
+                command.args(["-c", &format!(r#"{prelude} && exec "$@""#), "sh"]).arg(&program);
+            }
             command.env_clear().env("HOME", &home).env("PATH", "/usr/bin:/bin");
             command.envs(self.environment.iter().cloned()).arg("run").args(flags);
         })

@@ -35,6 +35,12 @@
   labels: {severity: warning}
   annotations:
     summary: "Most reconciles of {{ $labels.controller }} fail. `troupe status` has the errors."
+- alert: TroupeWritesContested
+  expr: max by (controller) (troupe_contested_keys{SELECTOR}) > 0
+  for: 15m
+  labels: {severity: warning}
+  annotations:
+    summary: "Something keeps undoing a write of {{ $labels.controller }}. `troupe status contested` names the object."
 - alert: TroupeQueueBacklog
   expr: sum by (controller) (workqueue_depth{SELECTOR}) > 100
   for: 15m

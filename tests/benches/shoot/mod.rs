@@ -11,7 +11,7 @@ use kube::core::{Request, WatchEvent, params::WatchParams};
 use serde_json::{Value, json};
 use troupe_tests::bench::{Progress, Setup, Spread, Table};
 use troupe_tests::kinds::{SEED, SHOOT};
-use troupe_tests::{Cluster, Sandbox, has_local_node};
+use troupe_tests::{Cluster, Node, Sandbox};
 
 use self::direct::{AT_ONCE, IN_ORDER, Recipe};
 
@@ -23,7 +23,8 @@ const ROWS: [&str; 3] = [
 ];
 
 pub(crate) async fn run(setup: &Setup) -> anyhow::Result<()> {
-    if !has_local_node() {
+    if let Some(reason) = Node::unsupported() {
+        eprintln!("skipped: {reason}");
         return Ok(());
     }
     let troupe = setup.binary("troupe");

@@ -1,5 +1,6 @@
 //! A loopback proxy in front of the API server that delays, fails, cuts or holds chosen requests.
 
+mod link;
 mod relay;
 mod request;
 mod rules;

@@ -3,9 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::bail;
-use bytes::Bytes;
 use http::{Method, Response, StatusCode};
-use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Full, StreamBody};
 use hyper::body::Incoming;
 use hyper::service::service_fn;
@@ -14,11 +12,10 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::net::TcpStream;
 
+use super::link::{self, Body};
 use super::request::Request;
 use super::rules::{Fault, Rules};
 use super::tls::{Tls, Upstream};
-
-type Body = UnsyncBoxBody<Bytes, anyhow::Error>;
 
 pub(super) struct Relay {
     pub(super) server: String,
@@ -53,6 +50,7 @@ impl Relay {
             let header = |name| Some(message.headers().get(name)?.to_str().ok()?.to_owned());
             let request = Request {
                 accept: header("accept").unwrap_or_default(),
+                accept_encoding: header("accept-encoding").unwrap_or_default(),
                 traceparent: header("traceparent"),
                 ..Request::new(requests.len(), message.method(), &message.uri().to_string())
             };
@@ -68,6 +66,10 @@ impl Relay {
                 Fault::Hang => std::future::pending().await,
                 Fault::Cut => bail!("the connection is cut"),
                 Fault::Status(code) => return reply(code, &status(code)?),
+                Fault::Page(code) => {
+                    return Ok(Response::builder().status(code).body(whole("page not found\n".into()))?);
+                }
+                Fault::HoldHead | Fault::CutWhenIdle(_) | Fault::Trickle(_) => {}
                 Fault::Expire => {
                     return reply(200, &json!({ "type": "ERROR", "object": status(410)? }));
                 }
@@ -86,7 +88,13 @@ impl Relay {
             }
             self.rules.until_lifted(rule).await;
         }
-        Ok(self.stream(answer, request))
+        let reply = self.stream(answer, request);
+        Ok(match rule.map(|rule| rule.fault) {
+            Some(Fault::HoldHead) => link::hold_head(reply).await,
+            Some(Fault::CutWhenIdle(limit)) => reply.map(|body| link::cut_when_idle(body, limit)),
+            Some(Fault::Trickle(rate)) => reply.map(|body| link::trickle(body, rate)),
+            _ => reply,
+        })
     }
 
     fn stream(&self, reply: Response<Incoming>, request: Request) -> Response<Body> {
@@ -127,5 +135,9 @@ fn reply(code: u16, body: &Value) -> anyhow::Result<Response<Body>> {
     if code == 429 {
         reply = reply.header("retry-after", "1");
     }
-    Ok(reply.body(Full::from(format!("{body}\n")).map_err(|never| match never {}).boxed_unsync())?)
+    Ok(reply.body(whole(format!("{body}\n")))?)
+}
+
+fn whole(text: String) -> Body {
+    Full::from(text).map_err(|never| match never {}).boxed_unsync()
 }

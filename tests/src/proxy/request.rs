@@ -28,6 +28,8 @@ pub struct Request {
     pub uri: String,
     /// The `Accept` header.
     pub accept: String,
+    /// The `Accept-Encoding` header.
+    pub accept_encoding: String,
     /// The `traceparent` header.
     pub traceparent: Option<String>,
 }
@@ -64,6 +66,7 @@ impl Request {
             subresource,
             uri: uri.to_owned(),
             accept: String::new(),
+            accept_encoding: String::new(),
             traceparent: None,
         }
     }

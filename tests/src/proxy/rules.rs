@@ -27,6 +27,14 @@ pub enum Fault {
     Cut,
     /// It is answered with this status, and the server sees nothing.
     Status(u16),
+    /// It is answered with this status and a web server's plain page, and the server sees nothing.
+    Page(u16),
+    /// The reply's head is held back until its body begins, as a buffering proxy does.
+    HoldHead,
+    /// The reply is cut once it has been silent for this long, as a load balancer does.
+    CutWhenIdle(Duration),
+    /// The reply's body flows at this many bytes a second.
+    Trickle(usize),
     /// A watch is told that its version is too old, as the server does it: 200, then a 410 event.
     Expire,
     /// The reply's body stops, with the connection open, until the rule is lifted. This also

@@ -11,7 +11,7 @@ use kube::config::Kubeconfig;
 use kube::{Api, Client, Config};
 use rustix::process::{Pid, Signal, kill_process};
 use troupe_manager::api::{NodePool, Seed, YurtAppDaemon};
-use troupe_tests::{binary, eventually, has_local_node};
+use troupe_tests::{binary, eventually};
 
 const STAYS_UP: &str = "Press Ctrl-C to stop";
 
@@ -94,7 +94,7 @@ async fn the_tour_passes_and_passes_again_in_a_kept_folder() {
     ] {
         assert!(output.contains(told), "no {told:?} in:\n{output}");
     }
-    assert_eq!(output.contains("and the Seed has not"), has_local_node());
+    assert_eq!(output.contains("and the Seed has not"), cfg!(local_node));
     let client = admin(&dir).await;
     assert_eq!(names(&client, &ApiResource::erase::<YurtAppDaemon>(&())).await, ["hello"]);
     assert_eq!(first.stop(Signal::INT), Some(0));
@@ -116,7 +116,7 @@ async fn an_empty_demo_outlives_no_sigkill_and_keeps_what_the_user_made() {
     assert!(names(&client, &ApiResource::erase::<NodePool>(&())).await.is_empty());
     assert!(names(&client, &ApiResource::erase::<YurtAppDaemon>(&())).await.is_empty());
     let nodes = names(&client, &ApiResource::erase::<Node>(&())).await;
-    assert_eq!(nodes == ["local"], has_local_node());
+    assert_eq!(nodes == ["local"], cfg!(local_node));
     assert!(names(&client, &ApiResource::erase::<Seed>(&())).await.is_empty());
     let mut mine = NodePool::default();
     mine.metadata.name = Some("lisbon".into());

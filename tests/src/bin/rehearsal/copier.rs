@@ -39,15 +39,14 @@ impl<const VICTIM: bool> Controller for Copier<VICTIM> {
         }
         let (namespace, name) = (script.namespace(), format!("{}-{}", Self::NAME, script.name_any()));
         let labels = json!({ "value": script.data.value });
+        let owners = [script.controller_owner_ref(&())];
+        let metadata = json!({ "namespace": namespace, "name": name, "labels": labels, "ownerReferences": owners });
+        let wanted = json!({ "metadata": metadata });
         match self.copies.get(&Key::new(namespace.as_deref(), &name)).transpose()? {
+            _ if script.data.trick == Some(Trick::Apply) => _ = self.writer.apply(cx, &wanted).await?,
             Some(copy) if copy.labels().get("value") == Some(&script.data.value) => {}
             Some(copy) => _ = self.writer.patch(cx, copy.meta(), json!({ "metadata": { "labels": labels } })).await?,
-            None => {
-                let owners = [script.controller_owner_ref(&())];
-                let metadata =
-                    json!({ "namespace": namespace, "name": name, "labels": labels, "ownerReferences": owners });
-                self.writer.create(cx, &json!({ "metadata": metadata })).await?;
-            }
+            None => _ = self.writer.create(cx, &wanted).await?,
         }
         Ok(Next::Done)
     }
@@ -73,6 +72,10 @@ impl<const VICTIM: bool> Copier<VICTIM> {
                 let scribble = json!({ "metadata": { "annotations": { "scribble": fastrand::u64(..).to_string() } } });
                 self.editor.patch(cx, script.meta(), scribble).await?;
                 return Err(Error::retry("on cue"));
+            }
+            Trick::Misspell => {
+                self.editor.patch(cx, script.meta(), json!({ "dta": "typo" })).await?;
+                tracing::info!(warnings = cx.take_warnings().join("; "), "misspelled");
             }
             Trick::GiveUp => return Err(Error::terminal("on cue")),
             Trick::AwaitCue => {

@@ -36,6 +36,9 @@ impl Controller for Janitor {
 
     async fn reconcile(&self, service: Arc<Self::Object>, cx: &Context) -> Result<Next, Error> {
         self.events.normal(cx, &service.object_ref(&()), "Swept", "<all> is \"clean\"").await;
+        for number in 0..service.annotations().get("chatter").map_or(Ok(0), |count| count.parse())? {
+            self.events.normal(cx, &service.object_ref(&()), "Chatter", &format!("remark {number}")).await;
+        }
         if service.annotations().contains_key("report") {
             self.report(&service.metadata, cx).await?;
         }

@@ -35,6 +35,10 @@ pub enum Trick {
     GiveUp,
     /// Waits until the ConfigMap `cue` exists.
     AwaitCue,
+    /// Writes a field that ConfigMaps do not have.
+    Misspell,
+    /// Keeps its copy by server-side apply.
+    Apply,
 }
 
 /// Comparing views is the only code of ours that an informer runs outside decoding.

@@ -1,12 +1,14 @@
 //! Troupe works with the kubeconfig that a user already has.
 
+mod like_kubectl;
 mod oidc;
+mod plugins;
+mod rotation;
 mod tunnel;
 
 use std::path::PathBuf;
 
 use anyhow::ensure;
-use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 use troupe_tests::{Cluster, Credentials, Fault, Kubeconfig, Lease, Manifest, Match, Replica, eventually};
 
@@ -75,31 +77,9 @@ async fn the_chosen_context_and_its_server_are_logged_before_the_first_request()
     let manager = idle(&cluster).env("KUBECONFIG", save(&cluster, &kubeconfig));
     let manager = manager.flag("--context=chosen").start();
     held.wait_for_hit(1).await;
-    let connecting = &manager.logged("connecting")[0];
+    let connecting = manager.wait_for_log("connecting").await;
     assert_eq!(connecting["context"], "chosen");
     assert_eq!(connecting["server"].as_str().unwrap().trim_end_matches('/'), proxy.url());
-}
-
-#[tokio::test]
-async fn an_exec_plugin_is_run_again_when_its_token_expires() {
-    const VERSION: &str = "client.authentication.k8s.io/v1";
-    let cluster = Cluster::shared().await;
-    let output = cluster.scratch("credential");
-    let issue = |token: &str, seconds| {
-        let expiry = Timestamp::now() + SignedDuration::from_secs(seconds);
-        let status = json!({"token": token, "expirationTimestamp": expiry.to_string()});
-        let credential = json!({"apiVersion": VERSION, "kind": "ExecCredential", "status": status});
-        std::fs::rename(save(&cluster, &credential), &output).unwrap();
-    };
-    let plugin = json!({"apiVersion": VERSION, "command": "cat", "args": [output], "interactiveMode": "Never"});
-    let ((first, first_token), (second, second_token)) = (account(&cluster).await, account(&cluster).await);
-
-    issue(&first_token, 2);
-    let manager = idle(&cluster).env("KUBECONFIG", with_user(&cluster, json!({"exec": plugin}))).start();
-    wait_for_lease_write(&cluster, &first).await;
-    issue(&second_token, 3600);
-    wait_for_lease_write(&cluster, &second).await;
-    assert_eq!(manager.logged("stopped leading"), [] as [Value; 0]);
 }
 
 #[tokio::test]

@@ -3,6 +3,7 @@ use troupe_tests::kinds::{DEPLOYMENT, NODE_POOL};
 use troupe_tests::{Cluster, Kind, Sandbox, eventually};
 
 use super::*;
+use crate::observing::metrics::Scrape;
 
 const VALIDATING: &str = "admissionregistration.k8s.io/v1";
 const MUTATING: &str = "admissionregistration.k8s.io/v1beta1";
@@ -109,4 +110,21 @@ async fn admission_that_changes_every_write_anew_is_not_chased() {
     fleet.wait_for_images(&[("a", "mirror/mirror/web:1")]).await;
     fleet.assert_settles(&manager).await;
     assert_eq!(fleet.audit().await.by(manager.user()).writes().resource("deployments").len(), 2);
+}
+
+#[tokio::test]
+async fn each_reconcile_with_a_refused_write_counts_as_failed() {
+    let fleet = Fleet(cluster().await);
+    let spec = json!({"validations": [{"expression": "false", "message": "closed"}]});
+    enforce(&fleet, Kind::new(VALIDATING, "ValidatingAdmissionPolicy"), spec, |probe| probe.is_err()).await;
+    let pools: Vec<_> = (0..30).map(|number| number.to_string()).collect();
+    fleet.add_pools(&pools.iter().map(String::as_str).collect::<Vec<_>>()).await;
+    fleet.create(fleet.daemon("web")).await;
+
+    let manager = fleet.replica().start();
+    manager.wait_for_log_count("reconcile failed", 3).await;
+    let scrape = Scrape::of(&manager).await;
+    let reconciles = |result| scrape.sum("controller_runtime_reconcile_total", &[("result", result)]);
+    assert_eq!([reconciles("success"), reconciles("requeue_after")], [0.0; 2]);
+    assert!(reconciles("error") >= 2.0);
 }

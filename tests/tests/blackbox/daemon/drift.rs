@@ -105,3 +105,22 @@ async fn the_servers_defaults_are_not_taken_for_drift() {
     assert_eq!(writes.resource("deployments").len(), 1);
     assert_eq!(writes.resource("events").len(), 1, "no field is unknown: {writes:?}");
 }
+
+#[tokio::test]
+async fn a_rival_who_keeps_undoing_a_repair_is_named_in_an_event() {
+    let (fleet, _manager) = Fleet::start(Cluster::shared().await, &["a"]).await;
+    fleet.create(fleet.daemon("web")).await;
+    let workload = fleet.wait_for_images(&[("a", "web:1")]).await.remove("a").unwrap();
+    let as_rival = format!("{}?fieldManager=rival", name(&workload));
+    let rival = async {
+        loop {
+            fleet.wait_for_images(&[("a", "web:1")]).await;
+            fleet.patch(DEPLOYMENT, &as_rival, image_patch("mine:1")).await;
+        }
+    };
+    let event = tokio::select! {
+        event = fleet.wait_for_event("web", "WriteContested") => event,
+        _ = rival => unreachable!("the rival never gives up"),
+    };
+    assert!(event["message"].as_str().unwrap().contains("rival"), "{event}");
+}

@@ -4,7 +4,7 @@ use anyhow::ensure;
 use http::Method;
 use serde_json::json;
 use troupe_tests::kinds::{CRD, DAEMON, DEPLOYMENT, NODE, NODE_POOL, OVERRIDER, POD};
-use troupe_tests::{Cluster, Kind, Manager, eventually, has_local_node};
+use troupe_tests::{Cluster, Kind, Manager, eventually};
 
 use super::helm::{Helm, NEW};
 use super::release::{Release, may, restricted, strict};
@@ -14,10 +14,8 @@ use crate::{nodepool, observing};
 const ROLE_BINDING: Kind = Kind::new("rbac.authorization.k8s.io/v1", "RoleBinding");
 
 #[tokio::test]
+#[cfg_attr(not(local_node), ignore = "a local node needs Linux on x86-64")]
 async fn the_chart_installs_upgrades_and_uninstalls_and_each_controller_runs_alone_on_its_rights() {
-    if !has_local_node() {
-        return;
-    }
     let cluster = Cluster::start_with(strict().node().controllers(["clusterrole-aggregation"])).await;
     let helm = Helm::new(NEW).await.on(&cluster);
 

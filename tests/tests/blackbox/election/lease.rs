@@ -96,6 +96,26 @@ async fn a_dead_holders_clock_does_not_matter() {
 }
 
 #[tokio::test]
+async fn a_leader_is_elected_whatever_the_lease_holds() {
+    let specs = [
+        json!({}),
+        json!({ "holderIdentity": "stranger" }),
+        json!({ "holderIdentity": "stranger", "leaseDurationSeconds": i32::MAX }),
+        json!({ "holderIdentity": "stranger", "leaseDurationSeconds": 1, "leaseTransitions": i32::MAX }),
+        json!({ "holderIdentity": "stranger", "renewTime": "9999-12-31T23:59:59.999999Z" }),
+        json!({ "acquireTime": "0000-01-01T00:00:00.000000Z", "renewTime": "1969-12-31T23:59:59.000000Z" }),
+    ];
+    let scenario = async |spec: Value| {
+        let cluster = Cluster::shared().await;
+        cluster.create(LEASE.object("troupe", json!({ "spec": spec }))).await;
+        let candidate = crate::clients::idle(&cluster).elected(Lease::SHORT).start();
+        leads(&candidate).await;
+        renewals(&cluster, candidate.user(), 2).await;
+    };
+    futures::future::join_all(specs.map(scenario)).await;
+}
+
+#[tokio::test]
 async fn a_deleted_lease_counts_as_held_for_one_more_duration() {
     let pair = Pair::start(Lease::SHORT).await;
     let story = async {

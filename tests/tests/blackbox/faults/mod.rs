@@ -1,6 +1,8 @@
 //! A manager outlasts what happens to the cluster around it.
 
 mod access;
+mod lists;
+mod network;
 mod servers;
 mod watches;
 

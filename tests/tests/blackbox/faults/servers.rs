@@ -67,6 +67,36 @@ async fn a_cluster_restored_to_an_older_state_is_served_as_it_now_is() {
     fleet.roll_out().await;
 }
 
+/// No request fails, so only the server's answers can give the restore away.
+#[tokio::test]
+async fn a_restore_behind_a_balancer_that_holds_requests_is_noticed() {
+    for (later_writes, reason) in
+        [(0, "gone back to an older resource version"), (200, "does not show the last change")]
+    {
+        let (fleet, proxy, manager) = settled(Cluster::start().await).await;
+        let count_to = async |end: usize| {
+            for number in 0..end {
+                fleet.apply(CONFIG_MAP.object("counter", json!({ "data": { "number": number.to_string() } }))).await;
+            }
+        };
+        let snapshot = fleet.sandbox().snapshot().await.unwrap();
+        count_to(100).await;
+        change_everything_but_the_daemon(&fleet).await;
+        fleet.roll_out().await;
+
+        let held = proxy.inject(Match::any(), Fault::Hold);
+        proxy.cut(Match::verb("watch"));
+        fleet.sandbox().restore(&snapshot).await.unwrap();
+        count_to(later_writes).await;
+        held.lift();
+        manager.wait_for_log_where("listing again", |entry| entry["reason"].as_str().unwrap().contains(reason)).await;
+        fleet.apply(fleet.pool(3)).await;
+        fleet.wait_until_converged().await;
+        let images: Vec<_> = fleet.list(DEPLOYMENT).await.iter().map(image).collect();
+        assert_eq!(images, ["web:0"; 3]);
+    }
+}
+
 fn image(workload: &Value) -> Value {
     workload["spec"]["template"]["spec"]["containers"][0]["image"].clone()
 }

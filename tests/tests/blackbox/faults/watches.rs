@@ -1,5 +1,6 @@
 //! Watches that break, in each way that they can.
 
+use serde_json::Value;
 use troupe_tests::kinds::{CONTROLLER_REVISION, DAEMON, DEPLOYMENT};
 use troupe_tests::{Cluster, Fault, Match, Proxy, Rule};
 
@@ -28,7 +29,17 @@ async fn catches_up_after(fault: Fault) {
 
 #[tokio::test]
 async fn changes_are_caught_up_with_after_a_410() {
-    catches_up_after(Fault::Expire).await;
+    let (fleet, proxy, manager) = settled(Cluster::shared().await).await;
+    let pools = || Match::verb("watch").resource("nodepools");
+    // Every watch is refused, so only a new list can bring the changes.
+    let expired = proxy.inject(pools(), Fault::Expire);
+    proxy.cut(pools());
+    expired.wait_for_hit(1).await;
+    change_everything_but_the_daemon(&fleet).await;
+    fleet.wait_until_converged().await;
+
+    let is_for_the_410 = |entry: &Value| entry["reason"].as_str().unwrap().contains("injected by the fault proxy");
+    manager.wait_for_log_where("listing again", is_for_the_410).await;
 }
 
 #[tokio::test]
@@ -80,6 +91,6 @@ async fn a_namesake_created_while_the_watch_was_cut_inherits_nothing() {
 
     fleet.wait_until_converged().await;
     let is_its_own =
-        |revision: &serde_json::Value| revision["metadata"]["ownerReferences"][0]["uid"] == namesake["metadata"]["uid"];
+        |revision: &Value| revision["metadata"]["ownerReferences"][0]["uid"] == namesake["metadata"]["uid"];
     fleet.wait_for_list(CONTROLLER_REVISION, |revisions| matches!(revisions, [only] if is_its_own(only))).await;
 }

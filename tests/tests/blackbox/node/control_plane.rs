@@ -8,7 +8,7 @@ use anyhow::ensure;
 use http::Method;
 use serde_json::{Value, json};
 use troupe_tests::kinds::{CONFIG_MAP, POD, SECRET, SERVICE, STATEFUL_SET};
-use troupe_tests::{Cluster, Credentials, Sandbox, Signal, eventually, has_local_node, pinned};
+use troupe_tests::{Cluster, Credentials, Sandbox, Signal, eventually, pinned};
 
 use super::{VOLUME, container, holds};
 
@@ -39,10 +39,8 @@ async fn still_has_its_data(hosted: &Cluster) {
 }
 
 #[tokio::test]
+#[cfg_attr(not(local_node), ignore = "a local node needs Linux on x86-64")]
 async fn a_control_plane_in_pods_serves_and_outlives_its_processes_and_the_sandbox() {
-    if !has_local_node() {
-        return;
-    }
     // A first download must not count against a wait.
     pinned("kube-apiserver", "1.33.4").await.unwrap();
     let folder = tempfile::tempdir().unwrap();

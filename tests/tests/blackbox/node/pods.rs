@@ -3,7 +3,7 @@ use std::fs;
 use anyhow::ensure;
 use serde_json::{Value, json};
 use troupe_tests::kinds::{CONFIG_MAP, LEASE, NODE, POD};
-use troupe_tests::{Cluster, Node, Sandbox, Signal, eventually, has_local_node};
+use troupe_tests::{Cluster, Node, Sandbox, Signal, eventually};
 
 use super::{container, holds};
 
@@ -20,10 +20,8 @@ fn pod(name: &str, mut spec: Value, mut container: Value) -> Value {
 }
 
 #[tokio::test]
+#[cfg_attr(not(local_node), ignore = "a local node needs Linux on x86-64")]
 async fn what_cannot_run_here_says_why_and_can_be_deleted() {
-    if !has_local_node() {
-        return;
-    }
     let cluster = cluster().await;
     let host = json!({ "volumes": [{ "name": "host", "hostPath": { "path": "/data" } }] });
     let cases = [
@@ -48,10 +46,8 @@ async fn what_cannot_run_here_says_why_and_can_be_deleted() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(local_node), ignore = "a local node needs Linux on x86-64")]
 async fn a_pod_that_is_not_restarted_ends_as_its_commands_do() {
-    if !has_local_node() {
-        return;
-    }
     let cluster = cluster().await;
     for (name, first, phase) in [("good", "version", "Succeeded"), ("bad", "nonsense", "Failed")] {
         let spec = json!({
@@ -66,10 +62,8 @@ async fn a_pod_that_is_not_restarted_ends_as_its_commands_do() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(local_node), ignore = "a local node needs Linux on x86-64")]
 async fn files_follow_their_source_and_a_hung_container_restarts_with_fresh_variables() {
-    if !has_local_node() {
-        return;
-    }
     let cluster = cluster().await;
     let data = json!({ "name": "before", "note": "see /config/name", "gone": "soon" });
     cluster.create(CONFIG_MAP.object("settings", json!({ "data": data }))).await;
@@ -109,10 +103,8 @@ async fn files_follow_their_source_and_a_hung_container_restarts_with_fresh_vari
 }
 
 #[tokio::test]
+#[cfg_attr(not(local_node), ignore = "a local node needs Linux on x86-64")]
 async fn a_second_node_has_addresses_of_its_own_and_a_heartbeat() {
-    if !has_local_node() {
-        return;
-    }
     // A node that leaves would strand the Pods of other tests, so this cluster has no scheduler.
     let cluster = Cluster::start().await;
     let join = async || Node::builder(cluster.new_admin().text()).start().await.unwrap();

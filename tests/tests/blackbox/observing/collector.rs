@@ -6,7 +6,7 @@ use anyhow::ensure;
 use parking_lot::Mutex;
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::net::TcpListener;
-use troupe_tests::{Cluster, Replica, eventually};
+use troupe_tests::{Cluster, Credentials, Replica, eventually};
 
 use super::metrics::Scrape;
 use super::{heckle, rehearsal, wait_for_keys};
@@ -88,4 +88,42 @@ async fn the_sampler_is_obeyed_and_another_protocol_is_refused() {
     assert_eq!(refused.wait_for_exit().await.code(), Some(2));
     let said = refused.log().pop().unwrap().to_string();
     assert!(said.contains("OTEL_EXPORTER_OTLP_PROTOCOL") && said.contains("http/protobuf"), "{said}");
+}
+
+#[tokio::test]
+async fn the_timeout_is_obeyed() {
+    let (cluster, collector) = tokio::join!(Cluster::shared(), Collector::start(false));
+    // With the usual 10 s, no wait would see this many.
+    let manager = collector.replica(&cluster).env("OTEL_EXPORTER_OTLP_TIMEOUT", "50").start();
+    heckle(&cluster, "busy", "fail", "again").await;
+    eventually("twenty exports to be given up", async || {
+        heckle(&cluster, &cluster.unique("role"), "wait", "a collector").await;
+        ensure!(collector.heads.lock().len() > 20);
+        Ok(())
+    })
+    .await;
+    manager.wait_for_log("cannot export spans").await;
+}
+
+#[tokio::test]
+async fn a_collector_with_a_private_authority_sees_the_client_certificate() {
+    let cluster = Cluster::shared().await;
+    let (proxy, user) = (cluster.proxy(), cluster.new_admin());
+    let Credentials::Certificate(identity) = &user.credentials else { unreachable!("admins have certificates") };
+    let mut replica = rehearsal(&cluster).env("OTEL_EXPORTER_OTLP_ENDPOINT", proxy.url());
+    for (suffix, pem) in
+        [("CERTIFICATE", &user.authority), ("CLIENT_CERTIFICATE", &identity.certificate), ("CLIENT_KEY", &identity.key)]
+    {
+        let file = cluster.scratch("pem");
+        std::fs::write(&file, pem).unwrap();
+        replica = replica.env(&format!("OTEL_EXPORTER_OTLP_{suffix}"), file);
+    }
+    let _manager = replica.env("OTEL_BSP_SCHEDULE_DELAY", "20").start();
+    heckle(&cluster, "busy", "fail", "again").await;
+    // The API server plays the collector, and its audit log says who called.
+    eventually("an export by the certificate's user", async || {
+        ensure!(cluster.audit().await.by(&user.user).iter().any(|request| request.uri == "/v1/traces"));
+        Ok(())
+    })
+    .await;
 }

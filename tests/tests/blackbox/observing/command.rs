@@ -50,7 +50,9 @@ async fn status_prints_the_snapshot_and_nothing_that_a_terminal_would_obey() {
     snapshot_where(&standby, "the holder", |snapshot| snapshot["election"]["holder"].is_string()).await;
     let identity = leader.wait_for_log("became leader").await["identity"].take();
     let (_, table, _) = status(&address(&standby, "status").await, &[]).await;
-    assert!(table.contains(&format!("stands by: {} holds", identity.as_str().unwrap())), "{table}");
+    let identity = identity.as_str().unwrap();
+    assert!(table.contains(&format!("stands by: {identity} holds")), "{table}");
+    assert!(table.contains(&format!("Only the leader, {identity}, knows")), "{table}");
 }
 
 #[tokio::test]

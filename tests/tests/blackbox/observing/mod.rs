@@ -6,7 +6,9 @@ mod command;
 mod greeter;
 mod jaeger;
 mod listeners;
-mod metrics;
+mod logs;
+pub mod metrics;
+mod on_call;
 mod page;
 mod traces;
 
@@ -71,7 +73,7 @@ pub(crate) async fn get(manager: &Manager, listener: &str, path: &str) -> String
     reply.body
 }
 
-async fn snapshot_where(manager: &Manager, what: &str, test: impl Fn(&Value) -> bool) -> Value {
+pub(crate) async fn snapshot_where(manager: &Manager, what: &str, test: impl Fn(&Value) -> bool) -> Value {
     eventually(what, async || {
         let snapshot = serde_json::from_str(&get(manager, "status", "/status.json").await)?;
         ensure!(test(&snapshot), "{snapshot:.3000}", snapshot = snapshot.to_string());

@@ -12,6 +12,8 @@ use crate::runtime::clusters::{ask, put, sees};
 const NAME: &str = "k8s.object.name";
 
 pub fn traced(replica: Replica, jaeger: &Jaeger) -> Replica {
+    // As a chart leaves it. The tests still find the spans under the program's name.
+    let replica = replica.env("OTEL_SERVICE_NAME", "");
     replica.env("OTEL_EXPORTER_OTLP_ENDPOINT", jaeger.otlp_endpoint()).env("OTEL_BSP_SCHEDULE_DELAY", "50")
 }
 

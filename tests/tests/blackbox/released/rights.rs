@@ -1,16 +1,14 @@
 //! A new binary in an old installation: the release's roles, and its CRDs, which nobody upgrades.
 
 use troupe_tests::kinds::{DAEMON, NODE, NODE_POOL, OVERRIDER, SEED, STATEFUL_SET};
-use troupe_tests::{Fleet, Lease, Sandbox, has_local_node};
+use troupe_tests::{Fleet, Lease, Sandbox};
 
 use super::*;
 use crate::{definitions, nodepool, shoot};
 
 #[tokio::test]
+#[cfg_attr(not(local_node), ignore = "a local node needs Linux on x86-64")]
 async fn every_controller_works_under_the_released_roles_and_crds() {
-    if !has_local_node() {
-        return;
-    }
     let strict = ["--enable-admission-plugins=OwnerReferencesPermissionEnforcement"];
     let cluster = Cluster::start_with(Sandbox::builder().node().api_server_flags(strict)).await;
     install_released_crds(&cluster).await;

@@ -9,17 +9,15 @@ use anyhow::{Context, ensure};
 use bzip2::read::BzDecoder;
 use k8s_openapi::jiff::Timestamp;
 use troupe_tests::kinds::{NAMESPACE, SECRET, SERVICE, SHOOT};
-use troupe_tests::{Sandbox, eventually_within, has_local_node};
+use troupe_tests::{Sandbox, eventually_within};
 
 use super::objects::{Restore, stored};
 use super::*;
 use crate::shoot::{address, file, home, kubeconfig, reaches, recalls};
 
 #[tokio::test]
+#[cfg_attr(not(local_node), ignore = "a local node needs Linux on x86-64")]
 async fn a_shoot_keeps_its_data_keys_and_address() {
-    if !has_local_node() {
-        return;
-    }
     let garden = Cluster::start_with(Sandbox::builder().node()).await.in_namespace("project");
     install_released_crds(&garden).await;
     let mut restore = Restore::new(&garden);

@@ -2,10 +2,13 @@
 
 pub mod clusters;
 mod embedding;
+mod events;
+mod fights;
 mod hooks;
 mod isolation;
 mod lifecycle;
 mod offers;
+mod waking;
 mod watches;
 
 use serde_json::{Value, json};
@@ -14,11 +17,11 @@ use troupe_tests::{
     kinds::{CONFIG_MAP, SECRET},
 };
 
-fn rehearsal(cluster: &Cluster) -> Replica {
+pub fn rehearsal(cluster: &Cluster) -> Replica {
     cluster.manager().program(binary("rehearsal")).controllers("victim,bystander").in_own_namespace()
 }
 
-async fn script(cluster: &Cluster, name: &str, value: &str, trick: Option<&str>) {
+pub async fn script(cluster: &Cluster, name: &str, value: &str, trick: Option<&str>) {
     let mut data = json!({ "value": value });
     if let Some(trick) = trick {
         data["trick"] = trick.into();
@@ -27,7 +30,7 @@ async fn script(cluster: &Cluster, name: &str, value: &str, trick: Option<&str>)
 }
 
 /// Waits until a controller has reconciled a script with this value.
-async fn copied(cluster: &Cluster, controller: &str, name: &str, value: &str) {
+pub async fn copied(cluster: &Cluster, controller: &str, name: &str, value: &str) {
     cluster
         .wait_for(SECRET, &format!("{controller}-{name}"), |copy| copy["metadata"]["labels"]["value"] == value)
         .await;

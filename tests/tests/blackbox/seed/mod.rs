@@ -16,12 +16,12 @@ pub async fn install_crds(cluster: &Cluster) {
     cluster.install(json!(Shoot::crd())).await;
 }
 
-fn prober(cluster: &Cluster) -> Replica {
+pub fn prober(cluster: &Cluster) -> Replica {
     cluster.manager().controllers("seed").flag("--seed-probe-interval=500ms")
 }
 
 /// A Seed of the provider and region `local`, with these fields in its spec.
-fn seed(name: &str, mut spec: Value) -> Value {
+pub fn seed(name: &str, mut spec: Value) -> Value {
     if spec["provider"].is_null() {
         spec["provider"] = json!({"type": "local", "region": "local"});
     }
@@ -37,7 +37,7 @@ fn shoot(name: &str, mut spec: Value) -> Value {
     SHOOT.object(name, json!({"spec": spec}))
 }
 
-fn ready(object: &Value) -> &Value {
+pub fn ready(object: &Value) -> &Value {
     let mut conditions = object["status"]["conditions"].as_array().into_iter().flatten();
     conditions.find(|condition| condition["type"] == "Ready").unwrap_or(&Value::Null)
 }

@@ -4,7 +4,7 @@ use std::pin::pin;
 
 use http::Method;
 use troupe_tests::kinds::{CONFIG_MAP, DEPLOYMENT, STATEFUL_SET};
-use troupe_tests::{Fault, Match, Sandbox, Scenario, crash_at_every_write, has_local_node};
+use troupe_tests::{Fault, Match, Sandbox, Scenario, crash_at_every_write};
 
 use super::*;
 
@@ -54,10 +54,8 @@ async fn building_and_deleting_a_shoot_survive_a_crash_before_and_after_every_wr
 }
 
 #[tokio::test]
+#[cfg_attr(not(local_node), ignore = "a local node needs Linux on x86-64")]
 async fn a_real_control_plane_is_built_and_upgraded_by_managers_that_each_make_one_write() {
-    if !has_local_node() {
-        return;
-    }
     let garden = Cluster::start_with(Sandbox::builder().node()).await;
     let _prober = garden.manager().controllers("seed").start();
     garden.create(seed(json!({}))).await;

@@ -8,7 +8,7 @@ use rustls::server::ParsedCertificate;
 use sha2::{Digest, Sha256};
 use tokio::{process::Command, time::timeout};
 use troupe_tests::kinds::{CONFIG_MAP, NODE};
-use troupe_tests::{Audit, Node, Sandbox, Signal, has_local_node, pinned};
+use troupe_tests::{Audit, Node, Sandbox, Signal, pinned};
 
 use super::*;
 
@@ -17,10 +17,8 @@ const POLICY: Kind = Kind::new("networking.k8s.io/v1", "NetworkPolicy");
 const TOKEN: (&str, &str) = ("troupe", "0123456789abcdef");
 
 #[tokio::test]
+#[cfg_attr(not(local_node), ignore = "a local node needs Linux on x86-64")]
 async fn a_node_joins_a_shoot_which_then_hosts_another_and_takes_turns_with_it() {
-    if !has_local_node() {
-        return;
-    }
     let garden = Cluster::start_with(Sandbox::builder().node()).await;
     let manager = manager(&garden).start();
     garden.create(seed(json!({}))).await;

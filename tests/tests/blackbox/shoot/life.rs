@@ -4,17 +4,15 @@ use std::process::Command;
 
 use http::Method;
 use troupe_tests::kinds::{CLUSTER_ROLE_BINDING, CONFIG_MAP, DEPLOYMENT, EVENT};
-use troupe_tests::{Audit, Kubeconfig, Sandbox, Signal, binary, has_local_node};
+use troupe_tests::{Audit, Kubeconfig, Sandbox, Signal, binary};
 
 use super::*;
 
 const POLICY: Kind = Kind::new("networking.k8s.io/v1", "NetworkPolicy");
 
 #[tokio::test]
+#[cfg_attr(not(local_node), ignore = "a local node needs Linux on x86-64")]
 async fn a_shoot_keeps_its_data_through_crashes_hibernation_and_an_upgrade() {
-    if !has_local_node() {
-        return;
-    }
     let garden = Cluster::start_with(Sandbox::builder().node()).await;
     let user = with_the_printed_rights(&garden).await;
     let manager = manager(&garden).user(&user).flag("--log-level=debug").start();

@@ -2,17 +2,15 @@
 
 use std::fs;
 
-use troupe_tests::{Sandbox, Signal, has_local_node};
+use troupe_tests::{Sandbox, Signal};
 
 use super::*;
 
 const VOLUME: Kind = Kind::new("v1", "PersistentVolume");
 
 #[tokio::test]
+#[cfg_attr(not(local_node), ignore = "a local node needs Linux on x86-64")]
 async fn lost_keys_and_data_are_reported_until_they_are_restored_or_given_up() {
-    if !has_local_node() {
-        return;
-    }
     let garden = Cluster::start_with(Sandbox::builder().node()).await;
     let _manager = manager(&garden).start();
     garden.create(seed(json!({}))).await;

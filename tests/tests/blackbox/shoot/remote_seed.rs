@@ -1,15 +1,13 @@
 //! Two Shoots on a Seed that is another cluster.
 
 use troupe_tests::kinds::{CONFIG_MAP, STATEFUL_SET};
-use troupe_tests::{Audit, Sandbox, has_local_node};
+use troupe_tests::{Audit, Sandbox};
 
 use super::*;
 
 #[tokio::test]
+#[cfg_attr(not(local_node), ignore = "a local node needs Linux on x86-64")]
 async fn shoots_on_another_cluster_are_kept_apart_and_outlast_its_absence() {
-    if !has_local_node() {
-        return;
-    }
     let (garden, host) = tokio::join!(Cluster::start(), Cluster::start_with(Sandbox::builder().node()));
     let on_host = host.new_admin();
     garden.create(SECRET.object("host", json!({ "stringData": { "kubeconfig": on_host.text() } }))).await;

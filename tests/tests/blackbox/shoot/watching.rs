@@ -1,7 +1,7 @@
 //! What Troupe learns from watching a Seed.
 
 use troupe_tests::kinds::{CONFIG_MAP, DEPLOYMENT, STATEFUL_SET};
-use troupe_tests::{Audit, Match, Sandbox, has_local_node};
+use troupe_tests::{Audit, Match, Sandbox};
 
 use super::*;
 
@@ -18,10 +18,8 @@ async fn register(garden: &Cluster, kubeconfig: String) {
 }
 
 #[tokio::test]
+#[cfg_attr(not(local_node), ignore = "a local node needs Linux on x86-64")]
 async fn the_trouble_of_a_control_plane_is_seen_at_once() {
-    if !has_local_node() {
-        return;
-    }
     let garden = Cluster::start_with(Sandbox::builder().node()).await;
     let _manager = manager(&garden).flag(HOURLY).start();
     garden.create(seed(json!({}))).await;
