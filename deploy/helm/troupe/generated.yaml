@@ -25,6 +25,10 @@ controllers:
     cluster:
       - {apiGroups: ["apiextensions.k8s.io"], resources: [customresourcedefinitions], verbs: [get, list, watch]}
       - {apiGroups: ["apiextensions.k8s.io"], resources: [customresourcedefinitions/status], verbs: [patch, update]}
+    watched:
+      - {apiGroups: [""], resources: [events], verbs: [create, get, patch]}
+    default:
+      - {apiGroups: [""], resources: [events], verbs: [create, get, patch]}
   nodepool:
     cluster:
       - {apiGroups: [""], resources: [nodes], verbs: [get, list, patch, update, watch]}
@@ -64,6 +68,7 @@ controllers:
       - {apiGroups: ["apps.openyurt.io"], resources: [yurtappoverriders], verbs: [create, delete, deletecollection, patch, update]}
   seed:
     cluster:
+      - {apiGroups: [""], resources: [events], verbs: [create, get, patch]}
       - {apiGroups: [""], resources: [namespaces], verbs: [get]}
       - {apiGroups: [""], resources: [secrets], verbs: [get]}
       - {apiGroups: ["core.troupe.dev"], resources: [seeds], verbs: [get, list, patch, watch]}
