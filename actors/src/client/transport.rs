@@ -97,7 +97,7 @@ impl Transport {
     /// Repeats a request after a 401, when the server asks for that, and if it is a GET whose connection was reset.
     pub(super) async fn send_repeatedly(&self, mut request: Request<Body>) -> Answer {
         let shape = Shape::of(&request);
-        // Whoever watches must learn of a reset: the next server may have another history.
+        // Whoever watches must learn of a reset or a 5xx: the next server may have another history.
         let is_plain_get = request.method() == Method::GET && !shape.is_stream();
         let (mut retries, mut patience, mut was_refused) = (0, self.endpoint.patience(), false);
         loop {
@@ -119,8 +119,12 @@ impl Transport {
                 }
             };
             let Some((again, pause)) = again.zip(pause) else { return answer };
-            drop(answer);
+            let may_repeat = !shape.is_stream() || answer.as_ref().is_ok_and(|reply| reply.status().is_client_error());
+            let answer = (!may_repeat).then_some(answer);
             sleep(pause.min(patience)).await;
+            if let Some(answer) = answer {
+                return answer;
+            }
             (request, retries, patience) = (again, retries + 1, patience.saturating_sub(pause));
         }
     }

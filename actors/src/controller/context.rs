@@ -66,6 +66,7 @@ pub(super) struct RunState {
     pub(super) write_counts: RefCell<BTreeMap<u64, u32>>,
     /// What keeps being undone, if one of its writes does.
     pub(super) fight: Cell<Option<String>>,
+    pub(super) met_conflict: Cell<bool>,
     warnings: Warnings,
 }
 
@@ -185,6 +186,7 @@ impl Context {
             uid: Cell::default(),
             write_counts: RefCell::default(),
             fight: Cell::default(),
+            met_conflict: Cell::default(),
             warnings: Warnings::default(),
         };
         Self { run: Rc::new(run), connection }

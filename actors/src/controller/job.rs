@@ -56,7 +56,7 @@ impl Job {
         };
         let report = ending.await.map(|ending| Report {
             span: trace.and_then(|trace| spans::end_reconcile(&trace, &ending)),
-            fight: self.settle_fight(&cx, &ending),
+            fight: self.settle_fight(&cx),
             ending,
             waiting_for: cx.run.waiting_for.take(),
         });
@@ -75,10 +75,13 @@ impl Job {
     }
 
     /// What keeps being undone, if the key is in a fight. A new one is reported.
-    fn settle_fight(&self, cx: &Context, ending: &Ending) -> Option<String> {
+    fn settle_fight(&self, cx: &Context) -> Option<String> {
         let (ControllerEnv { spec, inputs, .. }, key) = (&*self.scope.env, &self.item.id);
-        let met_conflict = matches!(ending, Ending::Failed { conflict: true, .. });
-        let (fight, is_news) = self.scope.fights.borrow_mut().settle(key, cx.run.fight.take(), met_conflict)?;
+        // An object that went during the run leaves no hold behind.
+        let is_there = || self.instance.objects.store().get(key).as_ref().map(Entry::uid) == cx.run.uid.get();
+        let (found, met_conflict) =
+            (cx.run.fight.take().filter(|_| is_there()), cx.run.met_conflict.get() && is_there());
+        let (fight, is_news) = self.scope.fights.borrow_mut().settle(key, found, met_conflict)?;
         let fight = format!("{fight}, so this key runs only every {HOLD:?}");
         if is_news {
             inputs.telemetry.record(RuntimeEvent::Contested { controller: spec.name, key, fight: &fight });

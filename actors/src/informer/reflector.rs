@@ -89,7 +89,7 @@ impl Reflector {
         writer.advance(&version);
         writer.set_state(InformerState::Synced, None);
         cache.telemetry.record(RuntimeEvent::Listed { resource: &cache.kind().resource, objects: listed.len() });
-        Ok(Watcher { writer, api, version, witness })
+        Ok(Watcher { writer, api, version, witness, fruitless: 0 })
     }
 
     fn list_failed(&self, error: RequestError) -> Trouble {

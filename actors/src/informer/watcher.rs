@@ -21,12 +21,16 @@ const SHORTEST_WATCH: u32 = 5;
 const GRACE: Duration = Duration::from_secs(5);
 /// As in client-go, a watch that ends this soon and brought nothing is not tried again from the same version.
 const STILLBORN: Duration = Duration::from_secs(1);
+/// After this many cuts in a row without even a bookmark, something on the way is swallowing the events.
+const MOST_FRUITLESS: u32 = 3;
 
 pub(super) struct Watcher<'a> {
     pub(super) writer: &'a CacheWriter,
     pub(super) api: RestClient<'a>,
     pub(super) version: String,
     pub(super) witness: Witness,
+    /// The watches that were cut since one last showed a sign of life.
+    pub(super) fruitless: u32,
 }
 
 /// How a watch ended, if another may follow it.
@@ -46,9 +50,11 @@ impl Watcher<'_> {
             let ended = self.watch(fastrand::u32(longest * 5 / 7..=longest)).await;
             self.writer.advance(&self.version);
             match ended {
-                Ok(End::OnTime) => longest = LONGEST_WATCH.min(longest + 1),
+                Ok(End::OnTime) => (longest, self.fruitless) = (LONGEST_WATCH.min(longest + 1), 0),
+                Ok(End::Untimely(cause)) if self.fruitless == MOST_FRUITLESS => return cause,
                 Ok(End::Untimely(cause)) if self.version == from && began.elapsed() < STILLBORN => return cause,
                 Ok(End::Untimely(_)) => {
+                    self.fruitless += 1;
                     // A watch that ends before a balancer cuts it also brings a bookmark, which keeps the version fresh.
                     longest = (began.elapsed().as_secs() as u32 / 2).clamp(SHORTEST_WATCH, LONGEST_WATCH);
                     let (namespace, selector) = (self.writer.namespace(), &self.writer.cache.spec.selector);
@@ -111,7 +117,7 @@ impl Watcher<'_> {
                 };
                 let reached = applied.map_err(|error| api.failure("watch", "", error))?;
                 self.version = reached.map_err(|status| api.refusal("watch", *status))?;
-                is_announced = false;
+                (is_announced, self.fruitless) = (false, 0);
             }
             unfinished.extend(data);
         }

@@ -94,7 +94,8 @@ impl Mailbox {
         if let Some(entry) = change.entries().next() {
             self.remember(&change.id, entry);
         }
-        if change.new.is_none() {
+        let life = |entry: &Entry| (entry.uid(), entry.meta().deletion_timestamp.is_some());
+        if change.old.is_some() && change.old.as_ref().map(life) != change.new.as_ref().map(life) {
             self.queue.pardon(&change.id);
         }
     }

@@ -88,7 +88,17 @@ struct Slot {
     lane: Lane,
     /// Present while the key is failing.
     backoff: Option<Box<Backoff>>,
-    is_held: bool,
+    pace: Pace,
+}
+
+/// What decides when a key runs.
+#[derive(Clone, Copy, PartialEq)]
+enum Pace {
+    Changes,
+    /// Its own timer or backoff, since nothing has happened to it.
+    Own,
+    /// A delay that no change cuts short.
+    Held,
 }
 
 /// Where to put a key.
@@ -130,7 +140,7 @@ impl Queue {
             (Place::Running { woken, .. }, _) => return *woken = Some(lane).max(*woken),
             (Place::Ready(..), _) if slot.lane >= lane => return,
             (Place::AtCluster(..), Cause::Recovery) => return,
-            (Place::Delayed(..), _) if slot.is_held => return,
+            (Place::Delayed(..), _) if slot.pace == Pace::Held => return,
             // After a change it may not need that cluster. If it does, it has kept its rank.
             (Place::Ready(since, _) | Place::AtCluster(_, since, _), _) => Some(When::ReadySince(*since)),
             (Place::Delayed(due, _), _) => slot.backoff.is_some().then(|| When::Due((*due).min(now + CURE))),
@@ -150,7 +160,10 @@ impl Queue {
         {
             let id = id.clone();
             let slot = self.take(&id)?;
-            self.enqueue(id, slot.lane, due, slot.backoff);
+            self.enqueue(id.clone(), slot.lane, due, slot.backoff);
+            if slot.pace == Pace::Own {
+                self.slots.entry(id).and_modify(|slot| slot.pace = Pace::Own);
+            }
         }
 
         let id = self.ready.pop()?;
@@ -218,22 +231,20 @@ impl Queue {
             (Outcome::Retry, _) => {
                 let mut backoff = backoff.unwrap_or_else(|| Box::new(Backoff::new(FIRST_RETRY, LONGEST_RETRY)));
                 let wait = backoff.next().min(if news.is_some() { CURE } else { LONGEST_RETRY });
-                self.delay(id, lane.max(news.unwrap_or(lane)), now + wait, Some(backoff));
+                let pace = if news.is_some() { Pace::Changes } else { Pace::Own };
+                self.delay(id, lane.max(news.unwrap_or(lane)), now + wait, Some(backoff), pace);
             }
-            (Outcome::Hold(delay), _) => {
-                self.delay(id.clone(), lane, now + delay, None);
-                self.slots.entry(id).and_modify(|slot| slot.is_held = true);
-            }
+            (Outcome::Hold(delay), _) => self.delay(id, lane, now + delay, None, Pace::Held),
             (_, Some(lane)) => self.enqueue(id, lane, now, None),
-            (Outcome::After(delay), None) => self.delay(id, lane, now + delay.min(LONGEST_DELAY), None),
+            (Outcome::After(delay), None) => self.delay(id, lane, now + delay.min(LONGEST_DELAY), None, Pace::Own),
             (Outcome::Done | Outcome::Terminal, None) => {}
         }
     }
 
-    /// Forgets a key's failures and its hold, which must not pass to a later object of that name.
+    /// Forgets a key's failures and its hold, which must neither delay a deletion nor pass to a later object of that name.
     pub(crate) fn pardon(&mut self, id: &Id) {
         if let Some(slot) = self.slots.get_mut(id) {
-            (slot.backoff, slot.is_held) = (None, false);
+            (slot.backoff, slot.pace) = (None, Pace::Changes);
         }
     }
 
@@ -268,6 +279,11 @@ impl Queue {
         self.delayed.first_key_value().map(|(&(due, _), _)| due)
     }
 
+    /// Whether nothing but its own timer or backoff has brought this key on.
+    pub(crate) fn is_self_paced(&self, id: &Id) -> bool {
+        self.slots.get(id).is_some_and(|slot| slot.pace == Pace::Own)
+    }
+
     /// When this key is due, if it is delayed.
     pub(crate) fn due(&self, id: &Id) -> Option<Instant> {
         let Place::Delayed(due, _) = self.slots.get(id)?.place else {
@@ -290,9 +306,10 @@ impl Queue {
         self.put(id, lane, When::ReadySince(since), backoff);
     }
 
-    fn delay(&mut self, id: Id, lane: Lane, due: Instant, backoff: Option<Box<Backoff>>) {
+    fn delay(&mut self, id: Id, lane: Lane, due: Instant, backoff: Option<Box<Backoff>>, pace: Pace) {
         self.retries += 1;
-        self.put(id, lane, When::Due(due), backoff);
+        self.put(id.clone(), lane, When::Due(due), backoff);
+        self.slots.entry(id).and_modify(|slot| slot.pace = pace);
     }
 
     fn put(&mut self, id: Id, lane: Lane, when: When, backoff: Option<Box<Backoff>>) {
@@ -316,7 +333,7 @@ impl Queue {
                 Place::AtCluster(wait, since, ticket)
             }
         };
-        self.slots.insert(id, Slot { place, lane, backoff, is_held: false });
+        self.slots.insert(id, Slot { place, lane, backoff, pace: Pace::Changes });
     }
 
     fn take(&mut self, id: &Id) -> Option<Slot> {

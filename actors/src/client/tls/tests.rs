@@ -12,6 +12,11 @@ const AUTHORITY: Change = |params| params.is_ca = IsCa::Ca(BasicConstraints::Unc
 const EXPIRED: Change = |params| params.not_after = date_time_ymd(2001, 1, 1);
 const FOR_CLIENTS: Change = |params| params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ClientAuth];
 const NO_SIGNING: Change = |params| params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
+const NO_DELEGATES: Change = |params| params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
+const STRANGE: Change = |params| {
+    params.custom_extensions = vec![rcgen::CustomExtension::from_oid_content(&[1, 2, 3, 4], vec![5, 0])];
+    params.custom_extensions[0].set_criticality(true);
+};
 
 /// A self-signed certificate for `api.test`, and one for that name which it signed.
 fn pair(changes: &[Change]) -> [CertificateDer<'static>; 2] {
@@ -50,12 +55,39 @@ fn only_a_valid_authority_vouches_for_others() {
         (&[PLAIN], "UnknownIssuer"),
         (&[AUTHORITY, NO_SIGNING], "UnknownIssuer"),
         (&[AUTHORITY, EXPIRED], "Expired"),
+        (&[AUTHORITY, STRANGE], "UnhandledCriticalExtension"),
     ] {
         let [parent, child] = pair(changes);
         let said = verdict(&parent, &child, "api.test");
         assert!(said.contains(expected), "{said} and not {expected}");
     }
     assert_ne!(verdict(&pair(&[AUTHORITY])[0], &pair(&[AUTHORITY])[1], "api.test"), "trusted");
+}
+
+#[test]
+fn an_intermediate_counts_only_if_it_may_sign_and_its_root_allows_one() {
+    for (root, intermediate, is_trusted) in
+        [(AUTHORITY, PLAIN, true), (NO_DELEGATES, PLAIN, false), (AUTHORITY, NO_SIGNING, false)]
+    {
+        let mut chain: Vec<CertificateDer> = Vec::new();
+        let mut issuer = None;
+        for (name, changes) in
+            [("root", [PLAIN, root]), ("intermediate", [AUTHORITY, intermediate]), ("leaf", [PLAIN; 2])]
+        {
+            let (mut params, key) =
+                (CertificateParams::new(["api.test".to_owned()]).unwrap(), KeyPair::generate().unwrap());
+            params.distinguished_name.push(rcgen::DnType::CommonName, name);
+            changes.iter().for_each(|change| change(&mut params));
+            let signed =
+                issuer.as_ref().map_or_else(|| params.self_signed(&key), |issuer| params.signed_by(&key, issuer));
+            chain.push(signed.unwrap().into());
+            issuer = Some(Issuer::new(params, key));
+        }
+        let verifier = Authorities::new(&[chain[0].to_vec()], &crypto::provider()).unwrap();
+        let name = "api.test".try_into().unwrap();
+        let verified = verifier.verify_server_cert(&chain[2], &chain[1..2], &name, &[], UnixTime::now());
+        assert_eq!(verified.is_ok(), is_trusted, "{verified:?}");
+    }
 }
 
 #[test]

@@ -1,7 +1,9 @@
 //! Which servers a bundle of certificates vouches for, by Go's rules.
 //!
-//! rustls takes any certificate in a bundle for an authority, even one that has expired or may not sign. And it has no
-//! place for a server's own certificate.
+//! rustls takes any certificate in a bundle for an authority without limits, even one that has expired or may not
+//! sign. And it has no place for a server's own certificate.
+
+use std::collections::BTreeSet;
 
 use rustls::{
     CertificateError, DigitallySignedStruct, Error, RootCertStore, SignatureScheme,
@@ -22,6 +24,8 @@ use x509_cert::{
 
 const SERVER_AUTH: ObjectIdentifier = ObjectIdentifier::new_unwrap("1.3.6.1.5.5.7.3.1");
 const ANY_USAGE: ObjectIdentifier = ObjectIdentifier::new_unwrap("2.5.29.37.0");
+/// The standard extensions, which Go knows, are beneath this.
+const STANDARD_EXTENSIONS: ObjectIdentifier = ObjectIdentifier::new_unwrap("2.5.29");
 
 #[derive(Debug)]
 pub(super) struct Authorities {
@@ -35,14 +39,19 @@ struct Trusted {
     /// In seconds since 1970.
     validity: [u64; 2],
     may_sign: bool,
+    /// How many authorities may stand between it and a server.
+    path_length: Option<u8>,
     is_for_servers: bool,
+    is_understood: bool,
 }
 
 impl Trusted {
     fn parse(der: &[u8]) -> x509_cert::der::Result<Self> {
         let certificate = CertificateInner::<Raw>::from_der(der)?;
         let fields = certificate.tbs_certificate();
-        let is_authority = fields.get_extension::<BasicConstraints>()?.map(|(_, constraints)| constraints.ca);
+        let constraints = fields.get_extension::<BasicConstraints>()?.map(|(_, constraints)| constraints);
+        let is_authority = constraints.as_ref().map(|constraints| constraints.ca);
+        let mut critical = fields.extensions().into_iter().flatten().filter(|extension| extension.critical);
         let signs = fields.get_extension::<KeyUsage>()?.is_none_or(|(_, usage)| usage.key_cert_sign());
         let purposes = fields.get_extension::<ExtendedKeyUsage>()?.map(|(_, purposes)| purposes.0);
         let validity = fields.validity();
@@ -50,6 +59,8 @@ impl Trusted {
             der: der.to_vec().into(),
             validity: [validity.not_before, validity.not_after].map(|time| time.to_unix_duration().as_secs()),
             may_sign: signs && is_authority.unwrap_or(fields.version() != Version::V3),
+            path_length: constraints.and_then(|constraints| constraints.path_len_constraint),
+            is_understood: critical.all(|extension| extension.extn_id.parent() == Some(STANDARD_EXTENSIONS)),
             is_for_servers: purposes.is_none_or(|all| all.contains(&SERVER_AUTH) || all.contains(&ANY_USAGE)),
         })
     }
@@ -60,6 +71,7 @@ impl Trusted {
             now if now < not_before => Err(CertificateError::NotValidYet),
             now if now > not_after => Err(CertificateError::Expired),
             _ if !self.is_for_servers => Err(CertificateError::InvalidPurpose),
+            _ if !self.is_understood => Err(CertificateError::UnhandledCriticalExtension),
             _ => Ok(()),
         }
     }
@@ -73,6 +85,28 @@ impl Authorities {
             return Err("the certificate authority holds no valid X.509 certificate");
         }
         Ok(Self { trusted, algorithms: provider.signature_verification_algorithms })
+    }
+
+    fn verify_chain(&self, server: &ParsedCertificate, chain: &[CertificateDer], now: UnixTime) -> Result<(), Error> {
+        let signers = self.trusted.iter().filter(|trusted| trusted.may_sign);
+        let valid: Vec<_> = signers.clone().filter(|signer| signer.check(now).is_ok()).collect();
+        // `UnknownIssuer` would hide that the only authority has expired.
+        if valid.is_empty() {
+            signers.into_iter().try_for_each(|signer| signer.check(now))?;
+        }
+        let chain = chain.iter().filter(|der| Trusted::parse(der).is_ok_and(|link| link.may_sign));
+        let mut verdict = Err(CertificateError::UnknownIssuer.into());
+        for length in valid.iter().map(|signer| signer.path_length).collect::<BTreeSet<_>>() {
+            let mut roots = RootCertStore::empty();
+            let alike = valid.iter().filter(|signer| signer.path_length == length);
+            roots.add_parsable_certificates(alike.map(|signer| signer.der.clone()));
+            let chain: Vec<_> = chain.clone().take(length.map_or(usize::MAX, usize::from)).cloned().collect();
+            match verify_server_cert_signed_by_trust_anchor(server, &roots, &chain, now, self.algorithms.all) {
+                Err(Error::InvalidCertificate(CertificateError::UnknownIssuer)) => {}
+                other => verdict = verdict.or(other),
+            }
+        }
+        verdict
     }
 }
 
@@ -89,16 +123,7 @@ impl ServerCertVerifier for Authorities {
         if let Some(pinned) = self.trusted.iter().find(|trusted| trusted.der == *end_entity) {
             pinned.check(now)?;
         } else {
-            let signers = self.trusted.iter().filter(|trusted| trusted.may_sign);
-            let mut roots = RootCertStore::empty();
-            roots.add_parsable_certificates(
-                signers.clone().filter(|signer| signer.check(now).is_ok()).map(|signer| signer.der.clone()),
-            );
-            // `UnknownIssuer` would hide that the only authority has expired.
-            if roots.is_empty() {
-                signers.into_iter().try_for_each(|signer| signer.check(now))?;
-            }
-            verify_server_cert_signed_by_trust_anchor(&server, &roots, intermediates, now, self.algorithms.all)?;
+            self.verify_chain(&server, intermediates, now)?;
         }
         verify_server_name(&server, server_name).map(|()| ServerCertVerified::assertion())
     }

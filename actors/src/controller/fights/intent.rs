@@ -11,8 +11,6 @@ use serde_json::Value;
 use super::owners::Stored;
 use crate::core::digest;
 
-const VOLATILE: [&str; 2] = ["lastTransitionTime", "resourceVersion"];
-
 pub(in crate::controller) struct Intent<'a> {
     pub(super) content: u64,
     verb: Verb<'a>,
@@ -61,6 +59,10 @@ impl<'a> Intent<'a> {
         matches!(self.verb, Verb::Update(_) | Verb::Apply(_))
     }
 
+    pub(super) fn is_apply(&self) -> bool {
+        matches!(self.verb, Verb::Apply(_))
+    }
+
     pub(super) fn noun(&self) -> &'static str {
         match self.verb {
             Verb::Create => "creation",
@@ -70,16 +72,17 @@ impl<'a> Intent<'a> {
     }
 
     /// A digest that is new whenever the write changed something. `None` if it certainly did not.
-    pub(super) fn effect(&self, after: &Stored) -> Option<u64> {
-        match self.verb {
+    pub(super) fn effect(&self, before: Option<&Stored>, after: &Stored) -> Option<u64> {
+        let moved_on_from =
+            |version: &Option<String>| (after.resource_version != *version).then(|| digest(&after.resource_version));
+        match (&self.verb, before) {
             // A review, such as a TokenReview, is created and never stored.
-            Verb::Create => after.uid.as_ref().map(digest),
-            Verb::Update(of) => {
-                (after.resource_version != of.resource_version).then(|| digest(&after.resource_version))
-            }
-            // The version may be another's. This time has whole seconds, so such a fight takes six to be noticed.
-            Verb::Apply(manager) => Some(digest((&after.uid, after.last_change_by(manager)))),
-            Verb::Delete(of) => Some(digest(&of.uid)),
+            (Verb::Create, _) => after.uid.as_ref().map(digest),
+            (Verb::Update(of), _) => moved_on_from(&of.resource_version),
+            (Verb::Apply(_), Some(before)) => moved_on_from(&before.resource_version),
+            // The version may be another's. This time is ours, but has only whole seconds.
+            (Verb::Apply(manager), None) => Some(digest((&after.uid, after.last_change_by(manager)))),
+            (Verb::Delete(of), _) => Some(digest(&of.uid)),
         }
     }
 }
@@ -91,15 +94,23 @@ fn hash_changes(old: &Option<BTreeMap<String, String>>, new: &Value, hasher: &mu
     old.iter().flatten().filter(|(key, _)| new.get(key).is_none()).for_each(|(removed, _)| removed.hash(hasher));
 }
 
-/// Hashes as JSON without the volatile fields.
+/// Hashes as JSON without the precondition and the times of conditions.
 struct Steady<'a>(&'a Value);
 
 impl Hash for Steady<'_> {
     fn hash<H: Hasher>(&self, hasher: &mut H) {
         match self.0 {
             Value::Object(fields) => {
-                let steady = fields.iter().filter(|(name, _)| !VOLATILE.contains(&name.as_str()));
-                steady.for_each(|(name, value)| (name, Self(value)).hash(hasher));
+                for (name, value) in fields {
+                    match (name.as_str(), value) {
+                        ("lastTransitionTime", _) => {}
+                        ("metadata", Value::Object(metadata)) => {
+                            let steady = metadata.iter().filter(|(name, _)| *name != "resourceVersion");
+                            steady.for_each(|field| field.hash(hasher));
+                        }
+                        _ => (name, Self(value)).hash(hasher),
+                    }
+                }
             }
             Value::Array(items) => items.iter().for_each(|item| Self(item).hash(hasher)),
             scalar => scalar.hash(hasher),
@@ -112,6 +123,16 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn a_resource_version_counts_unless_it_is_the_precondition() {
+        let content = |own: &str, source: &str| {
+            let fields = json!({ "metadata": { "resourceVersion": own }, "status": { "resourceVersion": source } });
+            Intent::patch(&ObjectMeta::default(), &fields).content
+        };
+        assert_eq!(content("1", "7"), content("2", "7"));
+        assert_ne!(content("1", "7"), content("1", "8"));
+    }
 
     #[test]
     fn a_replacement_is_the_same_whatever_it_merely_carries_along() {

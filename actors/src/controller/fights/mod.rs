@@ -8,6 +8,7 @@ mod owners;
 
 use std::{collections::HashMap, time::Duration};
 
+use futures::TryFutureExt;
 use tokio::time::Instant;
 
 pub(super) use self::intent::Intent;
@@ -42,28 +43,33 @@ struct Streak {
     /// Tells this write's result from the last one's. They are equal if it changed nothing.
     effect: u64,
     rounds: u8,
-    ends: Instant,
+    last: Instant,
+}
+
+impl Streak {
+    fn goes_on(&self, is_held: bool, now: Instant) -> bool {
+        now - self.last < if is_held && self.rounds >= ROUNDS { LONGEST_GAP_WHEN_HELD } else { LONGEST_GAP }
+    }
 }
 
 impl Fights {
-    fn rounds(&self, target: u64, content: u64, now: Instant) -> u8 {
-        let streak = self.streaks.get(&target).filter(|streak| streak.content == content && now < streak.ends);
-        streak.map_or(0, |streak| streak.rounds)
+    fn rounds(&self, key: &Id, target: u64, content: u64, now: Instant) -> u8 {
+        let streak = self.streaks.get(&target).filter(|streak| streak.content == content);
+        streak.filter(|streak| streak.goes_on(self.held.contains_key(key), now)).map_or(0, |streak| streak.rounds)
     }
 
     /// Counts a write, and says whether it is a round of a fight.
-    fn count(&mut self, target: u64, content: u64, effect: u64, now: Instant) -> bool {
-        let rounds = self.rounds(target, content, now).saturating_add(1);
+    fn count(&mut self, key: &Id, target: u64, content: u64, effect: u64, now: Instant) -> bool {
+        let rounds = self.rounds(key, target, content, now).saturating_add(1);
         if rounds > 1 && self.streaks.get(&target).is_some_and(|last| last.effect == effect) {
             return false;
         }
         if self.streaks.len() >= self.sweep_at {
-            self.streaks.retain(|_, streak| now < streak.ends);
+            self.streaks.retain(|_, streak| streak.goes_on(true, now));
             self.sweep_at = self.streaks.len() * 2 + 64;
             self.streaks.shrink_to(self.sweep_at);
         }
-        let ends = now + if rounds < ROUNDS { LONGEST_GAP } else { LONGEST_GAP_WHEN_HELD };
-        self.streaks.insert(target, Streak { content, effect, rounds, ends });
+        self.streaks.insert(target, Streak { content, effect, rounds, last: now });
         rounds >= ROUNDS
     }
 
@@ -90,19 +96,23 @@ impl Context {
         if self.run.holder.is_task || id.name().is_empty() {
             return send.await;
         }
-        let (fights, target) = (&self.run.scope.fights, self.next_target(kind, id));
-        let rounds = fights.borrow().rounds(target, intent.content, Instant::now());
+        let (scope, key, target) = (&self.run.scope, &self.run.holder.id, self.next_target(kind, id));
+        let send = send.inspect_err(|error| self.run.met_conflict.update(|met| met || error.is_conflict()));
+        let count = |effect| scope.fights.borrow_mut().count(key, target, intent.content, effect, Instant::now());
+        let rounds = scope.fights.borrow().rounds(key, target, intent.content, Instant::now());
         if rounds == 0 {
-            return send.await.inspect(|_| _ = fights.borrow_mut().count(target, intent.content, 0, Instant::now()));
+            return send.await.inspect(|_| _ = count(0));
         }
-        // Our write will wipe out the rival's mark.
-        let is_worth_a_look = rounds >= ROUNDS - 1 && intent.is_update();
+        // Nobody provoked this run. It may well write "Checking" and then "Ready" each time.
+        if scope.mailbox.borrow().queue.is_self_paced(key) {
+            return send.await;
+        }
+        // Our write will wipe out the rival's mark. And an apply has no precondition to tell what it changed.
+        let is_worth_a_look = intent.is_update() && rounds >= if intent.is_apply() { ROUNDS / 2 } else { ROUNDS - 1 };
         let before = if is_worth_a_look { Box::pin(Stored::read(self.api(kind), id)).await } else { None };
         let reply = send.await?;
         let after = Stored::of(&reply);
-        if let Some(effect) = intent.effect(&after)
-            && fights.borrow_mut().count(target, intent.content, effect, Instant::now())
-        {
+        if intent.effect(before.as_ref(), &after).is_some_and(count) {
             let rivals = before.and_then(|before| before.displaced_in(&after));
             let by = rivals.map_or("another writer or a webhook".into(), |names| format!("the field manager {names}"));
             let fight = format!("the {} of {} {} keeps being undone by {by}", intent.noun(), kind.name, id.as_str());
@@ -127,7 +137,9 @@ mod tests {
     /// The number of the first write that is a round of a fight, given the content and effect of each.
     fn first_round(gap: u64, write: impl Fn(u64) -> (u64, u64)) -> Option<u64> {
         let (mut fights, start) = (Fights::default(), Instant::now());
-        (1..100).find(|&n| fights.count(0, write(n).0, write(n).1, start + Duration::from_secs(n * gap)))
+        (1..100).find(|&n| {
+            fights.count(&Id::new(None, "a"), 0, write(n).0, write(n).1, start + Duration::from_secs(n * gap))
+        })
     }
 
     #[test]
@@ -137,6 +149,16 @@ mod tests {
         assert_eq!(first_round(10, |n| (1, n)), None);
         assert_eq!(first_round(0, |n| (n % 2, n)), None);
         assert_eq!(first_round(0, |_| (1, 7)), None);
+    }
+
+    #[test]
+    fn a_fight_that_has_ended_is_not_taken_up_again_by_one_repair() {
+        let (mut fights, key, start) = (Fights::default(), Id::new(None, "a"), Instant::now());
+        (1..=6).for_each(|effect| _ = fights.count(&key, 0, 1, effect, start));
+        fights.settle(&key, Some("it".into()), false);
+        assert!(fights.count(&key, 0, 1, 7, start + HOLD));
+        fights.settle(&key, None, false);
+        assert!(!fights.count(&key, 0, 1, 8, start + 3 * HOLD));
     }
 
     #[test]

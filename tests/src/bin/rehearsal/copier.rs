@@ -73,6 +73,12 @@ impl<const VICTIM: bool> Copier<VICTIM> {
                 self.editor.patch(cx, script.meta(), scribble).await?;
                 return Err(Error::retry("on cue"));
             }
+            Trick::Blink => {
+                let state = |state| json!({ "metadata": { "annotations": { "state": state } } });
+                let on = self.editor.patch(cx, script.meta(), state("on")).await?;
+                self.editor.patch(cx, on.meta(), state("off")).await?;
+                return Err(Error::retry("on cue"));
+            }
             Trick::Misspell => {
                 self.editor.patch(cx, script.meta(), json!({ "dta": "typo" })).await?;
                 tracing::info!(warnings = cx.take_warnings().join("; "), "misspelled");

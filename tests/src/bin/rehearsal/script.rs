@@ -32,6 +32,8 @@ pub enum Trick {
     BlockOnce,
     /// Writes to its own object, and fails.
     Thrash,
+    /// Writes one thing to its own object, then another, and fails.
+    Blink,
     GiveUp,
     /// Waits until the ConfigMap `cue` exists.
     AwaitCue,

@@ -66,7 +66,9 @@ fn crds_prints_those_of_the_controllers_that_are_on_once_each() {
 fn rbac_grants_only_what_the_flags_need() {
     let establishing = rights(&["--controllers=establishing", "--leader-elect=false"]);
     assert!(establishing.contains("customresourcedefinitions/status: patch"));
-    assert!(establishing.iter().all(|right| right.starts_with("customresourcedefinitions")), "{establishing:?}");
+    // Whoever writes may have to report that a write keeps being undone.
+    let is_needed = |right: &String| right.starts_with("customresourcedefinitions") || right.starts_with("events");
+    assert!(establishing.iter().all(is_needed), "{establishing:?}");
 
     let all = rights(&["--leader-elect-resource-namespace=troupe"]);
     assert!(all.contains("leases: update") && all.contains("customresourcedefinitions: create"), "{all:?}");

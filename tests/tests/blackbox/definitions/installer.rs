@@ -186,7 +186,8 @@ async fn the_wait_is_a_watch_that_survives_a_cut_and_ends_only_with_discovery() 
     let cluster = without_pools().await;
     let proxy = cluster.proxy();
     let watches = || Match::verb("watch").and(|request| request.uri.contains(POOLS));
-    let discovery = || Match::any().and(|request| request.uri == DISCOVERY);
+    // An informer that checks a 404 asks there too, with an `Accept` header.
+    let discovery = || Match::any().and(|request| request.uri == DISCOVERY && request.accept.is_empty());
     let watched = proxy.inject(watches(), Fault::Delay(Duration::ZERO));
     let undiscovered = proxy.inject(discovery(), Fault::Status(404));
     let manager = cluster.manager().controllers("nodepool").through(&proxy).start();

@@ -1,4 +1,4 @@
-//! Balancers, proxies and slow links cost no relist.
+//! Balancers, proxies and slow links cost no relist, unless no event gets through.
 
 use std::time::Duration;
 
@@ -38,9 +38,22 @@ async fn needs_no_relist(fault: Fault, size: usize, watches: usize) {
 #[tokio::test]
 async fn watches_resume_through_idle_cuts_held_heads_and_a_slow_link() {
     tokio::join!(
-        needs_no_relist(Fault::CutWhenIdle(Duration::from_secs(3)), 0, 6),
+        needs_no_relist(Fault::CutWhenIdle(Duration::from_secs(6)), 0, 6),
         needs_no_relist(Fault::HoldHead, 0, 2),
         // The one event takes longer to arrive than its watch was asked to last.
         needs_no_relist(Fault::Trickle(4000), 200_000, 2),
     );
+}
+
+#[tokio::test]
+async fn a_proxy_that_swallows_every_event_is_got_round_by_lists() {
+    let cluster = Cluster::shared().await;
+    let proxy = cluster.proxy();
+    let _rules = [Fault::Stall, Fault::CutWhenIdle(Duration::from_secs(2))]
+        .map(|fault| proxy.inject(Match::verb("watch"), fault));
+    script(&cluster, "lone", "1", None).await;
+    let manager = rehearsal(&cluster).controllers("bystander").through(&proxy).ready().await;
+    script(&cluster, "lone", "2", None).await;
+    copied(&cluster, "bystander", "lone", "2").await;
+    manager.wait_for_log("listing again").await;
 }

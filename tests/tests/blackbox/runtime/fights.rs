@@ -38,7 +38,9 @@ async fn is_reported(cluster: &Cluster, manager: &Manager, culprit: &str, rival:
         .await;
         let [.., before, last] = &writes[..] else { panic!("{writes:?}") };
         assert!(last.received > before.received + Duration::from_secs(10), "{writes:?}");
-        assert!(writes.succeeded().len() < 10, "{writes:?}");
+        // Until an apply has had an effect in two different seconds, it passes for a harmless repeat.
+        let is_apply = last.uri.contains("force=true");
+        assert!(writes.succeeded().len() < if is_apply { 30 } else { 10 }, "{writes:?}");
     };
     let rounds = async {
         loop {
@@ -64,7 +66,7 @@ async fn against_a_rival(trick: Option<&str>) {
     let manager = start(&cluster, trick).await;
     let theirs = json!({ "metadata": { "labels": { "value": "theirs" } } });
     let rival = async || _ = cluster.patch(SECRET, &format!("{COPY}?fieldManager=rival"), theirs.clone()).await;
-    is_reported(&cluster, &manager, "the field manager rival", rival).await;
+    is_reported(&cluster, &manager, r#"the field manager "rival""#, rival).await;
 
     copied(&cluster, "bystander", "prize", "ours").await;
     troupe_tests::eventually_within(Duration::from_secs(90), "peace", async || {
@@ -125,5 +127,18 @@ async fn an_apply_that_is_repeated_and_changes_nothing_is_no_fight() {
         })
         .await;
     }
+    assert_eq!(manager.logged("a write keeps being undone"), [] as [Value; 0]);
+}
+
+#[tokio::test]
+async fn a_key_that_undoes_its_own_write_at_its_own_pace_is_in_no_fight() {
+    let cluster = Cluster::shared().await;
+    script(&cluster, "lamp", "1", Some("blink")).await;
+    let manager = rehearsal(&cluster).ready().await;
+    eventually("nine attempts", async || {
+        ensure!(performances(&manager, "lamp").len() >= 9);
+        Ok(())
+    })
+    .await;
     assert_eq!(manager.logged("a write keeps being undone"), [] as [Value; 0]);
 }
