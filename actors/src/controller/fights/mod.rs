@@ -79,7 +79,9 @@ impl Fights {
         // A quick rival makes writes conflict, which is no sign of peace.
         let fight = found.or(known.clone().filter(|_| met_conflict))?;
         self.held.insert(key.clone(), fight.clone());
-        Some((fight, known.is_none()))
+        // A quick rival can slip in after the look that would have named it. The next round then has the name.
+        let is_news = known.as_ref() != Some(&fight);
+        Some((fight, is_news))
     }
 }
 

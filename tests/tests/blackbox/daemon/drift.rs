@@ -118,9 +118,9 @@ async fn a_rival_who_keeps_undoing_a_repair_is_named_in_an_event() {
             fleet.patch(DEPLOYMENT, &as_rival, image_patch("mine:1")).await;
         }
     };
-    let event = tokio::select! {
-        event = fleet.wait_for_event("web", "WriteContested") => event,
+    let names_it = |event: &Value| event["reason"] == "WriteContested" && text(&event["message"]).contains("rival");
+    tokio::select! {
+        _ = fleet.wait_for_list(EVENT, |events| events.iter().any(names_it)) => {}
         _ = rival => unreachable!("the rival never gives up"),
-    };
-    assert!(event["message"].as_str().unwrap().contains("rival"), "{event}");
+    }
 }

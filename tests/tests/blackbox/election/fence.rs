@@ -3,9 +3,9 @@
 use std::time::Instant;
 
 use troupe_tests::kinds::{DEPLOYMENT, NODE_POOL};
-use troupe_tests::{Audit, Fault, Lease, Match, Proxy, Signal};
+use troupe_tests::{Audit, Fault, Lease, Match, Proxy};
 
-use super::{Pair, leads, on_lease, on_workloads, renewals};
+use super::{Pair, leads, on_lease, renewals};
 
 /// The leader's requests about the Lease meet a fault, while its other requests would go through.
 async fn steps_down_when(wanted: Match, fault: Fault) {
@@ -49,62 +49,10 @@ async fn a_leader_steps_down_when_its_lease_requests_get_429() {
     steps_down_when(on_lease(), Fault::Status(429)).await;
 }
 
-/// Freezes the leader until the standby has taken over, and then does `unblock`, so that whatever the
-/// leader's reconciles waited for is there when they wake.
-async fn sends_nothing_once_thawed(pair: &Pair, unblock: impl FnOnce()) {
-    pair.leader.signal(Signal::Stop);
-    pair.fleet.wait_until_converged().await;
-    leads(&pair.standby).await;
-    unblock();
-    // It can learn of its loss from its own clock alone.
-    let _deaf = pair.leader_proxy.inject(on_lease(), Fault::Partition);
-    let thawed = Instant::now();
-    pair.leader.signal(Signal::Continue);
-    pair.leader.wait_for_log("stopped leading").await;
-    pair.fleet.roll_out().await;
-    renewals(&pair.fleet, pair.standby.user(), 3).await;
-    assert_sent_no_write(&pair.leader_proxy, thawed);
-}
-
 /// The proxy also sees the writes that a fault keeps from the server.
-fn assert_sent_no_write(proxy: &Proxy, since: Instant) {
+pub(super) fn assert_sent_no_write(proxy: &Proxy, since: Instant) {
     let late = proxy.requests(Match::writes().and(move |write| write.arrived > since && write.resource != "leases"));
     assert!(late.is_empty(), "{late:#?}");
-}
-
-async fn add_pools(pair: &Pair) {
-    for pool in 2..20 {
-        pair.fleet.apply(pair.fleet.pool(pool)).await;
-    }
-}
-
-#[tokio::test]
-async fn a_leader_frozen_while_it_waits_for_a_reply_sends_nothing_more() {
-    let pair = Pair::start(Lease::SHORT).await;
-    let held = pair.leader_proxy.inject(on_workloads(), Fault::HoldReply);
-    add_pools(&pair).await;
-    held.wait_for_hit(1).await;
-    sends_nothing_once_thawed(&pair, || held.lift()).await;
-}
-
-#[tokio::test]
-async fn a_leader_frozen_while_it_waits_for_its_rate_limit_sends_nothing_more() {
-    let pair = Pair::start_with(Lease::SHORT, |leader| leader.flags(["--kube-api-qps=1", "--kube-api-burst=15"])).await;
-    add_pools(&pair).await;
-    pair.fleet.wait_for_list(DEPLOYMENT, |workloads| workloads.len() > 2).await;
-    pair.fleet.edit().await;
-    sends_nothing_once_thawed(&pair, || ()).await;
-}
-
-#[tokio::test]
-async fn a_leader_frozen_while_it_waits_for_a_connection_sends_nothing_more() {
-    let pair = Pair::start(Lease::SHORT).await;
-    let handshakes = pair.leader_proxy.hold_handshakes();
-    // Each cut takes a connection from its pool, until a write has to open one.
-    let cuts = pair.leader_proxy.inject(on_workloads(), Fault::Cut);
-    add_pools(&pair).await;
-    handshakes.wait_for_hit(1).await;
-    sends_nothing_once_thawed(&pair, || drop((handshakes, cuts))).await;
 }
 
 #[tokio::test]

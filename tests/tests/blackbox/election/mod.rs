@@ -1,6 +1,7 @@
 //! Replicas that compete for a Lease, with the audit log as the witness of who wrote when.
 
 mod fence;
+mod frozen;
 mod lease;
 mod rivals;
 mod shutdown;

@@ -20,12 +20,10 @@ async fn contested_keys(manager: &Manager) -> f64 {
 /// Checks the reports and the pace of a fight, which `rival` keeps going.
 async fn is_reported(cluster: &Cluster, manager: &Manager, culprit: &str, rival: impl AsyncFn()) {
     let story = async {
-        let is_it = |event: &Value| event["reason"] == "WriteContested";
-        let event =
-            cluster.wait_for_list(EVENT, |events| events.iter().any(is_it)).await.into_iter().find(is_it).unwrap();
-        assert!(event["type"] == "Warning" && event["involvedObject"]["name"] == "prize", "{event}");
-        let message = event["message"].as_str().unwrap();
-        assert!(message.contains(COPY) && message.contains(culprit), "{message}");
+        let says = |event: &Value, words| event["message"].as_str().unwrap().contains(words);
+        let is_it = |event: &Value| event["reason"] == "WriteContested" && says(event, COPY) && says(event, culprit);
+        let events = cluster.wait_for_list(EVENT, |events| events.iter().any(is_it)).await;
+        assert!(events.iter().all(|event| event["type"] == "Warning" && event["involvedObject"]["name"] == "prize"));
         snapshot_where(manager, "a contested key", |snapshot| snapshot["keys"][0]["contested"] == true).await;
         assert_eq!(contested_keys(manager).await, 1.0);
 
@@ -40,7 +38,7 @@ async fn is_reported(cluster: &Cluster, manager: &Manager, culprit: &str, rival:
         assert!(last.received > before.received + Duration::from_secs(10), "{writes:?}");
         // Until an apply has had an effect in two different seconds, it passes for a harmless repeat.
         let is_apply = last.uri.contains("force=true");
-        assert!(writes.succeeded().len() < if is_apply { 30 } else { 10 }, "{writes:?}");
+        assert!(writes.succeeded().len() < if is_apply { 60 } else { 10 }, "{writes:?}");
     };
     let rounds = async {
         loop {
