@@ -182,7 +182,7 @@ impl Cluster {
         let sentinel = format!("/version?sentinel={}", self.unique("audit"));
         eventually("the API server", async || Ok(self.try_request(Method::GET, &sentinel, None).await?)).await;
         let mut events = eventually("the audit log to catch up", async || {
-            let mut log = self.plane.audit.lock();
+            let mut log = self.plane.audit.as_ref().expect("the cluster is a sandbox").lock();
             let events = log.read();
             ensure!(events.iter().rev().any(|event| event.uri == sentinel), "no {sentinel}");
             Ok(events.to_vec())

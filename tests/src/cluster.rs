@@ -25,9 +25,11 @@ pub struct Cluster {
 }
 
 /// The part that tests can share, since it belongs to none of their runtimes.
+#[derive(Default)]
 pub(crate) struct Plane {
-    sandbox: Sandbox,
-    pub(crate) audit: Mutex<Tail<Arc<AuditEvent>>>,
+    /// This and the audit log are absent from a cluster that was started elsewhere.
+    sandbox: Option<Sandbox>,
+    pub(crate) audit: Option<Mutex<Tail<Arc<AuditEvent>>>>,
     /// The users whom a proxy can speak for.
     pub(crate) users: Arc<Mutex<Vec<Kubeconfig>>>,
     /// The plural and whether it is namespaced, by API version and kind.
@@ -39,13 +41,11 @@ impl Plane {
     async fn start(builder: Builder) -> Arc<Self> {
         let sandbox = builder.audit().start().await.unwrap_or_else(|error| panic!("{error}"));
         let audit = Mutex::new(Tail::open(sandbox.audit_log().expect("auditing is on"), AuditEvent::parse));
-        Arc::new(Self {
-            sandbox,
-            audit,
-            users: Arc::default(),
-            discovered: Mutex::default(),
-            names: AtomicUsize::new(1),
-        })
+        Arc::new(Self { sandbox: Some(sandbox), audit: Some(audit), names: AtomicUsize::new(1), ..Self::default() })
+    }
+
+    fn sandbox(&self) -> &Sandbox {
+        self.sandbox.as_ref().expect("the cluster is a sandbox")
     }
 }
 
@@ -77,12 +77,18 @@ impl Cluster {
         Self::enter(cell.get_or_init(|| Plane::start(builder)).await.clone()).await
     }
 
+    /// The objects of the cluster that a kubeconfig file names, in the namespace `default`. It has no sandbox.
+    pub async fn at(kubeconfig: &Path) -> Self {
+        let file = kube::config::Kubeconfig::read_from(kubeconfig).expect("a valid kubeconfig");
+        Self { plane: Arc::default(), client: connect_with(file).await, namespace: "default".into() }
+    }
+
     async fn enter(plane: Arc<Plane>) -> Self {
         Self::connect(plane).await.in_new_namespace().await
     }
 
     async fn connect(plane: Arc<Plane>) -> Self {
-        let client = connect(&plane.sandbox.admin(TESTER).expect("a certificate")).await;
+        let client = connect(&plane.sandbox().admin(TESTER).expect("a certificate")).await;
         Self { plane, client, namespace: "default".into() }
     }
 
@@ -121,7 +127,7 @@ impl Cluster {
 
     /// The programs: to stop, add, compact or restore them.
     pub fn sandbox(&self) -> &Sandbox {
-        &self.plane.sandbox
+        self.plane.sandbox()
     }
 
     /// The local node of a sandbox that was built with one.
@@ -188,7 +194,10 @@ async fn connect(kubeconfig: &Kubeconfig) -> kube::Client {
 }
 
 async fn connect_to(kubeconfig: &str) -> kube::Client {
-    let file = kube::config::Kubeconfig::from_yaml(kubeconfig).expect("a valid kubeconfig");
+    connect_with(kube::config::Kubeconfig::from_yaml(kubeconfig).expect("a valid kubeconfig")).await
+}
+
+async fn connect_with(file: kube::config::Kubeconfig) -> kube::Client {
     let mut config =
         kube::Config::from_custom_kubeconfig(file, &Default::default()).await.expect("a usable kubeconfig");
     config.proxy_url = None;

@@ -21,13 +21,21 @@
 
 {{- $free := (.Files.Get "generated.yaml" | fromYaml).settings }}
 {{- $instead := dict "controllers" "controllers.<name>.enabled" "namespaces" "namespaces" "install-crds" "installCRDs" }}
-{{- range $flag, $_ := .Values.settings }}
+{{- $settings := dict }}
+{{- range $flag, $value := .Values.settings }}
   {{- if hasKey $instead $flag }}
     {{- fail (printf "settings.%s would not change the roles: use the value %s" $flag (get $instead $flag)) }}
   {{- else if not (has $flag $free) }}
     {{- fail (printf "settings.%s is unknown, or is set by the chart. These can be set: %s" $flag (join ", " $free)) }}
+  {{- else if not (kindIs "invalid" $value) }}
+    {{- $text := include "troupe.setting" $value }}
+    {{- with include "troupe.settingFault" (dict "flag" $flag "value" $text "controllers" (keys $controllers | sortAlpha)) }}
+      {{- fail (printf "settings.%s is %q, but must be %s" $flag $text .) }}
+    {{- end }}
+    {{- $_ := set $settings $flag $text }}
   {{- end }}
 {{- end }}
+{{- include "troupe.checkElection" $settings }}
 
 {{- range $label, $_ := .Values.podLabels }}
   {{- if hasKey (include "troupe.labels" $ | fromYaml) $label }}

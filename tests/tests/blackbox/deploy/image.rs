@@ -1,4 +1,4 @@
-//! No container engine runs here, so the Dockerfile is checked against the workspace and the chart.
+//! The Dockerfile, against the workspace and the chart. Building it takes long, so `.ci/prerelease` does that.
 
 use std::process::Command;
 
@@ -13,12 +13,16 @@ fn instruction<'a>(dockerfile: &'a str, name: &str) -> &'a str {
 #[test]
 fn the_dockerfile_builds_troupe_without_the_demo_on_the_workspaces_rust() {
     let dockerfile = read("Dockerfile");
-    assert!(instruction(&dockerfile, "FROM").contains(&format!("/rust:{}-", env!("CARGO_PKG_RUST_VERSION"))));
-    assert_eq!(instruction(&dockerfile, "COPY --from=build"), "/src/target/dist/troupe /usr/local/bin/troupe");
+    assert!(instruction(&dockerfile, "ARG").contains(&format!("/rust:{}-", env!("CARGO_PKG_RUST_VERSION"))));
+    assert!(dockerfile.contains("\nCOPY --from=build /troupe /usr/local/bin/troupe\n"));
+    assert!(dockerfile.contains(concat!("\nARG VERSION=", env!("CARGO_PKG_VERSION"), "\n")));
     assert_eq!(instruction(&dockerfile, "ENTRYPOINT"), r#"["/usr/local/bin/troupe"]"#);
 
     // `cargo tree` selects packages and features as `cargo build` does.
-    let selection = instruction(&dockerfile, "RUN cargo build --profile dist").split(' ');
+    let selection = instruction(&dockerfile, "RUN cargo build --profile dist");
+    let builds = dockerfile.matches(&format!("cargo build --profile dist {selection}")).count();
+    assert_eq!(builds, 2, "the dependencies' layer serves only a build with the same flags");
+    let selection = selection.split(' ');
     let mut cargo = Command::new(env!("CARGO"));
     let tree = cargo.current_dir(path("")).args(["tree", "--edges=normal", "--prefix=none"]).args(selection);
     let output = tree.output().unwrap();

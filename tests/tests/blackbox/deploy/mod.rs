@@ -11,7 +11,9 @@ mod old_cluster;
 mod priority;
 mod release;
 mod rights;
+mod settings;
 mod values;
+mod workflows;
 
 use std::path::{Path, PathBuf};
 

@@ -1,0 +1,55 @@
+# shellcheck shell=bash
+# Images made of local programs, under the names of the official ones that they stand in for.
+
+# add_programs ROOT PROGRAM...
+add_programs() {
+    local root=$1 program
+    mkdir -p "$root/usr/local/bin"
+    for program in "${@:2}"; do
+        ln "/mnt/bin/$program" "$root/usr/local/bin"
+        # ldd fails on a static program, and does not name the loader of one that has no libraries.
+        { ldd "/mnt/bin/$program" 2> /dev/null || true; echo /lib64/ld-linux-x86-64.so.2; } |
+            grep -o '/[^ ]*' | sort -u | xargs cp --dereference --parents -t "$root"
+    done
+}
+
+# pack GROUP NAME USER ENTRYPOINT PROGRAM...
+# Writes an archive, in the format of `docker save`, to the group's folder. ENTRYPOINT is a JSON list.
+pack() {
+    local name=$2 user=$3 entrypoint=$4 work digest
+    work=$(mktemp -d)
+    add_programs "$work/root" "${@:5}"
+    if [[ $5 == busybox ]]; then
+        chroot "$work/root" /usr/local/bin/busybox --install -s /usr/local/bin
+    fi
+    install -d -m 1777 "$work/root/tmp"
+    tar -c -f "$work/layer.tar" -C "$work/root" .
+    digest=$(openssl dgst -sha256 -r "$work/layer.tar")
+    cat > "$work/config.json" << END
+{
+    "os": "linux", "architecture": "amd64",
+    "config": {"User": "$user", "Entrypoint": $entrypoint, "Env": ["PATH=/usr/local/bin"]},
+    "rootfs": {"type": "layers", "diff_ids": ["sha256:${digest%% *}"]}
+}
+END
+    echo "[{\"RepoTags\": [\"$name\"], \"Config\": \"config.json\", \"Layers\": [\"layer.tar\"]}]" > "$work/manifest.json"
+    mkdir -p "/mnt/images/$1"
+    tar -c -f "/mnt/images/$1/${name//[\/:]/-}.tar" -C "$work" manifest.json config.json layer.tar
+    rm -r "$work"
+}
+
+pause_image=localhost/pause:local
+
+pack_images() {
+    local version program
+    version=$(kubelet --version)
+    pack common "$pause_image" 65535 '["sleep", "inf"]' busybox
+    pack common docker.io/library/busybox:1.35 0 '[]' busybox
+    pack nodes docker.io/library/troupe:e2e 65532:65532 '["troupe"]' troupe
+    pack nodes docker.io/prom/prometheus:v2.42.0 65534 '["prometheus"]' prometheus
+    # The tag is the one that Troupe asks for. The program is older.
+    pack nodes registry.k8s.io/etcd:3.5.21-0 0 '[]' etcd etcdctl
+    for program in kube-apiserver kube-controller-manager kube-scheduler; do
+        pack nodes "registry.k8s.io/$program:${version##* }" 0 '[]' "$program"
+    done
+}
