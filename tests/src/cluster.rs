@@ -80,7 +80,8 @@ impl Cluster {
     /// The objects of the cluster that a kubeconfig file names, in the namespace `default`. It has no sandbox.
     pub async fn at(kubeconfig: &Path) -> Self {
         let file = kube::config::Kubeconfig::read_from(kubeconfig).expect("a valid kubeconfig");
-        Self { plane: Arc::default(), client: connect_with(file).await, namespace: "default".into() }
+        // A Pod that does not answer is a 503 from the API server, which kube would retry for minutes.
+        Self { plane: Arc::default(), client: connect_with(file, false).await, namespace: "default".into() }
     }
 
     async fn enter(plane: Arc<Plane>) -> Self {
@@ -194,12 +195,13 @@ async fn connect(kubeconfig: &Kubeconfig) -> kube::Client {
 }
 
 async fn connect_to(kubeconfig: &str) -> kube::Client {
-    connect_with(kube::config::Kubeconfig::from_yaml(kubeconfig).expect("a valid kubeconfig")).await
+    connect_with(kube::config::Kubeconfig::from_yaml(kubeconfig).expect("a valid kubeconfig"), true).await
 }
 
-async fn connect_with(file: kube::config::Kubeconfig) -> kube::Client {
+async fn connect_with(file: kube::config::Kubeconfig, retries: bool) -> kube::Client {
     let mut config =
         kube::Config::from_custom_kubeconfig(file, &Default::default()).await.expect("a usable kubeconfig");
     config.proxy_url = None;
+    config.default_retry = retries;
     kube::Client::try_from(config).expect("a client")
 }

@@ -99,7 +99,7 @@ impl<'a> Shoot<'a> {
 
     /// Uses the Shoot through a forwarded port, since its own address may be out of the test's reach.
     async fn through_port_forward<T>(&self, act: impl AsyncFnOnce(Cluster) -> T) -> T {
-        let forward = self.suite.port_forward(self.on_seed.namespace(), "service/kube-apiserver", 443).await;
+        let forward = self.suite.port_forward(self.on_seed.namespace(), "service/kube-apiserver", 6443).await;
         let mut kubeconfig = String::from_utf8(self.kubeconfig().await).expect("text").into_json();
         let cluster = &mut kubeconfig["clusters"][0]["cluster"];
         cluster["server"] = json!(format!("https://{}", forward.address));

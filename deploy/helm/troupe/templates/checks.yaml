@@ -35,7 +35,10 @@
     {{- $_ := set $settings $flag $text }}
   {{- end }}
 {{- end }}
-{{- include "troupe.checkElection" $settings }}
+{{- /* A variable may replace one of the defaults. */}}
+{{- if not (regexMatch "TROUPE_LEADER_ELECT" (toJson .Values.extraEnv)) }}
+  {{- include "troupe.checkElection" $settings }}
+{{- end }}
 
 {{- range $label, $_ := .Values.podLabels }}
   {{- if hasKey (include "troupe.labels" $ | fromYaml) $label }}

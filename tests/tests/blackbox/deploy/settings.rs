@@ -72,3 +72,11 @@ async fn helm_3_and_4_check_the_durations_of_election_together() {
         }
     }
 }
+
+#[tokio::test]
+async fn a_duration_that_fits_one_in_extra_env_is_taken() {
+    let variable = json!([{ "name": "TROUPE_LEADER_ELECT_LEASE_DURATION", "value": "60s" }]);
+    let values = ["--set=settings.leader-elect-renew-deadline=40s", &format!("--set-json=extraEnv={variable}")];
+    let rendered = Helm::new(NEW).await.try_template(&values).await;
+    assert!(rendered.is_ok(), "{:?}", rendered.err());
+}
