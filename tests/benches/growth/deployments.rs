@@ -4,7 +4,7 @@ use anyhow::ensure;
 use serde_json::json;
 use troupe_tests::bench::{Metrics, Progress, Setup};
 use troupe_tests::kinds::LEASE;
-use troupe_tests::{Lease, Match};
+use troupe_tests::{Fault, Lease, Match};
 
 use super::{Figures, Series, for_each};
 use crate::fleet::population::{CONTROLLER, Population};
@@ -43,7 +43,9 @@ async fn run(setup: &Setup, population: Population) -> anyhow::Result<Figures> {
     let standby = standby.start();
     let relists = |metrics: &Metrics| of_resource(metrics, "troupe_relists_total", "deployments");
     let (listed, before) = testbed.rest(&standby, async |metrics| population.is_cached(metrics)).await;
-    proxy.cut(Match::verb("watch").resource("deployments"));
+    let watches = Match::verb("watch").resource("deployments");
+    let _expired = proxy.inject(watches.clone().times(1), Fault::Expire);
+    proxy.cut(watches);
     let has_relisted = async |metrics: &Metrics| {
         ensure!(relists(metrics) > relists(&before), "no relist yet");
         population.is_cached(metrics)
