@@ -50,7 +50,9 @@ rules:
   - {"apiGroups":["apiextensions.k8s.io"],"resourceNames":["nodepools.apps.openyurt.io"],"resources":["customresourcedefinitions"],"verbs":["get","list","update","watch"]}
   - {"apiGroups":[""],"resources":["events"],"verbs":["create","get","patch"]}
   - {"apiGroups":["admissionregistration.k8s.io"],"resources":["mutatingwebhookconfigurations"],"verbs":["get","list","watch"]}
+  - {"apiGroups":["apiextensions.k8s.io"],"resourceNames":["nodepools.apps.openyurt.io"],"resources":["customresourcedefinitions"],"verbs":["get"]}
   - {"apiGroups":["apps.openyurt.io"],"resources":["nodepools"],"verbs":["get","list","watch"]}
+  - {"apiGroups":["apiextensions.k8s.io"],"resourceNames":["nodepools.apps.openyurt.io"],"resources":["customresourcedefinitions"],"verbs":["list","update","watch"]}
   - {"apiGroups":["apiextensions.k8s.io"],"resourceNames":["yurtappdaemons.apps.openyurt.io"],"resources":["customresourcedefinitions"],"verbs":["get","list","update","watch"]}
   - {"apiGroups":["apiextensions.k8s.io"],"resourceNames":["yurtappoverriders.apps.openyurt.io"],"resources":["customresourcedefinitions"],"verbs":["get","list","update","watch"]}
   - {"apiGroups":["apps"],"resources":["controllerrevisions"],"verbs":["create","delete","get","list","patch","update","watch"]}

@@ -3,6 +3,8 @@
 pub mod api;
 mod commands;
 mod controllers;
+mod fleet;
+mod pools;
 mod seeds;
 
 /// What the benchmarks time directly. It is no part of the API.

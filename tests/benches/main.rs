@@ -8,6 +8,7 @@ mod hibernated;
 mod idle;
 mod isolation;
 mod publisher;
+mod scale;
 mod shoot;
 mod testbed;
 
@@ -33,6 +34,8 @@ enum Benchmark {
     Publisher(publisher::Options),
     /// Measures the shipped binary on 20 daemons and 100 pools
     Fleet,
+    /// Measures one daemon on 50, 500 and 5,000 pools
+    Scale(scale::Options),
     /// Compares what an object costs at the usual size and at ten times that, and weighs the cache
     Growth(growth::Options),
     /// Times a change behind a backlog, and beside a sibling that panics, spins or fails
@@ -61,6 +64,7 @@ impl Benchmark {
         match self {
             Self::Publisher(options) => publisher::run(setup, options).await,
             Self::Fleet => fleet::run(setup).await,
+            Self::Scale(options) => scale::run(setup, options).await,
             Self::Growth(options) => growth::run(setup, options).await,
             Self::Isolation(options) => isolation::run(setup, options).await,
             Self::Idle => idle::run(setup).await,

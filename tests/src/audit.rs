@@ -69,9 +69,9 @@ impl AuditEvent {
         }))
     }
 
-    /// Whether it asked for a change, granted or not.
+    /// Whether it asked for a change, granted or not. A dry run does not.
     pub fn is_write(&self) -> bool {
-        is_write(&self.verb)
+        is_write(&self.verb) && !self.uri.contains("dryRun=")
     }
 
     /// Whether the answer was 2xx.

@@ -29,6 +29,7 @@ mod proxy;
 mod replica;
 mod snapshot;
 mod tail;
+mod webhook;
 
 pub use audit::{Audit, AuditEvent};
 pub use binary::binary;
@@ -43,6 +44,7 @@ pub use replica::{Lease, Replica};
 pub use troupe_sandbox::{
     Credentials, Kubeconfig, Node, PATIENCE, Sandbox, Signal, eventually, eventually_within, pinned,
 };
+pub use webhook::{Admission, Webhook};
 
 /// Compiles the guide's code. This crate is never packaged, so it may reach outside its folder.
 #[cfg(doctest)]

@@ -188,6 +188,12 @@ impl<'a> RestClient<'a> {
         self.write("update", id, request).await
     }
 
+    pub(crate) async fn dry_run_replace(self, id: &Id, object: &impl Serialize) -> Result<Reply, RequestError> {
+        let params = PostParams { dry_run: true, ..PostParams::default() };
+        let request = encode(object).and_then(|body| self.collection(id.namespace()).replace(id.name(), &params, body));
+        self.write("update", id, request).await
+    }
+
     pub(crate) async fn patch(
         self,
         id: &Id,

@@ -87,6 +87,12 @@ impl Context {
         self.run.waiting_for.set(Some(what.into()));
     }
 
+    /// Lets another key have this reconcile's worker, while this one goes on without. It is for a wait that somebody
+    /// else can make long, as a webhook does. The number of workers then no longer bounds what is in flight.
+    pub fn release_worker(&self) {
+        self.run.worker.take().into_iter().for_each(&self.run.scope.free_worker);
+    }
+
     /// The warnings that the API server has sent to this run since it began, or since the last call: unknown fields,
     /// deprecations, and what Pod Security or a webhook has to say. At most 64 are kept.
     ///

@@ -1,6 +1,6 @@
 //! Why a reconcile fails.
 
-use std::fmt;
+use std::{fmt, time::Duration};
 
 use tower::BoxError;
 
@@ -10,17 +10,24 @@ use crate::{client::RequestError, core::explain, telemetry::Ending};
 pub struct Error {
     cause: BoxError,
     terminal: bool,
+    retry_in: Option<Duration>,
 }
 
 impl Error {
     /// A failure that may pass, from an error or a message. The key is retried with backoff.
     pub fn retry(cause: impl Into<BoxError>) -> Self {
-        Self { cause: cause.into(), terminal: false }
+        Self { cause: cause.into(), terminal: false, retry_in: None }
+    }
+
+    /// Like [`retry`](Self::retry), for a reconcile that keeps a backoff of its own. The key runs again after `delay`, or
+    /// sooner if something changes.
+    pub fn retry_after(cause: impl Into<BoxError>, delay: Duration) -> Self {
+        Self { retry_in: Some(delay), ..Self::retry(cause) }
     }
 
     /// A failure that only a change can cure, from an error or a message. The key waits for one.
     pub fn terminal(cause: impl Into<BoxError>) -> Self {
-        Self { cause: cause.into(), terminal: true }
+        Self { terminal: true, ..Self::retry(cause) }
     }
 
     /// Whether the key waits for a change instead of being retried.
@@ -31,7 +38,7 @@ impl Error {
     /// This runs the author's `Display` and `Drop`, so call it where a panic is caught.
     pub(super) fn into_ending(self) -> Ending {
         let conflict = !self.terminal && self.cause.downcast_ref().is_some_and(RequestError::is_conflict);
-        Ending::Failed { error: self.to_string(), terminal: self.terminal, conflict }
+        Ending::Failed { error: self.to_string(), terminal: self.terminal, conflict, retry_in: self.retry_in }
     }
 }
 

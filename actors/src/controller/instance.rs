@@ -88,6 +88,7 @@ pub(crate) struct Declarations {
     pub(super) finalizer: Option<Rc<str>>,
     pub(super) tasks: Vec<Task>,
     pub(super) term_hooks: Vec<Box<dyn Fn(TermId)>>,
+    pub(super) resync_hooks: Vec<Box<dyn Fn()>>,
 }
 
 /// Turns a change of one view into keys. `None` means that any key may be concerned.

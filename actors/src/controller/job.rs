@@ -163,6 +163,7 @@ fn outcome_of(ending: &Ending) -> Outcome {
         Ending::Succeeded(Next::Done) | Ending::Paused => Outcome::Done,
         Ending::Succeeded(Next::After(delay)) => Outcome::After(*delay),
         Ending::Failed { terminal: true, .. } => Outcome::Terminal,
+        Ending::Failed { retry_in: Some(delay), .. } => Outcome::After(*delay),
         Ending::Failed { .. } | Ending::TimedOut(_) | Ending::Panicked(_) => Outcome::Retry,
     }
 }

@@ -40,6 +40,7 @@ impl Instance {
     /// The one answer to missed changes, whether by an overflow, a crash, a stalled cache or standing
     /// by. Returns the number of the controller's own objects.
     pub(super) fn recover(&self, mailbox: &mut Mailbox, now: Instant) -> usize {
+        self.declared.resync_hooks.iter().for_each(|hook| hook());
         let objects = mailbox.recover(&self.objects, now);
         // Other kinds may point at keys that have no object, and `gone` is owed those too.
         let waking = self.declared.sources.iter().filter(|source| source.wakes.get());

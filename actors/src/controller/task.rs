@@ -109,7 +109,7 @@ impl RunningTask {
             Ok(Ok(next)) => Ending::Succeeded(next),
             Ok(Err(_)) if cx.as_ref().is_some_and(|cx| cx.check_fence().is_err()) => return None,
             // No change comes to a task, so no error can wait for one.
-            Ok(Err(error)) => Ending::Failed { error, terminal: false, conflict: false },
+            Ok(Err(error)) => Ending::Failed { error, terminal: false, conflict: false, retry_in: None },
             Err(panic) => Ending::Panicked(panic),
         };
         if let Some(cx) = cx.as_ref().filter(|_| matches!(ending, Ending::Succeeded(Next::After(_)))) {

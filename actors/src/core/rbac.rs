@@ -45,6 +45,12 @@ impl Rule {
         Self { reach: Reach::OtherClusters, ..Self::cluster_wide(group, resource, verbs) }
     }
 
+    /// Limits the right to the object with this name.
+    #[must_use]
+    pub fn named(self, name: &str) -> Self {
+        Self { name: Some(name.into()), ..self }
+    }
+
     pub(crate) fn allows(&self, verb: &str, kind: &Kind, at_home: bool) -> bool {
         let covers = |declared: &str, wanted: &str| declared == "*" || declared == wanted;
         covers(&self.group, &kind.group)
@@ -64,8 +70,7 @@ impl Rule {
 
     /// The rights to create an object and to keep it up to date. RBAC cannot limit a create by name.
     pub(crate) fn to_keep(kind: &Kind, name: &str) -> [Self; 2] {
-        let by_name = Self { name: Some(name.into()), ..Self::on(kind, &["get", "list", "watch", "update"]) };
-        [Self::on(kind, &["create"]), by_name]
+        [Self::on(kind, &["create"]), Self::on(kind, &["get", "list", "watch", "update"]).named(name)]
     }
 
     pub(crate) fn within(self, namespace: &'static str) -> Self {

@@ -10,7 +10,7 @@ use crate::core::{Id, Next};
 pub(crate) enum Ending {
     Succeeded(Next),
     Paused,
-    Failed { error: String, terminal: bool, conflict: bool },
+    Failed { error: String, terminal: bool, conflict: bool, retry_in: Option<Duration> },
     TimedOut(Duration),
     Panicked(String),
 }

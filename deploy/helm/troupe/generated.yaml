@@ -13,6 +13,7 @@ settings:
   - log-level
   - establishing-delay
   - establishing-api-servers
+  - openyurt-namespace
   - seed-probe-interval
   - shoot-placement-strategy
   - shoot-check-interval
@@ -45,6 +46,7 @@ controllers:
   yurtappdaemon:
     cluster:
       - {apiGroups: ["admissionregistration.k8s.io"], resources: [mutatingwebhookconfigurations], verbs: [get, list, watch]}
+      - {apiGroups: ["apiextensions.k8s.io"], resources: [customresourcedefinitions], resourceNames: [nodepools.apps.openyurt.io], verbs: [get]}
       - {apiGroups: ["apps.openyurt.io"], resources: [nodepools], verbs: [get, list, watch]}
     watched:
       - {apiGroups: [""], resources: [events], verbs: [create, get, patch]}
@@ -57,7 +59,7 @@ controllers:
       - {apiGroups: ["apps.openyurt.io"], resources: [yurtappoverriders], verbs: [get, list, watch]}
     crds:
       - {apiGroups: ["apiextensions.k8s.io"], resources: [customresourcedefinitions], verbs: [create]}
-      - {apiGroups: ["apiextensions.k8s.io"], resources: [customresourcedefinitions], resourceNames: [nodepools.apps.openyurt.io], verbs: [get, list, update, watch]}
+      - {apiGroups: ["apiextensions.k8s.io"], resources: [customresourcedefinitions], resourceNames: [nodepools.apps.openyurt.io], verbs: [list, update, watch]}
       - {apiGroups: ["apiextensions.k8s.io"], resources: [customresourcedefinitions], resourceNames: [yurtappdaemons.apps.openyurt.io], verbs: [get, list, update, watch]}
       - {apiGroups: ["apiextensions.k8s.io"], resources: [customresourcedefinitions], resourceNames: [yurtappoverriders.apps.openyurt.io], verbs: [get, list, update, watch]}
     view:

@@ -2,7 +2,9 @@
 //!
 //! `kube::CustomResource` would do this too, but its types refuse to decode an object that has no `spec`.
 
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
+    CustomResourceDefinition, CustomResourceDefinitionVersion,
+};
 use kube::Resource;
 use schemars::JsonSchema;
 use serde_json::{Value, json};
@@ -12,6 +14,7 @@ macro_rules! kind {
     ($kind:ident {
         group: $group:literal,
         version: $version:literal,
+        $(also_served: $older:literal,)?
         plural: $plural:literal,
         short_names: $short_names:expr,
         scope: $scope:ident,
@@ -58,7 +61,7 @@ macro_rules! kind {
         impl kube::CustomResourceExt for $kind {
             fn crd() -> $crate::api::kind::Definition {
                 let namespaced = stringify!($scope) == "NamespaceResourceScope";
-                $crate::api::kind::definition::<Self>(namespaced, $columns)
+                $crate::api::kind::definition::<Self>(namespaced, $columns, &[$($older)?])
             }
 
             fn crd_name() -> &'static str {
@@ -119,7 +122,8 @@ impl Column {
     }
 }
 
-pub(super) fn definition<K>(namespaced: bool, columns: &[Column]) -> Definition
+/// The `older` versions have the same schema, and so need no conversion.
+pub(super) fn definition<K>(namespaced: bool, columns: &[Column], older: &[&str]) -> Definition
 where
     K: Resource<DynamicType = ()> + kube::CustomResourceExt + JsonSchema,
 {
@@ -152,5 +156,11 @@ where
     });
     // `json!` would copy it.
     definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"] = schema;
-    serde_json::from_value(definition).expect("the definition depends on no input, and is tested")
+    let mut definition: Definition =
+        serde_json::from_value(definition).expect("the definition depends on no input, and is tested");
+    for &name in older {
+        let stored = definition.spec.versions[0].clone();
+        definition.spec.versions.push(CustomResourceDefinitionVersion { name: name.into(), storage: false, ..stored });
+    }
+    definition
 }

@@ -27,6 +27,7 @@ pub struct NodePool {
 kind!(NodePool {
     group: "apps.openyurt.io",
     version: "v1beta1",
+    also_served: "v1alpha1",
     plural: "nodepools",
     short_names: ["np"],
     scope: ClusterResourceScope,

@@ -78,7 +78,7 @@ pub(crate) fn pool_name(number: usize) -> String {
     format!("site-{number:04}")
 }
 
-pub(super) fn daemon_name(number: usize) -> String {
+pub(crate) fn daemon_name(number: usize) -> String {
     format!("app-{number:03}")
 }
 

@@ -12,7 +12,6 @@ use troupe_tests::{Cluster, Fleet, Lease, Manager, Signal};
 const DAEMONS: usize = 30;
 const POOLS: usize = 20;
 pub(crate) const BACKLOG: usize = DAEMONS * POOLS;
-const LIMIT: [&str; 2] = ["--kube-api-qps=20", "--kube-api-burst=30"];
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub(crate) enum Name {
@@ -37,10 +36,11 @@ pub(crate) struct Contender {
     troupe: PathBuf,
     pub(crate) cluster: Cluster,
     pub(crate) lease: Lease,
+    limit: [String; 2],
 }
 
 impl Contender {
-    pub(crate) async fn set_up(name: Name, troupe: &Path, lease: Lease) -> Self {
+    pub(crate) async fn set_up(name: Name, troupe: &Path, lease: Lease, burst: u32) -> Self {
         let cluster = Cluster::start().await;
         match name {
             Name::ControllerManager => {
@@ -55,7 +55,8 @@ impl Contender {
                 }
             }
         }
-        Self { name, troupe: troupe.to_owned(), cluster, lease }
+        let limit = ["--kube-api-qps=20".into(), format!("--kube-api-burst={burst}")];
+        Self { name, troupe: troupe.to_owned(), cluster, lease, limit }
     }
 
     /// The resource that it creates.
@@ -87,13 +88,13 @@ impl Contender {
                 let mut flags = vec![format!("--kubeconfig={}", kubeconfig.display())];
                 flags.push("--controllers=root-ca-certificate-publisher-controller".to_owned());
                 flags.extend(self.lease.flags(self.cluster.namespace()));
-                flags.extend(LIMIT.map(String::from));
+                flags.extend(self.limit.clone());
                 let process = self.cluster.sandbox().add_controller_manager(flags).await;
                 Candidate::Go { user: user.user, process: process.unwrap_or_else(|error| panic!("{error}")) }
             }
             Name::Troupe => {
                 let replica = self.cluster.manager().program(&self.troupe).controllers("yurtappdaemon");
-                Candidate::Troupe(replica.elected(self.lease).flags(LIMIT).ready().await)
+                Candidate::Troupe(replica.elected(self.lease).flags(&self.limit).ready().await)
             }
         }
     }

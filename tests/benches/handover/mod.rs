@@ -22,9 +22,12 @@ pub(crate) struct Options {
     /// The programs to measure
     #[arg(long, value_delimiter = ',', default_value = "kube-controller-manager,troupe")]
     contenders: Vec<Name>,
+    /// How many requests may go at once before the limit of 20 a second applies
+    #[arg(long, default_value = "30")]
+    burst: u32,
 }
 
-pub(crate) async fn run(setup: &Setup, Options { rows, contenders }: Options) -> anyhow::Result<()> {
+pub(crate) async fn run(setup: &Setup, Options { rows, contenders, burst }: Options) -> anyhow::Result<()> {
     let rows = if rows.is_empty() { setup.size(Row::value_variants(), &[Row::Sigterm]) } else { &rows };
     let milliseconds = setup.size([15_000, 10_000, 2_000], [4_000, 3_000, 500]);
     let [duration, renew_deadline, retry_period] = milliseconds.map(Duration::from_millis);
@@ -35,7 +38,7 @@ pub(crate) async fn run(setup: &Setup, Options { rows, contenders }: Options) ->
     let mut table = Table::new([String::new()].into_iter().chain(contenders.iter().map(Name::to_string)));
     let mut entrants = Vec::new();
     for &name in &contenders {
-        entrants.push(Contender::set_up(name, &troupe, lease).await);
+        entrants.push(Contender::set_up(name, &troupe, lease, burst).await);
     }
     for &row in rows {
         let mut columns: Vec<_> = entrants.iter().map(|_| Vec::new()).collect();

@@ -18,11 +18,11 @@ use self::relay::Relay;
 pub use self::request::{Match, Request};
 use self::rules::Rules;
 pub use self::rules::{Fault, Rule};
-use self::tls::Tls;
+pub(crate) use self::tls::Tls;
 use crate::cluster::Cluster;
 
 /// Proxies run apart from their tests, so that a test that blocks its thread injects no fault.
-static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
+pub(crate) static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
     tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build().expect("a runtime")
 });
 

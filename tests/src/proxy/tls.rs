@@ -20,14 +20,14 @@ use crate::cluster::Cluster;
 
 pub(super) type Upstream = Client<HttpsConnector<HttpConnector>, Incoming>;
 
-pub(super) struct Tls {
-    pub(super) acceptor: TlsAcceptor,
+pub(crate) struct Tls {
+    pub(crate) acceptor: TlsAcceptor,
     roots: Arc<RootCertStore>,
     users: Arc<Mutex<Vec<Kubeconfig>>>,
 }
 
 impl Tls {
-    pub(super) fn new(cluster: &Cluster) -> anyhow::Result<Self> {
+    pub(crate) fn new(cluster: &Cluster) -> anyhow::Result<Self> {
         let mut roots = RootCertStore::empty();
         roots.add(CertificateDer::from_pem_slice(cluster.new_user().authority.as_bytes())?)?;
         let roots = Arc::new(roots);

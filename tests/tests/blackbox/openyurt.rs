@@ -18,19 +18,31 @@ pub const MANIFEST: &str = include_str!("../../fixtures/openyurt/manifest.json")
 /// Installs OpenYurt's own CRDs if `TROUPE_TEST_OPENYURT_CRDS` names their folder, and else ours made as lax.
 pub async fn install_crds(cluster: &Cluster) {
     for ours in [NodePool::crd(), YurtAppDaemon::crd(), YurtAppOverrider::crd()] {
-        let crd = match std::env::var_os("TROUPE_TEST_OPENYURT_CRDS") {
-            Some(folder) => {
-                let file = format!("apps.openyurt.io_{}.yaml", ours.spec.names.plural);
-                let text = std::fs::read_to_string(std::path::Path::new(&folder).join(file));
-                let mut theirs = text.expect("OpenYurt's CRD is in the folder").into_json();
-                // It names a Service that no test runs.
-                theirs["spec"].as_object_mut().unwrap().remove("conversion");
-                theirs
-            }
-            None => lax(json!(ours)),
-        };
-        cluster.install(crd).await;
+        let file = format!("apps.openyurt.io_{}.yaml", ours.spec.names.plural);
+        cluster.install(upstream(&file).unwrap_or_else(|| lax(json!(ours)))).await;
     }
+}
+
+/// The same for v1.7, which stores pools at a version that Troupe does not know.
+pub fn node_pools_of_1_7() -> Value {
+    upstream("v1.7/apps.openyurt.io_nodepools.yaml").unwrap_or_else(|| {
+        let mut crd = lax(json!(NodePool::crd()));
+        let mut newest = crd["spec"]["versions"][0].clone();
+        newest["name"] = "v1beta2".into();
+        newest["schema"]["openAPIV3Schema"]["properties"]["spec"]["properties"]["enableLeaderElection"] =
+            json!({"type": "boolean"});
+        crd["spec"]["versions"][0]["storage"] = false.into();
+        crd["spec"]["versions"][1] = newest;
+        crd
+    })
+}
+
+fn upstream(file: &str) -> Option<Value> {
+    let path = std::path::Path::new(&std::env::var_os("TROUPE_TEST_OPENYURT_CRDS")?).join(file);
+    let mut crd = std::fs::read_to_string(path).expect("OpenYurt's CRD is in the folder").into_json();
+    // It names a Service that no test runs.
+    crd["spec"].as_object_mut().unwrap().remove("conversion");
+    Some(crd)
 }
 
 fn lax(mut crd: Value) -> Value {

@@ -2,6 +2,7 @@
 
 use std::{marker::PhantomData, rc::Rc};
 
+use kube::core::ObjectMeta;
 use serde::de::DeserializeOwned;
 
 use super::api::list;
@@ -59,6 +60,13 @@ impl<K: View> Reader<K> {
     /// False while the CRD of an [optional](crate::Setup::optional) kind is absent.
     pub fn is_served(&self) -> bool {
         self.source.cache.state() != InformerState::Absent
+    }
+
+    /// Whether the cache has caught up with this state of an object, from a live read or a write. If so, what the cache
+    /// says of that object is at least as new.
+    pub fn has_seen(&self, state: &ObjectMeta) -> bool {
+        let version = state.resource_version.as_ref().and_then(|version| version.parse().ok());
+        version.is_none_or(|version| self.source.cache.has_reached(state.namespace.as_deref(), version))
     }
 
     /// The object as the API server has it now, decoded as `T`: the view, or a fuller type.

@@ -55,6 +55,19 @@ impl<K: View> Editor<K> {
         acknowledge(cx, &self.kind, "update", &id, &reply, K::meta)
     }
 
+    /// What [`replace`](Self::replace) would store once defaults and admission have had their say, decoded as `T`.
+    /// Nothing is written.
+    pub async fn dry_run_replace<T: DeserializeOwned>(
+        &self,
+        cx: &Context,
+        of: &ObjectMeta,
+        object: Value,
+    ) -> Result<T, RequestError> {
+        let (api, id) = (cx.api(&self.kind), Id::of(of));
+        let object = conditional(object, of).map_err(|why| api.failure("update", id.as_str(), why))?;
+        api.decode("update", &id, &api.dry_run_replace(&id, &with_type(object, &self.kind)).await?)
+    }
+
     /// Like [`Writer::apply`], for some fields of an object that is somebody else's. It creates nothing.
     pub async fn apply_to(&self, cx: &Context, of: &ObjectMeta, fields: Value) -> Result<K, RequestError> {
         let reply = apply_to(cx, &self.kind, of, None, &self.manager, fields).await?;

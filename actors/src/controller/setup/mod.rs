@@ -168,6 +168,7 @@ impl<C: Controller> Setup<C> {
                 finalizer: None,
                 tasks: Vec::new(),
                 term_hooks: Vec::new(),
+                resync_hooks: Vec::new(),
             },
             object_kind: None,
             dynamic_kind: None,

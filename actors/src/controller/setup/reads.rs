@@ -81,6 +81,12 @@ impl<C: Controller> Setup<C> {
         })
     }
 
+    /// Calls `hook` before every key is reconciled because mappings have missed changes, and so also when a term
+    /// begins. A controller whose mappings keep state up to date must build it again from the caches.
+    pub fn on_resync(&mut self, hook: impl Fn() + 'static) {
+        self.declared.resync_hooks.push(Box::new(hook));
+    }
+
     /// Caches `K`, and finds its objects by the values that `values` gives for each.
     pub fn index<K: View>(&mut self, values: impl Fn(&K) -> Vec<String> + 'static) -> Index<K> {
         let cache = self.source::<K>().cache.clone();

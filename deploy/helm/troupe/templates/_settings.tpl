@@ -44,6 +44,9 @@
   {{- $directive := `\s*([\w:-]+=)?(?i:off|error|warn|info|debug|trace)\s*` }}
   {{- if not (regexMatch (printf "^(%s(,%s)*)?$" $directive $directive) $value) }}off, error, warn, info, debug or trace, then any ,target=level{{ end }}
 
+{{- else if eq .flag "openyurt-namespace" }}
+  {{- if not (regexMatch `^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$` $value) }}the name of a namespace{{ end }}
+
 {{- else if eq .flag "shoot-placement-strategy" }}
   {{- if not (has $value (list "SameRegion" "MinimalDistance")) }}SameRegion or MinimalDistance{{ end }}
 

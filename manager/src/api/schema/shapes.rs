@@ -64,7 +64,11 @@ fn container() -> Value {
 /// The schema of a shape: a type's name, a list of one shape, or an object that may also have other fields.
 fn expand(shape: &Value) -> Value {
     match shape {
-        Value::Array(item) => json!({"type": "array", "items": expand(&item[0])}),
+        Value::Array(item) => {
+            let mut items = expand(&item[0]);
+            items["nullable"] = true.into();
+            json!({"type": "array", "items": items})
+        }
         Value::Object(fields) => {
             let property = |(name, shape): (&String, &Value)| {
                 let mut schema = expand(shape);

@@ -67,6 +67,8 @@ fn workload(mut spec: Value, rules: Value) -> Schema {
 fn metadata() -> Value {
     let nullable = |mut schema: Schema| {
         schema.insert("nullable".into(), true.into());
+        // The API server reads a `null` here as empty text.
+        schema.get_mut("additionalProperties").into_iter().for_each(|values| values["nullable"] = true.into());
         schema
     };
     json!({
@@ -93,7 +95,7 @@ fn pod_spec() -> Value {
             "containers": containers,
             "initContainers": self::containers(),
             "dnsPolicy": {"default": "ClusterFirst"},
-            "restartPolicy": {"default": "Always", "enum": ["Always"], "nullable": null},
+            "restartPolicy": {"default": "Always", "enum": ["Always", ""], "nullable": null},
             "schedulerName": {"default": "default-scheduler"},
             "securityContext": {"default": {}},
             "terminationGracePeriodSeconds": {"default": 30},
@@ -106,16 +108,17 @@ fn containers() -> Value {
     json!({
         "maxItems": MAX_CONTAINERS,
         "items": {
+            "nullable": null,
             "required": ["name", "image"],
             "properties": {
                 "name": {"nullable": null, "maxLength": 63, "pattern": "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$"},
                 "image": {"minLength": 1, "nullable": null},
-                "imagePullPolicy": {"enum": ["Always", "IfNotPresent", "Never"], "nullable": null},
+                "imagePullPolicy": {"enum": ["Always", "IfNotPresent", "Never", ""], "nullable": null},
                 "terminationMessagePath": {"default": "/dev/termination-log"},
                 "terminationMessagePolicy": {"default": "File"},
-                "ports": {"items": {"required": ["containerPort"], "properties": {
+                "ports": {"items": {"nullable": null, "required": ["containerPort"], "properties": {
                     "containerPort": {"minimum": 1, "maximum": 65535, "nullable": null},
-                    "protocol": {"default": "TCP", "enum": ["TCP", "UDP", "SCTP"], "nullable": null},
+                    "protocol": {"default": "TCP", "enum": ["TCP", "UDP", "SCTP", ""], "nullable": null},
                 }}},
             },
         },

@@ -14,7 +14,7 @@ use super::report::{Action, Change, Difference, Problem, Report};
 use super::world::{Id, Kind, Owned, World};
 use crate::api::{NodePool, keys};
 use crate::controllers::nodepool::{self, Attributes, NodeView, Pools};
-use crate::controllers::yurtappdaemon as daemon;
+use crate::fleet as daemon;
 
 struct Prediction<'a> {
     world: &'a World,
@@ -76,7 +76,7 @@ impl Prediction<'_> {
             self.report.changes.push(change("NodePool", id.name.clone(), false, before, after));
         }
         for each in plan.changes {
-            let (before, after) = (as_node(&each.node.attributes()), as_node(&each.after));
+            let (before, after) = (as_node(&each.node.attributes()), as_node(&each.after()));
             self.report.changes.push(change("Node", each.node.name_any(), each.evicts_pods(), before, after));
         }
         plan.errors.into_iter().for_each(|error| self.problem(id, error));

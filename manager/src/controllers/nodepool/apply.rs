@@ -4,14 +4,15 @@ use std::sync::Arc;
 
 use futures::{StreamExt, stream};
 use k8s_openapi::jiff::Timestamp;
-use kube::{Resource, ResourceExt};
-use serde_json::json;
-use troupe_actors::{Context, Error, Key, RequestError};
+use kube::{CustomResourceExt, Resource, ResourceExt};
+use serde_json::{Value, json};
+use troupe_actors::{Context, Error, Key, Next, RequestError};
 
-use super::Pools;
+use super::memory::{ALTERED_FOR, Memory};
 use super::node::{NO_POOL, NodeView};
 use super::plan::{Change, Definition, plan};
 use super::status::{self, Trouble};
+use super::{CrdView, Pools};
 use crate::api::{NodePool, keys};
 
 const WRITES_AT_ONCE: usize = 8;
@@ -21,8 +22,12 @@ const MAX_NODE_EVENTS: usize = 10;
 type Failure<'a> = (&'a NodeView, RequestError);
 
 impl Pools {
-    pub(super) async fn tend(&self, pool: &NodePool, definition: Definition, cx: &Context) -> Result<(), Error> {
+    pub(super) async fn tend(&self, pool: &NodePool, definition: Definition, cx: &Context) -> Result<Next, Error> {
         let key = Key::of(pool);
+        self.remember(&key, |memory| {
+            memory.created = pool.creation_timestamp().map(|time| time.0);
+            memory.warned.clear();
+        });
         let nodes = self.nodes_by_home.get(key.name());
         let mut members: Vec<_> = nodes.iter().map(Arc::as_ref).collect();
         let plan = plan(Some(pool), &members, definition);
@@ -49,12 +54,20 @@ impl Pools {
         });
         let errors: Vec<_> = label_failure.into_iter().chain(failures.into_iter().map(|(_, error)| error)).collect();
         let refusals: Vec<_> = errors.iter().map(RequestError::to_string).collect();
-        let trouble = Trouble::new("InvalidSpec", &plan.errors).or_else(|| Trouble::new("WriteRefused", &refusals));
+        let mut alterations = self.remember(&key, |memory| memory.alterations());
+        if errors.is_empty() && plan.type_label.is_some_and(|label| pool.labels().get(keys::POOL_TYPE) != Some(&label))
+        {
+            alterations.push(format!("admission changed {} on the pool", keys::POOL_TYPE));
+        }
+        let trouble = (Trouble::new("InvalidSpec", &plan.errors))
+            .or_else(|| Trouble::new("WriteRefused", &refusals))
+            .or_else(|| Trouble::new("AlteredByAdmission", &alterations));
         self.report(&pool, trouble.as_ref(), cx).await;
         if let Some(patch) = status::patch(&pool, &members, trouble.as_ref(), definition, Timestamp::now().into()) {
             self.status.patch(cx, &pool.metadata, patch).await?;
         }
-        errors.into_iter().next().map_or(Ok(()), |error| Err(error.into()))
+        let next = if alterations.is_empty() { Next::Done } else { Next::After(ALTERED_FOR) };
+        errors.into_iter().next().map_or(Ok(next), |error| Err(error.into()))
     }
 
     /// For the nodes whose pool does not exist.
@@ -62,16 +75,44 @@ impl Pools {
         let nodes = self.nodes_by_home.get(key.name());
         let nodes: Vec<_> = nodes.iter().map(Arc::as_ref).collect();
         let changes = plan(None, &nodes, definition).changes;
-        if let Some((_, error)) = self.write_nodes(key, None, &changes, cx).await?.pop() {
+        let mut message = format!("the NodePool {:?} does not exist", key.name());
+        if let Some(first) = changes.first().filter(|_| key.name() != NO_POOL)
+            && self.may_have_gone_with_its_crd(key, first.node, cx).await?
+        {
+            message += "; it went with its CRD, so the node keeps what it gave until it is back or the node leaves it";
+        } else if let Some((_, error)) = self.write_nodes(key, None, &changes, cx).await?.pop() {
             return Err(error.into());
         }
-        if key.name() != NO_POOL {
-            let message = format!("the NodePool {:?} does not exist", key.name());
-            for node in nodes.iter().take(MAX_NODE_EVENTS) {
-                self.events.warning(cx, &node.object_ref(&()), "NodePoolNotFound", &message).await;
-            }
+        let unwarned: Vec<_> = self.remember(key, |memory| {
+            memory.warned.retain(|name| nodes.iter().any(|node| node.metadata.name.as_ref() == Some(name)));
+            let has_room = |memory: &Memory| key.name() != NO_POOL && memory.warned.len() < MAX_NODE_EVENTS;
+            nodes.iter().filter(|node| has_room(memory) && memory.warned.insert(node.name_any())).collect()
+        });
+        for node in unwarned {
+            self.events.warning(cx, &node.object_ref(&()), "NodePoolNotFound", &message).await;
         }
         Ok(())
+    }
+
+    /// Deleting a CRD deletes its objects, which says nothing of what should become of the nodes.
+    async fn may_have_gone_with_its_crd(
+        &self,
+        key: &Key<NodePool>,
+        node: &NodeView,
+        cx: &Context,
+    ) -> Result<bool, Error> {
+        let mut known_since = self.remember(key, |memory| memory.created);
+        if known_since.is_none() {
+            // The pool existed when the node's record was written.
+            let node = self.nodes.live::<Value>(cx, &Key::of(node)).await?.unwrap_or_default();
+            let record = format!("f:{}", keys::PREVIOUS_ATTRIBUTES);
+            let writes = node["metadata"]["managedFields"].as_array().into_iter().flatten();
+            let writes = writes.filter(|write| !write["fieldsV1"]["f:metadata"]["f:annotations"][&record].is_null());
+            known_since = writes.filter_map(|write| write["time"].as_str()?.parse().ok()).max();
+            self.remember(key, |memory| memory.created = known_since);
+        }
+        let crd = self.crds.live::<CrdView>(cx, &Key::new(None, NodePool::crd_name())).await?;
+        Ok(crate::pools::may_have_taken_along(crd.as_ref().map(|crd| &crd.metadata), known_since))
     }
 
     /// One node's refusal does not stop the others. A stale cache is an error, because it is no news for a status.
@@ -82,15 +123,17 @@ impl Pools {
         changes: &[Change<'a>],
         cx: &Context,
     ) -> Result<Vec<Failure<'a>>, Error> {
+        let changes = self.remember(key, |memory| memory.worth_sending(changes));
         if !changes.is_empty() && key.name() != NO_POOL {
             self.confirm(key, pool, cx).await?;
         }
-        let write = async |&Change { node, ref after }: &Change<'a>| {
-            let patch = node.attributes().patch_to(after);
-            let result = self.node_editor.patch(cx, &node.metadata, patch).await;
-            result.err().map(|error| (node, error))
+        let write = async |change: &Change<'a>| {
+            let patch = change.node.attributes().patch_to(&change.after());
+            let stored = self.node_editor.patch(cx, &change.node.metadata, patch).await;
+            let noted = stored.map(|stored| self.remember(key, |memory| memory.stored(change, &stored.attributes())));
+            noted.err().map(|error| (change.node, error))
         };
-        let results: Vec<_> = stream::iter(changes).map(write).buffered(WRITES_AT_ONCE).collect().await;
+        let results: Vec<_> = stream::iter(&changes).map(write).buffered(WRITES_AT_ONCE).collect().await;
         let (mut stale, refused): (Vec<_>, _) = results.into_iter().flatten().partition(|(_, error)| is_stale(error));
         stale.pop().map_or(Ok(refused), |(_, error)| Err(error.into()))
     }
@@ -107,12 +150,8 @@ impl Pools {
     }
 
     async fn report(&self, pool: &NodePool, trouble: Option<&Trouble>, cx: &Context) {
-        let Some(trouble) = trouble else {
-            self.said.borrow_mut().trouble.remove(&pool.name_any());
-            return;
-        };
-        let before = self.said.borrow_mut().trouble.insert(pool.name_any(), trouble.clone());
-        if before.as_ref() != Some(trouble) {
+        let before = self.remember(&Key::of(pool), |memory| std::mem::replace(&mut memory.trouble, trouble.cloned()));
+        if let Some(trouble) = trouble.filter(|&trouble| before.as_ref() != Some(trouble)) {
             self.events.warning(cx, &pool.object_ref(&()), trouble.reason, &trouble.message).await;
         }
     }

@@ -45,6 +45,13 @@ impl Attributes {
         }
     }
 
+    /// The keys at which these differ from `other`.
+    pub(super) fn differences(&self, other: &Self) -> Vec<String> {
+        let pairs = [changes(&self.labels, &other.labels), changes(&self.annotations, &other.annotations)];
+        let taints = self.taints.iter().chain(&other.taints).filter(|it| self.taint(it) != other.taint(it));
+        pairs.into_iter().flatten().map(|(key, _)| key).chain(taints.map(|taint| taint.key.clone())).collect()
+    }
+
     /// The merge patch that turns a node with these attributes into one with `after`.
     pub(super) fn patch_to(&self, after: &Self) -> Value {
         let mut patch = json!({"metadata": {

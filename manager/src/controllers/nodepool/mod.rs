@@ -5,6 +5,7 @@
 
 mod apply;
 mod attributes;
+mod memory;
 mod node;
 mod plan;
 mod propagate;
@@ -14,7 +15,7 @@ mod status;
 #[cfg(test)]
 mod tests;
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
 use std::sync::Arc;
@@ -27,10 +28,10 @@ use troupe_actors::{
 };
 
 pub(crate) use self::attributes::Attributes;
+use self::memory::Memory;
 use self::node::NO_POOL;
 pub(crate) use self::node::NodeView;
 pub(crate) use self::plan::{Definition, plan};
-use self::status::Trouble;
 use crate::api::NodePool;
 
 pub(crate) const STANDING_DOWN: &str = "nodepool stands down: Troupe did not install the NodePool CRD, so OpenYurt \
@@ -41,6 +42,7 @@ type CrdView = Metadata<CustomResourceDefinition>;
 pub(crate) struct Pools {
     pools: Reader<NodePool>,
     crds: Reader<CrdView>,
+    nodes: Reader<NodeView>,
     nodes_by_home: Index<NodeView>,
     node_editor: Editor<NodeView>,
     pool_editor: Editor<NodePool>,
@@ -48,14 +50,9 @@ pub(crate) struct Pools {
     events: Recorder,
     program: String,
     is_named: bool,
-    said: Rc<RefCell<Said>>,
-}
-
-/// What has been reported already, so that each wake-up does not repeat it.
-#[derive(Default)]
-struct Said {
-    standing_down: bool,
-    trouble: HashMap<String, Trouble>,
+    has_stood_down: Rc<Cell<bool>>,
+    /// By pool.
+    memories: Rc<RefCell<HashMap<String, Memory>>>,
 }
 
 impl Controller for Pools {
@@ -76,6 +73,7 @@ impl Controller for Pools {
         Self {
             pools: s.objects(),
             crds,
+            nodes: s.reads(),
             nodes_by_home: s.index::<NodeView>(|node| node.home().into_iter().map(Into::into).collect()),
             node_editor: s.edits(),
             pool_editor: s.edits(),
@@ -83,20 +81,25 @@ impl Controller for Pools {
             events: s.events("nodepool-controller"),
             program: s.program().into(),
             is_named: s.is_named(),
-            said: s.shared(),
+            has_stood_down: s.shared(),
+            memories: s.shared(),
         }
     }
 
     async fn reconcile(&self, pool: Arc<NodePool>, cx: &Context) -> Result<Next, Error> {
-        if let Some(definition) = self.mandate() {
-            self.tend(&pool, definition, cx).await?;
+        match self.mandate() {
+            Some(definition) => self.tend(&pool, definition, cx).await,
+            None => Ok(Next::Done),
         }
-        Ok(Next::Done)
     }
 
     async fn gone(&self, key: &Key<NodePool>, cx: &Context) -> Result<(), Error> {
-        self.said.borrow_mut().trouble.remove(key.name());
+        self.remember(key, |memory| memory.trouble = None);
         match self.mandate() {
+            _ if self.nodes_by_home.get(key.name()).is_empty() => {
+                self.memories.borrow_mut().remove(key.name());
+                Ok(())
+            }
             // A namesake takes over the nodes as they are, without a moment in which they lack its taints.
             Some(definition) if self.pools.get(key).is_none() => self.release(key, definition, cx).await,
             _ => Ok(()),
@@ -105,12 +108,16 @@ impl Controller for Pools {
 }
 
 impl Pools {
+    fn remember<T>(&self, key: &Key<NodePool>, use_it: impl FnOnce(&mut Memory) -> T) -> T {
+        use_it(self.memories.borrow_mut().entry(key.name().into()).or_default())
+    }
+
     /// Whose CRD the pools are under, or `None` if they are not ours to touch.
     fn mandate(&self) -> Option<Definition> {
         let crd = self.crds.list().pop()?.ok()?;
         let definition = Definition::of(&crd.metadata, &self.program);
         let stands_down = definition == Definition::Foreign && !self.is_named;
-        let stood_down = std::mem::replace(&mut self.said.borrow_mut().standing_down, stands_down);
+        let stood_down = self.has_stood_down.replace(stands_down);
         if stands_down && !stood_down {
             tracing::warn!("{STANDING_DOWN}");
         }

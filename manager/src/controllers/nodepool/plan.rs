@@ -1,5 +1,7 @@
 //! Decides what to write for one pool. No I/O.
 
+use std::rc::Rc;
+
 use kube::ResourceExt;
 use kube::api::ObjectMeta;
 use troupe_actors::Crd;
@@ -34,32 +36,41 @@ pub(crate) struct Plan<'a> {
     pub errors: Vec<String>,
 }
 
-#[derive(Debug, PartialEq)]
+/// It holds no attributes of its own, since they can be large and a pool's nodes many.
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Change<'a> {
     pub node: &'a NodeView,
-    pub after: Attributes,
+    pool: Option<Rc<str>>,
+    share: Rc<Share>,
 }
 
 impl Change<'_> {
+    /// The attributes that the node should have.
+    pub fn after(&self) -> Attributes {
+        self.applied_to(&self.node.attributes())
+    }
+
+    pub(super) fn applied_to(&self, before: &Attributes) -> Attributes {
+        let mut after = propagate(before, &self.share);
+        after.labels.extend(self.pool.as_deref().map(|pool| (keys::NODE_POOL.into(), pool.into())));
+        after
+    }
+
     /// Whether the node gets a `NoExecute` taint that its pods may not tolerate.
     pub fn evicts_pods(&self) -> bool {
-        let mut taints = self.after.taints.iter();
-        taints.any(|taint| taint.effect == "NoExecute" && !self.node.taints.contains(taint))
+        let mut taints = self.after().taints.into_iter();
+        taints.any(|taint| taint.effect == "NoExecute" && !self.node.taints.contains(&taint))
     }
 }
 
 /// Plans for the `nodes` whose home is `pool`. With no pool, they lose what it gave them and keep their membership.
 pub(crate) fn plan<'a>(pool: Option<&NodePool>, nodes: &[&'a NodeView], definition: Definition) -> Plan<'a> {
-    let share = pool.map(|pool| Share::of(&pool.spec)).unwrap_or_default();
-    let change = |&node: &&'a NodeView| {
-        let before = node.attributes();
-        let mut after = propagate(&before, &share);
-        if let Some(pool) = pool {
-            after.labels.insert(keys::NODE_POOL.into(), pool.name_any());
-        }
-        (after != before && !troupe_actors::is_paused(&node.metadata)).then_some(Change { node, after })
-    };
-    let mut plan = Plan { changes: nodes.iter().filter_map(change).collect(), errors: share.errors, type_label: None };
+    let share = Rc::new(pool.map(|pool| Share::of(&pool.spec)).unwrap_or_default());
+    let name: Option<Rc<str>> = pool.map(|pool| pool.name_any().into());
+    let changes = nodes.iter().map(|&node| Change { node, pool: name.clone(), share: share.clone() });
+    let changes =
+        changes.filter(|it| !troupe_actors::is_paused(&it.node.metadata) && it.after() != it.node.attributes());
+    let mut plan = Plan { changes: changes.collect(), errors: share.errors.clone(), type_label: None };
     plan.changes.sort_by_key(|change| &change.node.metadata.name);
     if let Some(pool) = pool {
         plan.label_type(pool, definition);

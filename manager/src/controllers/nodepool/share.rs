@@ -7,8 +7,10 @@ use crate::api::keys::{RESERVED_ANNOTATIONS, RESERVED_LABELS};
 use crate::api::{NodePoolSpec, syntax};
 
 const EFFECTS: [&str; 3] = ["NoSchedule", "PreferNoSchedule", "NoExecute"];
+/// What Kubernetes allows for all the annotations of an object.
+const MAX_ANNOTATIONS: usize = 256 << 10;
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, PartialEq)]
 pub(super) struct Share {
     pub attributes: Attributes,
     pub host_network: bool,
@@ -42,7 +44,22 @@ impl Share {
                 Err(why) => share.errors.push(format!("spec.taints: {why}")),
             }
         }
+        share.leave_out_what_no_node_can_hold();
         share
+    }
+
+    /// A node has each annotation twice, since its record is an annotation too.
+    fn leave_out_what_no_node_can_hold(&mut self) {
+        let annotations: usize = self.attributes.annotations.iter().map(|(key, value)| key.len() + value.len()).sum();
+        let size = annotations + serde_json::to_vec(&self.attributes).map_or(0, |record| record.len());
+        if size > MAX_ANNOTATIONS {
+            self.attributes.annotations.clear();
+            self.errors.push(format!(
+                "spec.annotations: with their record they take {} KiB, and a node can hold {} KiB",
+                size >> 10,
+                MAX_ANNOTATIONS >> 10
+            ));
+        }
     }
 
     fn valid(&mut self, field: &str, pairs: &Pairs, check: fn(&str, &str) -> Result<(), String>) -> Pairs {

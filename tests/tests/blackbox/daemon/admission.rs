@@ -29,8 +29,7 @@ async fn enforce(fleet: &Fleet, kind: Kind<'_>, mut spec: Value, holds: impl Fn(
     fleet.create(kind.object(name, json!({"spec": spec}))).await;
     fleet.create(Kind::new(kind.api_version, &format!("{}Binding", kind.name)).object(name, binding)).await;
 
-    let mut probe = DEPLOYMENT.object("probe", template(&mut fleet.daemon("web")).take());
-    probe["spec"]["selector"] = json!({"matchLabels": {"app": "web"}});
+    let mut probe = fleet.plain_deployment();
     probe["metadata"]["labels"][POOL_LABEL] = fleet.pool("a").into();
     let path = format!("{}?dryRun=All", fleet.path(DEPLOYMENT).await);
     eventually("the policy to hold", async || {
@@ -107,8 +106,9 @@ async fn admission_that_changes_every_write_anew_is_not_chased() {
     let (fleet, manager) = Fleet::start(cluster().await, &["a"]).await;
     prefix_images(&fleet, "true").await;
     fleet.create(fleet.daemon("web")).await;
-    fleet.wait_for_images(&[("a", "mirror/mirror/web:1")]).await;
+    fleet.wait_for_images(&[("a", "mirror/web:1")]).await;
     fleet.assert_settles(&manager).await;
+    fleet.wait_for_images(&[("a", "mirror/web:1")]).await;
     assert_eq!(fleet.audit().await.by(manager.user()).writes().resource("deployments").len(), 2);
 }
 

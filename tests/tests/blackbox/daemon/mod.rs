@@ -2,12 +2,15 @@
 
 mod admission;
 mod basics;
+mod costs;
 mod crashes;
 mod drift;
 mod overriders;
 mod rollout;
 mod stale;
 mod takeover;
+mod templates;
+mod webhooks;
 
 use std::collections::BTreeMap;
 use std::ops::Deref;
@@ -74,6 +77,13 @@ impl Fleet {
             }},
         });
         DAEMON.object(name, json!({"spec": spec}))
+    }
+
+    /// The template of a daemon as a Deployment of its own, called `plain`.
+    fn plain_deployment(&self) -> Value {
+        let mut plain = DEPLOYMENT.object("plain", template(&mut self.daemon("web")).take());
+        plain["spec"]["selector"] = json!({"matchLabels": {"app": "web"}});
+        plain
     }
 
     /// Sets a field below the Deployment template of `web`.

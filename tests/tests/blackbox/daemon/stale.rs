@@ -35,7 +35,7 @@ async fn a_standby_with_stalled_watches_takes_over_and_undoes_nothing() {
 }
 
 #[tokio::test]
-async fn a_failing_list_of_pools_deletes_nothing() {
+async fn a_failing_read_of_pools_deletes_nothing() {
     let fleet = Fleet(Cluster::shared().await);
     let proxy = fleet.proxy();
     let manager = fleet.replica().through(&proxy).start();
@@ -44,7 +44,8 @@ async fn a_failing_list_of_pools_deletes_nothing() {
     fleet.wait_for_reason("Ready", "RollingOut").await;
 
     // Neither while the cache is warm, nor while it is cold.
-    let failing = proxy.inject(Match::verb("list").resource("nodepools"), Fault::Status(500));
+    let failing =
+        proxy.inject(Match::any().resource("nodepools").and(|request| request.verb != "watch"), Fault::Status(500));
     fleet.delete(NODE_POOL, &fleet.pool("a")).await;
     failing.wait_for_hit(3).await;
     manager.kill().await;

@@ -115,8 +115,8 @@ async fn while_openyurt_is_active_troupe_says_so_and_does_not_fight() {
     openyurt::install_crds(&cluster).await;
     let fleet = left_by_openyurt(cluster, openyurt::objects(STOCK)).await;
     let system = fleet.in_namespace("kube-system");
-    let mut controller = DEPLOYMENT.object("yurt-manager", template(&mut fleet.daemon("web")).take());
-    controller["spec"]["selector"] = json!({"matchLabels": {"app": "web"}});
+    let mut controller = fleet.plain_deployment();
+    controller["metadata"]["name"] = "yurt-manager".into();
     controller["spec"]["template"]["spec"]["containers"][0]["image"] = "openyurt/yurt-manager:v1.6.1".into();
     system.create(controller).await;
     // It has no rules, so the API server never calls it.
@@ -159,4 +159,23 @@ async fn while_openyurt_is_active_troupe_says_so_and_does_not_fight() {
     fleet.try_request(Method::PATCH, &path, Some(&image_patch("theirs:1"))).await.unwrap();
     says("still writes").await;
     assert!(workload_writes().await.since(since).is_empty());
+}
+
+#[tokio::test]
+async fn under_the_nodepool_crd_of_openyurt_1_7_a_daemon_runs_and_no_pool_is_written() {
+    let fleet = Fleet(Cluster::start().await);
+    fleet.install(openyurt::node_pools_of_1_7()).await;
+    let manager = fleet.manager().controllers("*,-seed,-shoot").start();
+    let spec =
+        json!({"type": "Edge", "enableLeaderElection": true, "taints": [{"key": "edge", "effect": "NoSchedule"}]});
+    let newest = Kind::new("apps.openyurt.io/v1beta2", "NodePool");
+    let pool = json!({"metadata": {"labels": {"fleet": fleet.namespace()}}, "spec": spec});
+    let pool = fleet.create(newest.object(&fleet.pool("a"), pool)).await;
+    fleet.create(fleet.daemon("web")).await;
+    let all = fleet.wait_for_images(&[("a", "web:1")]).await;
+    assert_eq!(pods(&all["a"])["spec"]["tolerations"][0]["key"], "edge");
+    fleet.assert_settles(&manager).await;
+    assert_eq!(fleet.get(newest, name(&pool)).await.unwrap(), pool);
+    fleet.delete(newest, name(&pool)).await;
+    fleet.wait_for_images(&[]).await;
 }

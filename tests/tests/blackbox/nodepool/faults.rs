@@ -69,3 +69,51 @@ async fn a_crash_at_any_write_ends_in_the_same_state() {
     // Before and after each of: two labels, two joins, two statuses and one release.
     assert!(crash_at_every_write(&site, &JoinAndRelease).await >= 14);
 }
+
+#[tokio::test]
+async fn a_webhook_that_alters_a_label_is_reported_and_not_chased() {
+    let cluster = Cluster::start().await;
+    let count = std::sync::atomic::AtomicUsize::new(0);
+    let alter = move |node: &mut Value| {
+        if let Some(label) = node.pointer_mut("/metadata/labels/site") {
+            *label = format!("altered-{}", count.fetch_add(1, std::sync::atomic::Ordering::Relaxed)).into();
+        }
+        troupe_tests::Admission::Allow
+    };
+    let _webhook = cluster.webhook(node("probe", "a"), std::time::Duration::from_secs(10), alter).await;
+    let manager = cluster.manager().controllers("nodepool").start();
+    cluster.create(pool("a")).await;
+    cluster.create(node("n", "a")).await;
+    let pool = cluster.wait_for(NODE_POOL, "a", |it| it["status"]["conditions"][0]["status"] == "False").await;
+    assert_eq!(pool["status"]["conditions"][0]["message"], "admission changed site on the node n");
+    cluster.wait_until_quiet(manager.user(), std::time::Duration::from_secs(1)).await;
+    assert_eq!(cluster.audit().await.by(manager.user()).writes().resource("nodes").succeeded().len(), 1);
+}
+
+#[tokio::test]
+async fn a_change_of_a_node_whose_pool_is_missing_costs_no_request() {
+    let site = Site::enter().await;
+    let manager = site.manager().controllers("nodepool").flag("--log-level=debug").ready().await;
+    for number in 0..12 {
+        site.create(node(&format!("lost-{number}"), "nowhere")).await;
+    }
+    warning(&site, "NodePoolNotFound", "lost-0").await;
+    site.wait_until_quiet(manager.user(), std::time::Duration::from_secs(1)).await;
+    let (since, reconciles) = (troupe_tests::Audit::now(), manager.logged("reconciled").len());
+    site.patch(NODE, "lost-0", labels(json!({"changed": "yes"}))).await;
+    manager.wait_for_log_count("reconciled", reconciles + 1).await;
+    site.wait_until_quiet(manager.user(), std::time::Duration::from_secs(1)).await;
+    let requests = site.audit().await.since(since).by(manager.user());
+    assert!(requests.is_empty(), "{requests:?}");
+}
+
+#[tokio::test]
+async fn a_pool_at_v1alpha1_is_a_pool() {
+    let site = Site::enter().await;
+    let _manager = site.start().await;
+    let mut old = pool("quay");
+    old["apiVersion"] = "apps.openyurt.io/v1alpha1".into();
+    site.create(old).await;
+    site.create(node("n", "quay")).await;
+    site.wait_for(NODE, "n", carries("quay")).await;
+}

@@ -211,3 +211,15 @@ fn a_message_stays_short() {
     let trouble = Trouble::new("InvalidSpec", &vec!["é".repeat(100_000); 9]).unwrap();
     assert!(trouble.message.len() < 5000 && trouble.message.ends_with("and 4 more"));
 }
+
+#[test]
+fn annotations_that_no_node_can_hold_are_refused_and_the_rest_is_applied() {
+    for (kib, fits) in [(127, true), (129, false)] {
+        let spec = json!({"labels": {"site": "a"}, "annotations": {"big": "x".repeat(kib << 10)}});
+        let (pool, mut node) = (pool("a", spec), member(json!({})));
+        assert_eq!(plan(Some(&pool), &[], Definition::Ours).errors.is_empty(), fits);
+        reconcile(&mut node, Some(&pool));
+        assert_eq!(node["metadata"]["annotations"]["big"].is_string(), fits);
+        assert_eq!(node["metadata"]["labels"]["site"], "a");
+    }
+}

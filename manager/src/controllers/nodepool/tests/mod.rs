@@ -28,7 +28,7 @@ fn reconcile(node: &mut Value, pool: Option<&NodePool>) -> bool {
     let before = view(node);
     let plan = plan(pool, &[&before], Definition::Ours);
     for change in &plan.changes {
-        json_patch::merge(node, &before.attributes().patch_to(&change.after));
+        json_patch::merge(node, &before.attributes().patch_to(&change.after()));
     }
     !plan.changes.is_empty()
 }

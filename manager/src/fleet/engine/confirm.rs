@@ -1,0 +1,182 @@
+//! Checks with the server what all the tasks of a plan rest on, and writes revisions.
+//!
+//! | A plan that has | First reads |
+//! |---|---|
+//! | Any write | The metadata of the owner and of its namespace's overriders |
+//! | Tasks for many pools | The metadata of all pools, in place of a request for each |
+//! | A write to a revision | The metadata of the revisions |
+//! | That, or a turn in a staged rollout | The metadata of all workloads, once in a term |
+//!
+//! What the user asks for is read last, so that it is never older than the state that it is applied to.
+
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+use tokio::time::{sleep_until, timeout};
+use tracing::{Instrument, info_span};
+use troupe_actors::{Error, Key, RequestError, Selector};
+
+use super::memory::RevisionRefusal;
+use super::pass::{Pass, spec_inputs};
+use super::task::{Tasks, is_refusal};
+use crate::fleet::json;
+use crate::fleet::plan::{Plan, Retry, RevisionStep};
+use crate::fleet::spec::{Owner, Spec};
+use crate::fleet::template::Template;
+
+/// The server decodes the owner's whole status to send its metadata. So a large fleet confirms less often, and for
+/// more tasks at once.
+const PAUSE_PER_POOL: Duration = Duration::from_micros(100);
+/// How long one fleet's confirmation may delay that of another.
+const LONGEST_WAIT: Duration = Duration::from_millis(500);
+
+pub struct Confirmed {
+    plan: Plan,
+    spec: Rc<Spec>,
+    has_pools: bool,
+}
+
+impl<O: Owner> Pass<'_, O> {
+    /// `None` if there is nothing to go on with. The plan that comes back may be a later one.
+    pub async fn confirm(&self, plan: Plan) -> Result<Option<Confirmed>, Error> {
+        let (pools, last) = (self.with_fleet(|fleet| fleet.slots.len()), self.memory.borrow().confirmed);
+        let pause =
+            last.map(|last| last + PAUSE_PER_POOL * pools.unwrap_or(0) as u32).filter(|it| *it > Instant::now());
+        let mut planned = Some(plan);
+        if let Some(until) = pause {
+            sleep_until(until.into()).await;
+            planned = self.plan_again().await?;
+        }
+        let _in_turn = timeout(LONGEST_WAIT, self.engine.confirming.lock()).await;
+        let confirmed = self.read_inputs(planned).instrument(info_span!("confirm live")).await;
+        self.memory.borrow_mut().confirmed = Some(Instant::now());
+        confirmed
+    }
+
+    async fn plan_again(&self) -> Result<Option<Plan>, Error> {
+        Ok(self.refresh().await?.and_then(|_| self.plan()))
+    }
+
+    async fn read_inputs(&self, mut planned: Option<Plan>) -> Result<Option<Confirmed>, Error> {
+        let mut has_revisions = false;
+        while let Some((plan, spec)) = planned.zip(self.with_fleet(|fleet| fleet.spec.clone())) {
+            let writes_revisions = plan.provision.is_some() || !plan.tidy.is_empty();
+            let lacks_workloads = plan.is_fleet_wide && !self.memory.borrow().is_surveyed;
+            if !plan.missing_templates.is_empty() {
+                self.read_templates(&spec, &plan).await?;
+            } else if lacks_workloads || (writes_revisions && !has_revisions) {
+                self.survey(&spec, lacks_workloads).await?;
+                has_revisions = true;
+            } else {
+                return self.read_shared_inputs(plan, spec).await;
+            }
+            planned = self.plan_again().await?;
+        }
+        Ok(None)
+    }
+
+    async fn read_templates(&self, spec: &Spec, plan: &Plan) -> Result<(), Error> {
+        for name in &plan.missing_templates {
+            let json =
+                self.engine.sources.revisions.latest.read(self.cx, &Key::new(Some(&spec.namespace), name)).await?;
+            let revision = json.and_then(|json| serde_json::from_str::<Value>(json.get()).ok());
+            let template = revision.and_then(|mut it| Template::from_revision(json::remove(&mut it, &[], "data")?));
+            self.with_fleet(|fleet| fleet.set_template(name, template));
+        }
+        Ok(())
+    }
+
+    async fn survey(&self, spec: &Spec, with_workloads: bool) -> Result<(), Error> {
+        let (sources, cx, namespace) = (&self.engine.sources, self.cx, Some(&*spec.namespace));
+        let labels = || Selector::labels(spec.selector.to_string());
+        let revisions = sources.revisions.of(spec);
+        let revisions = sources.revisions.latest.verify_all(cx, namespace, labels(), &revisions);
+        if !with_workloads {
+            return revisions.await.map(drop);
+        }
+        let (deployments, stateful_sets) = (sources.deployments.of(spec), sources.stateful_sets.of(spec));
+        futures::try_join!(
+            revisions,
+            sources.deployments.latest.verify_all(cx, namespace, labels(), &deployments),
+            sources.stateful_sets.latest.verify_all(cx, namespace, labels(), &stateful_sets),
+        )?;
+        let workloads = sources.workloads_of(spec)?;
+        self.with_fleet(|fleet| fleet.set_workloads(workloads));
+        self.memory.borrow_mut().is_surveyed = true;
+        Ok(())
+    }
+
+    async fn read_shared_inputs(&self, plan: Plan, spec: Rc<Spec>) -> Result<Option<Confirmed>, Error> {
+        let (sources, cx, tasks) = (&self.engine.sources, self.cx, plan.tasks.len());
+        // An object's metadata in a list costs the server about a fifth of a request.
+        let has_pools = tasks >= 8 && tasks * 5 >= sources.pools.cache.keys().len();
+        let pools = async {
+            match has_pools {
+                true => sources.pools.verify_all(cx, None, Selector::default(), &sources.all_pools()).await,
+                false => Ok(Default::default()),
+            }
+        };
+        let overriders = sources.overriders_in(&spec.namespace);
+        let overriders = sources.overriders.verify_all(cx, Some(&spec.namespace), Selector::default(), &overriders);
+        let (is_current, ..) = futures::try_join!(self.verify_owner(), overriders, pools)?;
+        if has_pools {
+            self.with_fleet(|fleet| fleet.set_pools(&sources.all_pools()));
+        }
+        Ok((is_current && self.follows_the_latest_spec()).then_some(Confirmed { plan, spec, has_pools }))
+    }
+
+    /// Reads the owner's metadata, and says whether OpenYurt has left it alone.
+    pub async fn verify_owner(&self) -> Result<bool, Error> {
+        let head = self.engine.sources.owners.verify(self.cx, &self.key).await?;
+        Ok(!head.is_some_and(|head| self.shows_openyurt(head.get())))
+    }
+
+    pub fn follows_the_latest_spec(&self) -> bool {
+        let sources = &self.engine.sources;
+        let owner = sources.owners.get(&self.key).and_then(Result::ok);
+        let inputs = owner.map(|owner| spec_inputs(&*owner, &sources.overriders_of(&owner)));
+        inputs == Some(self.memory.borrow().spec_inputs)
+    }
+
+    /// Gives the tasks that may go on, which count as under way from here.
+    pub async fn write_revisions(&self, Confirmed { plan, spec, has_pools }: Confirmed) -> Result<Tasks, Error> {
+        let mut tasks = Tasks { all: plan.tasks, spec, has_pools };
+        if plan.provision.is_some() || !plan.tidy.is_empty() {
+            let (result, now) = (self.send(plan.provision.as_ref(), plan.tidy).await, Instant::now());
+            let earlier = self.memory.borrow_mut().revision_refusal.take().map(|refusal| refusal.retry);
+            match result {
+                Err(error) if is_refusal(&error) && !error.is_already_exists() => {
+                    let revision = self.with_fleet(|fleet| fleet.history.name.clone()).unwrap_or_default();
+                    let (message, retry) = (error.to_string(), Retry::quick(earlier, now));
+                    self.memory.borrow_mut().revision_refusal = Some(RevisionRefusal { revision, message, retry });
+                    tasks.all.clear();
+                }
+                other => other?,
+            }
+            self.memory.borrow_mut().fruitless = None;
+        }
+        self.with_fleet(|fleet| tasks.all.iter().for_each(|task| fleet.begin(task)));
+        Ok(tasks)
+    }
+
+    async fn send(&self, provision: Option<&Value>, tidy: Vec<RevisionStep>) -> Result<(), RequestError> {
+        let (revisions, cx) = (&self.engine.sources.revisions, self.cx);
+        if let Some(body) = provision {
+            // The server patches by encoding the object anew, and refuses that if it changes the bytes of `data`.
+            revisions.latest.stored(revisions.writer.create(cx, &json::as_go_writes(body)).await?);
+        }
+        for step in tidy {
+            match step {
+                RevisionStep::Patch(of, patch) => {
+                    revisions.latest.stored(revisions.writer.patch(cx, &of.metadata, patch).await?);
+                }
+                RevisionStep::Delete(of) => {
+                    revisions.writer.delete(cx, &of.metadata).await?;
+                    revisions.latest.deleted(&of.metadata);
+                }
+            }
+        }
+        Ok(())
+    }
+}

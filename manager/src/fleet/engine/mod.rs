@@ -1,0 +1,100 @@
+//! Keeps the [`Fleet`] of each owner up to date from the caches, and carries out its plans.
+//!
+//! A reconcile is a [`pass`] of one or more rounds. A round takes in what has changed, plans, [`confirm`]s what all
+//! its tasks share, carries out each [`task`], and [`report`]s.
+
+mod confirm;
+mod latest;
+mod memory;
+mod pass;
+mod permits;
+mod report;
+mod sources;
+mod task;
+mod wake;
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use tokio::sync::Mutex;
+use troupe_actors::config::{AnySetting, Setting, Value};
+use troupe_actors::{Context, Controller, Crd, Error, Key, Next, Recorder, Setup, StatusWriter};
+
+use self::memory::Memories;
+use self::pass::Pass;
+use self::permits::Permits;
+use self::sources::Sources;
+use super::spec::Owner;
+use crate::api::{NodePool, syntax};
+
+static OPENYURT_NAMESPACE: Setting<Namespace> = Setting::new(
+    "openyurt-namespace",
+    "kube-system",
+    "The namespace in which a running yurt-manager makes Troupe stand down",
+);
+
+struct Namespace(String);
+
+impl Value for Namespace {
+    const PLACEHOLDER: &str = "NAMESPACE";
+
+    fn parse(text: &str) -> Result<Self, String> {
+        let name = text.trim();
+        let is_valid = name.len() <= 63 && !name.contains('.') && syntax::is_subdomain(name);
+        is_valid.then(|| Self(name.into())).ok_or_else(|| format!("{text:?} is not the name of a namespace"))
+    }
+}
+
+pub const SETTINGS: &[&dyn AnySetting] = &[&OPENYURT_NAMESPACE];
+
+/// A pass begins tasks for half a minute, and the last may wait for a slow webhook several times.
+const TIME_LIMIT: Duration = Duration::from_mins(5);
+
+pub struct Engine<O: Owner> {
+    sources: Sources<O>,
+    status: StatusWriter<O>,
+    events: Recorder,
+    memories: Rc<Memories<O>>,
+    permits: Rc<Permits>,
+    /// Fleets confirm one after another. Under a rate limit, the first then writes without waiting for all the others'
+    /// reads.
+    confirming: Mutex<()>,
+    field_manager: String,
+}
+
+impl<O: Owner> Engine<O> {
+    pub fn new<C: Controller<Object = O>>(s: &mut Setup<C>) -> Self {
+        s.installs(Crd::of::<NodePool>);
+        s.time_limit(TIME_LIMIT);
+        let (memories, openyurt_namespace) = (s.shared::<Memories<O>>(), s.setting(&OPENYURT_NAMESPACE).0);
+        wake::declare(s, &memories, &openyurt_namespace);
+        let sources = Sources::new(s, openyurt_namespace);
+        let (stale, ahead) = (memories.clone(), sources.clone());
+        s.on_resync(move || {
+            stale.reload_all();
+            ahead.forget_live_reads();
+        });
+        let ended = memories.clone();
+        s.on_term_end(move |_| ended.forget_all());
+        Self {
+            sources,
+            status: s.status(),
+            events: s.events(O::COMPONENT),
+            memories,
+            permits: s.shared(),
+            confirming: Mutex::default(),
+            field_manager: s.program().into(),
+        }
+    }
+
+    pub async fn reconcile(&self, key: Key<O>, cx: &Context) -> Result<Next, Error> {
+        let memory = self.memories.begin(&key);
+        let next = Pass::new(self, key, &memory, cx).run().await;
+        memory.borrow_mut().is_in_use = false;
+        next
+    }
+
+    pub fn forget(&self, key: &Key<O>) {
+        self.memories.forget(key);
+    }
+}

@@ -1,0 +1,265 @@
+//! One reconcile of a fleet's owner.
+//!
+//! It is one round, as a rule. While that waits for slow writes, further rounds run beside it and see to the other
+//! pools and the status.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use crate::api::YurtAppOverrider;
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
+use k8s_openapi::jiff::Timestamp;
+use kube::ResourceExt;
+use tokio::sync::Mutex;
+use tokio::time::{sleep, timeout};
+use tracing::info_span;
+use troupe_actors::{Cached, Context, Error, Key, Next};
+
+use super::Engine;
+use super::memory::{Changes, Memory};
+use crate::fleet::digest::Digest;
+use crate::fleet::openyurt;
+use crate::fleet::plan::{Fleet, Plan};
+use crate::fleet::spec::{self, Owner};
+use crate::fleet::status::Blocked;
+
+/// How long a pass keeps its worker, and a round has the fleet to itself.
+pub const TICK: Duration = Duration::from_millis(250);
+/// How long a pass begins tasks. It is also the most by which their shared inputs are out of date.
+const WORKING_TIME: Duration = Duration::from_secs(30);
+/// How long assessing may keep the other fleets from the controller's thread.
+const SLICE: Duration = Duration::from_millis(5);
+
+pub struct Pass<'a, O: Owner> {
+    pub engine: &'a Engine<O>,
+    pub key: Key<O>,
+    pub memory: &'a RefCell<Memory>,
+    pub cx: &'a Context,
+    pub began: Instant,
+    /// Held by a round while it plans, confirms or reports.
+    alone: Mutex<()>,
+    /// Set when no further task may begin.
+    is_stopped: Cell<bool>,
+    /// When the next pass is due, if nothing changes before.
+    due: Cell<Option<Instant>>,
+    /// The first error of a round or a task. It stops no task that is under way.
+    error: Cell<Option<Error>>,
+}
+
+impl<'a, O: Owner> Pass<'a, O> {
+    pub fn new(engine: &'a Engine<O>, key: Key<O>, memory: &'a RefCell<Memory>, cx: &'a Context) -> Self {
+        let (alone, is_stopped, due, error) = Default::default();
+        Self { engine, key, memory, cx, began: Instant::now(), alone, is_stopped, due, error }
+    }
+
+    pub async fn run(self) -> Result<Next, Error> {
+        let mut rounds = FuturesUnordered::from_iter([self.round()]);
+        loop {
+            match timeout(TICK, rounds.next()).await {
+                Ok(Some(result)) => result.unwrap_or_else(|error| self.fail(error)),
+                Ok(None) => break,
+                Err(_) => {
+                    self.cx.release_worker();
+                    rounds.extend(self.alone.try_lock().is_ok().then(|| self.round()));
+                }
+            }
+        }
+        if let Some(error) = self.error.take() {
+            return Err(error);
+        }
+        let (memory, now) = (self.memory.borrow(), Instant::now());
+        let retries = [
+            memory.fleet.as_ref().and_then(|fleet| fleet.next_retry(self.began)),
+            memory.revision_refusal.as_ref().map(|refusal| refusal.retry.at).filter(|at| *at > self.began),
+        ];
+        let delay = retries.into_iter().chain([self.due.get()]).flatten().min().map(|at| at - now);
+        let of_a_revision = memory.revision_refusal.as_ref().map(|refusal| refusal.message.clone());
+        match (of_a_revision.or_else(|| memory.fleet.as_ref()?.first_refusal()), delay) {
+            (Some(refusal), Some(delay)) => Err(Error::retry_after(refusal, delay)),
+            (Some(refusal), None) => Err(Error::retry(refusal)),
+            (None, delay) => Ok(delay.map_or(Next::Done, Next::After)),
+        }
+    }
+
+    async fn round(&self) -> Result<(), Error> {
+        let alone = self.alone.lock().await;
+        let Some(mut owner) = self.refresh().await? else { return Ok(()) };
+        let _alone = match self.plan().filter(|_| self.may_begin()) {
+            None => alone,
+            Some(plan) => {
+                self.memory.borrow_mut().count_round();
+                let Some(confirmed) = self.confirm(plan).await? else {
+                    self.again_soon();
+                    return Ok(());
+                };
+                let tasks = self.write_revisions(confirmed).await?;
+                drop(alone);
+                self.carry_out(tasks).await;
+                let alone = self.alone.lock().await;
+                let Some(refreshed) = self.refresh().await? else { return Ok(()) };
+                owner = refreshed;
+                // No event need follow what a task found out.
+                if self.plan().is_some() {
+                    self.again_soon();
+                }
+                alone
+            }
+        };
+        self.report(&owner).await
+    }
+
+    /// `None` if there is nothing to do now.
+    pub fn plan(&self) -> Option<Plan> {
+        let (memory, now) = (&mut *self.memory.borrow_mut(), Instant::now());
+        let mut plan = info_span!("plan").in_scope(|| Some(memory.fleet.as_ref()?.plan(now)))?;
+        if plan.is_empty() {
+            (memory.fruitless, memory.revision_refusal) = (None, None);
+        } else if memory.revision_refusal.as_ref().is_some_and(|refusal| refusal.retry.at > now) {
+            plan.tidy.clear();
+            plan.provision.is_none().then_some(())?;
+        }
+        (!plan.is_empty()).then_some(plan)
+    }
+
+    /// Brings the fleet up to date, and gives the owner that it then follows. `None` if that must be left alone.
+    pub async fn refresh(&self) -> Result<Option<Arc<O>>, Error> {
+        let sources = &self.engine.sources;
+        sources.drop_what_is_cached();
+        let owner = sources.owners.get(&self.key).transpose()?;
+        // The garbage collector sees to one that is being deleted.
+        let is_active = |it: &Arc<O>| it.meta().deletion_timestamp.is_none() && !troupe_actors::is_paused(it.meta());
+        let Some(owner) = owner.filter(is_active) else {
+            self.is_stopped.set(true);
+            return Ok(None);
+        };
+        let blocked = match self.obstacle() {
+            None => self.follow(&owner)?.err().map(Blocked::Invalid),
+            obstacle => obstacle,
+        };
+        if let Some(why) = blocked {
+            self.is_stopped.set(true);
+            self.memory.borrow_mut().fleet = None;
+            self.memory.borrow_mut().revision_refusal = None;
+            return self.block(&owner, why).await.map(|()| None);
+        }
+        let mut since = Instant::now();
+        while self.with_fleet(Fleet::assess_next) == Some(true) {
+            if since.elapsed() > SLICE {
+                sleep(Duration::ZERO).await;
+                since = Instant::now();
+            }
+        }
+        self.with_fleet(|fleet| fleet.review(owner.status()));
+        Ok(Some(owner))
+    }
+
+    fn obstacle(&self) -> Option<Blocked> {
+        let sources = &self.engine.sources;
+        if let Some(rest) =
+            self.memory.borrow().openyurt_wrote.and_then(|it| openyurt::rest_of_quiet_period(it, Timestamp::now()))
+        {
+            self.again_at(Instant::now() + rest);
+            return Some(Blocked::OpenYurt(sources.openyurt().unwrap_or_else(openyurt::complaint_about_writes)));
+        }
+        (sources.openyurt().map(Blocked::OpenYurt))
+            .or((!sources.pools.cache.is_served()).then_some(Blocked::NoNodePools))
+    }
+
+    /// Tells the fleet what has changed. The inner error is for the user.
+    fn follow(&self, owner: &O) -> Result<Result<(), String>, Error> {
+        let (sources, memory) = (&self.engine.sources, &mut *self.memory.borrow_mut());
+        let overriders = sources.overriders_of(owner);
+        let (inputs, known) = (spec_inputs(owner, &overriders), memory.fleet.take());
+        let known = known.filter(|fleet| Some(&fleet.spec.owner.uid) == owner.meta().uid.as_ref());
+        let kept = known.as_ref().filter(|_| inputs == memory.spec_inputs).map(|fleet| fleet.spec.clone());
+        let (has_new_spec, is_new) = (kept.is_none(), known.is_none());
+        let spec = match kept.map_or_else(|| owner.spec(&overriders).map(Rc::new), Ok) {
+            Ok(spec) => spec,
+            Err(why) => return Ok(Err(why)),
+        };
+        let revisions = sources.revisions_near(&spec)?;
+        let followed = match known {
+            Some(mut fleet) => fleet.follow(spec.clone(), revisions).map(|()| fleet),
+            None => Fleet::new(spec.clone(), revisions, owner.status()),
+        };
+        let mut fleet = match followed {
+            Ok(fleet) => fleet,
+            Err(why) => return Ok(Err(why)),
+        };
+
+        let Changes { has_missed_some, pools, workloads } = std::mem::take(&mut memory.changes);
+        if has_new_spec || has_missed_some {
+            fleet.set_pools(&sources.all_pools());
+        }
+        if is_new || has_missed_some {
+            fleet.set_workloads(sources.workloads_of(&spec)?);
+            owner.status().into_iter().for_each(|status| fleet.recall(status));
+            memory.is_surveyed = false;
+        }
+        for name in pools {
+            fleet.set_pool(&name, sources.pools.get(&Key::new(None, &name)).as_ref());
+        }
+        for (pool, kind, name) in workloads {
+            fleet.set_workload(&pool, kind, &name, sources.workload(&spec.namespace, kind, &name)?);
+        }
+        memory.revision_refusal.take_if(|refusal| refusal.revision != fleet.history.name);
+        (memory.fleet, memory.spec_inputs) = (Some(fleet), inputs);
+        Ok(Ok(()))
+    }
+
+    /// `None` if the owner has been blocked meanwhile.
+    pub fn with_fleet<T>(&self, use_it: impl FnOnce(&mut Fleet) -> T) -> Option<T> {
+        self.memory.borrow_mut().fleet.as_mut().map(use_it)
+    }
+
+    pub fn may_begin(&self) -> bool {
+        if self.began.elapsed() > WORKING_TIME {
+            self.is_stopped.set(true);
+            self.again_at(Instant::now());
+        }
+        !self.is_stopped.get()
+    }
+
+    pub fn again_at(&self, at: Instant) {
+        self.due.set(Some(self.due.get().map_or(at, |due| due.min(at))));
+    }
+
+    /// At once, unless rounds keep coming to nothing. A cause of that which lasts must not make a busy loop.
+    pub fn again_soon(&self) {
+        self.again_at(self.memory.borrow().fruitless.flatten().map_or_else(Instant::now, |retry| retry.at));
+    }
+
+    pub fn fail(&self, error: Error) {
+        self.is_stopped.set(true);
+        self.note(error);
+    }
+
+    /// Has the pass end with this error, once all else is done.
+    pub fn note(&self, error: Error) {
+        self.error.set(self.error.take().or(Some(error)));
+    }
+
+    /// Whether OpenYurt has lately written to the object with this JSON. The fleet then stands down.
+    pub fn shows_openyurt(&self, json: &str) -> bool {
+        let wrote = openyurt::wrote_after(&self.engine.field_manager, json);
+        let wrote = wrote.filter(|wrote| openyurt::rest_of_quiet_period(*wrote, Timestamp::now()).is_some());
+        if wrote.is_some() {
+            self.is_stopped.set(true);
+            self.again_at(Instant::now());
+            self.memory.borrow_mut().openyurt_wrote = wrote;
+        }
+        wrote.is_some()
+    }
+}
+
+/// Changes with all that an owner's spec is made from, and not with its status.
+pub fn spec_inputs<O: Owner>(owner: &O, overriders: &[Cached<YurtAppOverrider>]) -> Digest {
+    let ours: Vec<_> = owner.annotations().iter().filter(|(key, _)| key.starts_with("troupe.dev/")).collect();
+    let mut overriders: Vec<_> = overriders.iter().map(spec::metadata).map(|it| (&it.uid, it.generation)).collect();
+    overriders.sort();
+    let metadata = owner.meta();
+    Digest::of(&(&metadata.uid, metadata.generation, metadata.deletion_timestamp.is_some(), ours, overriders))
+}

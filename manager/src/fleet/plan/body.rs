@@ -1,0 +1,223 @@
+//! The bodies of the requests that create and update workloads.
+
+use serde_json::{Value, json};
+
+use super::Step;
+use super::site::Record;
+use super::tasks::Restarts;
+use crate::api::keys;
+use crate::fleet::json::{self, LABELS, POD_LABELS, POD_SPEC};
+use crate::fleet::render::last_applied::{Digests, Keys, LastApplied, State, Turn};
+use crate::fleet::render::{self, Placement, Recipe, names};
+use crate::fleet::spec::Spec;
+use crate::fleet::template::defaults;
+use crate::fleet::view::SharedWorkload;
+
+pub fn create(spec: &Spec, recipe: &Recipe, turn: Option<Turn>) -> Result<Step, String> {
+    let (mut body, last_applied) = fresh(recipe, turn)?;
+    last_applied.write(&mut body);
+    let kind = recipe.template.kind();
+    json::set(&mut body, &[], "apiVersion", "apps/v1");
+    json::set(&mut body, &[], "kind", kind.name());
+    json::set(&mut body, &["metadata"], "name", names::workload(spec.name(), recipe.pool));
+    json::set(&mut body, &["metadata"], "namespace", &*spec.namespace);
+    json::set(&mut body, &["metadata"], "ownerReferences", json!([spec.owner]));
+    Ok(Step::Create(kind, body, Box::new(last_applied)))
+}
+
+/// A workload with new pods, and its `LastApplied`.
+fn fresh(recipe: &Recipe, turn: Option<Turn>) -> Result<(Value, LastApplied), String> {
+    let mut rendered = recipe.render(Placement::Kept)?;
+    let pods = render::pods_digest(&rendered);
+    let pod_revision = names::revision_label(recipe.revision);
+    label(&mut rendered, recipe, &pod_revision);
+    let keys = Keys::of(&rendered);
+    let last_applied = LastApplied {
+        state: State {
+            revision: recipe.revision.into(),
+            inputs: recipe.inputs(),
+            pods,
+            expect: keys.digests(&rendered),
+            taints: recipe.taints.into(),
+            turn,
+            is_repair: false,
+        },
+        keys,
+        pod_revision,
+        overrides: recipe.overrides.into(),
+        ..LastApplied::default()
+    };
+    Ok((rendered, last_applied))
+}
+
+pub fn label(rendered: &mut Value, recipe: &Recipe, pod_revision: &str) {
+    json::set(rendered, LABELS, keys::REVISION, names::revision_label(recipe.revision));
+    json::set(rendered, POD_LABELS, keys::REVISION, pod_revision);
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Effect {
+    /// Only the `LastApplied` and the owner change.
+    Record,
+    KeepPods,
+    /// The pod template was edited, and is put back.
+    RepairPods,
+    RestartPods,
+}
+
+/// An update in the making. It starts from the live object, so what other tools put there survives.
+pub struct Edit {
+    pub workload: SharedWorkload,
+    /// In normal form.
+    pub(super) live: Value,
+    pub(super) body: Value,
+    pub last_applied: LastApplied,
+    pub effect: Effect,
+    pub(super) restarts: Restarts,
+    /// The pod template as it is rendered, where the body keeps the live one.
+    pub(super) rendered_pods: Option<Value>,
+    /// Whether admission may have had a hand in the workload.
+    pub(super) is_doubtful: bool,
+    /// Whether the pods are as the fleet last wrote them, and admission changed them.
+    pub(super) has_admitted_pods: bool,
+    /// What the workload looks like now.
+    digests: Digests,
+    is_unwritten: bool,
+}
+
+impl Edit {
+    pub(super) fn open(
+        spec: &Spec,
+        workload: &SharedWorkload,
+        record: Record,
+        mut live: Value,
+        distrusts: bool,
+    ) -> Self {
+        let own = record.reading.map(|reading| reading.last_applied.clone());
+        let mut last_applied = own.or_else(|| LastApplied::read(&live)).unwrap_or_default();
+        if last_applied.has_written_the_spec_of(&live) {
+            last_applied.state.expect.pods = record.digests.pods;
+        }
+        json::remove(&mut live, &[], "status");
+        json::remove(&mut live, &["metadata"], "managedFields");
+        // The items of a list come without these.
+        json::set(&mut live, &[], "apiVersion", "apps/v1");
+        json::set(&mut live, &[], "kind", workload.kind.name());
+        let mut body = live.clone();
+        defaults::of_workload(workload.kind, &mut live);
+        let is_orphan = !spec.owns(&workload.metadata);
+        if is_orphan {
+            json::set(&mut body, &["metadata"], "ownerReferences", json!(spec.owners_of(&workload.metadata)));
+        }
+        let is_as_rendered = last_applied.has_rendered_the_pods_of(workload.kind, &live);
+        let expect = last_applied.state.expect;
+        Self {
+            workload: workload.clone(),
+            effect: Effect::Record,
+            restarts: Restarts::Freely,
+            rendered_pods: None,
+            is_doubtful: distrusts || !is_as_rendered || record.digests != expect || workload.last_applied.is_none(),
+            has_admitted_pods: !is_as_rendered
+                && record.digests.pods == expect.pods
+                && workload.last_applied.is_some()
+                && last_applied.legacy.is_none(),
+            digests: record.digests,
+            is_unwritten: is_orphan || record.reading.is_some_and(|reading| reading.is_unwritten),
+            last_applied,
+            live,
+            body,
+        }
+    }
+
+    /// Moves to a recipe that gives other pods.
+    pub(super) fn restart(mut self, recipe: &Recipe, turn: Option<Turn>) -> Result<Step, String> {
+        let (rendered, last_applied) = fresh(recipe, turn)?;
+        self.effect = if self.merge(rendered, true) { Effect::RestartPods } else { Effect::KeepPods };
+        self.last_applied = last_applied;
+        Ok(Step::Update(Box::new(self)))
+    }
+
+    /// Repairs, adopts or records the workload, or moves it to a recipe that gives the same pods. Its pod template is
+    /// written only if someone edited that. Without a recipe nothing can be repaired.
+    pub(super) fn maintain(
+        mut self,
+        recipe: Option<Recipe>,
+        is_new: bool,
+        restarts: Restarts,
+    ) -> Result<Option<Step>, String> {
+        self.restarts = restarts;
+        let old = self.last_applied.clone();
+        let is_edited = self.digests != old.state.expect;
+        let is_as_expected = self.workload.last_applied.as_ref().is_some_and(|it| it.digests == it.state.expect);
+        let Some(recipe) = recipe.filter(|_| is_new || is_edited || self.is_unwritten) else {
+            return Ok((self.is_unwritten || !is_as_expected).then(|| Step::Update(Box::new(self))));
+        };
+        let recipe = &Recipe { taints: &old.state.taints, ..recipe };
+        let mut rendered = recipe.render(old.legacy.as_ref().map_or(Placement::Kept, |legacy| legacy.placement))?;
+        match old.legacy.as_ref().map(|legacy| &legacy.tolerations[..]) {
+            Some([]) => drop(json::remove(&mut rendered, POD_SPEC, "tolerations")),
+            Some(tolerations) => json::set(&mut rendered, POD_SPEC, "tolerations", tolerations),
+            None => {}
+        }
+        label(&mut rendered, recipe, &old.pod_revision);
+
+        let keys = Keys::of(&rendered);
+        let has_edited_pods = self.digests.pods != old.state.expect.pods;
+        let mut expect = keys.digests(&rendered);
+        if !has_edited_pods {
+            expect.pods = old.state.expect.pods;
+        }
+        self.effect = match self.merge(rendered, has_edited_pods) {
+            true => Effect::RepairPods,
+            false if is_new || is_edited => Effect::KeepPods,
+            false => Effect::Record,
+        };
+        let state = State { revision: recipe.revision.into(), inputs: recipe.inputs(), expect, ..old.state.clone() };
+        self.last_applied = LastApplied { state, keys, overrides: recipe.overrides.into(), generation: None, ..old };
+        Ok(Some(Step::Update(Box::new(self))))
+    }
+
+    /// Whether there is nothing to write: the workload differs from its record only by what admission made of it.
+    pub fn is_idle(&self) -> bool {
+        self.effect == Effect::Record && !self.is_unwritten
+    }
+
+    /// Says whether the pod template changes.
+    fn merge(&mut self, mut rendered: Value, with_pods: bool) -> bool {
+        for (path, own) in self.last_applied.keys.by_path() {
+            let is_foreign = |(key, _): &(&String, &Value)| !own.contains(key);
+            for (key, value) in json::fields(json::at(&self.body, path)).filter(is_foreign) {
+                json::object(&mut rendered, path).entry(key).or_insert_with(|| value.clone());
+            }
+        }
+        for name in ["labels", "annotations"] {
+            let merged = json::remove(&mut rendered, &["metadata"], name);
+            json::set(&mut self.body, &["metadata"], name, merged);
+        }
+
+        let mut live = json::remove(&mut self.body, &[], "spec").unwrap_or_default();
+        let mut spec = json::remove(&mut rendered, &[], "spec").unwrap_or_default();
+        if !with_pods {
+            self.rendered_pods = json::remove(&mut spec, &[], "template");
+        }
+        let keep = [("selector", true), ("replicas", spec["replicas"].is_null()), ("template", !with_pods)];
+        for (name, _) in keep.into_iter().filter(|(_, keep)| *keep) {
+            json::remove(&mut live, &[], name).into_iter().for_each(|value| json::set(&mut spec, &[], name, value));
+        }
+        let restarts = with_pods && self.live["spec"]["template"] != spec["template"];
+        json::set(&mut self.body, &[], "spec", spec);
+        restarts
+    }
+
+    /// The request as it stands.
+    pub fn body(&self) -> Value {
+        let mut body = self.body.clone();
+        self.last_applied.write(&mut body);
+        body
+    }
+
+    pub fn into_body(mut self) -> (Value, LastApplied) {
+        self.last_applied.write(&mut self.body);
+        (self.body, self.last_applied)
+    }
+}

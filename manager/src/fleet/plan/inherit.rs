@@ -1,0 +1,147 @@
+//! Works out how a workload without a `LastApplied` was made, which is the whole of taking over from OpenYurt.
+//!
+//! Its revision label proves nothing: a stock OpenYurt never moves it. So the pod template is compared with the
+//! render of each revision. If none fits, the pods are still taken for those of the last revision that OpenYurt made,
+//! since admission, a hand edit or one of its faults explains the difference, and none is a reason to restart a site.
+
+use json_patch::{AddOperation, PatchOperation, ReplaceOperation};
+use serde_json::Value;
+
+use super::revisions::History;
+use super::site::Reading;
+use super::{Fleet, Warning, body};
+use crate::api::keys;
+use crate::fleet::json::{self, POD_ANNOTATIONS, POD_LABELS, POD_SPEC};
+use crate::fleet::render::last_applied::{Digests, Keys, LastApplied, Legacy, State};
+use crate::fleet::render::{self, Placement, Recipe, names};
+use crate::fleet::template::defaults;
+use crate::fleet::view::Workload;
+
+/// Their templates are held in memory meanwhile.
+const MOST_REVISIONS_TRIED: usize = 12;
+
+/// The revisions that a workload may have been made from, the likeliest first.
+pub fn candidates(history: &History) -> impl Iterator<Item = &str> {
+    let newest_first = history.revisions.iter().rev().map(|revision| revision.name());
+    openyurts(history).into_iter().chain([&*history.name]).chain(newest_first.take(MOST_REVISIONS_TRIED))
+}
+
+fn openyurts(history: &History) -> Option<&str> {
+    history.revisions.iter().rfind(|revision| !revision.is_issued).map(|revision| revision.name())
+}
+
+pub fn read(history: &History, newest: &Recipe, workload: &Workload, mut live: Value) -> Reading {
+    defaults::of_workload(workload.kind, &mut live);
+    let mut taints = newest.taints.to_vec();
+    taints.retain(|taint| taint.is_tolerated_by(&live));
+    let newest = Recipe { taints: &taints, ..*newest };
+    let template_of = |name| history.template_of(name).filter(|template| template.kind() == workload.kind);
+
+    let explained = candidates(history).find_map(|revision| {
+        let template = &template_of(revision)?;
+        let recipe = Recipe { revision, template, ..newest };
+        last_applied(&live, &recipe, placement(&live, &recipe)?)
+    });
+    let is_unexplained = explained.is_none();
+    let last_applied = explained.or_else(|| {
+        let revision = openyurts(history)?;
+        let recipe = Recipe { revision, template: &*template_of(revision)?, ..newest };
+        let overrides = if lacks_overrides(&live, &recipe) { &[] } else { recipe.overrides };
+        last_applied(&live, &Recipe { overrides, ..recipe }, Placement::Dropped)
+    });
+    // Of unknown make, and so out of date.
+    let last_applied = last_applied.unwrap_or_else(|| {
+        let mut last_applied = LastApplied::default();
+        last_applied.state.expect = last_applied.keys.digests(&live);
+        last_applied
+    });
+    let digests = last_applied.keys.digests(&live);
+    Reading { of: workload.fingerprint, last_applied, digests, is_unwritten: true, is_unexplained }
+}
+
+pub fn warning(fleet: &Fleet) -> Option<Warning> {
+    let pools = fleet.selected().filter(|slot| slot.site.is_unexplained).map(|slot| &*slot.site.name);
+    names::some_of(pools).map(|pools| Warning {
+        reason: "InheritedDifference",
+        message: format!(
+            "the pods in {pools} differ from the template, and stay so until they restart for another reason"
+        ),
+    })
+}
+
+/// The placement under which the recipe gives the live pod template.
+fn placement(live: &Value, recipe: &Recipe) -> Option<Placement> {
+    let fits = |placement: &Placement| recipe.render(*placement).is_ok_and(|ours| same_pods(live, ours));
+    [Placement::Kept, Placement::Dropped].into_iter().find(fits)
+}
+
+/// Allows for the revision label, other tools' labels and annotations, and tolerations of taints that are gone.
+fn same_pods(live: &Value, mut rendered: Value) -> bool {
+    let has_our_keys = [POD_LABELS, POD_ANNOTATIONS].into_iter().all(|path| {
+        let mut ours = json::fields(json::at(&rendered, path));
+        ours.all(|(key, value)| key == keys::REVISION || json::at(live, path)[key] == *value)
+    });
+    let mut pod = json::at(live, POD_SPEC).clone();
+    let theirs = json::remove(&mut pod, &[], "tolerations").unwrap_or_default();
+    let ours = json::remove(&mut rendered, POD_SPEC, "tolerations").unwrap_or_default();
+    let (theirs, ours) = (json::items(&theirs), json::items(&ours));
+    let is_for_a_taint = |t: &Value| t["operator"] == "Exists" && t["key"].is_string() && t["effect"].is_string();
+    has_our_keys
+        && pod == *json::at(&rendered, POD_SPEC)
+        && ours.iter().all(|t| theirs.contains(t) || is_for_a_taint(t) && is_implied(t, live))
+        && theirs.iter().all(|t| ours.contains(t) || is_for_a_taint(t))
+}
+
+/// OpenYurt added no toleration for a new taint that the pods tolerated already.
+fn is_implied(toleration: &Value, live: &Value) -> bool {
+    let taint =
+        render::Taint { key: json::text(&toleration["key"]).into(), effect: json::text(&toleration["effect"]).into() };
+    taint.is_tolerated_by(live)
+}
+
+/// Whether the overrider sets something that the pods do not have, and so was changed after OpenYurt stopped.
+/// What it removes does not count, because OpenYurt often failed to.
+fn lacks_overrides(live: &Value, recipe: &Recipe) -> bool {
+    let bare = Recipe { overrides: &[], ..*recipe };
+    let (Ok(bare), Ok(overridden)) = (bare.render(Placement::Dropped), recipe.render(Placement::Dropped)) else {
+        return false;
+    };
+    json_patch::diff(&bare, &overridden).iter().any(|change| match change {
+        PatchOperation::Add(AddOperation { path, value })
+        | PatchOperation::Replace(ReplaceOperation { path, value }) => {
+            path.as_str().starts_with("/spec/template/")
+                    && live.pointer(path.as_str()) != Some(value)
+                    // Any third value may be admission's version of the override.
+                    && live.pointer(path.as_str()) == bare.pointer(path.as_str())
+        }
+        _ => false,
+    })
+}
+
+/// The `LastApplied` of a workload whose pods, whatever they are, stand for those of the recipe.
+fn last_applied(live: &Value, recipe: &Recipe, placement: Placement) -> Option<LastApplied> {
+    let mut rendered = recipe.render(Placement::Kept).ok()?;
+    let pods = render::pods_digest(&rendered);
+    let pod_revision = json::at(live, POD_LABELS)[keys::REVISION].as_str();
+    let pod_revision = pod_revision.map_or_else(|| names::revision_label(recipe.revision), String::from);
+    body::label(&mut rendered, recipe, &pod_revision);
+    let keys = Keys::of(&rendered);
+    let tolerations = &json::at(live, POD_SPEC)["tolerations"];
+    let legacy = Legacy { placement, tolerations: json::items(tolerations).into() };
+    let is_as_we_would = placement == Placement::Kept && *tolerations == json::at(&rendered, POD_SPEC)["tolerations"];
+    Some(LastApplied {
+        state: State {
+            revision: recipe.revision.into(),
+            inputs: recipe.inputs(),
+            pods,
+            expect: Digests { pods: keys.digests(live).pods, rest: keys.digests(&rendered).rest },
+            taints: recipe.taints.into(),
+            ..State::default()
+        },
+        keys,
+        pod_revision,
+        overrides: recipe.overrides.into(),
+        legacy: (!is_as_we_would).then_some(legacy),
+        generation: None,
+    })
+}

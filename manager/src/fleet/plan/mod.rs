@@ -1,0 +1,221 @@
+//! Every decision about a fleet, without I/O.
+//!
+//! A [`Fleet`] is told of each object that changes, and assesses that object's pool alone. It keeps a few bytes for
+//! each pool, the [`Standing`], and only those are read to decide whose turn it is. All of it follows from what is in
+//! the cluster, so losing it costs requests and never a wrong result.
+//!
+//! What it is told may be stale. So a [`Plan`] has no request in it: it has [`Task`]s, whose inputs are read from the
+//! server before [`Fleet::steps`] renders them.
+
+mod admission;
+mod body;
+mod hold;
+mod inherit;
+mod refusals;
+mod revisions;
+mod rollout;
+mod site;
+mod steps;
+mod tasks;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use troupe_actors::Cached;
+
+pub use self::admission::Verdict;
+pub use self::body::{Edit, Effect};
+pub use self::hold::Overriding;
+use self::refusals::Refusals;
+pub use self::refusals::{Retry, Verb};
+use self::revisions::History;
+pub use self::revisions::RevisionStep;
+use self::site::Target;
+pub use self::site::{Need, Site, Standing};
+pub use self::steps::Step;
+pub use self::tasks::{Action, Plan, Task};
+use super::spec::{self, Spec};
+use super::status::Status;
+use super::template::{Kind, Template};
+use super::view::{Revision, SharedWorkload};
+use crate::api::NodePool;
+
+pub struct Fleet {
+    pub spec: Rc<Spec>,
+    pub history: History,
+    pub overriding: Overriding,
+    /// In order of name: the selected pools, and those that are not but have a workload.
+    pub slots: Vec<Slot>,
+    unassessed: BTreeSet<Rc<str>>,
+    refusals: Refusals,
+    /// Whether admission has altered a write, after which every update is tried as a dry run first.
+    distrusts_admission: bool,
+    /// Rises when tasks that were planned earlier must not be carried out.
+    epoch: u64,
+    /// Rises when the status may have changed.
+    pub version: u64,
+    /// How long the last write took, if that was long.
+    pub slow_write: Option<Duration>,
+}
+
+/// The site is boxed so that a scan of the standings stays within few cache lines.
+pub struct Slot {
+    pub standing: Standing,
+    pub site: Box<Site>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Warning {
+    pub reason: &'static str,
+    pub message: String,
+}
+
+impl Fleet {
+    /// A fleet without pools. `revisions` may include those of others. The error is for the user, as in [`Self::follow`].
+    pub fn new(spec: Rc<Spec>, revisions: Vec<Arc<Revision>>, status: Option<&Status>) -> Result<Self, String> {
+        Ok(Self {
+            history: History::new(&spec, revisions, status.and_then(|status| status.collision_count).unwrap_or(0))?,
+            spec,
+            overriding: Overriding::Never,
+            slots: Vec::new(),
+            unassessed: BTreeSet::new(),
+            refusals: Refusals::default(),
+            distrusts_admission: false,
+            epoch: 0,
+            version: 0,
+            slow_write: None,
+        })
+    }
+
+    /// Takes in the spec and the revisions. After a new spec the fleet must be told of every pool again.
+    pub fn follow(&mut self, spec: Rc<Spec>, all: Vec<Arc<Revision>>) -> Result<(), String> {
+        let has_new_spec = !Rc::ptr_eq(&spec, &self.spec);
+        if !has_new_spec && self.history.is_made_from(&all) {
+            return Ok(());
+        }
+        let mut history = History::new(&spec, all, self.history.collisions)?;
+        history.keep_templates_of(&mut self.history);
+        if has_new_spec || (&history.name, history.template.id) != (&self.history.name, self.history.template.id) {
+            self.unassessed.extend(self.slots.iter().map(|slot| slot.site.name.clone()));
+            self.epoch += 1;
+        }
+        (self.spec, self.history) = (spec, history);
+        self.version += 1;
+        Ok(())
+    }
+
+    /// Takes in all NodePools that there are.
+    pub fn set_pools(&mut self, pools: &[Cached<NodePool>]) {
+        let by_name = pools.iter().filter_map(|pool| Some((spec::metadata(pool).name.as_deref()?, pool)));
+        let by_name: BTreeMap<_, _> = by_name.collect();
+        let names = self.slots.iter().map(|slot| slot.site.name.clone());
+        let missing: Vec<_> = names.filter(|name| !by_name.contains_key(&**name)).collect();
+        missing.iter().for_each(|name| self.set_pool(name, None));
+        by_name.into_iter().for_each(|(name, pool)| self.set_pool(name, Some(pool)));
+    }
+
+    pub fn set_pool(&mut self, name: &str, object: Option<&Cached<NodePool>>) {
+        let pool = object.and_then(|object| self.spec.pool(object));
+        let created = object.and_then(|object| spec::metadata(object).creation_timestamp.as_ref());
+        self.change(name, pool.is_some(), |site| site.set_pool(pool, object.is_some(), created.map(|time| time.0)));
+    }
+
+    /// Takes in all the workloads that the fleet has. Those of others may be among them.
+    pub fn set_workloads(&mut self, all: Vec<SharedWorkload>) {
+        let mut by_pool: BTreeMap<Rc<str>, Vec<_>> =
+            self.slots.iter().map(|slot| (slot.site.name.clone(), Vec::new())).collect();
+        for workload in all.into_iter().filter(|workload| self.spec.claims(&workload.metadata)) {
+            if let Some(pool) = workload.pool.as_deref() {
+                by_pool.entry(pool.into()).or_default().push(workload);
+            }
+        }
+        for (pool, workloads) in by_pool {
+            self.change(&pool, true, |site| site.set_workloads(workloads));
+        }
+    }
+
+    /// Takes in what has become of a workload that is, or was, in this pool.
+    pub fn set_workload(&mut self, pool: &str, kind: Kind, name: &str, new: Option<SharedWorkload>) {
+        let new = new.filter(|new| self.spec.claims(&new.metadata) && new.pool.as_deref() == Some(pool));
+        self.change(pool, new.is_some(), |site| {
+            let others = site.workloads.iter().filter(|other| (other.kind, other.name()) != (kind, name));
+            site.set_workloads(others.cloned().chain(new).collect())
+        });
+    }
+
+    /// Takes in the template of an earlier revision, which a [`Plan`] asked for.
+    pub fn set_template(&mut self, revision: &str, template: Option<Template>) {
+        self.history.set_template(revision, template);
+    }
+
+    /// Assesses one pool that has changed, which may take rendering it. False if none is left.
+    pub fn assess_next(&mut self) -> bool {
+        self.unassessed.pop_first().inspect(|pool| self.assess(pool)).is_some()
+    }
+
+    /// Comes after the pools are assessed, and before a plan or a status is made.
+    pub fn review(&mut self, status: Option<&Status>) {
+        let has_traces = || self.slots.iter().any(|slot| slot.standing.is_overridden);
+        let overriding = Overriding::of(&self.spec, status, has_traces);
+        if overriding != self.overriding {
+            self.epoch += u64::from(overriding.hold().is_some());
+            self.version += 1;
+            self.overriding = overriding;
+        }
+    }
+
+    /// The pools that an earlier status lists have had a workload, and so are not new.
+    pub fn recall(&mut self, status: &Status) {
+        for pool in &status.nodepools {
+            self.change(pool, false, |site| std::mem::replace(&mut site.is_new, false));
+        }
+    }
+
+    pub fn selected(&self) -> impl Iterator<Item = &Slot> + Clone {
+        self.slots.iter().filter(|slot| slot.standing.is_selected)
+    }
+
+    pub fn slot(&self, pool: &str) -> Option<&Slot> {
+        self.position(pool).ok().map(|index| &self.slots[index])
+    }
+
+    /// What the user should know about the fleet, though it stops nothing.
+    pub fn warnings(&self) -> Vec<Warning> {
+        self.history.warning(&self.spec).into_iter().chain(inherit::warning(self)).collect()
+    }
+
+    fn position(&self, pool: &str) -> Result<usize, usize> {
+        self.slots.binary_search_by(|slot| (*slot.site.name).cmp(pool))
+    }
+
+    /// `change` says whether it changed anything.
+    fn change(&mut self, pool: &str, creates: bool, change: impl FnOnce(&mut Site) -> bool) {
+        let index = match self.position(pool) {
+            Ok(index) => index,
+            Err(index) if creates => {
+                self.slots.insert(index, Slot { standing: Standing::default(), site: Box::new(Site::new(pool)) });
+                index
+            }
+            Err(_) => return,
+        };
+        let site = &mut self.slots[index].site;
+        if change(site) {
+            self.unassessed.insert(site.name.clone());
+        }
+    }
+
+    fn assess(&mut self, pool: &str) {
+        self.unassessed.remove(pool);
+        let Ok(index) = self.position(pool) else { return };
+        let Slot { standing, site } = &mut self.slots[index];
+        let assessed = site.assess(Target { spec: &self.spec, history: &self.history });
+        let is_refused = self.refusals.keep_if(pool, site.attempt);
+        *standing = Standing { is_refused, task: standing.task, ..assessed };
+        if site.pool.is_none() && site.workloads.is_empty() {
+            self.slots.remove(index);
+        }
+        self.version += 1;
+    }
+}

@@ -1,0 +1,308 @@
+//! One pool of a fleet: what it has, and what it needs.
+
+use std::cmp::Reverse;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use k8s_openapi::jiff::Timestamp;
+
+use super::revisions::History;
+use crate::fleet::digest::Digest;
+use crate::fleet::render::last_applied::{Digests, LastApplied, State, Turn};
+use crate::fleet::render::overrides::Override;
+use crate::fleet::render::{self, Placement, Recipe, Taint, names};
+use crate::fleet::spec::{Pool, Spec};
+use crate::fleet::view::{Health, SharedWorkload, Workload};
+
+#[derive(Default)]
+pub struct Site {
+    pub name: Rc<str>,
+    /// `None` unless it is selected.
+    pub pool: Option<Pool>,
+    /// When the NodePool was created, as of the last time that it was seen.
+    pool_created: Option<Timestamp>,
+    /// Whether the NodePool went with its CRD.
+    pub(super) has_vanished: bool,
+    /// Whether it has never had a workload, and so may have no nodes yet.
+    pub(super) is_new: bool,
+    /// Those that the fleet owns or may adopt.
+    pub workloads: Vec<SharedWorkload>,
+    pub(super) readings: Vec<Reading>,
+    /// The attempt at which an update turned out to restart the pods.
+    pub(super) restarts_at: Option<Digest>,
+    /// Whether its pods were taken over though they are not what their revision gives.
+    pub(super) is_unexplained: bool,
+    /// By recipe, the digest of its pods or why it gives none. With these, a change of health renders nothing.
+    renders: Vec<(Digest, Result<Digest, String>)>,
+
+    /// The workload that stays. This and the fields below are the result of the last assessment.
+    pub workload: Option<SharedWorkload>,
+    /// The workloads that go.
+    pub(super) surplus: Vec<SharedWorkload>,
+    /// Why no workload can be made.
+    pub(super) problem: Option<String>,
+    /// Changes with all that the pool's next write depends on, and not with its health.
+    pub(super) attempt: Digest,
+}
+
+/// What fleet-wide decisions and the status read of a pool.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Standing {
+    pub is_selected: bool,
+    pub need: Need,
+    /// Whether, beside its need, something is to be repaired, recorded, adopted or deleted.
+    pub needs_upkeep: bool,
+    /// Whether that or its update restarts the pods, and so waits for a place.
+    pub needs_place: bool,
+    pub is_refused: bool,
+    pub(super) task: Option<Underway>,
+    pub turn: Option<Turn>,
+    pub is_repairing: bool,
+    pub is_overridden: bool,
+    pub is_on_target_revision: bool,
+    pub has_workload: bool,
+    pub is_updated: bool,
+    pub is_available: bool,
+    pub is_down: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
+pub enum Need {
+    #[default]
+    Nothing,
+    /// A change that leaves the pods as they are.
+    Update,
+    Restart,
+    Create,
+    /// A workload does not say how it was made, so it must be read whole.
+    Inspect,
+    /// The pool is not selected, and its workloads go.
+    Retire,
+    /// The pool went with its CRD, and its workloads stay.
+    Vanished,
+    /// A workload with the name that it needs has yet to go.
+    Wait,
+    Failed,
+}
+
+/// What a task that is being carried out counts as.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Underway {
+    Turn,
+    Repair,
+    Other,
+}
+
+/// How a workload was made, where its own annotation does not tell.
+pub(super) struct Reading {
+    /// The reading holds while the workload has this [fingerprint](Workload::fingerprint).
+    pub of: Digest,
+    pub last_applied: LastApplied,
+    pub digests: Digests,
+    /// Whether the workload should be told.
+    pub is_unwritten: bool,
+    /// Whether the pod template is not what its revision gives.
+    pub is_unexplained: bool,
+}
+
+/// How a workload was made and what it looks like now, by a reading or by its own word.
+#[derive(Clone, Copy)]
+pub(super) struct Record<'a> {
+    pub state: &'a State,
+    pub digests: Digests,
+    pub reading: Option<&'a Reading>,
+}
+
+/// What every pool should come to.
+#[derive(Clone, Copy)]
+pub(super) struct Target<'a> {
+    pub spec: &'a Spec,
+    pub history: &'a History,
+}
+
+impl<'a> Target<'a> {
+    pub fn overrides(self, site: &Site) -> Result<Vec<Arc<Override>>, String> {
+        self.spec.overrides.for_pool(&site.name).map_err(|why| self.spec.blame(&why))
+    }
+
+    pub fn recipe(self, pool: &'a str, taints: &'a [Taint], overrides: &'a [Arc<Override>]) -> Recipe<'a> {
+        Recipe { revision: &self.history.name, template: &self.history.template, pool, taints, overrides }
+    }
+}
+
+impl Standing {
+    pub fn is_done(&self) -> bool {
+        self.is_updated && self.is_available
+    }
+}
+
+impl Site {
+    pub(super) fn new(name: &str) -> Self {
+        Self { name: name.into(), is_new: true, ..Self::default() }
+    }
+
+    /// Says whether anything changed, as does [`Self::set_workloads`].
+    pub(super) fn set_pool(&mut self, pool: Option<Pool>, exists: bool, created: Option<Timestamp>) -> bool {
+        let has_changed = pool != self.pool || (self.has_vanished && exists);
+        self.has_vanished &= !exists;
+        self.pool_created = created.or(self.pool_created);
+        self.pool = pool;
+        has_changed
+    }
+
+    pub(super) fn set_workloads(&mut self, mut workloads: Vec<SharedWorkload>) -> bool {
+        workloads.sort_by(|a, b| (a.name(), a.kind).cmp(&(b.name(), b.kind)));
+        workloads.shrink_to_fit();
+        let old = std::mem::replace(&mut self.workloads, workloads);
+        !old.iter().map(|workload| &**workload).eq(self.workloads.iter().map(|workload| &**workload))
+    }
+
+    /// The latest time at which the NodePool is known to have existed with the CRD that it then had.
+    pub fn known_since(&self) -> Option<Timestamp> {
+        let created = self.workloads.iter().filter_map(|workload| workload.metadata.creation_timestamp.as_ref());
+        created.map(|time| time.0).chain(self.pool_created).max()
+    }
+
+    pub(super) fn taints(&self) -> &[Taint] {
+        self.pool.as_ref().map_or(&[], |pool| &pool.taints)
+    }
+
+    pub(super) fn record<'a>(&'a self, workload: &'a Workload) -> Option<Record<'a>> {
+        match self.readings.iter().find(|reading| reading.of == workload.fingerprint) {
+            Some(reading) => {
+                Some(Record { state: &reading.last_applied.state, digests: reading.digests, reading: Some(reading) })
+            }
+            None => {
+                workload.last_applied.as_ref().map(|it| Record { state: &it.state, digests: it.digests, reading: None })
+            }
+        }
+    }
+
+    /// How the workload that stays was made.
+    pub fn state(&self) -> Option<&State> {
+        Some(self.record(self.workload.as_ref()?)?.state)
+    }
+
+    pub(super) fn note(&mut self, reading: Reading) {
+        self.readings.retain(|other| other.of != reading.of);
+        self.readings.push(reading);
+    }
+
+    pub(super) fn assess(&mut self, target: Target) -> Standing {
+        let fingerprints: Vec<_> = self.workloads.iter().map(|workload| workload.fingerprint).collect();
+        self.readings.retain(|reading| fingerprints.contains(&reading.of));
+        self.is_new &= self.workloads.is_empty();
+        let overrides = target.overrides(self);
+        let (name, taints) = (self.name.clone(), self.taints().to_vec());
+        let newest = target.recipe(&name, &taints, overrides.as_deref().unwrap_or_default());
+
+        let mut renders = Renders { earlier: std::mem::take(&mut self.renders), used: Vec::new() };
+        let need = self.choose(target.spec, &newest, &mut renders);
+        let problem = self.pool.as_ref().and_then(|pool| pool.problem.clone().or(overrides.clone().err()));
+        self.problem = problem.or_else(|| {
+            // Only overrides can make a render fail.
+            let may_fail = matches!(need, Need::Restart | Need::Create | Need::Inspect) && !newest.overrides.is_empty();
+            may_fail.then(|| renders.pods(&newest).err()).flatten().map(|why| target.spec.blame(&why))
+        });
+        self.renders = renders.used;
+        self.is_unexplained &= need != Need::Restart;
+
+        let record = self.workload.as_ref().and_then(|workload| self.record(workload));
+        let needs_upkeep = record.zip(self.workload.as_ref()).is_some_and(|(record, workload)| {
+            // A pool that waits is repaired at its own revision, so that must still be there.
+            let can_repair = need != Need::Restart || target.history.find(&record.state.revision).is_some();
+            (record.digests != record.state.expect && can_repair)
+                || record.reading.is_some_and(|reading| reading.is_unwritten)
+                || !target.spec.owns(&workload.metadata)
+                || !self.surplus.is_empty()
+        });
+        let attempt = Digest::of(&(newest.inputs(), &taints, fingerprints, need, needs_upkeep, self.surplus.len()));
+        let health = self.workload.as_ref().map(|workload| workload.health);
+        let standing = Standing {
+            is_selected: self.pool.is_some(),
+            need: if self.problem.is_some() { Need::Failed } else { need },
+            needs_upkeep,
+            needs_place: self.restarts_at == Some(attempt),
+            turn: record.and_then(|record| record.state.turn),
+            is_repairing: record.is_some_and(|it| it.state.is_repair) && health.is_some_and(|it| !it.has_rolled_out()),
+            is_overridden: (self.workloads.iter())
+                .any(|it| it.last_applied.as_ref().is_some_and(|it| it.is_overridden)),
+            is_on_target_revision: record.is_some_and(|record| record.state.revision == newest.revision),
+            has_workload: health.is_some(),
+            is_updated: health.as_ref().is_some_and(Health::is_updated),
+            is_available: health.as_ref().is_some_and(Health::is_available),
+            is_down: health.as_ref().is_some_and(Health::is_down),
+            ..Standing::default()
+        };
+        self.attempt = attempt;
+        standing
+    }
+
+    /// Sorts the workloads into the one that stays and those that go.
+    fn choose(&mut self, spec: &Spec, newest: &Recipe, renders: &mut Renders) -> Need {
+        let (leaving, mut present): (Vec<_>, Vec<_>) =
+            self.workloads.iter().cloned().partition(|workload| workload.metadata.deletion_timestamp.is_some());
+        let mut need_of = |workload: &Workload| match self.record(workload) {
+            Some(record) => compare(newest, workload, record.state, renders),
+            None => Need::Inspect,
+        };
+        let need = if self.pool.is_some() {
+            // An orphan beside the pool's own workload may be anybody's.
+            if present.iter().any(|workload| spec.owns(&workload.metadata)) {
+                present.retain(|workload| spec.owns(&workload.metadata));
+            }
+            present.sort_by_cached_key(|workload| {
+                let reading = self.record(workload).and_then(|record| record.reading);
+                let demerit = (workload.kind != newest.template.kind(), need_of(workload));
+                let is_unexplained = reading.is_some_and(|reading| reading.is_unexplained);
+                let merit = Reverse((workload.health.available, workload.last_applied.is_some()));
+                (demerit, is_unexplained, merit, workload.metadata.creation_timestamp.clone())
+            });
+            match present.first() {
+                _ if present.iter().any(|workload| self.record(workload).is_none()) => Need::Inspect,
+                Some(workload) => need_of(workload),
+                None if leaving.iter().any(|it| it.name() == names::workload(spec.name(), &self.name)) => Need::Wait,
+                None => Need::Create,
+            }
+        } else if !present.iter().any(|workload| spec.owns(&workload.metadata)) {
+            Need::Nothing
+        } else if self.has_vanished {
+            Need::Vanished
+        } else {
+            Need::Retire
+        };
+        self.workload = (self.pool.is_some() && !present.is_empty()).then(|| present.remove(0));
+        self.surplus = present.iter().filter(|workload| spec.owns(&workload.metadata)).cloned().collect();
+        need
+    }
+}
+
+fn compare(newest: &Recipe, workload: &Workload, state: &State, renders: &mut Renders) -> Need {
+    // A toleration that is no longer needed is not worth a restart.
+    let tolerates = (newest.taints.iter())
+        .all(|taint| state.taints.contains(taint) || taint.is_tolerated_by(&newest.template.json));
+    let fits = tolerates && workload.kind == newest.template.kind();
+    if fits && state.inputs == newest.inputs() {
+        Need::Nothing
+    } else if fits && renders.pods(&Recipe { taints: &state.taints, ..*newest }) == Ok(state.pods) {
+        Need::Update
+    } else {
+        Need::Restart
+    }
+}
+
+/// The renders of a pool's last assessment, and those that this one has used.
+struct Renders {
+    earlier: Vec<(Digest, Result<Digest, String>)>,
+    used: Vec<(Digest, Result<Digest, String>)>,
+}
+
+impl Renders {
+    fn pods(&mut self, recipe: &Recipe) -> Result<Digest, String> {
+        let key = Digest::of(&(recipe.inputs(), recipe.taints));
+        let known = self.used.iter().chain(&self.earlier).find(|(of, _)| *of == key).map(|(_, pods)| pods.clone());
+        let pods = known.unwrap_or_else(|| Ok(render::pods_digest(&recipe.render(Placement::Kept)?)));
+        self.used.push((key, pods.clone()));
+        pods
+    }
+}

@@ -1,0 +1,110 @@
+//! The writes of one task, rendered when they are about to be sent, and what the fleet learns from their replies.
+
+use serde_json::Value;
+
+use super::body::{self, Edit};
+use super::site::{Reading, Target};
+use super::tasks::{Action, Restarts, Task};
+use super::{Fleet, Need, Slot, inherit};
+use crate::fleet::render::Recipe;
+use crate::fleet::render::last_applied::LastApplied;
+use crate::fleet::template::Kind;
+use crate::fleet::view::{SharedWorkload, Workload};
+
+pub enum Step {
+    Create(Kind, Value, Box<LastApplied>),
+    /// It must be [vetted](Edit::vet) first.
+    Update(Box<Edit>),
+    Delete(SharedWorkload),
+}
+
+impl Fleet {
+    /// Each only if those before it succeed. `live` has the pool's workloads whole, in the order in which the site has
+    /// them. The error is for the user.
+    pub fn steps(&mut self, task: &Task, live: Vec<Value>) -> Result<Vec<Step>, String> {
+        let Ok(index) = self.position(&task.pool) else { return Ok(Vec::new()) };
+        let (spec, history) = (&*self.spec, &self.history);
+        let (Slot { standing, site }, target) = (&mut self.slots[index], Target { spec, history });
+        let mut live = site.workloads.clone().into_iter().zip(live);
+        if matches!(task.action, Action::Retire) {
+            return Ok(site.surplus.iter().cloned().map(Step::Delete).collect());
+        }
+        let (overrides, taints) = (target.overrides(site)?, site.taints().to_vec());
+        let newest = target.recipe(&task.pool, &taints, &overrides);
+        if matches!(task.action, Action::Inspect) {
+            for (workload, live) in live {
+                if site.record(&workload).is_none() {
+                    let reading = inherit::read(history, &newest, &workload, live);
+                    site.is_unexplained |= reading.is_unexplained && site.workloads.len() == 1;
+                    site.note(reading);
+                }
+            }
+            return Ok(Vec::new());
+        }
+
+        let kept = live.find(|(workload, _)| site.workload.as_ref().is_some_and(|it| it.uid() == workload.uid()));
+        let edit = kept.and_then(|(workload, live)| {
+            Some(Edit::open(spec, &workload, site.record(&workload)?, live, self.distrusts_admission))
+        });
+        let mut steps = match (&task.action, edit) {
+            (Action::Create(turn), _) => vec![body::create(spec, &newest, *turn)?],
+            (Action::CreateAt(earlier), _) => {
+                let overrides = &earlier.overrides.for_pool(&task.pool)?;
+                let recipe = Recipe { revision: &earlier.revision, template: &earlier.template, overrides, ..newest };
+                vec![body::create(spec, &recipe, None)?]
+            }
+            (Action::Restart(turn), Some(edit)) if edit.workload.kind != newest.template.kind() => {
+                vec![body::create(spec, &newest, *turn)?, Step::Delete(edit.workload)]
+            }
+            (Action::Restart(turn), Some(edit)) => vec![edit.restart(&newest, *turn)?],
+            (Action::Maintain(restarts), Some(edit)) if standing.need == Need::Restart => {
+                let LastApplied { state, overrides, .. } = &edit.last_applied.clone();
+                let template = history.template_of(&state.revision).filter(|it| it.kind() == edit.workload.kind);
+                let own = template.as_ref().map(|template| Recipe {
+                    revision: &state.revision,
+                    template,
+                    overrides,
+                    ..newest
+                });
+                Vec::from_iter(edit.maintain(own, false, *restarts)?)
+            }
+            (Action::Maintain(restarts), Some(edit)) => {
+                Vec::from_iter(edit.maintain(Some(newest), standing.need == Need::Update, *restarts)?)
+            }
+            _ => Vec::new(),
+        };
+        steps.extend(site.surplus.iter().cloned().map(Step::Delete));
+        Ok(steps)
+    }
+
+    /// A write with this `LastApplied` went through. Repairing what admission made of it would never end, so that
+    /// becomes the new normal.
+    pub fn stored(&mut self, task: &Task, workload: &Workload, sent: LastApplied, may_record: bool) {
+        let is_altered = workload.last_applied.as_ref().is_none_or(|stored| stored.digests != sent.state.expect);
+        if is_altered {
+            self.distrusts_admission = true;
+            self.accept(task, workload, sent, may_record && workload.last_applied.is_some());
+        }
+    }
+
+    /// Takes the workload as it is for one with this `LastApplied`.
+    pub fn accept(&mut self, task: &Task, workload: &Workload, mut last_applied: LastApplied, is_unwritten: bool) {
+        // Those of the spec are shared by all pools.
+        let shared = self.spec.overrides.for_pool(&task.pool).ok().filter(|it| *it == last_applied.overrides);
+        last_applied.overrides = shared.unwrap_or(last_applied.overrides);
+        if let Some(stored) = workload.last_applied.as_ref().filter(|_| is_unwritten) {
+            last_applied.state.expect = stored.digests;
+        }
+        let (of, digests) = (workload.fingerprint, last_applied.state.expect);
+        self.change(&task.pool, false, |site| {
+            site.note(Reading { of, last_applied, digests, is_unwritten, is_unexplained: false });
+            true
+        });
+    }
+
+    /// The task's update would restart the pods, and had no place for that.
+    pub fn park(&mut self, task: &Task) {
+        debug_assert!(matches!(task.action, Action::Maintain(Restarts::Never)));
+        self.change(&task.pool, false, |site| site.restarts_at.replace(site.attempt) != Some(site.attempt));
+    }
+}

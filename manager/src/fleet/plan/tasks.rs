@@ -1,0 +1,222 @@
+//! What to do next, pool by pool, and how that went.
+
+use std::collections::BTreeSet;
+use std::rc::Rc;
+use std::time::Instant;
+
+use serde_json::Value;
+
+use super::rollout::{Earlier, Rollout};
+use super::site::{Need, Target, Underway};
+use super::{Fleet, RevisionStep, Slot, Verb, inherit};
+use crate::fleet::digest::Digest;
+use crate::fleet::render::last_applied::Turn;
+use crate::fleet::render::names;
+
+#[derive(Default)]
+pub struct Plan {
+    /// Earlier revisions whose templates must be [set](Fleet::set_template) before the rest can be relied on.
+    pub missing_templates: BTreeSet<String>,
+    /// The revision to create. It comes first, and if it fails nothing else is done.
+    pub provision: Option<Value>,
+    /// Independent of each other. Those that were refused before come last.
+    pub tasks: Vec<Task>,
+    /// Numbers, adopts, marks and prunes revisions, when there is no task.
+    pub tidy: Vec<RevisionStep>,
+    /// Whether it rests on the workloads of other pools than those that it writes to.
+    pub is_fleet_wide: bool,
+}
+
+pub struct Task {
+    pub pool: Rc<str>,
+    pub action: Action,
+    /// What it was decided on.
+    basis: (u64, Digest, bool),
+}
+
+pub enum Action {
+    Inspect,
+    Create(Option<Turn>),
+    /// The pool waits for its turn, and has no workload to wait with.
+    CreateAt(Rc<Earlier>),
+    Restart(Option<Turn>),
+    /// Updates, repairs or adopts the workload, with the pods that it was made with.
+    Maintain(Restarts),
+    Retire,
+}
+
+/// What becomes of an update that turns out to restart the pods.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Restarts {
+    Freely,
+    /// It holds a place until the new pods are up.
+    InItsPlace,
+    /// It is not sent until the pool has a place.
+    Never,
+}
+
+impl Plan {
+    pub fn is_empty(&self) -> bool {
+        self.missing_templates.is_empty() && self.provision.is_none() && self.tasks.is_empty() && self.tidy.is_empty()
+    }
+}
+
+impl Task {
+    pub fn verb(&self) -> Verb {
+        match self.action {
+            Action::Create(_) | Action::CreateAt(_) => Verb::Create,
+            Action::Retire => Verb::Delete,
+            _ => Verb::Update,
+        }
+    }
+}
+
+impl Fleet {
+    pub fn plan(&self, now: Instant) -> Plan {
+        let (due, is_held) = (self.refusals.due(now), self.overriding.hold().is_some());
+        let is_ready = |Slot { standing, site }: &&Slot| {
+            let has_work = match standing.need {
+                Need::Nothing => standing.needs_upkeep && !is_held,
+                Need::Update | Need::Restart | Need::Inspect | Need::Retire => !is_held,
+                Need::Create => true,
+                Need::Vanished | Need::Wait | Need::Failed => false,
+            };
+            has_work && standing.task.is_none() && (!standing.is_refused || due.contains_key(&*site.name))
+        };
+        // A pool that the server refuses would take the free place for ever, so it goes to the back each time.
+        let (mut retries, mut queue): (Vec<_>, Vec<_>) =
+            self.slots.iter().filter(is_ready).partition(|slot| slot.standing.is_refused);
+        retries.sort_by_key(|slot| due.get(&*slot.site.name));
+        queue.append(&mut retries);
+
+        let mut plan = Plan { provision: self.history.provision(&self.spec), ..Plan::default() };
+        // Whose turn it is cannot be told until every workload is known.
+        if self.has_unread_workloads() {
+            queue.retain(|slot| slot.standing.need == Need::Inspect);
+        }
+        if queue.iter().any(|slot| slot.standing.need == Need::Inspect) {
+            plan.missing_templates.extend(inherit::candidates(&self.history).map(String::from));
+        }
+        let mut rollout = Rollout::of(self);
+        for slot in queue {
+            plan.tasks.extend(rollout.action(slot, &mut plan.missing_templates).map(|action| self.task(slot, action)));
+        }
+        plan.missing_templates.retain(|revision| self.history.lacks_template(revision));
+        if plan.is_empty() {
+            plan.tidy = self.history.claim(&self.spec);
+        }
+        // Writing a revision brings another plan, which will know its new version.
+        if plan.is_empty() {
+            plan.tidy = self.history.tidy(&self.spec, rollout.finished(), |revision| self.is_in_use(revision));
+        }
+        plan.is_fleet_wide = rollout.has_given_places || plan.provision.is_some() || !plan.tidy.is_empty();
+        plan
+    }
+
+    /// Whether workloads are about to be inspected.
+    pub fn has_unread_workloads(&self) -> bool {
+        let is_unread = |slot: &Slot| slot.standing.need == Need::Inspect && !slot.standing.is_refused;
+        self.slots.iter().any(is_unread) && self.overriding.hold().is_none()
+    }
+
+    pub fn is_busy(&self) -> bool {
+        self.slots.iter().any(|slot| slot.standing.task.is_some())
+    }
+
+    pub fn first_refusal(&self) -> Option<String> {
+        let slot = self.slots.iter().find(|slot| slot.standing.is_refused)?;
+        self.failure(slot).map(|(_, why)| format!("pool {}: {why}", slot.site.name))
+    }
+
+    /// When a pool that was refused may try again.
+    pub fn next_retry(&self, now: Instant) -> Option<Instant> {
+        self.refusals.next_due(now)
+    }
+
+    /// No other task is planned for the pool until this one is [finished](Self::finish).
+    pub fn begin(&mut self, task: &Task) {
+        let underway = match task.action {
+            Action::Create(Some(Turn::Rollout(_))) | Action::Restart(Some(Turn::Rollout(_))) => Underway::Turn,
+            Action::Maintain(Restarts::InItsPlace) => Underway::Repair,
+            _ => Underway::Other,
+        };
+        self.set_underway(task, Some(underway));
+    }
+
+    /// Whether all that the task was decided on is still so.
+    pub fn still_wants(&mut self, task: &Task) -> bool {
+        if self.unassessed.contains(&task.pool) {
+            self.assess(&task.pool);
+        }
+        self.slot(&task.pool).is_some_and(|slot| self.basis(slot) == task.basis)
+    }
+
+    pub fn finish(&mut self, task: &Task) {
+        self.set_underway(task, None);
+    }
+
+    /// All of the task's steps went through, and the fleet has been told their results.
+    pub fn succeed(&mut self, task: &Task, now: Instant) {
+        let is_parked = self.slot(&task.pool).is_some_and(|slot| slot.site.restarts_at == Some(task.basis.1));
+        let is_parked = is_parked && matches!(task.action, Action::Maintain(Restarts::Never));
+        let Ok(index) = self.position(&task.pool) else { return };
+        self.slots[index].site.assess(Target { spec: &self.spec, history: &self.history });
+        // Without this, admission that undoes the whole of a write would have it sent for ever.
+        if !is_parked && self.slots[index].site.attempt == task.basis.1 {
+            return self.refuse(task, task.verb(), "the API server took the write, but admission undid it", now);
+        }
+        self.refusals.succeed(&task.pool, now);
+        self.assess(&task.pool);
+    }
+
+    pub fn refuse(&mut self, task: &Task, verb: Verb, message: &str, now: Instant) {
+        self.assess(&task.pool);
+        let Some(Slot { site, .. }) = self.slot(&task.pool) else { return };
+        let own_name = names::workload(self.spec.name(), &task.pool);
+        let names = site.workloads.iter().map(|workload| workload.name()).chain([&*own_name]);
+        let cause = names.fold(message.to_owned(), |message, name| message.replace(name, ""));
+        let words = cause.split(|c: char| !c.is_alphanumeric() && c != '-' && c != '.');
+        let cause = Digest::of(&words.filter(|word| *word != &*task.pool).collect::<Vec<_>>());
+        let attempt = site.attempt;
+        self.refusals.refuse(&task.pool, attempt, verb, message, cause, now);
+        self.assess(&task.pool);
+    }
+
+    /// Why the pool fails, and at what.
+    pub fn failure<'a>(&'a self, Slot { standing, site }: &'a Slot) -> Option<(Verb, &'a str)> {
+        match standing.need {
+            Need::Failed => {
+                Some((if standing.has_workload { Verb::Update } else { Verb::Create }, site.problem.as_ref()?))
+            }
+            _ if standing.is_refused => self.refusals.get(&site.name).map(|it| (it.verb, &*it.message)),
+            _ => None,
+        }
+    }
+
+    /// The task's pool is gone, and it may have gone with its CRD.
+    pub fn vanish(&mut self, task: &Task) {
+        self.change(&task.pool, false, |site| !std::mem::replace(&mut site.has_vanished, true));
+    }
+
+    pub fn task(&self, slot: &Slot, action: Action) -> Task {
+        Task { pool: slot.site.name.clone(), action, basis: self.basis(slot) }
+    }
+
+    fn basis(&self, slot: &Slot) -> (u64, Digest, bool) {
+        (self.epoch, slot.site.attempt, slot.standing.is_down)
+    }
+
+    fn set_underway(&mut self, task: &Task, underway: Option<Underway>) {
+        if let Ok(index) = self.position(&task.pool) {
+            self.slots[index].standing.task = underway;
+        }
+    }
+
+    /// Whether a workload may yet be repaired at the revision, or recognized by it.
+    fn is_in_use(&self, revision: &str) -> bool {
+        let is_openyurts = self.history.find(revision).is_some_and(|revision| !revision.is_issued);
+        // The pools that wait for their turn are the last.
+        let mut workloads = self.slots.iter().rev().flat_map(|slot| &slot.site.workloads);
+        workloads.any(|it| it.last_applied.as_ref().map_or(is_openyurts, |it| it.state.revision == revision))
+    }
+}

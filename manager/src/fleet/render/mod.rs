@@ -1,0 +1,117 @@
+//! From a template to the workload of one pool.
+
+pub mod last_applied;
+pub mod names;
+pub mod overrides;
+mod patch;
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use self::overrides::Override;
+use super::digest::Digest;
+use super::json::{self, ANNOTATIONS, LABELS, POD_LABELS, POD_SPEC};
+use super::template::{Template, defaults};
+use crate::api::keys;
+
+/// Kubernetes keeps this annotation up to date. In a template it can only have been pasted by mistake.
+const DEPLOYMENT_REVISION: &str = "deployment.kubernetes.io/revision";
+
+#[cfg(test)]
+thread_local!(pub static RENDERS: std::cell::Cell<usize> = const { std::cell::Cell::new(0) });
+
+/// A pool's taint, without the value, which the toleration for it ignores.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Taint {
+    pub key: String,
+    pub effect: String,
+}
+
+impl Taint {
+    /// Whether the pods of a workload or template tolerate it, whatever its value.
+    pub fn is_tolerated_by(&self, workload: &Value) -> bool {
+        let fits = |given: &Value, own: &str| given.is_null() || given == own;
+        let tolerations = json::items(&json::at(workload, POD_SPEC)["tolerations"]);
+        tolerations
+            .iter()
+            .any(|t| t["operator"] == "Exists" && fits(&t["key"], &self.key) && fits(&t["effect"], &self.effect))
+    }
+}
+
+/// All that a pool's workload depends on.
+#[derive(Clone, Copy)]
+pub struct Recipe<'a> {
+    /// The name of the template's ControllerRevision.
+    pub revision: &'a str,
+    pub template: &'a Template,
+    pub pool: &'a str,
+    pub taints: &'a [Taint],
+    pub overrides: &'a [Arc<Override>],
+}
+
+/// What becomes of the template's own `nodeSelector` and required node affinity.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Placement {
+    Kept,
+    /// As OpenYurt did. Pods that it started are placed so until they restart for another reason.
+    Dropped,
+}
+
+impl Recipe<'_> {
+    /// Changes with anything in the recipe but the taints, and is much cheaper than rendering.
+    pub fn inputs(&self) -> Digest {
+        Digest::of(&(self.revision, self.template.id.whole, self.pool, self.overrides))
+    }
+
+    /// The workload's labels, annotations and `spec`, in normal form. Both revision labels are empty, so that the
+    /// pod templates of two revisions are equal unless their pods differ.
+    pub fn render(&self, placement: Placement) -> Result<Value, String> {
+        #[cfg(test)]
+        RENDERS.set(RENDERS.get() + 1);
+        let given = &self.template.json;
+        let mut workload = Value::from_iter([("spec", given["spec"].clone())]);
+        for path in [LABELS, ANNOTATIONS] {
+            let fields = json::at(given, path).as_object().cloned();
+            *json::object(&mut workload, path) = fields.unwrap_or_default();
+        }
+        json::set(&mut workload, ANNOTATIONS, keys::REF_NODE_POOL, self.pool);
+        json::remove(&mut workload, ANNOTATIONS, last_applied::ANNOTATION);
+        for path in [LABELS, POD_LABELS] {
+            json::set(&mut workload, path, keys::POOL_NAME, self.pool);
+            json::set(&mut workload, path, keys::REVISION, "");
+        }
+        let selector = ["spec", "selector", "matchLabels"];
+        json::set(&mut workload, &selector, keys::POOL_NAME, self.pool);
+        self.pin(&mut workload, placement);
+
+        let kind = self.template.kind();
+        overrides::apply(self.overrides, kind, self.pool, &mut workload)?;
+        json::remove(&mut workload, ANNOTATIONS, DEPLOYMENT_REVISION);
+        defaults::of_workload(kind, &mut workload);
+        Ok(workload)
+    }
+
+    fn pin(&self, workload: &mut Value, placement: Placement) {
+        const NODE_AFFINITY: &[&str] = &["spec", "template", "spec", "affinity", "nodeAffinity"];
+        const NODE_SELECTOR: &[&str] = &["spec", "template", "spec", "nodeSelector"];
+        if placement == Placement::Dropped {
+            json::remove(workload, POD_SPEC, "nodeSelector");
+            json::remove(workload, NODE_AFFINITY, "requiredDuringSchedulingIgnoredDuringExecution");
+        }
+        json::set(workload, NODE_SELECTOR, keys::NODE_POOL, self.pool);
+
+        let own = json::items(&json::at(workload, POD_SPEC)["tolerations"]);
+        let tolerate = |t: &Taint| json!({"key": t.key, "operator": "Exists", "effect": t.effect});
+        let all = own.iter().cloned().chain(self.taints.iter().map(tolerate));
+        let all: Value = all.collect();
+        json::set(workload, POD_SPEC, "tolerations", all);
+    }
+}
+
+/// Tells whether two rendered workloads have the same pods.
+pub fn pods_digest(rendered: &Value) -> Digest {
+    Digest::of(&rendered["spec"]["template"])
+}

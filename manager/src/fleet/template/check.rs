@@ -1,0 +1,163 @@
+//! The checks of Troupe's CRD, for clusters that have OpenYurt's. Kubernetes makes the rest when a workload is written.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use json_patch::PatchOperation;
+use kube::core::{Selector, SelectorExt};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::selector::check_label;
+use super::{Identity, Kind, Template, defaults};
+use crate::api::{YurtAppDaemonSpec, syntax};
+use crate::fleet::json::{self, ANNOTATIONS, LABELS, POD_ANNOTATIONS, POD_LABELS, POD_SPEC};
+
+/// What a daemon's template is read as.
+pub struct Readings {
+    pub template: Template,
+    /// As OpenYurt stored it and Troupe 0.1.0 read it, if that differs: an empty pull policy was `Always`, and a label
+    /// or annotation of `null` was left out.
+    pub former: Option<Template>,
+    /// The JSON pointers of the fields that this build does not know.
+    pub unknown_fields: Vec<String>,
+}
+
+impl Readings {
+    pub fn of(spec: &YurtAppDaemonSpec, selector: &Selector) -> Result<Self, String> {
+        let templates = &spec.workload_template;
+        let (kind, given) = match (&templates.deployment_template, &templates.stateful_set_template) {
+            (Some(given), None) => (Kind::Deployment, given),
+            (None, Some(given)) => (Kind::StatefulSet, given),
+            _ => {
+                return Err("exactly one of deploymentTemplate and statefulSetTemplate must be set".into());
+            }
+        };
+        let field = format!("workloadTemplate.{}", kind.field());
+        let within = |why| format!("{field}.{why}");
+
+        let mut json = json!({"metadata": given["metadata"], "spec": given["spec"]});
+        json::remove(&mut json, &["spec"], "selector");
+        let mut former = json.clone();
+        defaults::zero_nulls("", &mut json);
+        defaults::of_empty_pull_policies(&mut json);
+        // Before the defaults, which would paper over a wrong type.
+        let mut known = kind.round_trip(&json).map_err(within)?;
+        let read = |mut json| {
+            json::set(&mut json, &["spec"], "selector", json!(spec.selector));
+            Template::new(kind, json)
+        };
+        let former = (former != json).then(|| {
+            for path in [LABELS, ANNOTATIONS, POD_LABELS, POD_ANNOTATIONS] {
+                json::object(&mut former, path).retain(|_, value| !value.is_null());
+            }
+            read(former)
+        });
+        let template = read(json);
+
+        for path in [LABELS, POD_LABELS] {
+            let labels: BTreeMap<String, _> = BTreeMap::deserialize(json::at(&template.json, path)).unwrap_or_default();
+            let path = path.join(".");
+            for (key, value) in &labels {
+                check_label(key, [value]).map_err(|why| within(format!("{path}: {why}")))?;
+            }
+            if !selector.matches(&labels) {
+                return Err(format!("selector does not match {field}.{path}"));
+            }
+        }
+        check_workload(&template.json).map_err(within)?;
+
+        json::set(&mut known, &["spec"], "selector", json!(spec.selector));
+        defaults::of_template(kind, &mut known);
+        let changes = json_patch::diff(&template.json, &known).0;
+        let unknown = changes.into_iter().filter_map(|change| match change {
+            PatchOperation::Remove(dropped) => Some(dropped.path.to_string()),
+            _ => None,
+        });
+        Ok(Self { template, former, unknown_fields: unknown.collect() })
+    }
+}
+
+impl Identity {
+    /// Whether a revision with the identity `stored` holds this template.
+    pub fn is_held_by(&self, stored: &Self) -> bool {
+        self.whole == stored.whole && self.has_selector_of(stored)
+    }
+
+    fn has_selector_of(&self, stored: &Self) -> bool {
+        stored.selector.is_none() || stored.selector == self.selector
+    }
+
+    /// Checks an update from `earlier` to this template.
+    pub fn may_follow(&self, earlier: &Self) -> Result<(), String> {
+        if !self.has_selector_of(earlier) {
+            Err("selector cannot be changed".into())
+        } else if self.kind == earlier.kind && self.fixed != earlier.fixed {
+            let (field, strategy) = (self.kind.field(), self.kind.strategy());
+            Err(format!("workloadTemplate.{field}.spec: only template, {strategy} and replicas can be changed"))
+        } else {
+            Ok(())
+        }
+    }
+}
+
+fn check_workload(workload: &Value) -> Result<(), String> {
+    for path in [ANNOTATIONS, POD_ANNOTATIONS] {
+        for (key, _) in json::fields(json::at(workload, path)) {
+            syntax::check_annotation_key(key).map_err(|why| format!("{}: the key {key:?} {why}", path.join(".")))?;
+        }
+    }
+    let spec = &workload["spec"];
+    if spec["replicas"].as_i64().is_some_and(i64::is_negative) {
+        return Err("spec.replicas cannot be negative".into());
+    }
+    if !spec["updateStrategy"]["rollingUpdate"]["partition"].is_null() {
+        return Err("spec.updateStrategy.rollingUpdate.partition cannot be set".into());
+    }
+    defaults::bad_quantity("spec", spec).map_or(Ok(()), Err)?;
+    check_pod(json::at(workload, POD_SPEC)).map_err(|why| format!("spec.template.spec{why}"))
+}
+
+fn check_pod(pod: &Value) -> Result<(), String> {
+    if json::items(&pod["containers"]).is_empty() {
+        return Err(".containers must have at least one container".into());
+    }
+    if pod["restartPolicy"] != "Always" {
+        return Err(".restartPolicy must be Always".into());
+    }
+    if !pod["activeDeadlineSeconds"].is_null() {
+        return Err(": the pods of a workload cannot have activeDeadlineSeconds".into());
+    }
+    let mut names = BTreeSet::new();
+    for list in ["initContainers", "containers"] {
+        for (i, container) in json::items(&pod[list]).iter().enumerate() {
+            check_container(container).map_err(|why| format!(".{list}[{i}].{why}"))?;
+            if !names.insert(json::text(&container["name"])) {
+                return Err(format!(".{list}: two containers cannot have the same name"));
+            }
+        }
+    }
+    Ok(())
+}
+
+fn check_container(container: &Value) -> Result<(), &'static str> {
+    let is_one_of = |value: &Value, choices: [&str; 3]| choices.contains(&json::text(value));
+    let name = json::text(&container["name"]);
+    if name.len() > 63 || name.contains('.') || !syntax::is_subdomain(name) {
+        return Err("name must be 1 to 63 lower-case letters, digits or '-'");
+    }
+    if container["image"].is_null() {
+        return Err("image is required");
+    }
+    if !is_one_of(&container["imagePullPolicy"], ["Always", "IfNotPresent", "Never"]) {
+        return Err("imagePullPolicy must be Always, IfNotPresent or Never");
+    }
+    for port in json::items(&container["ports"]) {
+        if !matches!(port["containerPort"].as_u64(), Some(1..=65535)) {
+            return Err("ports: containerPort must be between 1 and 65535");
+        }
+        if !is_one_of(&port["protocol"], ["TCP", "UDP", "SCTP"]) {
+            return Err("ports: protocol must be TCP, UDP or SCTP");
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,66 @@
+use k8s_openapi::api::apps::v1::ControllerRevision;
+use kube::api::ObjectMeta;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use super::{Metadata, view_of};
+use crate::api::Entry;
+use crate::fleet::json;
+use crate::fleet::template::{Identity, Template};
+
+/// Annotation of a revision that got its number from Troupe, and not from OpenYurt.
+pub const ISSUED: &str = "troupe.dev/issued";
+/// Annotation of the last revision that was fully rolled out: a [`Mark`].
+pub const ROLLED_OUT: &str = "troupe.dev/rolled-out";
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(from = "Decoded")]
+pub struct Revision {
+    pub metadata: ObjectMeta,
+    pub number: i64,
+    /// `None` for the revision of a DaemonSet or StatefulSet.
+    pub template: Option<Identity>,
+    pub is_issued: bool,
+    pub mark: Option<Mark>,
+}
+
+view_of!(Revision, ControllerRevision, metadata);
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Mark {
+    /// Staged rollouts up to this number are over, so one write releases every pool that had a turn in them.
+    pub rollout: u32,
+    /// The overrider's entries at the time, unless they were too large to keep.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub entries: Option<Vec<Entry>>,
+}
+
+#[derive(Deserialize)]
+struct Decoded {
+    metadata: Metadata,
+    data: Option<Box<RawValue>>,
+    #[serde(default)]
+    revision: i64,
+}
+
+impl From<Decoded> for Revision {
+    fn from(decoded: Decoded) -> Self {
+        let data = decoded.data.filter(|data| data.get().contains("workloadTemplate"));
+        let template = data.and_then(|data| Template::from_revision(super::parse(&data)));
+        let annotations = &decoded.metadata.annotations;
+        Self {
+            number: decoded.revision,
+            is_issued: !annotations[ISSUED].is_null(),
+            mark: serde_json::from_str(json::text(&annotations[ROLLED_OUT])).ok(),
+            metadata: decoded.metadata.slim(template.is_some()),
+            template: template.map(|template| template.id),
+        }
+    }
+}
+
+impl Revision {
+    pub fn name(&self) -> &str {
+        self.metadata.name.as_deref().unwrap_or_default()
+    }
+}
