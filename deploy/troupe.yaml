@@ -53,8 +53,11 @@ rules:
   - {"apiGroups":["apiextensions.k8s.io"],"resourceNames":["nodepools.apps.openyurt.io"],"resources":["customresourcedefinitions"],"verbs":["get"]}
   - {"apiGroups":["apps.openyurt.io"],"resources":["nodepools"],"verbs":["get","list","watch"]}
   - {"apiGroups":["apiextensions.k8s.io"],"resourceNames":["nodepools.apps.openyurt.io"],"resources":["customresourcedefinitions"],"verbs":["list","update","watch"]}
+  - {"apiGroups":["apiextensions.k8s.io"],"resourceNames":["rolloutpolicies.core.troupe.dev"],"resources":["customresourcedefinitions"],"verbs":["get","list","update","watch"]}
   - {"apiGroups":["apiextensions.k8s.io"],"resourceNames":["yurtappdaemons.apps.openyurt.io"],"resources":["customresourcedefinitions"],"verbs":["get","list","update","watch"]}
   - {"apiGroups":["apiextensions.k8s.io"],"resourceNames":["yurtappoverriders.apps.openyurt.io"],"resources":["customresourcedefinitions"],"verbs":["get","list","update","watch"]}
+  - {"apiGroups":[""],"resources":["events"],"verbs":["create","get","list","patch"]}
+  - {"apiGroups":[""],"resources":["pods"],"verbs":["list"]}
   - {"apiGroups":["apps"],"resources":["controllerrevisions"],"verbs":["create","delete","get","list","patch","update","watch"]}
   - {"apiGroups":["apps"],"resources":["deployments"],"verbs":["create","delete","get","list","patch","update","watch"]}
   - {"apiGroups":["apps"],"resources":["statefulsets"],"verbs":["create","delete","get","list","patch","update","watch"]}
@@ -62,6 +65,7 @@ rules:
   - {"apiGroups":["apps.openyurt.io"],"resources":["yurtappdaemons/finalizers"],"verbs":["update"]}
   - {"apiGroups":["apps.openyurt.io"],"resources":["yurtappdaemons/status"],"verbs":["patch","update"]}
   - {"apiGroups":["apps.openyurt.io"],"resources":["yurtappoverriders"],"verbs":["get","list","watch"]}
+  - {"apiGroups":["core.troupe.dev"],"resources":["rolloutpolicies"],"verbs":["get","list","watch"]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -75,6 +79,7 @@ metadata:
 rules:
   - {"apiGroups":["apps.openyurt.io"],"resources":["yurtappdaemons"],"verbs":["create","delete","deletecollection","patch","update"]}
   - {"apiGroups":["apps.openyurt.io"],"resources":["yurtappoverriders"],"verbs":["create","delete","deletecollection","patch","update"]}
+  - {"apiGroups":["core.troupe.dev"],"resources":["rolloutpolicies"],"verbs":["create","delete","deletecollection","patch","update"]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -88,6 +93,7 @@ metadata:
 rules:
   - {"apiGroups":["apps.openyurt.io"],"resources":["yurtappdaemons"],"verbs":["get","list","watch"]}
   - {"apiGroups":["apps.openyurt.io"],"resources":["yurtappoverriders"],"verbs":["get","list","watch"]}
+  - {"apiGroups":["core.troupe.dev"],"resources":["rolloutpolicies"],"verbs":["get","list","watch"]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -57,8 +57,11 @@ tests:
       - {series: 'workqueue_depth{namespace="troupe-system",job="troupe",controller="nodepool"}', values: 200x20}
       - {series: 'rest_client_requests_total{namespace="troupe-system",job="troupe",code="403"}', values: 0+1x20}
       - {series: 'troupe_unreadable_objects{namespace="troupe-system",job="troupe",resource="nodes"}', values: 1x20}
+      - {series: 'troupe_fleet_stalled{namespace="troupe-system",job="troupe",kind="YurtAppSet",fleet="shops/till"}', values: 1x20}
+      - {series: 'troupe_fleet_pools{namespace="troupe-system",job="troupe",kind="YurtAppSet",fleet="shops/till",state="unavailable"}', values: 2x20}
+      - {series: 'troupe_fleet_pools{namespace="troupe-system",job="troupe",kind="YurtAppSet",fleet="shops/scales",state="selected"}', values: 9x20}
     promql_expr_test:
-      - expr: count by (alertname, actor, controller, resource) (ALERTS{alertstate="firing"})
+      - expr: count by (alertname, actor, controller, resource, fleet) (ALERTS{alertstate="firing"})
         eval_time: 20m
         exp_samples:
           - {labels: '{alertname="TroupeLeaderFlapping"}', value: 1}
@@ -69,6 +72,8 @@ tests:
           - {labels: '{alertname="TroupeQueueBacklog",controller="nodepool"}', value: 1}
           - {labels: '{alertname="TroupeRequestsRefused"}', value: 1}
           - {labels: '{alertname="TroupeObjectsUnreadable",resource="nodes"}', value: 1}
+          - {labels: '{alertname="TroupeRolloutStalled",fleet="shops/till"}', value: 1}
+          - {labels: '{alertname="TroupePoolsUnavailable",fleet="shops/till"}', value: 1}
     alert_rule_test:
       - alertname: TroupeActorDegraded
         eval_time: 20m

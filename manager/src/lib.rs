@@ -26,6 +26,7 @@ pub fn program() -> troupe_actors::Program {
             "troupe run --controllers=yurtappdaemon --leader-elect=false",
         )
         .example("See what a file would change, and which pods would restart", "troupe plan -f daemon.yaml")
+        .example("Follow a release through the fleet", "troupe rollout status -n shop till --watch")
         .example("Ask a running manager why the objects in a namespace are stuck", "troupe status shop/")
         .example("Install the CRDs yourself", "troupe crds | kubectl apply --server-side -f -")
         .example(
@@ -35,6 +36,7 @@ pub fn program() -> troupe_actors::Program {
         .controller::<controllers::establishing::Establishing>()
         .controller::<controllers::nodepool::Pools>()
         .controller::<controllers::yurtappdaemon::Daemons>()
+        .controller::<controllers::yurtappset::Sets>()
         .controller::<controllers::seed::Seeds>()
         .controller::<controllers::shoot::Shoots>();
     commands::add_to(program)

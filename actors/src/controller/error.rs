@@ -35,9 +35,14 @@ impl Error {
         self.terminal
     }
 
+    /// The request whose failure this is, if it is one's.
+    pub fn request(&self) -> Option<&RequestError> {
+        self.cause.downcast_ref()
+    }
+
     /// This runs the author's `Display` and `Drop`, so call it where a panic is caught.
     pub(super) fn into_ending(self) -> Ending {
-        let conflict = !self.terminal && self.cause.downcast_ref().is_some_and(RequestError::is_conflict);
+        let conflict = !self.terminal && self.request().is_some_and(RequestError::is_conflict);
         Ending::Failed { error: self.to_string(), terminal: self.terminal, conflict, retry_in: self.retry_in }
     }
 }

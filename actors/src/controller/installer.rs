@@ -19,13 +19,20 @@ type Define = Rc<dyn Fn() -> Crd>;
 /// A CRD that a controller has declared.
 pub(crate) struct Definition {
     define: Define,
+    is_optional: bool,
     /// A pointer, so that a program without CRDs does not carry the code.
-    keep: fn(Define, &Connection, Arc<Inputs>) -> LocalBoxFuture<'static, ()>,
+    keep: fn(Define, bool, &Connection, Arc<Inputs>) -> LocalBoxFuture<'static, ()>,
 }
 
 impl Definition {
-    pub(super) fn new(define: Define) -> Self {
-        Self { define, keep: |define, home, inputs| Box::pin(keep_installed(define, home.raw(None), inputs)) }
+    pub(super) fn new(define: Define, is_optional: bool) -> Self {
+        Self {
+            define,
+            is_optional,
+            keep: |define, is_optional, home, inputs| {
+                Box::pin(keep_installed(define, is_optional, home.raw(None), inputs))
+            },
+        }
     }
 
     pub(crate) fn build(&self) -> Crd {
@@ -34,17 +41,20 @@ impl Definition {
 
     /// Runs beside the controller's reconciles, which wait for their caches and not for this.
     pub(super) fn keep_installed(&self, home: &Connection, inputs: &Arc<Inputs>) -> LocalBoxFuture<'static, ()> {
-        (self.keep)(self.define.clone(), home, inputs.clone())
+        (self.keep)(self.define.clone(), self.is_optional, home, inputs.clone())
     }
 }
 
-async fn keep_installed(define: Define, client: kube::Client, inputs: Arc<Inputs>) {
+async fn keep_installed(define: Define, is_optional: bool, client: kube::Client, inputs: Arc<Inputs>) {
     let mut backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(30));
     // A definition depends on no input, so one that panics would do so again. The panic hook reports it.
     let Ok(name) = panics::catch(|| define().name().to_owned()) else {
         return;
     };
     loop {
+        if is_optional && crd::is_forbidden(&client, &name).await {
+            return tracing::info!(crd = name, "not installing a CRD that the roles do not cover");
+        }
         let installed = crd::install(&client, &*define, &inputs.owner).await;
         if let Err(error) = &installed {
             inputs.telemetry.record(RuntimeEvent::CrdFailed { crd: &name, error: &explain(error) });

@@ -43,13 +43,20 @@ impl Inputs {
 pub(crate) struct ControllerSpec {
     pub(crate) name: &'static str,
     pub(crate) id: TypeId,
+    pub(crate) only_when_named: bool,
     pub(crate) settings: &'static [&'static dyn AnySetting],
     pub(super) set_up: fn(Arc<Inputs>, Rc<Kept>) -> Result<Instance, String>,
 }
 
 impl ControllerSpec {
     pub(crate) fn of<C: Controller>() -> Self {
-        Self { name: C::NAME, id: TypeId::of::<C>(), settings: C::SETTINGS, set_up: Setup::<C>::run }
+        Self {
+            name: C::NAME,
+            id: TypeId::of::<C>(),
+            only_when_named: C::ONLY_WHEN_NAMED,
+            settings: C::SETTINGS,
+            set_up: Setup::<C>::run,
+        }
     }
 
     /// Runs `setup` only to learn what it declares.
@@ -129,6 +136,7 @@ impl Kept {
 pub(super) trait Logic {
     fn reconcile<'a>(&'a self, entry: Entry, cx: &'a Context) -> LocalBoxFuture<'a, Result<Next, Error>>;
     fn cleanup<'a>(&'a self, entry: Entry, cx: &'a Context) -> LocalBoxFuture<'a, Result<Next, Error>>;
+    fn paused<'a>(&'a self, entry: Entry, cx: &'a Context) -> LocalBoxFuture<'a, Result<(), Error>>;
     fn gone<'a>(&'a self, id: Id, cx: &'a Context) -> LocalBoxFuture<'a, Result<(), Error>>;
 }
 
@@ -145,6 +153,13 @@ impl<C: Controller> Logic for C {
             Ok(object) => Box::pin(Controller::cleanup(self, object, cx)),
             // Nothing has been cleaned up, so the finalizer must stay.
             Err(unreadable) => Box::pin(async { Err(Error::terminal(unreadable)) }),
+        }
+    }
+
+    fn paused<'a>(&'a self, entry: Entry, cx: &'a Context) -> LocalBoxFuture<'a, Result<(), Error>> {
+        match entry.typed() {
+            Ok(object) => Box::pin(Controller::paused(self, object, cx)),
+            Err(_) => Box::pin(async { Ok(()) }),
         }
     }
 

@@ -129,7 +129,7 @@ impl Job {
         self.scope.mailbox.borrow_mut().remember(id, &entry);
 
         match &declared.finalizer {
-            _ if is_paused(entry.meta()) => Ok(Ending::Paused),
+            _ if is_paused(entry.meta()) => logic.paused(entry, cx).await.map(|()| Ending::Paused),
             // Unboxed, its requests would make every key's task six times as large to move about.
             Some(finalizer) => Box::pin(self.under_finalizer(finalizer, entry, cx)).await.map(Ending::Succeeded),
             None => logic.reconcile(entry, cx).await.map(Ending::Succeeded),

@@ -63,6 +63,10 @@ pub trait Controller: Sized + 'static {
     /// The controller's own flags. Read them with [`Setup::setting`].
     const SETTINGS: &'static [&'static dyn AnySetting] = &[];
 
+    /// Whether `*` in `--controllers` leaves it out. A controller that is added to a released program needs this, if
+    /// `*` is to keep its meaning.
+    const ONLY_WHEN_NAMED: bool = false;
+
     /// Declares all that the controller reads and writes, and builds it from the handles that this gives.
     ///
     /// It does no I/O, and must declare the same each time: it also runs to derive RBAC rules and
@@ -75,6 +79,12 @@ pub trait Controller: Sized + 'static {
     /// Takes the place of `reconcile` for an object that does not decode.
     async fn unreadable(&self, object: Arc<Unreadable>, _cx: &Context) -> Result<Next, Error> {
         Err(Error::terminal(object))
+    }
+
+    /// Takes the place of `reconcile` and `cleanup` for an object that is [paused](PAUSED_ANNOTATION). It is for saying
+    /// so in the object's status, and should change nothing else.
+    async fn paused(&self, _object: Arc<Self::Object>, _cx: &Context) -> Result<(), Error> {
+        Ok(())
     }
 
     /// Takes the place of `reconcile` for an object that is being deleted, if [`Setup::finalizer`] was

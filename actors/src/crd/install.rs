@@ -1,7 +1,7 @@
 //! Puts a CRD into the cluster.
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use kube::api::PostParams;
+use kube::api::{ListParams, PostParams};
 use kube::{Api, Client, ResourceExt};
 use tokio::time::timeout;
 use tracing::info;
@@ -29,6 +29,13 @@ pub(crate) async fn install(
         Ok(installed)
     };
     steps.await.map_err(|cause| InstallError { name: wanted.name_any(), cause })
+}
+
+/// Whether the server denies this program so much as a look at the CRD.
+pub(crate) async fn is_forbidden(client: &Client, name: &str) -> bool {
+    let (api, by_name) = (Api::<CustomResourceDefinition>::all(client.clone()), format!("metadata.name={name}"));
+    let listed = timeout(wait::LIMIT, api.list_metadata(&ListParams::default().fields(&by_name))).await;
+    matches!(listed, Ok(Err(kube::Error::Api(status))) if status.code == 403)
 }
 
 /// All but the schemas, which only a write needs. Held while waiting, those of several CRDs add up to

@@ -18,7 +18,7 @@ use kube::{CustomResourceExt, ResourceExt};
 use sha2::{Digest, Sha256};
 
 pub use builder::CrdBuilder;
-pub(crate) use install::install;
+pub(crate) use install::{install, is_forbidden};
 
 const INSTALLED_BY: &str = "troupe.dev/installed-by";
 const INSTALLED_VERSION: &str = "troupe.dev/installed-version";

@@ -54,7 +54,9 @@ impl Catalog {
     pub(crate) fn select(&self, config: Config) -> Result<ControllerSet, ManagerError> {
         let options = Options::new(&config, &self.controller_names())?;
         let inputs = Inputs::new(Owner { program: self.name.into(), version: self.version.into() }, config, options);
-        let on = self.controllers.iter().filter(|spec| inputs.options.controllers.is_on(spec.name));
+        let selection = &inputs.options.controllers;
+        let on = self.controllers.iter().filter(|spec| selection.is_on(spec.name));
+        let on = on.filter(|spec| !spec.only_when_named || selection.is_named(spec.name));
         let members = on.map(|spec| Ok((*spec, spec.declarations(&inputs)?))).collect::<Result<_, String>>();
         let members: Vec<(ControllerSpec, Declarations)> = members.map_err(ManagerError::other)?;
         let set = ControllerSet { inputs, members };

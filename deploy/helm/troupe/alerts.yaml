@@ -59,3 +59,15 @@
   labels: {severity: warning}
   annotations:
     summary: "Some {{ $labels.resource }} do not decode. The log names the object and the field."
+- alert: TroupeRolloutStalled
+  expr: max by (kind, fleet) (troupe_fleet_stalled{SELECTOR}) == 1
+  for: 10m
+  labels: {severity: warning}
+  annotations:
+    summary: "The {{ $labels.kind }} {{ $labels.fleet }} does not get on by itself. `troupe rollout status` says why."
+- alert: TroupePoolsUnavailable
+  expr: max by (kind, fleet) (troupe_fleet_pools{SELECTOR,state="unavailable"}) > 0
+  for: 15m
+  labels: {severity: warning}
+  annotations:
+    summary: "The {{ $labels.kind }} {{ $labels.fleet }} is down in some pools. `troupe rollout status` has each cause."

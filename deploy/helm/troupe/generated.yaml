@@ -13,6 +13,7 @@ settings:
   - log-level
   - establishing-delay
   - establishing-api-servers
+  - fleet-metrics
   - openyurt-namespace
   - seed-probe-interval
   - shoot-placement-strategy
@@ -49,7 +50,8 @@ controllers:
       - {apiGroups: ["apiextensions.k8s.io"], resources: [customresourcedefinitions], resourceNames: [nodepools.apps.openyurt.io], verbs: [get]}
       - {apiGroups: ["apps.openyurt.io"], resources: [nodepools], verbs: [get, list, watch]}
     watched:
-      - {apiGroups: [""], resources: [events], verbs: [create, get, patch]}
+      - {apiGroups: [""], resources: [events], verbs: [create, get, list, patch]}
+      - {apiGroups: [""], resources: [pods], verbs: [list]}
       - {apiGroups: ["apps"], resources: [controllerrevisions], verbs: [create, delete, get, list, patch, update, watch]}
       - {apiGroups: ["apps"], resources: [deployments], verbs: [create, delete, get, list, patch, update, watch]}
       - {apiGroups: ["apps"], resources: [statefulsets], verbs: [create, delete, get, list, patch, update, watch]}
@@ -57,17 +59,46 @@ controllers:
       - {apiGroups: ["apps.openyurt.io"], resources: [yurtappdaemons/finalizers], verbs: [update]}
       - {apiGroups: ["apps.openyurt.io"], resources: [yurtappdaemons/status], verbs: [patch, update]}
       - {apiGroups: ["apps.openyurt.io"], resources: [yurtappoverriders], verbs: [get, list, watch]}
+      - {apiGroups: ["core.troupe.dev"], resources: [rolloutpolicies], verbs: [get, list, watch]}
     crds:
       - {apiGroups: ["apiextensions.k8s.io"], resources: [customresourcedefinitions], verbs: [create]}
       - {apiGroups: ["apiextensions.k8s.io"], resources: [customresourcedefinitions], resourceNames: [nodepools.apps.openyurt.io], verbs: [list, update, watch]}
+      - {apiGroups: ["apiextensions.k8s.io"], resources: [customresourcedefinitions], resourceNames: [rolloutpolicies.core.troupe.dev], verbs: [get, list, update, watch]}
       - {apiGroups: ["apiextensions.k8s.io"], resources: [customresourcedefinitions], resourceNames: [yurtappdaemons.apps.openyurt.io], verbs: [get, list, update, watch]}
       - {apiGroups: ["apiextensions.k8s.io"], resources: [customresourcedefinitions], resourceNames: [yurtappoverriders.apps.openyurt.io], verbs: [get, list, update, watch]}
     view:
       - {apiGroups: ["apps.openyurt.io"], resources: [yurtappdaemons], verbs: [get, list, watch]}
       - {apiGroups: ["apps.openyurt.io"], resources: [yurtappoverriders], verbs: [get, list, watch]}
+      - {apiGroups: ["core.troupe.dev"], resources: [rolloutpolicies], verbs: [get, list, watch]}
     edit:
       - {apiGroups: ["apps.openyurt.io"], resources: [yurtappdaemons], verbs: [create, delete, deletecollection, patch, update]}
       - {apiGroups: ["apps.openyurt.io"], resources: [yurtappoverriders], verbs: [create, delete, deletecollection, patch, update]}
+      - {apiGroups: ["core.troupe.dev"], resources: [rolloutpolicies], verbs: [create, delete, deletecollection, patch, update]}
+  yurtappset:
+    cluster:
+      - {apiGroups: ["apiextensions.k8s.io"], resources: [customresourcedefinitions], resourceNames: [nodepools.apps.openyurt.io], verbs: [get]}
+      - {apiGroups: ["apps.openyurt.io"], resources: [nodepools], verbs: [get, list, watch]}
+    watched:
+      - {apiGroups: [""], resources: [events], verbs: [create, get, list, patch]}
+      - {apiGroups: [""], resources: [pods], verbs: [list]}
+      - {apiGroups: ["apps"], resources: [controllerrevisions], verbs: [create, delete, get, list, patch, update, watch]}
+      - {apiGroups: ["apps"], resources: [deployments], verbs: [create, delete, get, list, patch, update, watch]}
+      - {apiGroups: ["apps"], resources: [statefulsets], verbs: [create, delete, get, list, patch, update, watch]}
+      - {apiGroups: ["apps.openyurt.io"], resources: [yurtappsets], verbs: [get, list, watch]}
+      - {apiGroups: ["apps.openyurt.io"], resources: [yurtappsets/finalizers], verbs: [update]}
+      - {apiGroups: ["apps.openyurt.io"], resources: [yurtappsets/status], verbs: [patch, update]}
+      - {apiGroups: ["core.troupe.dev"], resources: [rolloutpolicies], verbs: [get, list, watch]}
+    crds:
+      - {apiGroups: ["apiextensions.k8s.io"], resources: [customresourcedefinitions], verbs: [create]}
+      - {apiGroups: ["apiextensions.k8s.io"], resources: [customresourcedefinitions], resourceNames: [nodepools.apps.openyurt.io], verbs: [list, update, watch]}
+      - {apiGroups: ["apiextensions.k8s.io"], resources: [customresourcedefinitions], resourceNames: [rolloutpolicies.core.troupe.dev], verbs: [get, list, update, watch]}
+      - {apiGroups: ["apiextensions.k8s.io"], resources: [customresourcedefinitions], resourceNames: [yurtappsets.apps.openyurt.io], verbs: [get, list, update, watch]}
+    view:
+      - {apiGroups: ["apps.openyurt.io"], resources: [yurtappsets], verbs: [get, list, watch]}
+      - {apiGroups: ["core.troupe.dev"], resources: [rolloutpolicies], verbs: [get, list, watch]}
+    edit:
+      - {apiGroups: ["apps.openyurt.io"], resources: [yurtappsets], verbs: [create, delete, deletecollection, patch, update]}
+      - {apiGroups: ["core.troupe.dev"], resources: [rolloutpolicies], verbs: [create, delete, deletecollection, patch, update]}
   seed:
     cluster:
       - {apiGroups: [""], resources: [events], verbs: [create, get, patch]}

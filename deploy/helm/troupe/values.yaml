@@ -21,6 +21,8 @@ controllers:
     takeOver: false
   yurtappdaemon:
     enabled: true
+  yurtappset:
+    enabled: false
   seed:
     enabled: false
   shoot:

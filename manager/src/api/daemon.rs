@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::Condition;
 use super::kind::{Column, READY, READY_MESSAGE, READY_REASON, kind};
-use super::schema::{rule, selector, template};
+use super::schema::{selector, template};
 
 /// Runs one Deployment or StatefulSet in every NodePool that it selects.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
@@ -18,8 +18,7 @@ pub struct YurtAppDaemon {
     /// What to run, and where.
     pub spec: YurtAppDaemonSpec,
     /// What is running.
-    // Without a status, Flux would take a daemon that no controller has seen for healthy.
-    #[schemars(extend("default" = {"observedGeneration": -1}))]
+    #[schemars(default, schema_with = "super::fleet_status::of_a_daemon")]
     pub status: Option<YurtAppDaemonStatus>,
 }
 
@@ -76,10 +75,7 @@ impl YurtAppDaemonSpec {
 /// The `metadata` and `spec` of a workload, kept as raw JSON so that fields of any Kubernetes version pass through.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
-#[schemars(extend("x-kubernetes-validations" = [rule(
-    "has(self.deploymentTemplate) != has(self.statefulSetTemplate)",
-    "exactly one of deploymentTemplate and statefulSetTemplate must be set",
-)]))]
+#[schemars(extend("x-kubernetes-validations" = [template::exactly_one()]))]
 pub struct WorkloadTemplate {
     /// The `metadata` and `spec` of a Deployment. Replicas are for each pool.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -21,8 +21,36 @@ pub const REVISION: &str = "apps.openyurt.io/controller-revision-hash";
 pub const REF_NODE_POOL: &str = "apps.openyurt.io/ref-nodepool";
 /// ControllerRevision label: the hash of its data.
 pub const REVISION_HASH: &str = "controller.kubernetes.io/hash";
-/// YurtAppDaemon annotation: how many pools may restart their pods at a time, as a number or a percentage.
+/// YurtAppDaemon and YurtAppSet annotation: how many pools may restart their pods at a time, as a number or a percentage.
 pub const MAX_UNAVAILABLE_POOLS: &str = "troupe.dev/max-unavailable-pools";
+/// Workload and revision label: the name of the YurtAppSet.
+pub const REF_SET: &str = "apps.openyurt.io/ref-yurtappset";
+/// YurtAppDaemon and YurtAppSet annotation: the name of a RolloutPolicy in the same namespace.
+pub const ROLLOUT_POLICY: &str = "troupe.dev/rollout-policy";
+/// YurtAppDaemon and YurtAppSet annotation: with `"true"`, no pool gets a turn. All else goes on.
+pub const ROLLOUT_PAUSED: &str = "troupe.dev/rollout-paused";
+/// YurtAppDaemon and YurtAppSet annotation: `WAVE@RELEASE` lets that release go on past that wave.
+pub const PROMOTED: &str = "troupe.dev/promoted";
+/// YurtAppDaemon and YurtAppSet annotation: `POOL,POOL@RELEASE` has that release pass those pools over.
+pub const SKIPPED: &str = "troupe.dev/skipped";
+/// YurtAppDaemon and YurtAppSet annotation: the token of the held deletions that may go ahead.
+pub const APPROVED_DELETIONS: &str = "troupe.dev/approved-deletions";
+/// The prefix of the NodePool annotations that overrides can read.
+pub const VALUES: &str = "values.troupe.dev/";
+
+/// What `kubectl rollout history` shows of a revision. It is copied from the owner.
+pub(crate) const CHANGE_CAUSE: &str = "kubernetes.io/change-cause";
+pub(crate) const PREFIX: &str = "troupe.dev/";
+/// The annotations with that prefix which a daemon or set can have.
+pub(crate) const OF_FLEETS: [&str; 7] = [
+    troupe_actors::PAUSED_ANNOTATION,
+    MAX_UNAVAILABLE_POOLS,
+    ROLLOUT_POLICY,
+    ROLLOUT_PAUSED,
+    PROMOTED,
+    SKIPPED,
+    APPROVED_DELETIONS,
+];
 
 /// The node labels that decide membership, which a pool's `spec.labels` therefore cannot set.
 pub(crate) const RESERVED_LABELS: [&str; 2] = [NODE_POOL, DESIRED_NODE_POOL];

@@ -5,24 +5,30 @@
 
 mod condition;
 mod daemon;
+mod fleet_status;
 pub mod keys;
 mod kind;
 mod overrider;
+mod policy;
 mod pool;
 mod schema;
 mod seed;
+mod set;
 mod shoot;
 mod shoot_status;
 pub mod syntax;
 
 pub use condition::Condition;
 pub use daemon::{WorkloadSummary, WorkloadTemplate, YurtAppDaemon, YurtAppDaemonSpec, YurtAppDaemonStatus};
+pub(crate) use fleet_status::{FleetStatus, TroubledPool};
 pub use overrider::{Entry, ImageItem, Item, Patch, Subject, YurtAppOverrider};
+pub(crate) use policy::{OnFailure, Promotion, RolloutPolicy, RolloutPolicySpec, Wave};
 pub use pool::{NodePool, NodePoolSpec, NodePoolStatus};
 pub use seed::{
     Exposure, ExposureType, LoadBalancerServices, Reference, Scheduling, Seed, SeedNetworks, SeedProvider,
     SeedSettings, SeedSpec, SeedStatus, SeedTaint, SeedVolume, ShootCount,
 };
+pub(crate) use set::{ContainerImage, SetTemplate, SetWorkload, Tweaks, WorkloadTweak, YurtAppSet, YurtAppSetSpec};
 pub use shoot::{
     Hibernation, HibernationSchedule, KubeApiServer, Kubernetes, Networking, Purpose, SeedSelector, Shoot,
     ShootProvider, ShootSpec,

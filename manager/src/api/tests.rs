@@ -5,8 +5,16 @@ use serde_json::{from_value, json, to_value};
 use super::syntax::{check_annotation_key, check_key, check_value};
 use super::*;
 
-fn crds() -> [CustomResourceDefinition; 5] {
-    [Seed::crd(), Shoot::crd(), YurtAppDaemon::crd(), NodePool::crd(), YurtAppOverrider::crd()]
+fn crds() -> [CustomResourceDefinition; 7] {
+    [
+        Seed::crd(),
+        Shoot::crd(),
+        YurtAppDaemon::crd(),
+        NodePool::crd(),
+        YurtAppOverrider::crd(),
+        YurtAppSet::crd(),
+        RolloutPolicy::crd(),
+    ]
 }
 
 #[test]

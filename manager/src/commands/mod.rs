@@ -1,9 +1,13 @@
 //! The commands that `troupe` adds to those of the runtime.
 
+mod cluster;
+mod convert;
 #[cfg(feature = "demo")]
 mod demo;
 mod plan;
+mod rollout;
 mod terminal;
+mod world;
 
 use troupe_actors::Program;
 
@@ -15,5 +19,13 @@ pub(crate) fn add_to(program: Program) -> Program {
         .example("Take a tour on a real control plane, with no cluster, Docker or root", "troupe demo");
     // A schema that is wrong is reported by `main`, before any command runs.
     let flags_of_run = program.schema().map(|schema| schema.args()).unwrap_or_default();
-    program.command(plan::command(flags_of_run), plan::run)
+    let shared = |names: &[&str]| {
+        Vec::from_iter(flags_of_run.iter().filter(|it| names.contains(&it.get_id().as_str())).cloned())
+    };
+    // These decide what the controllers see.
+    let (to_connect, to_watch) = (shared(&["config", "kubeconfig", "context"]), shared(&["controllers", "namespaces"]));
+    program
+        .command(plan::command().args(&to_connect).args(to_watch), plan::run)
+        .command(rollout::command().args(to_connect.iter().map(|flag| flag.clone().global(true))), rollout::run)
+        .command(convert::command().args(&to_connect), convert::run)
 }

@@ -5,3 +5,4 @@ pub(crate) mod nodepool;
 pub(crate) mod seed;
 pub(crate) mod shoot;
 pub(crate) mod yurtappdaemon;
+pub(crate) mod yurtappset;

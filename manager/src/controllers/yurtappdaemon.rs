@@ -6,12 +6,12 @@ use troupe_actors::config::AnySetting;
 use troupe_actors::{Context, Controller, Crd, Error, Key, Next, Setup};
 
 use crate::api::{YurtAppDaemon, YurtAppOverrider};
-use crate::fleet::{self, Engine};
+use crate::fleet::{self, Daemon, Engine};
 
-pub(crate) struct Daemons(Engine<YurtAppDaemon>);
+pub(crate) struct Daemons(Engine<Daemon>);
 
 impl Controller for Daemons {
-    type Object = YurtAppDaemon;
+    type Object = Daemon;
     const NAME: &str = "yurtappdaemon";
     const SETTINGS: &[&dyn AnySetting] = fleet::SETTINGS;
 
@@ -21,11 +21,15 @@ impl Controller for Daemons {
         Self(Engine::new(s))
     }
 
-    async fn reconcile(&self, daemon: Arc<YurtAppDaemon>, cx: &Context) -> Result<Next, Error> {
+    async fn reconcile(&self, daemon: Arc<Daemon>, cx: &Context) -> Result<Next, Error> {
         self.0.reconcile(Key::of(&*daemon), cx).await
     }
 
-    async fn gone(&self, key: &Key<YurtAppDaemon>, _: &Context) -> Result<(), Error> {
+    async fn paused(&self, daemon: Arc<Daemon>, cx: &Context) -> Result<(), Error> {
+        self.0.reconcile(Key::of(&*daemon), cx).await.map(drop)
+    }
+
+    async fn gone(&self, key: &Key<Daemon>, _: &Context) -> Result<(), Error> {
         self.0.forget(key);
         Ok(())
     }

@@ -1,4 +1,4 @@
-//! Signs that OpenYurt still manages daemons. Two controllers would undo each other's writes, and restart pods.
+//! Signs that OpenYurt still manages daemons or sets. Two controllers would undo each other's writes, and restart pods.
 //!
 //! Its Lease is no such sign: `yurt-manager` also runs the controllers that Troupe does not replace.
 
@@ -9,8 +9,8 @@ use kube::api::ObjectMeta;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::json;
 use super::view::view_of;
+use super::{Flavor, json};
 
 /// The name of its program, Deployment and field manager.
 const MANAGER: &str = "yurt-manager";
@@ -65,40 +65,40 @@ pub fn is_its_name(name: &str) -> bool {
     name.contains(MANAGER)
 }
 
-/// Whether a Deployment with this spec and so many pods runs OpenYurt's controller for daemons, by its image's version
-/// and its flags. An image with no version is given the benefit of the doubt, and shows itself when it writes.
-pub fn runs_daemons(spec: &Value, pods: i32) -> bool {
+/// Whether a Deployment with this spec and so many pods runs one of OpenYurt's controllers, by its image and its flags.
+/// For daemons, an image with no version is given the benefit of the doubt, and shows itself when it writes.
+pub fn runs(flavor: Flavor, spec: &Value, pods: i32) -> bool {
     let mut containers = json::items(&spec["template"]["spec"]["containers"]).iter();
-    (pods > 0 || spec["replicas"] != 0)
-        && containers.any(|container| has_the_controller(json::text(&container["image"])) && is_on(container))
+    let has_it = |image: &str| flavor.pick(has_the_daemon_controller(image), image.contains(MANAGER));
+    (pods > 0 || spec["replicas"] != 0) && containers.any(|it| has_it(json::text(&it["image"])) && is_on(flavor, it))
 }
 
 /// It was removed in v1.7.
-fn has_the_controller(image: &str) -> bool {
+fn has_the_daemon_controller(image: &str) -> bool {
     let version = image.split_once(&format!("{MANAGER}:v1."));
     let minor = version.and_then(|(_, rest)| rest.split(|c: char| !c.is_ascii_digit()).next());
     matches!(minor.map(str::parse), Some(Ok(0..7u32)))
 }
 
 /// By `--controllers`, in which the first mention of a name wins.
-fn is_on(container: &Value) -> bool {
+fn is_on(flavor: Flavor, container: &Value) -> bool {
     let words = ["command", "args"].into_iter().flat_map(|list| json::items(&container[list]));
     let mut words = words.flat_map(|word| json::text(word).split(['=', ' ']));
     let Some(list) = words.find(|word| *word == "--controllers").and_then(|_| words.next()) else {
         return true;
     };
     let names = || list.split(',').map(|name| name.trim_matches(['"', '\'']));
-    let is_ours = |name: &&str| ["yurtappdaemon", "yurt-app-daemon-controller"].contains(&name.trim_start_matches('-'));
+    let is_ours = |name: &&str| [flavor.controller(), flavor.component()].contains(&name.trim_start_matches('-'));
     match names().find(is_ours) {
         Some(name) => !name.starts_with('-'),
         None => names().any(|name| name == "*"),
     }
 }
 
-pub fn complaint_about_deployment(deployment: &ObjectMeta) -> Option<String> {
+pub fn complaint_about_deployment(flavor: Flavor, deployment: &ObjectMeta) -> Option<String> {
+    let (objects, names) = flavor.pick(("daemons", "-yurtappdaemon and -yurtappoverrider"), ("sets", "-yurtappset"));
     Some(format!(
-        "OpenYurt's controller for daemons still runs in the Deployment {}/{}; add -yurtappdaemon and \
-         -yurtappoverrider to its --controllers",
+        "OpenYurt's controller for {objects} still runs in the Deployment {}/{}; add {names} to its --controllers",
         deployment.namespace.as_ref()?,
         deployment.name.as_ref()?
     ))
@@ -111,7 +111,7 @@ pub fn rest_of_quiet_period(wrote: Timestamp, now: Timestamp) -> Option<std::tim
 
 pub fn complaint_about_writes() -> String {
     format!(
-        "OpenYurt's {MANAGER} still writes to this daemon or its workloads; Troupe goes on once it has not for {} minutes",
+        "OpenYurt's {MANAGER} still writes to this object or its workloads; Troupe goes on once it has not for {} minutes",
         QUIET_PERIOD.as_mins()
     )
 }

@@ -1,43 +1,35 @@
 //! What the controller would do, for `troupe plan`.
 
-use std::rc::Rc;
-use std::sync::Arc;
-use std::time::Instant;
+use std::collections::BTreeSet;
 
-use kube::api::ObjectMeta;
-use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use serde_json::Value;
-use troupe_actors::{Cached, Unreadable};
 
 use super::json::{self, ANNOTATIONS};
-use super::plan::{self, Effect, Fleet, Need, Slot, Step, Task};
+use super::offline::{Near, Objects, Offline};
+use super::plan::{self, Effect, Fleet, Need, Phase, Slot, Step};
 use super::render::{last_applied, names};
-use super::spec::{self, Owner};
-use super::template::{Kind, Template, defaults};
-use super::view::{Revision, SharedWorkload, Workload};
-use crate::api::YurtAppDaemon;
-
-/// Whole objects, from any namespace and in any order.
-#[derive(Default)]
-pub struct Objects<'a> {
-    pub pools: &'a [Value],
-    pub overriders: &'a [Value],
-    pub revisions: &'a [Value],
-    pub deployments: &'a [Value],
-    pub stateful_sets: &'a [Value],
-}
+use super::status::rollout;
+use super::template::{Kind, defaults};
+use super::view::Workload;
+use super::{Flavor, mistakes};
 
 #[derive(Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Preview {
-    /// The revision of the daemon's template.
+    /// The revision of the owner's template.
     pub revision: Option<String>,
     /// Whether that revision would be created.
     pub new_revision: bool,
     /// Why no existing workload would change.
     pub blocked: Option<String>,
+    /// What is most likely not meant, or holds the changes back.
     pub warnings: Vec<String>,
+    pub notes: Vec<String>,
+    /// Whether the deletions wait for a person.
+    pub holds_deletions: bool,
+    /// Whether the pools that wait do.
+    pub holds_turns: bool,
     /// In order of pool. Pools that stay as they are have none.
     pub changes: Vec<Change>,
 }
@@ -69,31 +61,25 @@ pub enum Action {
     Error,
 }
 
-pub fn preview(daemon: &Value, objects: &Objects) -> Preview {
-    try_preview(daemon, objects).unwrap_or_else(|why| Preview { blocked: Some(why), ..Preview::default() })
+pub fn preview(flavor: Flavor, owner: &Value, objects: &Objects) -> Preview {
+    if !owner["metadata"]["deletionTimestamp"].is_null() {
+        return Preview::default();
+    }
+    Offline::new(flavor, owner, objects)
+        .map_or_else(|why| Preview { blocked: Some(why), ..Preview::default() }, preview_of)
 }
 
-fn try_preview(daemon: &Value, objects: &Objects) -> Result<Preview, String> {
-    let owner: YurtAppDaemon = serde_path_to_error::deserialize(daemon).map_err(|e| e.to_string())?;
-    if owner.metadata.deletion_timestamp.is_some() {
-        return Ok(Preview::default());
-    }
-    let near = Near::new(owner.metadata.namespace.as_deref(), objects).map_err(|e| e.to_string())?;
-    let spec = owner.spec(&spec::overriders_of(&owner, decode(near.overriders.iter().copied())))?;
-    let mut fleet = Fleet::new(Rc::new(spec), near.revisions(), owner.status())?;
-    fleet.set_pools(&decode(objects.pools.iter()));
-    fleet.set_workloads(near.workloads());
-    owner.status().into_iter().for_each(|status| fleet.recall(status));
-    let plan = near.plan(&mut fleet, &owner, Instant::now());
-
-    let mut tasks: Vec<_> = plan.tasks.into_iter().map(|task| (task, false)).collect();
-    let is_going = |slot: &Slot| {
-        tasks.iter().any(|(task, _)| task.pool == slot.site.name && matches!(task.action, plan::Action::Restart(_)))
-    };
-    let waiting = fleet.slots.iter().filter(|slot| slot.standing.need == Need::Restart && !is_going(slot));
-    let waiting = waiting.filter(|_| fleet.overriding.hold().is_none());
-    let waiting: Vec<_> = waiting.map(|slot| (fleet.task(slot, plan::Action::Restart(None)), true)).collect();
-    tasks.extend(waiting);
+fn preview_of(Offline { near, mut fleet, plan, .. }: Offline) -> Preview {
+    let is_last_step = |task: &&plan::Task| matches!(task.action, plan::Action::Restart(_) | plan::Action::Retire);
+    let going: BTreeSet<_> = plan.tasks.iter().filter(is_last_step).map(|task| task.pool.clone()).collect();
+    let waiting =
+        fleet.slots.iter().filter(|slot| !going.contains(&slot.site.name) && fleet.overriding.hold().is_none());
+    let waiting = waiting.filter_map(|slot| match slot.standing.need {
+        Need::Restart => Some((fleet.task(slot, plan::Action::Restart(None)), true)),
+        Need::Retire => Some((fleet.task(slot, plan::Action::Retire), false)),
+        _ => None,
+    });
+    let tasks: Vec<_> = plan.tasks.into_iter().map(|task| (task, false)).chain(waiting).collect();
 
     let failed = fleet.slots.iter().filter_map(|slot| Some(Change::failure(&fleet, slot, fleet.failure(slot)?.1)));
     let mut changes: Vec<_> = failed.collect();
@@ -110,99 +96,27 @@ fn try_preview(daemon: &Value, objects: &Objects) -> Result<Preview, String> {
         }
     }
     changes.sort_by(|a, b| a.pool.cmp(&b.pool));
-    let warnings = fleet.warnings().into_iter().map(|warning| warning.message);
-    Ok(Preview {
+    let mut warnings = mistakes::all(&fleet);
+    let overriders = fleet.spec.overrider_notes().into_iter().map(|(_, note)| note);
+    warnings.extend(overriders.filter(|note| !fleet.spec.mistakes.contains(note)));
+    warnings.extend(rollout::obstacle(&fleet).map(|(_, message)| message));
+    let notes = fleet.warnings().into_iter().map(|warning| warning.message);
+    Preview {
         new_revision: plan.provision.is_some(),
         blocked: fleet.overriding.hold().map(|(_, message)| message),
-        warnings: warnings.chain(fleet.spec.overrider_notes().into_iter().map(|(_, note)| note)).collect(),
+        notes: notes.chain(rollout::gate(&fleet).map(|(_, message)| message)).collect(),
+        warnings,
+        holds_deletions: fleet.deletions.held().is_some() || fleet.spec.lacks_policy(),
+        holds_turns: !matches!(fleet.stage.phase, Phase::Rolling | Phase::Soaking(_)),
         revision: Some(fleet.history.name),
         changes,
-    })
-}
-
-/// The objects of one namespace with their views. They stand in for both the caches and the server.
-pub(super) struct Near<'a> {
-    pub overriders: Vec<&'a Value>,
-    revisions: Vec<(Arc<Revision>, &'a Value)>,
-    workloads: Vec<(SharedWorkload, &'a Value)>,
-}
-
-impl<'a> Near<'a> {
-    pub fn new(namespace: Option<&str>, objects: &Objects<'a>) -> serde_json::Result<Self> {
-        let near = |all: &'a [Value]| {
-            all.iter().filter(move |it| namespace.is_none_or(|own| it["metadata"]["namespace"] == own))
-        };
-        let kinds = [(Kind::Deployment, objects.deployments), (Kind::StatefulSet, objects.stateful_sets)];
-        let workloads =
-            kinds.into_iter().flat_map(|(kind, all)| near(all).map(move |it| Ok((Workload::of(kind, it)?, it))));
-        let revisions = near(objects.revisions).map(|it| Ok((serde_json::from_str(&it.to_string())?, it)));
-        Ok(Self {
-            overriders: near(objects.overriders).collect(),
-            revisions: revisions.collect::<serde_json::Result<_>>()?,
-            workloads: workloads.collect::<serde_json::Result<_>>()?,
-        })
     }
-
-    pub fn revisions(&self) -> Vec<Arc<Revision>> {
-        self.revisions.iter().map(|(revision, _)| revision.clone()).collect()
-    }
-
-    pub fn workloads(&self) -> Vec<SharedWorkload> {
-        self.workloads.iter().map(|(workload, _)| workload.clone()).collect()
-    }
-
-    /// The first plan that has more to do than to read.
-    pub fn plan(&self, fleet: &mut Fleet, owner: &impl Owner, now: Instant) -> plan::Plan {
-        loop {
-            while fleet.assess_next() {}
-            fleet.review(owner.status());
-            let plan = fleet.plan(now);
-            for name in &plan.missing_templates {
-                let revision = self.revisions.iter().find(|(revision, _)| revision.name() == name);
-                fleet
-                    .set_template(name, revision.and_then(|(_, whole)| Template::from_revision(whole["data"].clone())));
-            }
-            if !plan.missing_templates.is_empty() {
-                continue;
-            }
-            if !fleet.has_unread_workloads() {
-                return plan;
-            }
-            for task in &plan.tasks {
-                match fleet.steps(task, self.whole(fleet, task)) {
-                    Ok(_) => fleet.succeed(task, now),
-                    Err(why) => fleet.refuse(task, task.verb(), &why, now),
-                }
-            }
-        }
-    }
-
-    /// What a task reads.
-    fn whole(&self, fleet: &Fleet, task: &Task) -> Vec<Value> {
-        let workloads = fleet.slot(&task.pool).into_iter().flat_map(|slot| &slot.site.workloads);
-        workloads.filter_map(|workload| self.find(workload)).collect()
-    }
-
-    fn find(&self, wanted: &Workload) -> Option<Value> {
-        let mut all = self.workloads.iter();
-        all.find(|(it, _)| (it.kind, it.name()) == (wanted.kind, wanted.name())).map(|(_, whole)| (*whole).clone())
-    }
-}
-
-pub(super) fn decode<'a, K: DeserializeOwned>(objects: impl Iterator<Item = &'a Value>) -> Vec<Cached<K>> {
-    let decode = |object: &Value| {
-        K::deserialize(object).map(Arc::new).map_err(|why| {
-            let metadata = ObjectMeta::deserialize(&object["metadata"]).unwrap_or_default();
-            Arc::new(Unreadable::new(metadata, why.to_string()))
-        })
-    };
-    objects.map(decode).collect()
 }
 
 impl Change {
     /// `None` for a step that writes nothing.
     fn of(slot: &Slot, step: Step, near: &Near) -> Option<Self> {
-        let live = |workload: &Workload| near.find(workload).map(|whole| shown(workload.kind, whole));
+        let live = |workload: &Workload| near.workload(workload).map(|whole| shown(workload.kind, whole.clone()));
         let (action, kind, before, after, restarts_pods) = match step {
             Step::Create(kind, body, _) => {
                 (Action::Create, kind, None, Some(shown(kind, body)), slot.standing.has_workload)
@@ -237,7 +151,7 @@ impl Change {
             pool: site.name.to_string(),
             action: Action::Error,
             kind: workload.map_or(fleet.spec.template.kind(), |w| w.kind).name(),
-            name: workload.map_or_else(|| names::workload(fleet.spec.name(), &site.name), |w| w.name().into()),
+            name: workload.map_or_else(|| names::workload(fleet.spec.flavor, fleet.spec.name(), &site.name), |w| w.name().into()),
             before: None,
             after: None,
             restarts_pods: false,

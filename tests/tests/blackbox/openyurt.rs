@@ -37,7 +37,8 @@ pub fn node_pools_of_1_7() -> Value {
     })
 }
 
-fn upstream(file: &str) -> Option<Value> {
+/// A CRD of OpenYurt's own, if their folder is given.
+pub fn upstream(file: &str) -> Option<Value> {
     let path = std::path::Path::new(&std::env::var_os("TROUPE_TEST_OPENYURT_CRDS")?).join(file);
     let mut crd = std::fs::read_to_string(path).expect("OpenYurt's CRD is in the folder").into_json();
     // It names a Service that no test runs.

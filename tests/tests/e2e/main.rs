@@ -7,6 +7,7 @@ mod fleet;
 mod harness;
 mod network;
 mod observing;
+mod rollouts;
 mod shoots;
 mod upgrading;
 
@@ -30,6 +31,7 @@ fn main() -> ExitCode {
         container::troupe_runs_unprivileged_on_a_read_only_root needs Hosts,
         daemons::pods_serve_in_each_pool_and_a_staged_rollout_stops_at_a_crash needs AnyCluster,
         daemons::a_pools_taint_evicts_what_does_not_tolerate_it needs AnyCluster,
+        rollouts::waves_roll_back_from_a_crash_and_pass_a_dark_site_over needs Hosts,
         failover::the_standby_goes_on_when_the_leaders_pod_is_deleted needs AnyCluster,
         failover::the_standby_goes_on_when_the_leaders_node_is_cut_off needs Hosts,
         upgrading::the_released_chart_upgrades_and_rolls_back_without_restarting_a_daemon needs AnyCluster,

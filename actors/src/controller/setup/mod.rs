@@ -107,7 +107,13 @@ impl<C: Controller> Setup<C> {
     ///
     /// If the program caches that kind, a CRD that is deleted is installed again.
     pub fn installs(&mut self, crd: impl Fn() -> Crd + 'static) {
-        self.declared.crds.push(Definition::new(Rc::new(crd)));
+        self.declared.crds.push(Definition::new(Rc::new(crd), false));
+    }
+
+    /// Like [`installs`](Self::installs), for a CRD that the controller can do without. If its roles, which may be those
+    /// of an earlier release, do not allow it, that is logged once and not tried again in the term.
+    pub fn installs_if_allowed(&mut self, crd: impl Fn() -> Crd + 'static) {
+        self.declared.crds.push(Definition::new(Rc::new(crd), true));
     }
 
     /// Puts this finalizer on each object before its first reconcile, and has [`Controller::cleanup`]

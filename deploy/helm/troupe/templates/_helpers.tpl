@@ -21,12 +21,14 @@ labels:
   {{- include "troupe.labels" . | nindent 2 }}
 {{- end }}
 
-{{/* The value of --controllers. A controller is on by `*`, since naming nodepool makes it take over. */}}
+{{/* The value of --controllers. A controller is on by `*`, since naming nodepool makes it take over. Only yurtappset must be named. */}}
 {{- define "troupe.controllers" -}}
 *
 {{- if .Values.controllers.nodepool.takeOver }},nodepool{{ end }}
 {{- range $name, $controller := .Values.controllers }}
-  {{- if not $controller.enabled }},-{{ $name }}{{ end }}
+  {{- if eq $name "yurtappset" }}
+    {{- if $controller.enabled }},yurtappset{{ end }}
+  {{- else if not $controller.enabled }},-{{ $name }}{{ end }}
 {{- end }}
 {{- end }}
 

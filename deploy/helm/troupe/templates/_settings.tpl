@@ -37,6 +37,9 @@
   {{- end }}
   {{- if not $fits }}a whole number from 1 to 1024 for any of {{ join ", " .controllers }}{{ end }}
 
+{{- else if eq .flag "fleet-metrics" }}
+  {{- if not (has (lower $value) (splitList " " "true t 1 yes y on false f 0 no n off")) }}true or false{{ end }}
+
 {{- else if eq .flag "log-format" }}
   {{- if not (has (lower $value) (list "" "text" "json")) }}text or json{{ end }}
 

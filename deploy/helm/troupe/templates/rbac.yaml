@@ -4,7 +4,7 @@
 {{- $places := dict }}
 {{- $aggregates := dict }}
 {{- range $controller, $rules := $generated.controllers }}
-  {{- if (get $.Values.controllers $controller).enabled }}
+  {{- if dig $controller "enabled" false $.Values.controllers }}
     {{- $needs := list (list "" $rules.cluster) }}
     {{- if $.Values.installCRDs }}
       {{- $needs = append $needs (list "" $rules.crds) }}

@@ -5,6 +5,7 @@
 
 pub(super) mod attributes;
 pub(super) mod garden;
+pub(super) mod policy;
 pub(super) mod selector;
 mod shapes;
 pub(super) mod template;

@@ -21,6 +21,22 @@ pub(in crate::api) fn any(_: &mut SchemaGenerator) -> Schema {
     })
 }
 
+/// A selector in a list of unknown length, where the API server would find rules too costly. The controller checks it.
+pub(in crate::api) fn of_a_list_item(generator: &mut SchemaGenerator) -> Schema {
+    let mut schema = any(generator);
+    for pointer in ["/properties/matchLabels", "/properties/matchExpressions/items"] {
+        schema.pointer_mut(pointer).and_then(Value::as_object_mut).and_then(|part| part.remove(RULES));
+    }
+    schema
+}
+
+/// A wave's, of which there are few enough for a rule on each expression.
+pub(in crate::api) fn of_a_wave(generator: &mut SchemaGenerator) -> Schema {
+    let mut schema = of_a_list_item(generator);
+    schema.pointer_mut("/properties/matchExpressions/items").into_iter().for_each(|items| *items = expression());
+    schema
+}
+
 fn expression() -> Value {
     json!({
         "type": "object",

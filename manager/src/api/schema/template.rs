@@ -41,6 +41,33 @@ pub(in crate::api) fn stateful_set(_: &mut SchemaGenerator) -> Schema {
     )
 }
 
+pub(in crate::api) fn deployment_of_a_set(_: &mut SchemaGenerator) -> Schema {
+    of_a_set(shapes::deployment())
+}
+
+pub(in crate::api) fn stateful_set_of_a_set(_: &mut SchemaGenerator) -> Schema {
+    of_a_set(shapes::stateful_set())
+}
+
+pub(in crate::api) fn exactly_one() -> Value {
+    rule(
+        "has(self.deploymentTemplate) != has(self.statefulSetTemplate)",
+        "exactly one of deploymentTemplate and statefulSetTemplate must be set",
+    )
+}
+
+/// A set's template has a selector of its own, leaves the pull policy to Kubernetes, and may get its images from tweaks.
+fn of_a_set(spec: Value) -> Schema {
+    let mut schema = workload(spec, json!([rule(&unchanged(&["selector"]), "selector cannot be changed")]));
+    let items = json!({"items": {"required": ["name"], "properties": {
+        "image": {"minLength": null, "nullable": true},
+        "imagePullPolicy": {"default": null},
+    }}});
+    let pod = schema.pointer_mut("/properties/spec/properties/template/properties/spec/properties");
+    pod.into_iter().for_each(|pod| json_patch::merge(pod, &json!({"containers": items, "initContainers": items})));
+    schema
+}
+
 fn workload(mut spec: Value, rules: Value) -> Schema {
     let pod = &mut spec["properties"]["template"]["properties"];
     pod["metadata"] = metadata();

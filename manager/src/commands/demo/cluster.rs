@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 
 const PATIENCE: Duration = Duration::from_secs(90);
 
+#[derive(Clone)]
 pub(super) struct Cluster(kube::Client);
 
 impl Cluster {
@@ -64,6 +65,12 @@ impl Cluster {
     /// Deletes an object or a collection, if it exists.
     pub async fn delete(&self, path: &str) -> Result<()> {
         let options = json!({"propagationPolicy": "Background"});
+        self.request(Method::DELETE, path, Some(&options)).await.map(drop)
+    }
+
+    /// Deletes a Pod at once, as its kubelet does when its containers have stopped.
+    pub async fn finish_deleting(&self, path: &str, uid: &Value) -> Result<()> {
+        let options = json!({"gracePeriodSeconds": 0, "preconditions": {"uid": uid}});
         self.request(Method::DELETE, path, Some(&options)).await.map(drop)
     }
 

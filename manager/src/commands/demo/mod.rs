@@ -2,10 +2,12 @@
 
 mod cluster;
 mod fleet;
+mod kubelets;
 mod narrator;
 mod observing;
 mod policy;
 mod props;
+mod release;
 mod replica;
 mod resilience;
 mod shoot;
@@ -96,13 +98,17 @@ async fn tour(stage: &mut Stage) -> Result<()> {
     fleet::come_and_go(&stage.cluster).await?;
     narrator::step(5, "A deleted Deployment is repaired");
     fleet::repair(&stage.cluster).await?;
-    narrator::step(6, "A controller crashes, and the others work on");
+    narrator::step(6, "A release goes to a canary first");
+    release::canary(stage).await?;
+    narrator::step(7, "A bad image stops at the canary, and is undone");
+    release::bad_image(stage).await?;
+    narrator::step(8, "A controller crashes, and the others work on");
     resilience::crash(stage).await?;
-    narrator::step(7, "The leader hands over");
+    narrator::step(9, "The leader hands over");
     resilience::hand_over(stage).await?;
-    narrator::step(8, "Traces and the status page say why");
+    narrator::step(10, "Traces and the status page say why");
     observing::explain(stage).await?;
-    narrator::step(9, "A Shoot becomes a cluster of its own");
+    narrator::step(11, "A Shoot becomes a cluster of its own");
     shoot::create_and_use(&stage.cluster).await
 }
 

@@ -4,7 +4,7 @@ use std::io::Write;
 use std::path::Path;
 use std::time::Duration;
 
-use crate::commands::terminal::{BOLD, DIM, GREEN, RED, printable};
+use crate::commands::terminal::{self, BOLD, DIM, GREEN, RED, printable};
 
 /// A reader that has gone away is no reason to stop the cluster.
 pub(super) fn say(line: &str) {
@@ -38,15 +38,7 @@ pub(super) fn failed(error: &anyhow::Error) {
 
 /// Aligned rows under a header.
 pub(super) fn table<const N: usize>(header: [&str; N], rows: &[[String; N]]) {
-    let width = |column: usize| rows.iter().map(|row| row[column].len()).fold(header[column].len(), usize::max);
-    let line = |cells: [&str; N]| {
-        let cells = cells.iter().enumerate().map(|(column, cell)| format!("{cell:0$}   ", width(column)));
-        printable(cells.collect::<String>().trim_end())
-    };
-    say(&format!("       {DIM}{}{DIM:#}", line(header)));
-    for row in rows {
-        say(&format!("       {}", line(row.each_ref().map(String::as_str))));
-    }
+    terminal::table(header, rows).iter().for_each(|line| say(&format!("       {line}")));
 }
 
 /// A command to copy, with what it is for.

@@ -14,6 +14,7 @@ pub(super) const CRDS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefin
 pub(super) const NODES: &str = "/api/v1/nodes";
 pub(super) const POOLS: &str = "/apis/apps.openyurt.io/v1beta1/nodepools";
 pub(super) const DAEMONS: &str = "/apis/apps.openyurt.io/v1alpha1/namespaces/default/yurtappdaemons";
+pub(super) const POLICIES: &str = "/apis/core.troupe.dev/v1alpha1/namespaces/default/rolloutpolicies";
 pub(super) const DEPLOYMENTS: &str = "/apis/apps/v1/namespaces/default/deployments";
 pub(super) const CONFIG_MAPS: &str = "/api/v1/namespaces/default/configmaps";
 pub(super) const SECRETS: &str = "/api/v1/namespaces/default/secrets";
@@ -37,7 +38,7 @@ pub(super) fn metadata(name: &str) -> Value {
 pub(super) async fn clear(cluster: &Cluster) -> Result<()> {
     // Deleting CRDs as a collection leaves their objects in etcd, for the next CRD of that name.
     cluster.delete(STUNTS).await?;
-    for collection in [DAEMONS, DEPLOYMENTS, REVISIONS, CONFIG_MAPS, NODES, POOLS, CRDS] {
+    for collection in [DAEMONS, POLICIES, DEPLOYMENTS, REVISIONS, CONFIG_MAPS, NODES, POOLS, CRDS] {
         cluster.delete(&marked(collection)).await?;
     }
     let is_empty = |list: &Value| list["items"][0].is_null();

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::fs::{self, File};
 use std::path::PathBuf;
-use std::process::{ExitStatus, Stdio};
+use std::process::{Command, ExitStatus, Stdio};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
@@ -15,6 +15,7 @@ use super::cluster::{observe, text};
 pub(super) const LEASE: &str = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/troupe";
 
 const FLAGS: &[&str] = &[
+    "--controllers=*,yurtappset",
     "--leader-elect-resource-namespace=kube-system",
     "--health-probe-bind-address=127.0.0.1:0",
     "--metrics-bind-address=127.0.0.1:0",
@@ -43,20 +44,24 @@ impl Recipe {
         let process = Process::spawn(std::env::current_exe()?, |command| {
             command.arg(self.command).args(FLAGS).arg("--kubeconfig").arg(&self.kubeconfig);
             command.stdout(Stdio::null()).stderr(log);
-            // What the user set for a real cluster must not steer this one.
-            for (name, _) in std::env::vars_os() {
-                let upper = name.to_string_lossy().to_uppercase();
-                if upper.starts_with("TROUPE_")
-                    || upper.starts_with("OTEL_")
-                    || upper.ends_with("_PROXY")
-                    || upper == "RUST_LOG"
-                {
-                    command.env_remove(name);
-                }
-            }
+            isolate(command);
             command.envs(self.variables.iter().cloned());
         });
         process.context("cannot start the manager")
+    }
+}
+
+/// What the user set for a real cluster must not steer a command of the demo's.
+pub(super) fn isolate(command: &mut Command) {
+    for (name, _) in std::env::vars_os() {
+        let upper = name.to_string_lossy().to_uppercase();
+        if upper.starts_with("TROUPE_")
+            || upper.starts_with("OTEL_")
+            || upper.ends_with("_PROXY")
+            || upper == "RUST_LOG"
+        {
+            command.env_remove(name);
+        }
     }
 }
 

@@ -11,10 +11,12 @@ use super::cluster::{Cluster, is_established, observe, text};
 use super::narrator::{heading, quoted, saw, saw_after, say, suggest};
 use super::props::{self, CRDS, DAEMON, SHOOT};
 use super::replica::{LEASE, Replica};
-use super::{REPLICA_COMMAND, observing, policy};
-use crate::api::{NodePool, Seed, Shoot, YurtAppDaemon, YurtAppOverrider};
+use super::{REPLICA_COMMAND, kubelets, observing, policy};
+use crate::api::{NodePool, RolloutPolicy, Seed, Shoot, YurtAppDaemon, YurtAppOverrider, YurtAppSet};
 
 const LOG_LINES_SHOWN: usize = 8;
+const WITHOUT_A_NODE: [&str; 6] =
+    ["deployment", "garbagecollector", "namespace", "replicaset", "serviceaccount", "statefulset"];
 
 pub(super) struct Stage {
     // Fields drop in this order: clients before their server.
@@ -31,8 +33,9 @@ impl Stage {
         let started = Instant::now();
         let builder = match Node::unsupported() {
             None => Sandbox::builder().node(),
-            Some(_) => Sandbox::builder().controllers(["garbagecollector", "namespace"]),
+            Some(_) => Sandbox::builder().controllers(WITHOUT_A_NODE),
         };
+        let builder = builder.controllers(["resourcequota"]);
         let sandbox = match dir {
             Some(dir) => builder.dir(dir).start().await?,
             None => builder.start().await?,
@@ -45,6 +48,9 @@ impl Stage {
             None => saw("a local node has registered, to run control planes as processes"),
             Some(reason) => say(&format!("   There is no local node: {reason}.")),
         }
+
+        tokio::spawn(kubelets::simulate(cluster.clone()));
+        say("   The kubelets of all other nodes are simulated: their Pods become Ready, and no container runs.");
 
         // An earlier run in this folder may have been killed. The folder's lock proves that its leader is gone.
         cluster.delete(LEASE).await?;
@@ -67,10 +73,12 @@ impl Stage {
         let leader = self.leader().await?;
         for name in [
             NodePool::crd_name(),
+            RolloutPolicy::crd_name(),
             Seed::crd_name(),
             Shoot::crd_name(),
             YurtAppDaemon::crd_name(),
             YurtAppOverrider::crd_name(),
+            YurtAppSet::crd_name(),
         ] {
             self.cluster.wait_for(&format!("the CRD {name}"), &format!("{CRDS}/{name}"), is_established).await?;
         }
@@ -78,6 +86,10 @@ impl Stage {
             format!("two replicas of Troupe are up: {} leads, and the CRDs are installed", self.replicas[leader]);
         saw_after(started.elapsed(), &fact);
         Ok(())
+    }
+
+    pub fn kubeconfig(&self) -> PathBuf {
+        self.sandbox.kubeconfig()
     }
 
     /// The index of the replica that leads.
@@ -130,8 +142,12 @@ impl Stage {
         }
         if let Ok(troupe) = std::env::current_exe() {
             suggest(&format!("{} plan", quoted(&troupe)), "what Troupe would change");
+            if self.has_tour {
+                suggest(&format!("{} rollout status {DAEMON}", quoted(&troupe)), "where each pool stands");
+            }
         }
-        say("\nOnly the images of a control plane run here, so no daemon becomes Ready.");
+        say(&format!("\nOn a simulated node, an image with the tag `{}` cannot be pulled.", kubelets::MISSING));
+        say(&format!("The label {}=true takes such a node offline.", kubelets::OFFLINE));
         say(&format!("Logs are in {}. Press Ctrl-C to stop.", quoted(&self.sandbox.dir().join("logs"))));
     }
 

@@ -1,158 +1,149 @@
 //! `troupe plan`: what the controllers would change, for the cluster as it is or with files applied.
 
-mod admit;
-mod apply;
-mod cluster;
-mod manifest;
+mod alike;
+mod markdown;
 mod predict;
 mod print;
+mod prune;
 mod report;
+mod scope;
 #[cfg(test)]
 mod tests;
-mod world;
 
-use std::io::{self, BufWriter, Write};
-use std::path::PathBuf;
+use std::collections::BTreeSet;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
-use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
-use troupe_actors::Controller;
-use troupe_actors::config::{Options, Selection};
+use anyhow::{Result, bail};
+use clap::builder::NonEmptyStringValueParser;
+use clap::{Arg, ArgAction, ArgMatches, Command};
+use troupe_actors::config::Options;
 
-use self::cluster::Cluster;
-use self::manifest::Manifest;
-use self::report::Report;
-use self::world::{Kind, World};
-use super::terminal::{RED, counted, printable};
-use crate::controllers::nodepool::{Definition, Pools};
-use crate::controllers::yurtappdaemon::Daemons;
+use self::print::Detail;
+use self::report::{Action, Change, Problem, Report};
+use self::scope::Scope;
+use super::cluster::{self, Cluster};
+use super::terminal::{self, counted};
+use super::world::{Files, Id, Kind, Refused};
 
 /// The exit statuses of `kubectl diff`.
 const NO_CHANGES: u8 = 0;
 const CHANGES: u8 = 1;
 const FAILED: u8 = 2;
 
-/// The flags of `run` that decide what the controllers see.
-const SHARED_FLAGS: [&str; 5] = ["config", "kubeconfig", "context", "controllers", "namespaces"];
-
-pub(crate) fn command(flags_of_run: Vec<Arg>) -> Command {
-    let files = Arg::new("filename")
-        .short('f')
-        .long("filename")
-        .value_name("FILE")
-        .value_parser(value_parser!(PathBuf))
-        .action(ArgAction::Append)
-        .help("Plan as if this YAML or JSON were applied; - is standard input. May be repeated");
-    let namespace = Arg::new("namespace")
-        .short('n')
-        .long("namespace")
-        .value_name("NAME")
-        .requires("filename")
-        .help("The namespace of the files' objects that name none. Without it: the context's");
+pub(crate) fn command() -> Command {
+    let switch = |name: &'static str| Arg::new(name).long(name).action(ArgAction::SetTrue);
+    let namespace =
+        cluster::namespace_flag("The namespace of the files' objects that name none. Without it: the context's");
     let output = Arg::new("output")
         .short('o')
         .long("output")
         .value_name("FORMAT")
-        .value_parser(["text", "json"])
+        .value_parser(["text", "json", "markdown"])
         .default_value("text")
         .help("The form of the plan");
+    let selector = Arg::new("selector")
+        .short('l')
+        .long("selector")
+        .value_name("SELECTOR")
+        .value_parser(NonEmptyStringValueParser::new())
+        .requires("prune")
+        .help("The labels of the objects that the files are to hold, such as app.kubernetes.io/part-of=shops");
+    let fail_on = Arg::new("fail-on")
+        .long("fail-on")
+        .value_name("WHAT")
+        .value_delimiter(',')
+        .value_parser(["delete", "restart", "warning"])
+        .action(ArgAction::Append)
+        .help("Exit with 1 only if the plan has one of these, and else with 0");
     Command::new("plan")
         .about("Show what the controllers would change, and write nothing")
         .after_help("Exit status: 0 if nothing would change, 1 if something would, 2 on an error.")
-        .args([files, namespace, output])
-        .args(flags_of_run.into_iter().filter(|flag| SHARED_FLAGS.contains(&flag.get_id().as_str())))
+        .args(Files::flags("Plan as if you applied"))
+        .args([namespace.requires("filename"), output])
+        .arg(switch("summary").help("Group the pools that change alike, and show no diffs"))
+        .arg(
+            switch("prune")
+                .requires("filename")
+                .requires("selector")
+                .help("Plan as if the objects that match --selector and are in no file were deleted"),
+        )
+        .args([selector, fail_on])
 }
 
 pub(crate) fn run(flags: &ArgMatches) -> ExitCode {
-    let status = plan(flags).unwrap_or_else(|error| {
-        complain(&format!("{error:#}"));
-        FAILED
-    });
-    status.into()
-}
-
-fn complain(message: &str) {
-    let _ = writeln!(anstream::stderr(), "{RED}error:{RED:#} {}", printable(message));
+    plan(flags).inspect_err(terminal::complain).unwrap_or(FAILED).into()
 }
 
 fn plan(flags: &ArgMatches) -> Result<u8> {
-    let program = crate::program();
-    let config = program.schema()?.load(flags, std::env::vars_os())?;
-    let options = Options::new(&config, &program.controller_names())?;
-    let mut manifests = Vec::new();
-    for path in flags.get_many::<PathBuf>("filename").into_iter().flatten() {
-        manifests.extend(manifest::read(path)?);
-    }
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let report = runtime.block_on(survey(options, manifests, flags.get_one("namespace")))?;
+    let (options, files) = (cluster::options(flags)?, Files::of_flags(flags)?);
+    let (report, refused) = cluster::block_on(survey(options, files, flags))?;
+    let detail = if flags.get_flag("summary") { Detail::Summary } else { Detail::Diffs };
+    terminal::print(|out| match flags.get_one::<String>("output").map(String::as_str) {
+        Some("json") => terminal::json(&report, out),
+        Some("markdown") => markdown::write(&report, detail, out),
+        _ => print::text(&report, detail, out),
+    })?;
 
-    let mut out = BufWriter::new(anstream::stdout().lock());
-    let printed = match flags.get_one::<String>("output").map(String::as_str) {
-        Some("json") => print::json(&report, &mut out),
-        _ => print::text(&report, &mut out),
+    refused.into_iter().try_for_each(Err)?;
+    if let Some(problem) = report.problems.iter().find(|problem| problem.source.is_some()) {
+        bail!(print::problem(problem));
+    }
+    let Some(feared) = flags.get_many::<String>("fail-on") else {
+        return Ok(if report.changes.is_empty() { NO_CHANGES } else { CHANGES });
     };
-    match printed.and_then(|()| out.flush()) {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {}
-        result => result.context("cannot write the plan")?,
-    }
-
-    let status = if report.changes.is_empty() { NO_CHANGES } else { CHANGES };
-    let in_files = report.problems.iter().find(|problem| problem.source.is_some());
-    in_files.map_or(Ok(status), |problem| anyhow::bail!(print::problem(problem)))
+    let found = feared.map(String::as_str).filter(|&what| match what {
+        "delete" => report.own_changes().any(|change| change.action == Action::Delete),
+        "restart" => report.own_changes().any(|change| change.has_own_restart() || change.evicts_pods),
+        _ => !report.warnings.is_empty(),
+    });
+    let found = found.inspect(|what| terminal::warn(&format!("the plan has a {what}, which --fail-on names")));
+    Ok(if found.count() > 0 { CHANGES } else { NO_CHANGES })
 }
 
-async fn survey(options: Options, manifests: Vec<Manifest>, namespace: Option<&String>) -> Result<Report> {
-    let cluster = Cluster(troupe_actors::connect_unfenced(
-        crate::NAME,
-        options.kubeconfig.as_deref(),
-        options.context.as_deref(),
-    )?);
+async fn survey(options: Options, files: Option<Files>, flags: &ArgMatches) -> Result<(Report, Vec<Refused>)> {
+    let cluster = Cluster::connect(&options)?;
     let scope = Scope { controllers: options.controllers, namespaces: options.namespaces };
-    let mut report = Report::default();
+    let (mut report, has_files, mut files) = (Report::default(), files.is_some(), files.unwrap_or_default());
 
-    let namespace = namespace.map_or(cluster.0.default_namespace(), String::as_str);
-    let (mut wanted, others) = apply::sort_out(manifests, namespace)?;
-    for (kind, count) in others {
-        report.notes.push(format!("left out {} of kind {kind}", counted(count, "object")));
+    let mut wanted = files.wanted(cluster.namespace(flags));
+    for (kind, &count) in &files.others {
+        let note = format!("left out {} of kind {kind}", counted(count, "object"));
+        if Files::is_ours(kind) { report.warn_of_a_gap(note) } else { report.notes.push(note) }
     }
     for unwatched in wanted.extract_if(.., |object| !scope.watches(&object.id)) {
-        report.notes.push(format!("left out {}, by --controllers or --namespaces", unwatched.id));
+        let is_off = unwatched.id.kind == Kind::YurtAppSet && !scope.reads(Kind::YurtAppSet);
+        let remedy = if is_off { "; add --controllers='*,yurtappset'" } else { "" };
+        report.warn_of_a_gap(format!("left out {}, by --controllers or --namespaces{remedy}", unwatched.id));
     }
 
-    let mut world = cluster.read(&scope, &mut report.notes).await?;
-    apply::apply(&mut world, wanted)?;
-    cluster.read_owned(&mut world).await?;
+    let in_files: Vec<_> = wanted.iter().map(|object| object.id.clone()).collect();
+    let mut world = scope.read(&cluster, &in_files, &mut report.notes).await?;
+    let mut anyway = has_files.then(Report::default);
+    anyway.iter_mut().for_each(|anyway| predict::predict(&world, &scope, anyway));
+    let refused = world.apply(wanted);
+    report.problems.extend(refused.iter().map(|it| Problem {
+        object: it.id.clone(),
+        message: it.why.clone(),
+        source: Some(it.place.clone()),
+    }));
+
+    let mut pruned: Vec<Change> = Vec::new();
+    if let Some(selector) = flags.get_one::<String>("selector") {
+        let in_files = BTreeSet::from_iter(&in_files);
+        // As in kubectl, -n keeps a prune to that namespace and to those which the files name.
+        let is_near = |id: &Id| {
+            !id.kind.is_namespaced()
+                || flags.get_one::<String>("namespace").is_none_or(|given| *given == id.namespace)
+                || in_files.iter().any(|kept| kept.namespace == id.namespace)
+        };
+        for id in prune::candidates(&cluster, &scope, &world, selector).await? {
+            if !in_files.contains(&id) && is_near(&id) {
+                pruned.extend(prune::remove(&mut world, &id));
+            }
+        }
+    }
     predict::predict(&world, &scope, &mut report);
-    Ok(report)
-}
-
-/// What a manager with the same flags would look at.
-struct Scope {
-    controllers: Selection,
-    /// Empty means all.
-    namespaces: Vec<String>,
-}
-
-impl Scope {
-    fn reads(&self, kind: Kind) -> bool {
-        let (pools, daemons) = (self.controllers.is_on(Pools::NAME), self.controllers.is_on(Daemons::NAME));
-        match kind {
-            Kind::NodePool => pools || daemons,
-            Kind::Node => pools,
-            Kind::YurtAppDaemon | Kind::YurtAppOverrider => daemons,
-        }
-    }
-
-    fn watches(&self, id: &world::Id) -> bool {
-        let is_anywhere = self.namespaces.is_empty() || !id.kind.is_namespaced();
-        self.reads(id.kind) && (is_anywhere || self.namespaces.contains(&id.namespace))
-    }
-
-    fn runs_nodepool(&self, world: &World) -> bool {
-        match world.pool_definition() {
-            Definition::Ours => self.controllers.is_on(Pools::NAME),
-            Definition::Foreign => self.controllers.is_named(Pools::NAME),
-        }
-    }
+    anyway.iter().for_each(|anyway| report.set_apart(anyway));
+    report.changes.extend(pruned);
+    Ok((report, refused))
 }

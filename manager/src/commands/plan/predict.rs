@@ -9,12 +9,13 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use troupe_actors::Controller;
 
-use super::Scope;
 use super::report::{Action, Change, Difference, Problem, Report};
-use super::world::{Id, Kind, Owned, World};
+use super::scope::Scope;
 use crate::api::{NodePool, keys};
+use crate::commands::cluster;
+use crate::commands::world::{Id, Kind, LAST_APPLIED, Owned, World};
 use crate::controllers::nodepool::{self, Attributes, NodeView, Pools};
-use crate::fleet as daemon;
+use crate::fleet::{self, Flavor};
 
 struct Prediction<'a> {
     world: &'a World,
@@ -23,6 +24,9 @@ struct Prediction<'a> {
 
 pub(super) fn predict(world: &World, scope: &Scope, report: &mut Report) {
     let mut prediction = Prediction { world, report };
+    for (id, why) in world.objects.iter().filter_map(|(id, object)| Some((id, cluster::why_unreadable(object)?))) {
+        prediction.problem(id, format!("cannot be read: {why}"));
+    }
     let mut pools: BTreeMap<_, _> = world.all(Kind::NodePool).map(|(id, pool)| (&*id.name, pool.clone())).collect();
     if scope.runs_nodepool(world) {
         // First, because daemons select on the type label that it adds.
@@ -30,7 +34,7 @@ pub(super) fn predict(world: &World, scope: &Scope, report: &mut Report) {
     } else if scope.controllers.is_on(Pools::NAME) {
         prediction.report.notes.push(nodepool::STANDING_DOWN.into());
     }
-    prediction.daemons(&pools.into_values().collect::<Vec<_>>());
+    prediction.fleets(&pools.into_values().collect::<Vec<_>>());
 }
 
 impl Prediction<'_> {
@@ -50,8 +54,8 @@ impl Prediction<'_> {
     }
 
     fn pool(&mut self, id: &Id, object: Option<&mut Value>, nodes: &[&NodeView]) {
+        let (is_paused, first) = (object.as_deref().is_some_and(is_paused), self.report.changes.len());
         let pool: Option<NodePool> = match object.as_deref() {
-            Some(object) if self.is_paused(id, object) => return,
             Some(object) => match self.decode(id, object) {
                 None => return,
                 pool => pool,
@@ -59,15 +63,9 @@ impl Prediction<'_> {
             None => None,
         };
         let plan = nodepool::plan(pool.as_ref(), nodes, self.world.pool_definition());
-        let change = |kind, name, evicts_pods, before, after| Change {
-            cause: id.clone(),
-            pool: id.name.clone(),
-            action: Action::Change,
-            kind,
-            name,
-            restarts_pods: false,
+        let change = |kind, name: String, evicts_pods, before, after| Change {
             evicts_pods,
-            difference: Difference::new(Some(before), Some(after)),
+            ..Change::new(id, &id.name, Action::Change, kind, &name, Difference::new(Some(before), Some(after)))
         };
         if let (Some(label), Some(object), Some(pool)) = (plan.type_label, object, &pool) {
             let before = json!({"metadata": {"labels": pool.labels()}});
@@ -80,59 +78,77 @@ impl Prediction<'_> {
             self.report.changes.push(change("Node", each.node.name_any(), each.evicts_pods(), before, after));
         }
         plan.errors.into_iter().for_each(|error| self.problem(id, error));
+        if is_paused {
+            self.pause(id, first);
+        }
     }
 
-    fn daemons(&mut self, pools: &[Value]) {
+    fn fleets(&mut self, pools: &[Value]) {
         let (world, nothing) = (self.world, Owned::default());
-        let overriders: Vec<_> = world.all(Kind::YurtAppOverrider).map(|(_, object)| object.clone()).collect();
-        for (id, object) in world.all(Kind::YurtAppDaemon) {
-            if self.is_paused(id, object) {
+        let (overriders, policies) = (world.copies(Kind::YurtAppOverrider), world.copies(Kind::RolloutPolicy));
+        for (flavor, (id, object)) in
+            Flavor::ALL.into_iter().flat_map(|it| world.all(Kind::of(it)).map(move |each| (it, each)))
+        {
+            if cluster::why_unreadable(object).is_some() {
                 continue;
             }
-            let Owned { revisions, deployments, stateful_sets } = world.owned.get(&id.namespace).unwrap_or(&nothing);
-            let objects = daemon::Objects { pools, overriders: &overriders, revisions, deployments, stateful_sets };
-            let preview = daemon::preview(object, &objects);
+            let is_named =
+                |policy: &Value| policy["metadata"]["name"] == object["metadata"]["annotations"][keys::ROLLOUT_POLICY];
+            let hidden = world.hidden_policies.as_deref().filter(|_| !policies.iter().any(is_named));
+            let policies = hidden.map_or(Ok(&*policies), Err);
+            let objects = fleet::Objects { pools, overriders: &overriders, policies, ..Default::default() };
+            let preview =
+                fleet::preview(flavor, object, &world.owned.get(&id.namespace).unwrap_or(&nothing).with(objects));
             if let Some(revision) = preview.revision.filter(|_| preview.new_revision) {
                 self.report.notes.push(format!("{id} gets the new revision {revision}"));
             }
             preview.blocked.into_iter().for_each(|why| self.problem(id, why));
-            self.report.notes.extend(preview.warnings.iter().map(|warning| format!("{id}: {warning}")));
+            preview.warnings.iter().for_each(|warning| self.report.warn(format!("{id}: {warning}")));
+            self.report.notes.extend(preview.notes.iter().map(|note| format!("{id}: {note}")));
+            let first = self.report.changes.len();
             preview.changes.into_iter().for_each(|change| self.workload(id, change));
+            for change in &mut self.report.changes[first..] {
+                change.is_held = match change.action {
+                    Action::Delete => preview.holds_deletions,
+                    action => action == Action::Wait && preview.holds_turns,
+                };
+            }
+            if is_paused(object) {
+                self.pause(id, first);
+            }
         }
     }
 
-    fn workload(&mut self, daemon: &Id, change: daemon::Change) {
+    fn workload(&mut self, owner: &Id, change: fleet::Change) {
         if let Some(error) = &change.error {
-            self.problem(daemon, format!("pool {}: {error}", change.pool));
+            self.problem(owner, format!("pool {}: {error}", change.pool));
         }
         let action = match change.action {
-            daemon::Action::Create => Action::Create,
-            daemon::Action::Change => Action::Change,
-            daemon::Action::Adopt => Action::Adopt,
-            daemon::Action::Delete => Action::Delete,
-            daemon::Action::Waiting => Action::Wait,
-            daemon::Action::Error => return,
+            fleet::Action::Create => Action::Create,
+            fleet::Action::Change => Action::Change,
+            fleet::Action::Adopt => Action::Adopt,
+            fleet::Action::Delete => Action::Delete,
+            fleet::Action::Waiting => Action::Wait,
+            fleet::Action::Error => return,
         };
+        let difference = Difference::new(change.before, change.after);
         self.report.changes.push(Change {
-            cause: daemon.clone(),
-            pool: change.pool,
-            action,
-            kind: change.kind,
-            name: change.name,
             restarts_pods: change.restarts_pods,
-            evicts_pods: false,
-            difference: Difference::new(change.before, change.after),
+            ..Change::new(owner, &change.pool, action, change.kind, &change.name, difference)
         });
     }
 
-    fn is_paused(&mut self, id: &Id, object: &Value) -> bool {
-        let paused =
-            ObjectMeta::deserialize(&object["metadata"]).is_ok_and(|metadata| troupe_actors::is_paused(&metadata));
-        self.report.notes.extend(paused.then(|| format!("{id} is paused")));
-        paused
+    /// Marks the changes from the `first` on as those of a paused object.
+    fn pause(&mut self, id: &Id, first: usize) {
+        self.report.changes[first..].iter_mut().for_each(|change| change.paused = true);
+        match self.report.changes.len() > first {
+            true => self.report.warn(format!("{id} is paused")),
+            false => self.report.notes.push(format!("{id} is paused")),
+        }
     }
 
     fn decode<T: DeserializeOwned>(&mut self, id: &Id, object: &Value) -> Option<T> {
+        cluster::why_unreadable(object).is_none().then_some(())?;
         T::deserialize(object).map_err(|error| self.problem(id, format!("cannot be read: {error}"))).ok()
     }
 
@@ -157,11 +173,15 @@ impl Prediction<'_> {
     }
 }
 
+fn is_paused(object: &Value) -> bool {
+    ObjectMeta::deserialize(&object["metadata"]).is_ok_and(|metadata| troupe_actors::is_paused(&metadata))
+}
+
 /// The part of a node that a pool changes, without the annotations that only keep records.
 fn as_node(attributes: &Attributes) -> Value {
     let mut annotations = attributes.annotations.clone();
     annotations.retain(|key, _| !keys::RESERVED_ANNOTATIONS.contains(&&**key));
-    annotations.remove(super::apply::LAST_APPLIED);
+    annotations.remove(LAST_APPLIED);
     json!({
         "metadata": {"labels": attributes.labels, "annotations": annotations},
         "spec": {"taints": attributes.taints},

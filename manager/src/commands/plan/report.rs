@@ -1,17 +1,72 @@
 //! What `plan` found. Its JSON is the output of `-o json`.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use serde::Serialize;
 use serde_json::Value;
 use similar::TextDiff;
 
-use super::world::Id;
+use crate::api::keys;
+use crate::commands::world::Id;
 
 #[derive(Debug, Default, Serialize)]
 pub(super) struct Report {
     pub changes: Vec<Change>,
     pub problems: Vec<Problem>,
-    /// What was left out or assumed.
+    /// What was left out or assumed, and the warnings too.
     pub notes: Vec<String>,
+    /// What is most likely not meant, or makes the plan incomplete.
+    pub warnings: Vec<String>,
+    /// Whether the files may do more than `changes` shows.
+    #[serde(skip)]
+    pub is_incomplete: bool,
+}
+
+impl Report {
+    pub fn warn(&mut self, warning: String) {
+        self.notes.push(warning.clone());
+        self.warnings.push(warning);
+    }
+
+    pub fn warn_of_a_gap(&mut self, warning: String) {
+        self.is_incomplete = true;
+        self.warn(warning);
+    }
+
+    pub fn plain_notes(&self) -> impl Iterator<Item = &String> {
+        self.notes.iter().filter(|note| !self.warnings.contains(note))
+    }
+
+    /// The changes that are not `under_way`.
+    pub fn own_changes(&self) -> impl Iterator<Item = &Change> + Clone {
+        self.changes.iter().filter(|change| !change.under_way)
+    }
+
+    /// Tells the files' changes from those that would come without the files.
+    pub fn set_apart(&mut self, anyway: &Self) {
+        let is_new =
+            |it: &&Problem| !anyway.problems.iter().any(|old| (&old.object, &old.message) == (&it.object, &it.message));
+        let caused = self.problems.iter().filter(|it| it.source.is_none()).filter(is_new).map(|it| it.object.clone());
+        for object in BTreeSet::from_iter(caused) {
+            self.warn_of_a_gap(format!("the files give {object} a problem that it does not have now"));
+        }
+
+        let key = |it: &Change| (it.cause.clone(), it.name.clone(), it.restarts_pods);
+        let waits = |it: &Change| [it.paused, it.is_held, it.action == Action::Wait];
+        let anyway: BTreeMap<_, _> = anyway.changes.iter().map(|change| (key(change), change)).collect();
+        for change in &mut self.changes {
+            // Files that end a wait answer for what follows.
+            let waits_as_before = |old: &&&Change| waits(old).iter().zip(waits(change)).all(|(old, new)| *old <= new);
+            let coming = anyway.get(&key(change)).filter(waits_as_before).map(|old| &old.difference.after);
+            match (coming, &change.difference.after) {
+                (Some(coming), after) if coming == after => change.under_way = true,
+                (Some(coming @ Some(_)), after @ Some(_)) => {
+                    change.on_top = Some(Difference::new(coming.clone(), after.clone()));
+                }
+                _ => {}
+            }
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -29,7 +84,7 @@ pub(super) enum Action {
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Change {
-    /// The daemon or pool that calls for it.
+    /// The daemon, set or pool that calls for it.
     pub cause: Id,
     pub pool: String,
     pub action: Action,
@@ -37,8 +92,55 @@ pub(super) struct Change {
     pub name: String,
     pub restarts_pods: bool,
     pub evicts_pods: bool,
+    /// Whether it comes only when its cause is no longer paused.
+    pub paused: bool,
+    /// Whether it waits for a promotion, an approval or the like.
+    #[serde(skip)]
+    pub is_held: bool,
+    /// Whether it would come just the same without the files.
+    pub under_way: bool,
     #[serde(flatten)]
     pub difference: Difference,
+    /// What the files add to a change of this object that would come without them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub on_top: Option<Difference>,
+}
+
+impl Change {
+    /// One that restarts and evicts nothing.
+    pub fn new(cause: &Id, pool: &str, action: Action, kind: &'static str, name: &str, difference: Difference) -> Self {
+        let (cause, pool, name) = (cause.clone(), pool.into(), name.into());
+        let (restarts_pods, evicts_pods, paused, is_held, under_way) = Default::default();
+        Self {
+            cause,
+            pool,
+            action,
+            kind,
+            name,
+            restarts_pods,
+            evicts_pods,
+            paused,
+            is_held,
+            under_way,
+            difference,
+            on_top: None,
+        }
+    }
+
+    /// What the files are to answer for.
+    pub fn own(&self) -> &Difference {
+        self.on_top.as_ref().unwrap_or(&self.difference)
+    }
+
+    /// Whether the pods would be other than without the files.
+    pub fn has_own_restart(&self) -> bool {
+        let pods = |workload: &Option<Value>| {
+            let mut pods = workload.as_ref()?.pointer("/spec/template")?.clone();
+            pods["metadata"]["labels"][keys::REVISION].take();
+            Some(pods)
+        };
+        self.restarts_pods && self.on_top.as_ref().is_none_or(|it| pods(&it.before) != pods(&it.after))
+    }
 }
 
 #[derive(Debug, Serialize)]

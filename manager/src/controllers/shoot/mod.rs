@@ -126,6 +126,13 @@ impl Controller for Shoots {
         Ok(Next::Done)
     }
 
+    async fn paused(&self, shoot: Arc<Shoot>, cx: &Context) -> Result<(), Error> {
+        if let Some(conditions) = report::paused(&shoot) {
+            self.status.patch(cx, &shoot.metadata, serde_json::json!({"conditions": conditions})).await?;
+        }
+        Ok(())
+    }
+
     async fn gone(&self, key: &Key<Shoot>, cx: &Context) -> Result<(), Error> {
         self.rewrites.borrow_mut().remove(key);
         cx.close_cluster(&reconcile::cluster_name(key));

@@ -229,6 +229,28 @@ fn clip(text: &str) -> String {
     text.chars().take(LONGEST_MESSAGE).map(|c| if c.is_control() { ' ' } else { c }).collect()
 }
 
+/// The conditions of a Shoot whose health nobody checks, unless it has them.
+pub(super) fn paused(shoot: &Shoot) -> Option<Vec<Condition>> {
+    let old = shoot.status.as_ref().map_or(&[][..], |status| &status.conditions);
+    let mut conditions = old.to_vec();
+    for type_ in [Condition::READY, API_SERVER_AVAILABLE, CONTROL_PLANE_HEALTHY] {
+        let was_unknown = old.iter().find(|it| it.type_ == type_ && it.status == "Unknown");
+        let paused = Condition {
+            type_: type_.into(),
+            status: "Unknown".into(),
+            reason: "Paused".into(),
+            message: format!("The annotation {} stops all changes and checks", troupe_actors::PAUSED_ANNOTATION),
+            last_transition_time: was_unknown
+                .map_or(Some(Time(whole_seconds(Timestamp::now()))), |it| it.last_transition_time.clone()),
+        };
+        match conditions.iter_mut().find(|condition| condition.type_ == type_) {
+            Some(condition) => *condition = paused,
+            None => conditions.push(paused),
+        }
+    }
+    (conditions != old).then_some(conditions)
+}
+
 #[cfg(test)]
 mod tests {
     use serde_json::json;

@@ -2,7 +2,7 @@
 //!
 //! | A plan that has | First reads |
 //! |---|---|
-//! | Any write | The metadata of the owner and of its namespace's overriders |
+//! | Any write | The metadata of the owner and of its namespace's overriders, and its policy |
 //! | Tasks for many pools | The metadata of all pools, in place of a request for each |
 //! | A write to a revision | The metadata of the revisions |
 //! | That, or a turn in a staged rollout | The metadata of all workloads, once in a term |
@@ -18,11 +18,13 @@ use tracing::{Instrument, info_span};
 use troupe_actors::{Error, Key, RequestError, Selector};
 
 use super::memory::RevisionRefusal;
-use super::pass::{Pass, spec_inputs};
+use super::pass::Pass;
 use super::task::{Tasks, is_refusal};
+use crate::api::RolloutPolicy;
 use crate::fleet::json;
+use crate::fleet::owner::Owner;
 use crate::fleet::plan::{Plan, Retry, RevisionStep};
-use crate::fleet::spec::{Owner, Spec};
+use crate::fleet::spec::Spec;
 use crate::fleet::template::Template;
 
 /// The server decodes the owner's whole status to send its metadata. So a large fleet confirms less often, and for
@@ -59,15 +61,16 @@ impl<O: Owner> Pass<'_, O> {
     }
 
     async fn read_inputs(&self, mut planned: Option<Plan>) -> Result<Option<Confirmed>, Error> {
-        let mut has_revisions = false;
+        let (mut has_revisions, mut has_workloads) = (false, false);
         while let Some((plan, spec)) = planned.zip(self.with_fleet(|fleet| fleet.spec.clone())) {
             let writes_revisions = plan.provision.is_some() || !plan.tidy.is_empty();
-            let lacks_workloads = plan.is_fleet_wide && !self.memory.borrow().is_surveyed;
+            let lacks_workloads =
+                (plan.is_fleet_wide && !self.memory.borrow().is_surveyed) || (plan.rolls_back && !has_workloads);
             if !plan.missing_templates.is_empty() {
                 self.read_templates(&spec, &plan).await?;
             } else if lacks_workloads || (writes_revisions && !has_revisions) {
                 self.survey(&spec, lacks_workloads).await?;
-                has_revisions = true;
+                (has_revisions, has_workloads) = (true, has_workloads || lacks_workloads);
             } else {
                 return self.read_shared_inputs(plan, spec).await;
             }
@@ -96,14 +99,16 @@ impl<O: Owner> Pass<'_, O> {
             return revisions.await.map(drop);
         }
         let (deployments, stateful_sets) = (sources.deployments.of(spec), sources.stateful_sets.of(spec));
+        // A write that is lost meanwhile clears it again.
+        self.memory.borrow_mut().is_surveyed = true;
         futures::try_join!(
             revisions,
             sources.deployments.latest.verify_all(cx, namespace, labels(), &deployments),
             sources.stateful_sets.latest.verify_all(cx, namespace, labels(), &stateful_sets),
-        )?;
+        )
+        .inspect_err(|_| self.memory.borrow_mut().is_surveyed = false)?;
         let workloads = sources.workloads_of(spec)?;
         self.with_fleet(|fleet| fleet.set_workloads(workloads));
-        self.memory.borrow_mut().is_surveyed = true;
         Ok(())
     }
 
@@ -117,13 +122,27 @@ impl<O: Owner> Pass<'_, O> {
                 false => Ok(Default::default()),
             }
         };
-        let overriders = sources.overriders_in(&spec.namespace);
-        let overriders = sources.overriders.verify_all(cx, Some(&spec.namespace), Selector::default(), &overriders);
-        let (is_current, ..) = futures::try_join!(self.verify_owner(), overriders, pools)?;
+        let overriders = async {
+            let Some(latest) = &sources.overriders else { return Ok(Default::default()) };
+            latest
+                .verify_all(cx, Some(&spec.namespace), Selector::default(), &sources.overriders_in(&spec.namespace))
+                .await
+        };
+        let (is_left_alone, has_its_policy, ..) =
+            futures::try_join!(self.verify_owner(), self.verify_policy(), overriders, pools)?;
+        let is_current = is_left_alone && has_its_policy;
         if has_pools {
             self.with_fleet(|fleet| fleet.set_pools(&sources.all_pools()));
         }
         Ok((is_current && self.follows_the_latest_spec()).then_some(Confirmed { plan, spec, has_pools }))
+    }
+
+    /// Whether the policy is as it was cached. If not, its watch will bring the new one. One that is missing allows the
+    /// least, and so needs no check.
+    async fn verify_policy(&self) -> Result<bool, Error> {
+        let Some(Ok(cached)) = self.memory.borrow().policy.clone() else { return Ok(true) };
+        let live: Option<RolloutPolicy> = self.engine.sources.policies.get(self.cx, &Key::of(&*cached)).await?;
+        Ok(live.is_some_and(|live| live.spec == cached.spec))
     }
 
     /// Reads the owner's metadata, and says whether OpenYurt has left it alone.
@@ -135,7 +154,7 @@ impl<O: Owner> Pass<'_, O> {
     pub fn follows_the_latest_spec(&self) -> bool {
         let sources = &self.engine.sources;
         let owner = sources.owners.get(&self.key).and_then(Result::ok);
-        let inputs = owner.map(|owner| spec_inputs(&*owner, &sources.overriders_of(&owner)));
+        let inputs = owner.map(|owner| self.companions(&owner).digest(owner.meta()));
         inputs == Some(self.memory.borrow().spec_inputs)
     }
 
@@ -143,24 +162,26 @@ impl<O: Owner> Pass<'_, O> {
     pub async fn write_revisions(&self, Confirmed { plan, spec, has_pools }: Confirmed) -> Result<Tasks, Error> {
         let mut tasks = Tasks { all: plan.tasks, spec, has_pools };
         if plan.provision.is_some() || !plan.tidy.is_empty() {
-            let (result, now) = (self.send(plan.provision.as_ref(), plan.tidy).await, Instant::now());
-            let earlier = self.memory.borrow_mut().revision_refusal.take().map(|refusal| refusal.retry);
-            match result {
-                Err(error) if is_refusal(&error) && !error.is_already_exists() => {
-                    let revision = self.with_fleet(|fleet| fleet.history.name.clone()).unwrap_or_default();
-                    let (message, retry) = (error.to_string(), Retry::quick(earlier, now));
-                    self.memory.borrow_mut().revision_refusal = Some(RevisionRefusal { revision, message, retry });
-                    tasks.all.clear();
-                }
-                other => other?,
-            }
+            let _permit = self.permit(&self.engine.permits, tasks.spec.size).await;
+            let refusal = match self.send(plan.provision.as_ref(), plan.tidy).await {
+                Ok(true) => None,
+                Ok(false) => Some("the API server took a write to a revision, but admission undid it".into()),
+                Err(error) if is_refusal(&error) && !error.is_already_exists() => Some(error.to_string()),
+                Err(error) => return Err(error.into()),
+            };
+            tasks.all.retain(|_| refusal.is_none());
+            let revision = self.with_fleet(|fleet| fleet.history.name.clone()).unwrap_or_default();
+            let retry = Retry::quick(self.memory.borrow().revision_refusal.as_ref().map(|it| it.retry), Instant::now());
+            self.memory.borrow_mut().revision_refusal =
+                refusal.map(|message| RevisionRefusal { revision, message, retry });
             self.memory.borrow_mut().fruitless = None;
         }
         self.with_fleet(|fleet| tasks.all.iter().for_each(|task| fleet.begin(task)));
         Ok(tasks)
     }
 
-    async fn send(&self, provision: Option<&Value>, tidy: Vec<RevisionStep>) -> Result<(), RequestError> {
+    /// Says whether each patch had an effect.
+    async fn send(&self, provision: Option<&Value>, tidy: Vec<RevisionStep>) -> Result<bool, RequestError> {
         let (revisions, cx) = (&self.engine.sources.revisions, self.cx);
         if let Some(body) = provision {
             // The server patches by encoding the object anew, and refuses that if it changes the bytes of `data`.
@@ -169,7 +190,10 @@ impl<O: Owner> Pass<'_, O> {
         for step in tidy {
             match step {
                 RevisionStep::Patch(of, patch) => {
-                    revisions.latest.stored(revisions.writer.patch(cx, &of.metadata, patch).await?);
+                    let stored = revisions.latest.stored(revisions.writer.patch(cx, &of.metadata, patch).await?);
+                    if stored.metadata.resource_version == of.metadata.resource_version {
+                        return Ok(false);
+                    }
                 }
                 RevisionStep::Delete(of) => {
                     revisions.writer.delete(cx, &of.metadata).await?;
@@ -177,6 +201,6 @@ impl<O: Owner> Pass<'_, O> {
                 }
             }
         }
-        Ok(())
+        Ok(true)
     }
 }

@@ -3,12 +3,15 @@
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Instant;
 
 use k8s_openapi::jiff::Timestamp;
 use troupe_actors::{Key, View};
 
+use super::diagnose::Diagnosis;
 use super::report::Reported;
+use crate::api::RolloutPolicy;
 use crate::fleet::digest::Digest;
 use crate::fleet::plan::{Fleet, Retry};
 use crate::fleet::template::Kind;
@@ -31,6 +34,10 @@ pub struct Memory {
     /// When OpenYurt was last seen to write.
     pub openyurt_wrote: Option<Timestamp>,
     pub reported: Reported,
+    /// `None` while no pool is slow to come up.
+    pub diagnosis: Option<Diagnosis>,
+    /// As it was last cached. `None` if the owner names none.
+    pub policy: Option<Result<Arc<RolloutPolicy>, String>>,
     /// If a pass finds this set, the last one was cancelled or panicked.
     pub is_in_use: bool,
 }
@@ -95,7 +102,7 @@ impl<O: View> Memories<O> {
         self.0.borrow_mut().remove(key);
     }
 
-    pub fn forget_all(&self) {
-        self.0.take();
+    pub fn forget_all(&self) -> Vec<Key<O>> {
+        self.0.take().into_keys().collect()
     }
 }

@@ -4,8 +4,10 @@
 //! its tasks share, carries out each [`task`], and [`report`]s.
 
 mod confirm;
+mod diagnose;
 mod latest;
 mod memory;
+mod metrics;
 mod pass;
 mod permits;
 mod report;
@@ -21,16 +23,23 @@ use troupe_actors::config::{AnySetting, Setting, Value};
 use troupe_actors::{Context, Controller, Crd, Error, Key, Next, Recorder, Setup, StatusWriter};
 
 use self::memory::Memories;
+use self::metrics::Metrics;
 use self::pass::Pass;
-use self::permits::Permits;
+use self::permits::{Permits, StatusPermits};
 use self::sources::Sources;
-use super::spec::Owner;
-use crate::api::{NodePool, syntax};
+use super::owner::Owner;
+use crate::api::{NodePool, RolloutPolicy, syntax};
 
 static OPENYURT_NAMESPACE: Setting<Namespace> = Setting::new(
     "openyurt-namespace",
     "kube-system",
     "The namespace in which a running yurt-manager makes Troupe stand down",
+);
+
+static METRICS: Setting<bool> = Setting::new(
+    "fleet-metrics",
+    "true",
+    "Export metrics for each YurtAppDaemon and YurtAppSet, with its namespace and name as a label",
 );
 
 struct Namespace(String);
@@ -45,7 +54,7 @@ impl Value for Namespace {
     }
 }
 
-pub const SETTINGS: &[&dyn AnySetting] = &[&OPENYURT_NAMESPACE];
+pub const SETTINGS: &[&dyn AnySetting] = &[&METRICS, &OPENYURT_NAMESPACE];
 
 /// A pass begins tasks for half a minute, and the last may wait for a slow webhook several times.
 const TIME_LIMIT: Duration = Duration::from_mins(5);
@@ -55,7 +64,9 @@ pub struct Engine<O: Owner> {
     status: StatusWriter<O>,
     events: Recorder,
     memories: Rc<Memories<O>>,
+    metrics: Option<Metrics>,
     permits: Rc<Permits>,
+    status_permits: Rc<StatusPermits>,
     /// Fleets confirm one after another. Under a rate limit, the first then writes without waiting for all the others'
     /// reads.
     confirming: Mutex<()>,
@@ -65,6 +76,7 @@ pub struct Engine<O: Owner> {
 impl<O: Owner> Engine<O> {
     pub fn new<C: Controller<Object = O>>(s: &mut Setup<C>) -> Self {
         s.installs(Crd::of::<NodePool>);
+        s.installs_if_allowed(Crd::of::<RolloutPolicy>);
         s.time_limit(TIME_LIMIT);
         let (memories, openyurt_namespace) = (s.shared::<Memories<O>>(), s.setting(&OPENYURT_NAMESPACE).0);
         wake::declare(s, &memories, &openyurt_namespace);
@@ -74,14 +86,21 @@ impl<O: Owner> Engine<O> {
             stale.reload_all();
             ahead.forget_live_reads();
         });
-        let ended = memories.clone();
-        s.on_term_end(move |_| ended.forget_all());
+        let metrics = s.setting(&METRICS).then(|| Metrics::new(s, O::FLAVOR));
+        let (ended, shown) = (memories.clone(), metrics.clone());
+        s.on_term_end(move |_| {
+            for key in ended.forget_all() {
+                shown.iter().for_each(|metrics| metrics.remove(&key.to_string()));
+            }
+        });
         Self {
             sources,
             status: s.status(),
-            events: s.events(O::COMPONENT),
+            events: s.events(O::FLAVOR.component()),
             memories,
+            metrics,
             permits: s.shared(),
+            status_permits: s.shared(),
             confirming: Mutex::default(),
             field_manager: s.program().into(),
         }
@@ -96,5 +115,6 @@ impl<O: Owner> Engine<O> {
 
     pub fn forget(&self, key: &Key<O>) {
         self.memories.forget(key);
+        self.metrics.iter().for_each(|metrics| metrics.remove(&key.to_string()));
     }
 }

@@ -4,26 +4,27 @@
 //! pools and the status.
 
 use std::cell::{Cell, RefCell};
+use std::pin::pin;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::task::Poll;
 use std::time::{Duration, Instant};
 
-use crate::api::YurtAppOverrider;
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
-use k8s_openapi::jiff::Timestamp;
-use kube::ResourceExt;
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use tokio::sync::Mutex;
 use tokio::time::{sleep, timeout};
 use tracing::info_span;
-use troupe_actors::{Cached, Context, Error, Key, Next};
+use troupe_actors::{Context, Error, Key, Next, Selector};
 
 use super::Engine;
 use super::memory::{Changes, Memory};
-use crate::fleet::digest::Digest;
+use super::permits::Permits;
 use crate::fleet::openyurt;
+use crate::fleet::owner::Owner;
 use crate::fleet::plan::{Fleet, Plan};
-use crate::fleet::spec::{self, Owner};
+use crate::fleet::spec::{self, Companions, Spec};
 use crate::fleet::status::Blocked;
 
 /// How long a pass keeps its worker, and a round has the fleet to itself.
@@ -32,6 +33,8 @@ pub const TICK: Duration = Duration::from_millis(250);
 const WORKING_TIME: Duration = Duration::from_secs(30);
 /// How long assessing may keep the other fleets from the controller's thread.
 const SLICE: Duration = Duration::from_millis(5);
+/// The same for planning, in bytes of templates.
+const RENDER_BUDGET: usize = 1 << 20;
 
 pub struct Pass<'a, O: Owner> {
     pub engine: &'a Engine<O>,
@@ -67,7 +70,12 @@ impl<'a, O: Owner> Pass<'a, O> {
                 }
             }
         }
+        self.memory.borrow().reported.waiting_for.iter().for_each(|what| self.cx.waiting_for(what));
         if let Some(error) = self.error.take() {
+            let owner = self.engine.sources.owners.get(&self.key).and_then(Result::ok);
+            if let Some((refusal, owner)) = error.request().filter(|it| it.code() == Some(403)).zip(owner) {
+                self.block(&owner, Blocked::Forbidden(format!("Troupe {refusal}"))).await?;
+            }
             return Err(error);
         }
         let (memory, now) = (self.memory.borrow(), Instant::now());
@@ -108,6 +116,14 @@ impl<'a, O: Owner> Pass<'a, O> {
                 alone
             }
         };
+        if self.may_begin() {
+            self.diagnose().await;
+        }
+        if let Some(at) = self.with_fleet(|fleet| fleet.next_review()).flatten() {
+            self.again_at(
+                Instant::now() + Timestamp::now().duration_until(at).max(SignedDuration::ZERO).unsigned_abs(),
+            );
+        }
         self.report(&owner).await
     }
 
@@ -130,12 +146,13 @@ impl<'a, O: Owner> Pass<'a, O> {
         sources.drop_what_is_cached();
         let owner = sources.owners.get(&self.key).transpose()?;
         // The garbage collector sees to one that is being deleted.
-        let is_active = |it: &Arc<O>| it.meta().deletion_timestamp.is_none() && !troupe_actors::is_paused(it.meta());
-        let Some(owner) = owner.filter(is_active) else {
+        let Some(owner) = owner.filter(|owner| owner.meta().deletion_timestamp.is_none()) else {
             self.is_stopped.set(true);
             return Ok(None);
         };
-        let blocked = match self.obstacle() {
+        self.read_policy(&owner).await;
+        let paused = troupe_actors::is_paused(owner.meta()).then_some(Blocked::Paused);
+        let blocked = match paused.or_else(|| self.obstacle()) {
             None => self.follow(&owner)?.err().map(Blocked::Invalid),
             obstacle => obstacle,
         };
@@ -152,8 +169,37 @@ impl<'a, O: Owner> Pass<'a, O> {
                 since = Instant::now();
             }
         }
-        self.with_fleet(|fleet| fleet.review(owner.status()));
+        self.with_fleet(|fleet| fleet.review(owner.status(), Timestamp::now()));
         Ok(Some(owner))
+    }
+
+    async fn read_policy(&self, owner: &O) {
+        let mut policy = None;
+        if let Some(name) = spec::policy_name(owner.meta()) {
+            policy = Some(match self.engine.sources.policies.watch(self.cx, None, Selector::default()).await {
+                Ok(watch) => match watch.get(&Key::new(self.key.namespace(), name)) {
+                    Some(found) => found.map_err(|unreadable| format!("cannot be read ({})", unreadable.reason)),
+                    None => Err("does not exist".into()),
+                },
+                Err(error) => Err(format!("cannot be read ({})", error.message())),
+            });
+        }
+        self.memory.borrow_mut().policy = policy;
+    }
+
+    pub fn companions(&self, owner: &O) -> Companions {
+        let overriders = self.engine.sources.overriders_in(self.key.namespace().unwrap_or_default());
+        Companions::new(owner, overriders, self.memory.borrow().policy.clone())
+    }
+
+    /// A pass that must wait for its namespace's permit lets another have its worker.
+    pub async fn permit(&self, permits: &Permits, size: usize) -> impl Sized + use<O> {
+        let mut permit = pin!(permits.acquire(self.key.namespace().unwrap_or_default(), size));
+        if let Poll::Ready(permit) = futures::poll!(&mut permit) {
+            return permit;
+        }
+        self.cx.release_worker();
+        permit.await
     }
 
     fn obstacle(&self) -> Option<Blocked> {
@@ -170,13 +216,13 @@ impl<'a, O: Owner> Pass<'a, O> {
 
     /// Tells the fleet what has changed. The inner error is for the user.
     fn follow(&self, owner: &O) -> Result<Result<(), String>, Error> {
+        let companions = self.companions(owner);
         let (sources, memory) = (&self.engine.sources, &mut *self.memory.borrow_mut());
-        let overriders = sources.overriders_of(owner);
-        let (inputs, known) = (spec_inputs(owner, &overriders), memory.fleet.take());
+        let (inputs, known) = (companions.digest(owner.meta()), memory.fleet.take());
         let known = known.filter(|fleet| Some(&fleet.spec.owner.uid) == owner.meta().uid.as_ref());
         let kept = known.as_ref().filter(|_| inputs == memory.spec_inputs).map(|fleet| fleet.spec.clone());
         let (has_new_spec, is_new) = (kept.is_none(), known.is_none());
-        let spec = match kept.map_or_else(|| owner.spec(&overriders).map(Rc::new), Ok) {
+        let spec = match kept.map_or_else(|| Spec::new(owner, &companions).map(Rc::new), Ok) {
             Ok(spec) => spec,
             Err(why) => return Ok(Err(why)),
         };
@@ -197,6 +243,7 @@ impl<'a, O: Owner> Pass<'a, O> {
         if is_new || has_missed_some {
             fleet.set_workloads(sources.workloads_of(&spec)?);
             owner.status().into_iter().for_each(|status| fleet.recall(status));
+            fleet.render_budget = RENDER_BUDGET;
             memory.is_surveyed = false;
         }
         for name in pools {
@@ -253,13 +300,4 @@ impl<'a, O: Owner> Pass<'a, O> {
         }
         wrote.is_some()
     }
-}
-
-/// Changes with all that an owner's spec is made from, and not with its status.
-pub fn spec_inputs<O: Owner>(owner: &O, overriders: &[Cached<YurtAppOverrider>]) -> Digest {
-    let ours: Vec<_> = owner.annotations().iter().filter(|(key, _)| key.starts_with("troupe.dev/")).collect();
-    let mut overriders: Vec<_> = overriders.iter().map(spec::metadata).map(|it| (&it.uid, it.generation)).collect();
-    overriders.sort();
-    let metadata = owner.meta();
-    Digest::of(&(&metadata.uid, metadata.generation, metadata.deletion_timestamp.is_some(), ours, overriders))
 }

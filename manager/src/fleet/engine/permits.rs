@@ -21,6 +21,10 @@ pub struct Permits {
     total: Arc<Semaphore>,
 }
 
+/// A webhook that hangs on workloads must not keep their owners from saying so.
+#[derive(Default)]
+pub struct StatusPermits(pub Permits);
+
 impl Default for Permits {
     fn default() -> Self {
         let (shared, total) = (Arc::new(Semaphore::new(SHARED)), Arc::new(Semaphore::new(TOTAL)));

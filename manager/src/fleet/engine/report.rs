@@ -7,12 +7,15 @@ use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 use troupe_actors::Error;
 
+use super::memory::Memory;
 use super::pass::Pass;
+use crate::api::Condition;
 use crate::fleet::digest::Digest;
+use crate::fleet::owner::Owner;
 use crate::fleet::plan::Fleet;
-use crate::fleet::spec::Owner;
+use crate::fleet::status::conditions::find;
 use crate::fleet::status::events::{self, Event};
-use crate::fleet::status::{self, Blocked, Status};
+use crate::fleet::status::{self, Blocked, Status, rollout};
 
 /// How long tasks that are under way may keep the status waiting.
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -26,6 +29,9 @@ pub struct Reported {
     digest: Digest,
     /// The version of the owner that the last write replaced. It can stay in the cache for a while.
     replaced: Option<String>,
+    is_rolling: bool,
+    /// What `troupe status` shows.
+    pub waiting_for: Option<String>,
 }
 
 impl<O: Owner> Pass<'_, O> {
@@ -36,15 +42,22 @@ impl<O: Owner> Pass<'_, O> {
             return self.block(owner, Blocked::Revision(refusal)).await;
         }
         let (old, now) = (owner.status(), Time(Timestamp::now()));
+        let mut is_rolling = self.memory.borrow().reported.is_rolling;
         let due = {
-            let memory = self.memory.borrow();
-            memory.fleet.as_ref().and_then(|fleet| {
-                let status =
-                    status::with_lists(self.outline_if_due(owner, fleet, &memory.reported, &now)?, owner, fleet, &now);
-                Some((fleet.version, events::warnings(owner, fleet, &status), status))
+            let Memory { fleet, reported, .. } = &mut *self.memory.borrow_mut();
+            fleet.as_ref().and_then(|fleet| {
+                let status = status::with_lists(self.outline_if_due(owner, fleet, reported, &now)?, owner, fleet, &now);
+                let is_stalled = status::is_stalled(&status, Some(fleet));
+                self.engine.metrics.iter().for_each(|it| it.set(&self.key.to_string(), Some(fleet), is_stalled));
+                let is_held_up = is_stalled || !status.troubled_pools.is_empty() || rollout::gate(fleet).is_some();
+                let ready = find(&status, Condition::READY).filter(|ready| ready.status == "False" && is_held_up);
+                reported.waiting_for = ready.map(|ready| format!("{}: {}", ready.reason, ready.message));
+                let mut events = events::progress(owner, fleet, &status, &mut is_rolling);
+                events.extend(events::warnings(owner, fleet, &status));
+                Some((fleet.version, events, status))
             })
         };
-        let Some((version, warnings, status)) = due else { return Ok(()) };
+        let Some((version, events, status)) = due else { return Ok(()) };
         let mut stored = owner.resource_version();
         if !status::is_stored(old, &status) {
             // One that is not ours may be OpenYurt's.
@@ -53,11 +66,11 @@ impl<O: Owner> Pass<'_, O> {
                 self.again_soon();
                 return Ok(());
             }
-            stored = self.write(owner, &status, warnings).await?;
+            stored = self.write(owner, &status, events).await?;
         }
         let reported = &mut self.memory.borrow_mut().reported;
         (reported.of, reported.digest) = (Some((version, stored)), status::digest(&status));
-        reported.at = Some(Instant::now());
+        (reported.at, reported.is_rolling) = (Some(Instant::now()), is_rolling);
         Ok(())
     }
 
@@ -67,7 +80,7 @@ impl<O: Owner> Pass<'_, O> {
             return None;
         }
         // A round that is under way will report. Of a workload that is yet to be read, nothing true can be said.
-        if (fleet.is_busy() && self.began.elapsed() < PATIENCE) || fleet.has_unread_workloads() {
+        if (fleet.is_busy() && self.began.elapsed() < PATIENCE) || fleet.is_unclear() {
             return None;
         }
         let pools = fleet.slots.len();
@@ -87,14 +100,18 @@ impl<O: Owner> Pass<'_, O> {
     }
 
     pub async fn block(&self, owner: &O, why: Blocked) -> Result<(), Error> {
-        match &why {
-            Blocked::Invalid(fault) => self.cx.waiting_for(format!("a valid spec: {fault}")),
-            Blocked::OpenYurt(sign) => self.cx.waiting_for(format!("OpenYurt to let go: {sign}")),
-            Blocked::NoNodePools => self.cx.waiting_for("the NodePool CRD"),
-            // The reconcile fails with this.
-            Blocked::Revision(_) => {}
-        }
+        self.memory.borrow_mut().reported.waiting_for = match &why {
+            Blocked::Invalid(fault) => Some(format!("a valid spec: {fault}")),
+            Blocked::OpenYurt(sign) => Some(format!("OpenYurt to let go: {sign}")),
+            Blocked::NoNodePools => Some("the NodePool CRD".into()),
+            // The runtime shows these, as a failure or a pause.
+            Blocked::Revision(_) | Blocked::Forbidden(_) | Blocked::Paused => None,
+        };
         let status = status::blocked(owner, &why, &Time(Timestamp::now()));
+        self.engine
+            .metrics
+            .iter()
+            .for_each(|it| it.set(&self.key.to_string(), None, status::is_stalled(&status, None)));
         let is_replaced = owner.resource_version() == self.memory.borrow().reported.replaced;
         if !is_replaced && !status::is_stored(owner.status(), &status) {
             self.write(owner, &status, events::of_blocked(owner, &why, &status)).await?;
@@ -105,11 +122,17 @@ impl<O: Owner> Pass<'_, O> {
     }
 
     /// Gives the owner's new version.
-    async fn write(&self, owner: &O, status: &Status, warnings: Vec<Event>) -> Result<Option<String>, Error> {
+    async fn write(&self, owner: &O, status: &Status, events: Vec<Event>) -> Result<Option<String>, Error> {
+        let _permit = self.permit(&self.engine.status_permits.0, usize::MAX).await;
         let stored = self.engine.status.replace(self.cx, owner.meta(), serde_json::to_value(status)?).await?;
-        for Event { about, reason, message } in warnings {
-            tracing::warn!(reason, detail = message, "daemon needs attention");
-            self.engine.events.warning(self.cx, &about, reason, &message).await;
+        for Event { about, is_warning, reason, message } in events {
+            if is_warning {
+                tracing::warn!(reason, detail = message, "daemon needs attention");
+                self.engine.events.warning(self.cx, &about, reason, &message).await;
+            } else {
+                tracing::info!(reason, detail = message, "rollout");
+                self.engine.events.normal(self.cx, &about, reason, &message).await;
+            }
         }
         let old = owner.resource_version();
         self.memory.borrow_mut().reported.replaced = old.filter(|old| Some(old) != stored.resource_version.as_ref());

@@ -3,15 +3,18 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
+use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::{CustomResourceExt, Resource, ResourceExt};
 use troupe_actors::{Api, Cached, Controller, Error, Index, Key, Metadata, Reader, Rule, Setup, View, Writer};
 
 use super::latest::Latest;
-use crate::api::{NodePool, YurtAppOverrider};
+use crate::api::{NodePool, RolloutPolicy, YurtAppOverrider};
+use crate::fleet::Flavor;
 use crate::fleet::openyurt::{self, Webhooks};
+use crate::fleet::owner::Owner;
 use crate::fleet::render::names;
-use crate::fleet::spec::{self, Owner, Spec};
+use crate::fleet::spec::{self, Spec};
 use crate::fleet::template::Kind;
 use crate::fleet::view::{Deployments, Revision, SharedWorkload, StatefulSets};
 
@@ -31,14 +34,19 @@ pub struct Sources<O: Owner>(Rc<Handles<O>>);
 pub struct Handles<O: Owner> {
     pub owners: Latest<O>,
     pub pools: Latest<NodePool>,
-    pub overriders: Latest<YurtAppOverrider>,
+    /// Sets have none, and OpenYurt's render webhook leaves them alone.
+    pub overriders: Option<Latest<YurtAppOverrider>>,
     pub deployments: Children<Deployments>,
     pub stateful_sets: Children<StatefulSets>,
     pub revisions: Children<Revision>,
     pub crds: Api<Metadata<CustomResourceDefinition>>,
+    /// Watched only for owners that name one, so that the others need no right to.
+    pub policies: Api<RolloutPolicy>,
+    pub pods: Api<core::Pod>,
+    pub events: Api<core::Event>,
     /// By namespace and the name without its hash: those whose name a new revision could collide with.
     namesakes: Index<Revision>,
-    webhooks: Reader<Webhooks>,
+    webhooks: Option<Reader<Webhooks>>,
     openyurts: Index<Deployments>,
 }
 
@@ -58,13 +66,25 @@ impl<O: Owner> std::ops::Deref for Sources<O> {
 
 impl<O: Owner> Sources<O> {
     pub fn new<C: Controller<Object = O>>(s: &mut Setup<C>, openyurt_namespace: String) -> Self {
-        s.optional::<YurtAppOverrider>();
+        let is_daemon = O::FLAVOR == Flavor::Daemon;
+        let overriders = is_daemon.then(|| {
+            s.optional::<YurtAppOverrider>();
+            Latest::new(s.reads(), s)
+        });
+        let client = s.client(&[
+            Rule::namespaced("core.troupe.dev", "rolloutpolicies", &["get", "list", "watch"]),
+            Rule::namespaced("", "pods", &["list"]),
+            Rule::namespaced("", "events", &["list"]),
+        ]);
         s.optional::<NodePool>();
         let crd = Rule::cluster_wide("apiextensions.k8s.io", "customresourcedefinitions", &["get"]);
         Self(Rc::new(Handles {
             owners: Latest::new(s.objects(), s),
             pools: Latest::new(s.reads(), s),
-            overriders: Latest::new(s.reads(), s),
+            overriders,
+            policies: client.api(),
+            pods: client.api(),
+            events: client.api(),
             deployments: Children::new(s),
             stateful_sets: Children::new(s),
             revisions: Children::new(s),
@@ -73,9 +93,9 @@ impl<O: Owner> Sources<O> {
                 let stem = revision.name().rsplit_once('-').map(|(stem, _)| stem);
                 Vec::from_iter(stem.map(|stem| format!("{}/{stem}", revision.namespace().unwrap_or_default())))
             }),
-            webhooks: s.reads(),
+            webhooks: is_daemon.then(|| s.reads()),
             openyurts: s.index(move |deployment: &Deployments| {
-                Vec::from_iter(deployment.as_ref().runs_openyurt_in(&openyurt_namespace).then(String::new))
+                Vec::from_iter(deployment.as_ref().runs_openyurt_in(&openyurt_namespace, O::FLAVOR).then(String::new))
             }),
         }))
     }
@@ -84,8 +104,8 @@ impl<O: Owner> Sources<O> {
     pub fn openyurt(&self) -> Option<String> {
         let deployments = self.openyurts.get("");
         let mut deployments = deployments.iter().map(|d| &(**d).as_ref().metadata);
-        (deployments.find_map(openyurt::complaint_about_deployment))
-            .or_else(|| self.webhooks.list().iter().flatten().find_map(|w| w.complaint()))
+        (deployments.find_map(|it| openyurt::complaint_about_deployment(O::FLAVOR, it)))
+            .or_else(|| self.webhooks.as_ref()?.list().iter().flatten().find_map(|w| w.complaint()))
     }
 
     pub fn all_pools(&self) -> Vec<Cached<NodePool>> {
@@ -93,11 +113,8 @@ impl<O: Owner> Sources<O> {
     }
 
     pub fn overriders_in(&self, namespace: &str) -> Vec<Cached<YurtAppOverrider>> {
-        self.overriders.correct(self.overriders.cache.list_in(namespace), Some(namespace), |_| true)
-    }
-
-    pub fn overriders_of(&self, owner: &O) -> Vec<Cached<YurtAppOverrider>> {
-        spec::overriders_of(owner, self.overriders_in(&owner.namespace().unwrap_or_default()))
+        let all = |latest: &Latest<_>| latest.correct(latest.cache.list_in(namespace), Some(namespace), |_| true);
+        self.overriders.as_ref().map(all).unwrap_or_default()
     }
 
     /// Fails if one cannot be read, which must not pass for its absence.
@@ -138,7 +155,7 @@ impl<O: Owner> Sources<O> {
     pub fn forget_live_reads(&self) {
         self.owners.forget();
         self.pools.forget();
-        self.overriders.forget();
+        self.overriders.iter().for_each(Latest::forget);
         self.deployments.latest.forget();
         self.stateful_sets.latest.forget();
         self.revisions.latest.forget();

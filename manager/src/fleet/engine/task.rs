@@ -18,9 +18,10 @@ use super::permits::Permits;
 use super::sources::of_kind;
 use crate::api::NodePool;
 use crate::fleet::json;
+use crate::fleet::owner::Owner;
 use crate::fleet::plan::{Action, Edit, Step, Task, Verb, Verdict};
 use crate::fleet::render::last_applied::{self, LastApplied};
-use crate::fleet::spec::{Owner, Spec};
+use crate::fleet::spec::Spec;
 use crate::fleet::template::Kind;
 use crate::fleet::view::SharedWorkload;
 
@@ -74,15 +75,8 @@ impl<O: Owner> Pass<'_, O> {
     }
 
     async fn run_task(&self, task: &Task, tasks: &Tasks, tally: &Tally) {
-        let mut permit = pin!(self.engine.permits.acquire(&tasks.spec.namespace, tasks.spec.size));
-        let _permit = match futures::poll!(&mut permit) {
-            std::task::Poll::Ready(permit) => Some(permit),
-            std::task::Poll::Pending if self.may_begin() => {
-                self.cx.release_worker();
-                Some(permit.await)
-            }
-            std::task::Poll::Pending => None,
-        };
+        let _permit =
+            if self.may_begin() { Some(self.permit(&self.engine.permits, tasks.spec.size).await) } else { None };
         let result = if self.may_begin() { Some(self.try_task(task, tasks, tally).await) } else { None };
         let now = Instant::now();
         if matches!(result, Some(Ok(()) | Err(Setback::Refused(..)))) {
@@ -111,7 +105,7 @@ impl<O: Owner> Pass<'_, O> {
             let began = Instant::now();
             let (verb, kind) = match step {
                 Step::Create(kind, body, sent) => ("Create", self.create(task, &tasks.spec, kind, body, *sent).await?),
-                Step::Delete(workload) => ("Delete", self.delete(task, &workload).await?),
+                Step::Delete(workload) => ("Delete", self.delete(task, &tasks.spec, &workload).await?),
                 Step::Update(edit) => ("", self.update(task, &tasks.spec, edit).await?),
             };
             self.with_fleet(|fleet| fleet.slow_write = Some(began.elapsed()).filter(|took| *took > SLOW));
@@ -222,11 +216,15 @@ impl<O: Owner> Pass<'_, O> {
         Ok(old.kind)
     }
 
-    async fn delete(&self, task: &Task, workload: &SharedWorkload) -> Result<Kind, Setback> {
+    async fn delete(&self, task: &Task, spec: &Spec, workload: &SharedWorkload) -> Result<Kind, Setback> {
         let (of, kind) = (&workload.metadata, workload.kind);
         of_kind!(self.engine.sources, kind, |it| it.writer.delete(self.cx, of).await.map(|()| it.latest.deleted(of)))
             .map_err(|error| self.setback(Verb::Delete, error))?;
         self.with_fleet(|fleet| fleet.set_workload(&task.pool, kind, workload.name(), None));
+        let (pool, name) = (&*task.pool, workload.name());
+        tracing::info!(pool, kind = kind.name(), name, "deleted a workload");
+        let message = format!("deleted the {kind} {name} of the pool {pool}");
+        self.engine.events.normal(self.cx, &spec.reference(), "WorkloadDeleted", &message).await;
         Ok(kind)
     }
 

@@ -8,8 +8,10 @@ use troupe_actors::{Controller, Event, Key, Reader, Setup, View};
 
 use super::memory::Memories;
 use crate::api::{NodePool, YurtAppOverrider};
+use crate::fleet::Flavor;
 use crate::fleet::openyurt::Webhooks;
-use crate::fleet::spec::{self, Owner};
+use crate::fleet::owner::Owner;
+use crate::fleet::spec;
 use crate::fleet::view::{Deployments, Revision, StatefulSets, Workload};
 
 pub fn declare<O: Owner, C: Controller<Object = O>>(s: &mut Setup<C>, memories: &Rc<Memories<O>>, openyurts: &str) {
@@ -24,32 +26,39 @@ pub fn declare<O: Owner, C: Controller<Object = O>>(s: &mut Setup<C>, memories: 
     s.watches(with(memories, for_workload::<O, Deployments>));
     s.watches(with(memories, for_workload::<O, StatefulSets>));
     s.watches(with(memories, for_revision));
-    s.watches(|event: &Event<YurtAppOverrider>, _| {
-        let key = |it: &YurtAppOverrider| Some(Key::new(it.metadata.namespace.as_deref(), spec::subject::<O>(it)?));
-        event.objects().filter_map(|overrider| key(overrider)).collect()
-    });
+    if O::FLAVOR == Flavor::Daemon {
+        s.watches(|event: &Event<YurtAppOverrider>, _| {
+            let key = |it: &YurtAppOverrider| Some(Key::new(it.metadata.namespace.as_deref(), spec::subject::<O>(it)?));
+            event.objects().filter_map(|overrider| key(overrider)).collect()
+        });
+        s.watches(|event: &Event<Webhooks>, owners| match event.objects().any(|it| it.complaint().is_some()) {
+            true => owners.keys(),
+            false => Vec::new(),
+        });
+    }
 
     let namespace = openyurts.to_owned();
     s.watches(move |event: &Event<Deployments>, owners| {
-        let is_sign = |deployment: &Deployments| deployment.as_ref().runs_openyurt_in(&namespace);
+        let is_sign = |deployment: &Deployments| deployment.as_ref().runs_openyurt_in(&namespace, O::FLAVOR);
         let (old, new) = before_and_after(event);
         if old.is_some_and(|it| is_sign(it)) == new.is_some_and(|it| is_sign(it)) { Vec::new() } else { owners.keys() }
     });
-    s.watches(|event: &Event<Webhooks>, owners| match event.objects().any(|it| it.complaint().is_some()) {
-        true => owners.keys(),
-        false => Vec::new(),
-    });
 }
 
-/// Those that gain or lose the pool, or keep it with other taints.
+/// Those that gain or lose the pool, or for which it has changed.
 fn for_pool<O: View>(event: &Event<NodePool>, memories: &Memories<O>) -> Vec<Key<O>> {
     let (old, new) = before_and_after(event);
-    if old.zip(new).is_some_and(|(old, new)| old.labels() == new.labels() && old.spec == new.spec) {
+    let is_dark = |pool: &NodePool| pool.status.as_ref().map(|status| status.ready_node_num == 0);
+    let is_alike = |old: &NodePool, new: &NodePool| {
+        (old.labels(), old.annotations(), &old.spec, is_dark(old))
+            == (new.labels(), new.annotations(), &new.spec, is_dark(new))
+    };
+    if old.zip(new).is_some_and(|(old, new)| is_alike(old, new)) {
         return Vec::new();
     }
     let (key, [old, new]) = (event.key(), [old, new].map(|pool| pool.cloned().map(Ok)));
     memories.note(None, |fleet, changes| {
-        let [before, after] = [&old, &new].map(|pool| fleet.spec.pool(pool.as_ref()?));
+        let [before, after] = [&old, &new].map(|pool| Some(fleet.spec.pool(pool.as_ref()?)?.traits));
         let is_concerned = before != after || (old.is_none() && fleet.slot(key.name()).is_some());
         changes.pools.extend(is_concerned.then(|| key.name().into()));
         is_concerned

@@ -1,5 +1,6 @@
 //! The bodies of the requests that create and update workloads.
 
+use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::Step;
@@ -13,20 +14,23 @@ use crate::fleet::spec::Spec;
 use crate::fleet::template::defaults;
 use crate::fleet::view::SharedWorkload;
 
-pub fn create(spec: &Spec, recipe: &Recipe, turn: Option<Turn>) -> Result<Step, String> {
+/// A turn, and when it began.
+pub type Turning = (Option<Turn>, Option<Timestamp>);
+
+pub fn create(spec: &Spec, recipe: &Recipe, turn: Turning) -> Result<Step, String> {
     let (mut body, last_applied) = fresh(recipe, turn)?;
     last_applied.write(&mut body);
     let kind = recipe.template.kind();
     json::set(&mut body, &[], "apiVersion", "apps/v1");
     json::set(&mut body, &[], "kind", kind.name());
-    json::set(&mut body, &["metadata"], "name", names::workload(spec.name(), recipe.pool));
+    json::set(&mut body, &["metadata"], "name", names::workload(spec.flavor, spec.name(), recipe.pool));
     json::set(&mut body, &["metadata"], "namespace", &*spec.namespace);
     json::set(&mut body, &["metadata"], "ownerReferences", json!([spec.owner]));
     Ok(Step::Create(kind, body, Box::new(last_applied)))
 }
 
 /// A workload with new pods, and its `LastApplied`.
-fn fresh(recipe: &Recipe, turn: Option<Turn>) -> Result<(Value, LastApplied), String> {
+fn fresh(recipe: &Recipe, (turn, since): Turning) -> Result<(Value, LastApplied), String> {
     let mut rendered = recipe.render(Placement::Kept)?;
     let pods = render::pods_digest(&rendered);
     let pod_revision = names::revision_label(recipe.revision);
@@ -40,11 +44,12 @@ fn fresh(recipe: &Recipe, turn: Option<Turn>) -> Result<(Value, LastApplied), St
             expect: keys.digests(&rendered),
             taints: recipe.taints.into(),
             turn,
+            since,
             is_repair: false,
         },
         keys,
         pod_revision,
-        overrides: recipe.overrides.into(),
+        overrides: recipe.overrides.clone(),
         ..LastApplied::default()
     };
     Ok((rendered, last_applied))
@@ -116,7 +121,11 @@ impl Edit {
             effect: Effect::Record,
             restarts: Restarts::Freely,
             rendered_pods: None,
-            is_doubtful: distrusts || !is_as_rendered || record.digests != expect || workload.last_applied.is_none(),
+            is_doubtful: distrusts
+                || last_applied.keys.miss_some_of_the_pods(&live)
+                || !is_as_rendered
+                || record.digests != expect
+                || workload.last_applied.is_none(),
             has_admitted_pods: !is_as_rendered
                 && record.digests.pods == expect.pods
                 && workload.last_applied.is_some()
@@ -130,7 +139,7 @@ impl Edit {
     }
 
     /// Moves to a recipe that gives other pods.
-    pub(super) fn restart(mut self, recipe: &Recipe, turn: Option<Turn>) -> Result<Step, String> {
+    pub(super) fn restart(mut self, recipe: &Recipe, turn: Turning) -> Result<Step, String> {
         let (rendered, last_applied) = fresh(recipe, turn)?;
         self.effect = if self.merge(rendered, true) { Effect::RestartPods } else { Effect::KeepPods };
         self.last_applied = last_applied;
@@ -173,7 +182,7 @@ impl Edit {
             false => Effect::Record,
         };
         let state = State { revision: recipe.revision.into(), inputs: recipe.inputs(), expect, ..old.state.clone() };
-        self.last_applied = LastApplied { state, keys, overrides: recipe.overrides.into(), generation: None, ..old };
+        self.last_applied = LastApplied { state, keys, overrides: recipe.overrides.clone(), generation: None, ..old };
         Ok(Some(Step::Update(Box::new(self))))
     }
 

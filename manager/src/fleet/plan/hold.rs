@@ -31,6 +31,7 @@ impl Overriding {
         match spec.overriders.first() {
             Some(overrider) if overrider.entries.is_empty() => Self::Emptied(Some(overrider.name_any())),
             Some(overrider) => Self::Applied(overrider.name_any()),
+            None if spec.flavor == crate::fleet::Flavor::Set => Self::Never,
             None => Self::without_overrider(status, has_traces()),
         }
     }

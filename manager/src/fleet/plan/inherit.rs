@@ -11,10 +11,12 @@ use super::revisions::History;
 use super::site::Reading;
 use super::{Fleet, Warning, body};
 use crate::api::keys;
+use crate::fleet::Flavor;
 use crate::fleet::json::{self, POD_ANNOTATIONS, POD_LABELS, POD_SPEC};
 use crate::fleet::render::last_applied::{Digests, Keys, LastApplied, Legacy, State};
+use crate::fleet::render::overrides::Applied;
 use crate::fleet::render::{self, Placement, Recipe, names};
-use crate::fleet::template::defaults;
+use crate::fleet::template::{Template, defaults};
 use crate::fleet::view::Workload;
 
 /// Their templates are held in memory meanwhile.
@@ -30,7 +32,14 @@ fn openyurts(history: &History) -> Option<&str> {
     history.revisions.iter().rfind(|revision| !revision.is_issued).map(|revision| revision.name())
 }
 
-pub fn read(history: &History, newest: &Recipe, workload: &Workload, mut live: Value) -> Reading {
+/// `overrides_of` gives those that went with a revision's template.
+pub fn read(
+    history: &History,
+    newest: &Recipe,
+    overrides_of: impl Fn(&Template) -> Option<Applied>,
+    workload: &Workload,
+    mut live: Value,
+) -> Reading {
     defaults::of_workload(workload.kind, &mut live);
     let mut taints = newest.taints.to_vec();
     taints.retain(|taint| taint.is_tolerated_by(&live));
@@ -39,15 +48,21 @@ pub fn read(history: &History, newest: &Recipe, workload: &Workload, mut live: V
 
     let explained = candidates(history).find_map(|revision| {
         let template = &template_of(revision)?;
-        let recipe = Recipe { revision, template, ..newest };
+        let recipe = Recipe { revision, template, overrides: &overrides_of(template)?, ..newest };
         last_applied(&live, &recipe, placement(&live, &recipe)?)
     });
     let is_unexplained = explained.is_none();
     let last_applied = explained.or_else(|| {
-        let revision = openyurts(history)?;
-        let recipe = Recipe { revision, template: &*template_of(revision)?, ..newest };
-        let overrides = if lacks_overrides(&live, &recipe) { &[] } else { recipe.overrides };
-        last_applied(&live, &Recipe { overrides, ..recipe }, Placement::Dropped)
+        let (revision, none) = (openyurts(history)?, &Applied::default());
+        let template = &template_of(revision)?;
+        let recipe = Recipe { revision, template, overrides: &overrides_of(template)?, ..newest };
+        match template.id.flavor {
+            Flavor::Set => last_applied(&live, &recipe, Placement::Kept),
+            _ if lacks_overrides(&live, &recipe) => {
+                last_applied(&live, &Recipe { overrides: none, ..recipe }, Placement::Dropped)
+            }
+            _ => last_applied(&live, &recipe, Placement::Dropped),
+        }
     });
     // Of unknown make, and so out of date.
     let last_applied = last_applied.unwrap_or_else(|| {
@@ -102,7 +117,7 @@ fn is_implied(toleration: &Value, live: &Value) -> bool {
 /// Whether the overrider sets something that the pods do not have, and so was changed after OpenYurt stopped.
 /// What it removes does not count, because OpenYurt often failed to.
 fn lacks_overrides(live: &Value, recipe: &Recipe) -> bool {
-    let bare = Recipe { overrides: &[], ..*recipe };
+    let bare = Recipe { overrides: &Applied::default(), ..*recipe };
     let (Ok(bare), Ok(overridden)) = (bare.render(Placement::Dropped), recipe.render(Placement::Dropped)) else {
         return false;
     };
@@ -140,7 +155,7 @@ fn last_applied(live: &Value, recipe: &Recipe, placement: Placement) -> Option<L
         },
         keys,
         pod_revision,
-        overrides: recipe.overrides.into(),
+        overrides: recipe.overrides.clone(),
         legacy: (!is_as_we_would).then_some(legacy),
         generation: None,
     })

@@ -9,12 +9,16 @@
 
 mod admission;
 mod body;
+mod deletions;
+mod diagnosis;
 mod hold;
 mod inherit;
 mod refusals;
+mod release;
 mod revisions;
 mod rollout;
 mod site;
+mod stage;
 mod steps;
 mod tasks;
 
@@ -23,17 +27,20 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
+use k8s_openapi::jiff::Timestamp;
 use troupe_actors::Cached;
 
 pub use self::admission::Verdict;
 pub use self::body::{Edit, Effect};
+pub use self::deletions::Deletions;
 pub use self::hold::Overriding;
 use self::refusals::Refusals;
 pub use self::refusals::{Retry, Verb};
+pub use self::release::Release;
 use self::revisions::History;
 pub use self::revisions::RevisionStep;
-use self::site::Target;
 pub use self::site::{Need, Site, Standing};
+pub use self::stage::{Phase, Stage};
 pub use self::steps::Step;
 pub use self::tasks::{Action, Plan, Task};
 use super::spec::{self, Spec};
@@ -45,7 +52,18 @@ use crate::api::NodePool;
 pub struct Fleet {
     pub spec: Rc<Spec>,
     pub history: History,
+    /// What the pools should come to.
+    pub target: Rc<Release>,
+    /// Whether that is the last good release, after a rollback.
+    is_back: bool,
     pub overriding: Overriding,
+    pub stage: Stage,
+    pub deletions: Deletions,
+    /// The time of the last review.
+    now: Timestamp,
+    diagnoses: u32,
+    /// How many bytes of templates one plan may render. What is left over comes in the next.
+    pub render_budget: usize,
     /// In order of name: the selected pools, and those that are not but have a workload.
     pub slots: Vec<Slot>,
     unassessed: BTreeSet<Rc<str>>,
@@ -75,9 +93,18 @@ pub struct Warning {
 impl Fleet {
     /// A fleet without pools. `revisions` may include those of others. The error is for the user, as in [`Self::follow`].
     pub fn new(spec: Rc<Spec>, revisions: Vec<Arc<Revision>>, status: Option<&Status>) -> Result<Self, String> {
+        let history = History::new(&spec, revisions, status.and_then(|status| status.collision_count).unwrap_or(0))?;
+        let (revision, template, overrides) = (history.name.clone(), history.template.clone(), spec.overrides.clone());
         Ok(Self {
-            history: History::new(&spec, revisions, status.and_then(|status| status.collision_count).unwrap_or(0))?,
+            target: Rc::new(Release { revision, template, overrides }),
+            is_back: false,
+            history,
             spec,
+            stage: Stage::default(),
+            deletions: Deletions::default(),
+            now: Timestamp::UNIX_EPOCH,
+            diagnoses: 0,
+            render_budget: usize::MAX,
             overriding: Overriding::Never,
             slots: Vec::new(),
             unassessed: BTreeSet::new(),
@@ -97,11 +124,8 @@ impl Fleet {
         }
         let mut history = History::new(&spec, all, self.history.collisions)?;
         history.keep_templates_of(&mut self.history);
-        if has_new_spec || (&history.name, history.template.id) != (&self.history.name, self.history.template.id) {
-            self.unassessed.extend(self.slots.iter().map(|slot| slot.site.name.clone()));
-            self.epoch += 1;
-        }
         (self.spec, self.history) = (spec, history);
+        self.aim(has_new_spec);
         self.version += 1;
         Ok(())
     }
@@ -148,6 +172,7 @@ impl Fleet {
     /// Takes in the template of an earlier revision, which a [`Plan`] asked for.
     pub fn set_template(&mut self, revision: &str, template: Option<Template>) {
         self.history.set_template(revision, template);
+        self.aim(false);
     }
 
     /// Assesses one pool that has changed, which may take rendering it. False if none is left.
@@ -156,7 +181,7 @@ impl Fleet {
     }
 
     /// Comes after the pools are assessed, and before a plan or a status is made.
-    pub fn review(&mut self, status: Option<&Status>) {
+    pub fn review(&mut self, status: Option<&Status>, now: Timestamp) {
         let has_traces = || self.slots.iter().any(|slot| slot.standing.is_overridden);
         let overriding = Overriding::of(&self.spec, status, has_traces);
         if overriding != self.overriding {
@@ -164,6 +189,14 @@ impl Fleet {
             self.version += 1;
             self.overriding = overriding;
         }
+        self.now = now;
+        self.review_stage(now);
+        self.review_deletions(status, now);
+    }
+
+    /// When time alone calls for another review.
+    pub fn next_review(&self) -> Option<Timestamp> {
+        self.stage.changes_at.into_iter().chain(self.deletions.gathering_until).min()
     }
 
     /// The pools that an earlier status lists have had a workload, and so are not new.
@@ -210,9 +243,8 @@ impl Fleet {
         self.unassessed.remove(pool);
         let Ok(index) = self.position(pool) else { return };
         let Slot { standing, site } = &mut self.slots[index];
-        let assessed = site.assess(Target { spec: &self.spec, history: &self.history });
-        let is_refused = self.refusals.keep_if(pool, site.attempt);
-        *standing = Standing { is_refused, task: standing.task, ..assessed };
+        let assessed = site.assess(&self.spec, &self.history, &self.target);
+        *standing = Standing { is_refused: self.refusals.keep_if(pool, site.attempt), ..assessed.after(standing) };
         if site.pool.is_none() && site.workloads.is_empty() {
             self.slots.remove(index);
         }

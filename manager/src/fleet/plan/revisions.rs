@@ -8,11 +8,12 @@ use serde_json::{Value, json};
 
 use super::Warning;
 use crate::api::keys;
+use crate::fleet::Flavor;
 use crate::fleet::json::{self, ANNOTATIONS, LABELS};
 use crate::fleet::render::names;
 use crate::fleet::spec::Spec;
 use crate::fleet::template::Template;
-use crate::fleet::view::{ISSUED, Mark, ROLLED_OUT, Revision};
+use crate::fleet::view::{ISSUED, Mark, PROGRESS, Progress, ROLLED_OUT, Revision};
 
 /// Of the 256 KiB that an object's annotations share.
 const MAX_MARKED_ENTRIES: usize = 200 << 10;
@@ -41,7 +42,7 @@ pub struct History {
 impl History {
     pub(super) fn new(spec: &Spec, all: Vec<Arc<Revision>>, mut collisions: i32) -> Result<Self, String> {
         let mut revisions = all.clone();
-        revisions.retain(|r| r.template.is_some() && spec.claims(&r.metadata));
+        revisions.retain(|r| r.template.is_some_and(|id| id.flavor == spec.flavor) && spec.claims(&r.metadata));
         revisions.sort_by(|a, b| (a.number, a.name()).cmp(&(b.number, b.name())));
 
         let newest = revisions.iter().rfind(|revision| spec.owns(&revision.metadata));
@@ -130,6 +131,30 @@ impl History {
         })
     }
 
+    /// The number of the rollout that is under way, or of the next.
+    pub fn rollout(&self) -> u32 {
+        self.marked().map_or(0, |(_, mark)| mark.rollout).saturating_add(1)
+    }
+
+    /// The number that the revision of the owner's template has, or is about to get.
+    pub(super) fn number(&self) -> i64 {
+        self.next_number().max(self.current.as_ref().map_or(0, |current| current.number))
+    }
+
+    pub(super) fn progress(&self, release: &str) -> Option<&Progress> {
+        self.current.as_ref()?.progress.as_ref().filter(|progress| progress.release == release)
+    }
+
+    pub(super) fn record(&self, progress: &Progress) -> Option<RevisionStep> {
+        let patch = json!({"metadata": {"annotations": {PROGRESS: json!(progress).to_string()}}});
+        Some(RevisionStep::Patch(self.current.clone()?, patch))
+    }
+
+    /// Whether there has been a complete rollout, and its overrides are known.
+    pub(super) fn can_go_back(&self, spec: &Spec) -> bool {
+        self.marked().is_some_and(|(_, mark)| mark.entries.is_some() || spec.entries().is_empty())
+    }
+
     pub fn lacks_revision(&self) -> bool {
         self.current.is_none()
     }
@@ -179,6 +204,10 @@ impl History {
             "data": self.template.to_revision(),
             "revision": number,
         });
+        spec.change_cause.iter().for_each(|cause| json::set(&mut revision, ANNOTATIONS, keys::CHANGE_CAUSE, &**cause));
+        if spec.flavor == Flavor::Set {
+            json::set(&mut revision, LABELS, keys::REF_SET, spec.name());
+        }
         let hash = self.name.rsplit('-').next();
         json::set(&mut revision, LABELS, keys::REVISION_HASH, hash);
         revision
@@ -195,14 +224,21 @@ impl History {
             let mark = mark.map(|mark| json!(mark).to_string());
             RevisionStep::Patch(revision.clone(), json!({"metadata": {"annotations": {ROLLED_OUT: mark}}}))
         };
-        let is_staged = spec.max_unavailable.is_some();
+        let is_staged = spec.is_staged();
         let mut steps = Vec::new();
         let mut marked = self.marked().map(|(revision, _)| revision.name());
         if let (Some(rollout), Some(current)) = (finished, &self.current) {
             let rollout = rollout.max(self.marked().map_or(0, |(_, mark)| mark.rollout));
             let entries = (is_staged && spec.overrides.size <= MAX_MARKED_ENTRIES).then(|| spec.entries());
-            if current.mark.as_ref().is_none_or(|mark| (mark.rollout, mark.entries.as_deref()) != (rollout, entries)) {
-                steps.push(set_mark(current, Some(&Mark { rollout, entries: entries.map(Vec::from) })));
+            let is_as_wanted = |mark: &Mark| (mark.rollout, mark.entries.as_deref()) == (rollout, entries);
+            if !current.mark.as_ref().is_some_and(is_as_wanted) {
+                // One that was gone back from is not known to be good.
+                let previous = self.marked().and_then(|(last, mark)| match last.name() == self.name {
+                    true => mark.previous.clone(),
+                    false => (mark.previous.as_ref() != Some(&self.name)).then(|| last.name().into()),
+                });
+                let previous = previous.filter(|_| spec.pace.policy().is_some());
+                steps.push(set_mark(current, Some(&Mark { rollout, entries: entries.map(Vec::from), previous })));
             }
             marked = Some(current.name());
         }

@@ -7,13 +7,12 @@ use std::cell::OnceCell;
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
-use super::site::{Need, Target, Underway};
+use super::site::{Need, Underway};
 use super::tasks::{Action, Restarts};
-use super::{Fleet, Site, Slot, Standing};
+use super::{Fleet, Phase, Release, Site, Slot, Standing};
+use crate::fleet::policy::Pace;
 use crate::fleet::render::last_applied::Turn;
-use crate::fleet::render::overrides::Overrides;
 use crate::fleet::render::{self, Placement, Recipe};
-use crate::fleet::template::Template;
 
 /// Gives out places to the pools that ask, in the order in which they ask.
 pub struct Rollout<'a> {
@@ -21,11 +20,17 @@ pub struct Rollout<'a> {
     /// `None` without a limit.
     places: Option<Places>,
     number: u32,
+    /// Whether any pool may have a turn now.
+    is_open: bool,
     is_going_back: bool,
-    earlier: OnceCell<Result<Option<Rc<Earlier>>, String>>,
+    /// The error is a revision whose template is missing.
+    earlier: OnceCell<Result<Option<Earlier>, String>>,
+    /// In bytes.
+    rendered: usize,
     pub has_given_places: bool,
 }
 
+/// Those of the present wave.
 struct Places {
     free: usize,
     /// For pools that had their turn and need another.
@@ -33,39 +38,47 @@ struct Places {
     repairs: usize,
 }
 
+impl Places {
+    /// One repair may go on beyond the limit.
+    fn has_one_for_a_turn(&self) -> bool {
+        self.free > self.repairs.saturating_sub(1)
+    }
+}
+
 /// What the rollout is leaving behind.
-pub struct Earlier {
-    pub revision: String,
-    pub template: Rc<Template>,
-    pub overrides: Rc<Overrides>,
-    /// The last pool that has had its turn.
+#[derive(Clone)]
+struct Earlier {
+    release: Rc<Release>,
+    /// The last pool of the present wave that has had its turn.
     reached: Option<Rc<str>>,
 }
 
 impl<'a> Rollout<'a> {
     pub fn of(fleet: &'a Fleet) -> Self {
-        let marked = fleet.history.marked();
+        let is_marked = fleet.history.marked().is_some_and(|(revision, _)| revision.name() == fleet.target.revision);
         let mut rollout = Self {
             fleet,
             places: None,
-            number: marked.map_or(0, |(_, mark)| mark.rollout).saturating_add(1),
-            is_going_back: marked.is_some_and(|(revision, _)| revision.name() == fleet.history.name),
+            number: fleet.history.rollout(),
+            is_open: fleet.stage.phase == Phase::Rolling && fleet.rolled_back().is_some() == fleet.is_back,
+            is_going_back: if fleet.spec.pace.policy().is_some() { fleet.is_last_good() } else { is_marked },
             earlier: OnceCell::new(),
+            rendered: 0,
             has_given_places: false,
         };
-        rollout.places = fleet.spec.max_unavailable.map(|limit| rollout.count(limit.of(fleet.selected().count())));
+        rollout.places = fleet.limit().map(|limit| rollout.count(limit));
         rollout
     }
 
     fn count(&self, limit: usize) -> Places {
         let (mut in_flight, mut underway, mut repairs) = (0, 0, 0);
-        for Slot { standing, .. } in self.fleet.selected() {
+        for Slot { standing, .. } in self.fleet.selected().filter(|slot| !slot.standing.is_passed_over) {
             let is_starting = standing.task == Some(Underway::Turn);
-            if is_starting || self.is_in_flight(standing) {
+            if !is_starting && !self.is_in_flight(standing) {
+                repairs += usize::from(standing.is_repairing || standing.task == Some(Underway::Repair));
+            } else if self.is_up(standing) {
                 in_flight += 1;
                 underway += usize::from(is_starting || standing.need != Need::Restart);
-            } else {
-                repairs += usize::from(standing.is_repairing || standing.task == Some(Underway::Repair));
             }
         }
         // Pools that had finished and then lost a replica are in flight too, so these can outnumber the limit.
@@ -77,8 +90,10 @@ impl<'a> Rollout<'a> {
         let standing = &slot.standing;
         match standing.need {
             Need::Inspect => return Some(Action::Inspect),
-            Need::Retire => return Some(Action::Retire),
-            Need::Create => return Some(self.create(&slot.site, missing)),
+            Need::Retire => {
+                return (self.fleet.deletions.may_go() && !self.fleet.spec.lacks_policy()).then_some(Action::Retire);
+            }
+            Need::Create => return self.create(slot, missing),
             Need::Restart if let Some(turn) = self.restart(standing) => return Some(Action::Restart(turn)),
             Need::Restart if !standing.needs_upkeep => return None,
             Need::Restart => missing.extend(slot.site.state().map(|state| state.revision.clone())),
@@ -89,40 +104,66 @@ impl<'a> Rollout<'a> {
 
     /// `None` if the pool must wait.
     fn restart(&mut self, standing: &Standing) -> Option<Option<Turn>> {
-        let is_in_flight = self.is_in_flight(standing);
-        let Some(places) = &mut self.places else { return Some(None) };
-        let turn = if self.is_going_back && !standing.is_on_target_revision {
-            standing.turn.filter(|turn| *turn == Turn::Excused)
-        } else if is_in_flight && places.to_keep > 0 {
+        let has_policy = self.fleet.spec.pace.policy().is_some();
+        // Under a policy, a pool that is merely behind was passed over, and catches up in its turn.
+        let goes_back = match standing.turn {
+            _ if !self.is_going_back => false,
+            // What has changed may be one of the pool's values, which no revision records.
+            _ if has_policy
+                && standing.is_on_target_revision
+                && self.fleet.target.overrides.read_pools
+                && !self.fleet.is_back =>
+            {
+                false
+            }
+            Some(Turn::Rollout(_)) | None if has_policy => standing.had_turn(self.number),
+            _ => !standing.is_on_target_revision,
+        };
+        let (is_in_flight, may_go) = (self.is_in_flight(standing), self.may_go(standing));
+        let turn = match &mut self.places {
+            _ if matches!(self.fleet.stage.phase, Phase::Paused | Phase::NoPolicy) => return None,
+            None => return Some(None),
+            Some(_) if goes_back => standing.turn.filter(|turn| *turn == Turn::Excused),
+            Some(_) if !may_go => return None,
             // It keeps its place, or each new bad image would take another site down.
-            places.to_keep -= 1;
-            Some(Turn::Rollout(self.number))
-        } else if places.free == 0 {
-            return None;
-        } else {
-            Some(self.take_place(standing.is_down))
+            Some(places) if is_in_flight && places.to_keep > 0 => {
+                places.to_keep -= 1;
+                Some(Turn::Rollout(self.number))
+            }
+            Some(places) if !places.has_one_for_a_turn() => return None,
+            // A policy excuses a pool that is offline, and no other.
+            Some(_) => Some(self.take_place(standing.is_down && !has_policy)),
         };
         self.has_given_places = true;
         Some(turn)
     }
 
-    fn create(&mut self, site: &Site, missing: &mut BTreeSet<String>) -> Action {
-        let Some(free) = self.places.as_ref().map(|places| places.free) else { return Action::Create(None) };
+    fn create(&mut self, Slot { standing, site }: &Slot, missing: &mut BTreeSet<String>) -> Option<Action> {
+        if self.places.is_none() && self.is_open {
+            return Some(Action::Create(None));
+        }
         let earlier = match self.earlier.get_or_init(|| self.find_earlier()) {
-            Ok(earlier) => earlier.clone().filter(|earlier| self.gives_other_pods(earlier, site)),
+            Ok(Some(_)) if self.rendered > self.fleet.render_budget => return None,
+            Ok(earlier) => {
+                self.rendered += 2 * self.fleet.spec.size;
+                earlier.clone().filter(|earlier| self.gives_other_pods(&earlier.release, site))
+            }
             Err(revision) => {
                 missing.insert(revision.clone());
                 None
             }
         };
-        let Some(earlier) = earlier else { return Action::Create(None) };
+        let Some(Earlier { release, reached }) = earlier else { return Some(Action::Create(None)) };
         self.has_given_places = true;
-        match earlier.reached.as_ref().is_some_and(|reached| *reached > site.name) {
-            true => Action::Create(Some(self.take_place(false))),
-            false if free == 0 => Action::CreateAt(earlier),
+        let was_reached = self.is_up(standing) && reached.is_some_and(|reached| reached > site.name);
+        Some(if was_reached && self.is_open {
+            Action::Create(Some(self.take_place(false)))
+        } else if self.may_go(standing) && self.places.as_ref().is_some_and(Places::has_one_for_a_turn) {
             // A new pool may have no nodes yet. One whose workload was deleted must prove the new pods like any other.
-            false => Action::Create(Some(self.take_place(site.is_new))),
-        }
+            Action::Create(Some(self.take_place(site.is_new && self.fleet.spec.pace.policy().is_none())))
+        } else {
+            Action::CreateAt(release)
+        })
     }
 
     /// Repairs use the places that the rollout leaves free. One at a time goes on even if it leaves none.
@@ -132,6 +173,9 @@ impl<'a> Rollout<'a> {
         if !standing.needs_place {
             return Some(Restarts::Never);
         }
+        if self.fleet.spec.lacks_policy() {
+            return None;
+        }
         if !has_place && !standing.is_down {
             (places.repairs < places.free.max(1)).then(|| places.repairs += 1)?;
         }
@@ -139,9 +183,9 @@ impl<'a> Rollout<'a> {
         Some(if standing.is_down && !has_place { Restarts::Freely } else { Restarts::InItsPlace })
     }
 
-    fn take_place(&mut self, is_down: bool) -> Turn {
+    fn take_place(&mut self, is_excused: bool) -> Turn {
         match &mut self.places {
-            Some(places) if !is_down => {
+            Some(places) if !is_excused => {
                 places.free = places.free.saturating_sub(1);
                 Turn::Rollout(self.number)
             }
@@ -149,65 +193,86 @@ impl<'a> Rollout<'a> {
         }
     }
 
-    /// The number of the last rollout, if every pool runs the newest recipe or was down when its turn came.
+    /// The number of the last rollout, if every pool runs the newest recipe, is excused or is passed over.
     pub fn finished(&self) -> Option<u32> {
+        let Fleet { stage, slots, .. } = self.fleet;
         let standings = || self.fleet.selected().map(|slot| &slot.standing);
-        let is_through = |it: &Standing| it.need == Need::Nothing && (it.is_done() || it.turn == Some(Turn::Excused));
-        let is_whole = || self.fleet.slots.iter().all(|slot| slot.standing.need != Need::Vanished);
+        let is_through = |it: &Standing| {
+            it.is_passed_over || (it.need == Need::Nothing && (it.is_done() || it.turn == Some(Turn::Excused)))
+        };
         let number = |standing: &Standing| match standing.turn {
             Some(Turn::Rollout(number)) => number,
             _ => 0,
         };
-        let is_over = standings().all(is_through) && standings().any(Standing::is_done) && is_whole();
+        let is_over = stage.wave == stage.waves.len()
+            && stage.phase != Phase::NoPolicy
+            && self.fleet.rolled_back().is_none()
+            // The pools may come back, and have yet to get it.
+            && self.fleet.deletions.may_go()
+            && self.fleet.overriding.hold().is_none()
+            && standings().all(is_through)
+            && standings().any(|it| it.need == Need::Nothing && it.is_done())
+            && slots.iter().all(|slot| slot.standing.need != Need::Vanished);
         is_over.then(|| standings().map(number).max())?
     }
 
-    fn had_turn(&self, standing: &Standing) -> bool {
-        matches!(standing.turn, Some(Turn::Rollout(number)) if number >= self.number)
+    /// Whether it is the pool's wave that goes now.
+    fn is_up(&self, standing: &Standing) -> bool {
+        usize::from(standing.wave) == self.fleet.stage.wave
+    }
+
+    fn may_go(&self, standing: &Standing) -> bool {
+        self.is_open && self.is_up(standing) && !standing.is_passed_over
     }
 
     fn is_in_flight(&self, standing: &Standing) -> bool {
-        self.had_turn(standing) && !standing.is_done()
+        standing.had_turn(self.number) && !standing.is_done()
     }
 
     /// A deleted workload takes its `LastApplied` along, so its revision is taken from the last pool in the queue.
-    /// The error is a revision whose template is missing.
-    fn find_earlier(&self) -> Result<Option<Rc<Earlier>>, String> {
-        let Fleet { spec, history, slots, .. } = self.fleet;
-        let marked = history.marked();
+    fn find_earlier(&self) -> Result<Option<Earlier>, String> {
+        let Fleet { history, slots, target, .. } = self.fleet;
         let mut behind = slots.iter().rev().filter(|slot| slot.standing.need == Need::Restart);
         let of_a_peer = behind.find_map(|slot| history.find(&slot.site.state()?.revision));
-        let last_good = marked.map(|(revision, _)| revision);
-        let Some(revision) = last_good.filter(|_| self.is_going_back).or(of_a_peer).or(last_good) else {
+        let last_good = history.marked().map(|(revision, _)| revision);
+        let Some(revision) = last_good.filter(|it| it.name() == target.revision).or(of_a_peer).or(last_good) else {
             return Ok(None);
         };
-        let entries = marked.and_then(|(_, mark)| mark.entries.as_deref()).filter(|it| *it != spec.entries());
-        if revision.name() == history.name && entries.is_none() {
+        if revision.name() == target.revision && (self.fleet.marked_entries().is_none() || self.fleet.is_back) {
             return Ok(None);
         }
         if history.lacks_template(revision.name()) {
             return Err(revision.name().into());
         }
-        let has_passed = |slot: &&Slot| self.had_turn(&slot.standing) && slot.standing.need != Need::Restart;
-        Ok(history.template_of(revision.name()).map(|template| {
-            Rc::new(Earlier {
-                revision: revision.name().into(),
-                template,
-                overrides: entries.map_or_else(|| spec.overrides.clone(), |entries| Rc::new(Overrides::new(entries))),
-                reached: slots.iter().rfind(has_passed).map(|slot| slot.site.name.clone()),
-            })
-        }))
+        let has_passed = |it: &Standing| self.is_up(it) && it.had_turn(self.number) && it.need != Need::Restart;
+        let reached = slots.iter().rfind(|slot| has_passed(&slot.standing)).map(|slot| slot.site.name.clone());
+        Ok(self.fleet.release_of(revision.name()).map(|release| Earlier { release: Rc::new(release), reached }))
     }
 
-    fn gives_other_pods(&self, earlier: &Earlier, site: &Site) -> bool {
-        let target = Target { spec: &self.fleet.spec, history: &self.fleet.history };
-        let pods = |recipe: Recipe| recipe.render(Placement::Kept).map(|it| render::pods_digest(&it)).ok();
-        let (Ok(old), Ok(new)) = (earlier.overrides.for_pool(&site.name), target.overrides(site)) else {
-            return false;
+    fn gives_other_pods(&self, earlier: &Release, site: &Site) -> bool {
+        let spec = &self.fleet.spec;
+        let pods = |release: &Release| {
+            let overrides = release.applied_to(site, spec).ok()?;
+            let recipe = Recipe { taints: site.taints(), ..release.recipe(spec, &site.name, &overrides) };
+            recipe.render(Placement::Kept).ok().map(|rendered| render::pods_digest(&rendered))
         };
-        let newest = target.recipe(&site.name, site.taints(), &new);
-        let before =
-            pods(Recipe { revision: &earlier.revision, template: &earlier.template, overrides: &old, ..newest });
-        before.is_some() && before != pods(newest)
+        pods(earlier).is_some_and(|before| Some(before) != pods(&self.fleet.target))
+    }
+}
+
+impl Fleet {
+    /// How many pools of the present wave may restart at a time, if that is limited.
+    pub fn limit(&self) -> Option<usize> {
+        let all = || self.selected().count();
+        match &self.spec.pace {
+            Pace::AtOnce => None,
+            Pace::Unknown(_) => Some(0),
+            Pace::Limited(limit) => Some(limit.of(all())),
+            Pace::Policy(policy) => {
+                let wave = policy.waves.get(self.stage.wave).zip(self.stage.waves.get(self.stage.wave));
+                let own = wave.and_then(|(wave, tally)| Some(wave.max_unavailable?.of(tally.pools)));
+                Some(own.unwrap_or_else(|| policy.max_unavailable.of(all())))
+            }
+        }
     }
 }

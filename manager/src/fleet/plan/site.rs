@@ -2,14 +2,15 @@
 
 use std::cmp::Reverse;
 use std::rc::Rc;
-use std::sync::Arc;
 
 use k8s_openapi::jiff::Timestamp;
 
+use super::Release;
 use super::revisions::History;
+use crate::fleet::causes::Cause;
 use crate::fleet::digest::Digest;
+use crate::fleet::mistakes;
 use crate::fleet::render::last_applied::{Digests, LastApplied, State, Turn};
-use crate::fleet::render::overrides::Override;
 use crate::fleet::render::{self, Placement, Recipe, Taint, names};
 use crate::fleet::spec::{Pool, Spec};
 use crate::fleet::view::{Health, SharedWorkload, Workload};
@@ -34,6 +35,8 @@ pub struct Site {
     pub(super) is_unexplained: bool,
     /// By recipe, the digest of its pods or why it gives none. With these, a change of health renders nothing.
     renders: Vec<(Digest, Result<Digest, String>)>,
+    /// What its Pods last said.
+    pub(super) cause: Option<Cause>,
 
     /// The workload that stays. This and the fields below are the result of the last assessment.
     pub workload: Option<SharedWorkload>,
@@ -64,6 +67,21 @@ pub struct Standing {
     pub is_updated: bool,
     pub is_available: bool,
     pub is_down: bool,
+    pub is_past_deadline: bool,
+    pub wave: u8,
+    pub is_offline: bool,
+    /// Whether the rollout neither changes it nor waits for it, because it is offline or skipped.
+    pub is_passed_over: bool,
+    /// In seconds since 1970.
+    pub(super) turn_began: Option<i64>,
+    /// Whether it has been done since its turn began.
+    pub was_done: bool,
+    /// Whether its Pods may tell why it is not done.
+    pub(super) is_suspect: bool,
+    /// The number of the last look at them, or 0 if there was none since the pool changed.
+    pub(super) diagnosed: u32,
+    /// A bit for each container whose image its overrides set.
+    pub masked_images: u64,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
@@ -113,26 +131,25 @@ pub(super) struct Record<'a> {
     pub reading: Option<&'a Reading>,
 }
 
-/// What every pool should come to.
-#[derive(Clone, Copy)]
-pub(super) struct Target<'a> {
-    pub spec: &'a Spec,
-    pub history: &'a History,
-}
-
-impl<'a> Target<'a> {
-    pub fn overrides(self, site: &Site) -> Result<Vec<Arc<Override>>, String> {
-        self.spec.overrides.for_pool(&site.name).map_err(|why| self.spec.blame(&why))
-    }
-
-    pub fn recipe(self, pool: &'a str, taints: &'a [Taint], overrides: &'a [Arc<Override>]) -> Recipe<'a> {
-        Recipe { revision: &self.history.name, template: &self.history.template, pool, taints, overrides }
-    }
-}
-
 impl Standing {
     pub fn is_done(&self) -> bool {
         self.is_updated && self.is_available
+    }
+
+    /// In the rollout with this number.
+    pub fn had_turn(&self, rollout: u32) -> bool {
+        matches!(self.turn, Some(Turn::Rollout(number)) if number >= rollout)
+    }
+
+    /// With what an assessment cannot know, from the standing before it.
+    pub(super) fn after(self, old: &Self) -> Self {
+        let is_same_turn = (self.turn, self.turn_began) == (old.turn, old.turn_began);
+        Self {
+            task: old.task,
+            is_passed_over: old.is_passed_over,
+            was_done: self.was_done || (is_same_turn && old.was_done),
+            ..self
+        }
     }
 }
 
@@ -143,7 +160,8 @@ impl Site {
 
     /// Says whether anything changed, as does [`Self::set_workloads`].
     pub(super) fn set_pool(&mut self, pool: Option<Pool>, exists: bool, created: Option<Timestamp>) -> bool {
-        let has_changed = pool != self.pool || (self.has_vanished && exists);
+        let has_changed = pool.as_ref().map(|it| &it.traits) != self.pool.as_ref().map(|it| &it.traits)
+            || (self.has_vanished && exists);
         self.has_vanished &= !exists;
         self.pool_created = created.or(self.pool_created);
         self.pool = pool;
@@ -164,7 +182,7 @@ impl Site {
     }
 
     pub(super) fn taints(&self) -> &[Taint] {
-        self.pool.as_ref().map_or(&[], |pool| &pool.taints)
+        self.pool.as_ref().map_or(&[], |pool| &pool.traits.taints)
     }
 
     pub(super) fn record<'a>(&'a self, workload: &'a Workload) -> Option<Record<'a>> {
@@ -188,21 +206,24 @@ impl Site {
         self.readings.push(reading);
     }
 
-    pub(super) fn assess(&mut self, target: Target) -> Standing {
+    pub(super) fn assess(&mut self, spec: &Spec, history: &History, target: &Release) -> Standing {
         let fingerprints: Vec<_> = self.workloads.iter().map(|workload| workload.fingerprint).collect();
         self.readings.retain(|reading| fingerprints.contains(&reading.of));
         self.is_new &= self.workloads.is_empty();
-        let overrides = target.overrides(self);
+        let overrides = target.applied_to(self, spec);
         let (name, taints) = (self.name.clone(), self.taints().to_vec());
-        let newest = target.recipe(&name, &taints, overrides.as_deref().unwrap_or_default());
+        let (none, earlier) = (Default::default(), self.workload.as_ref().map(|workload| workload.fingerprint));
+        let newest = Recipe { taints: &taints, ..target.recipe(spec, &name, overrides.as_ref().unwrap_or(&none)) };
 
         let mut renders = Renders { earlier: std::mem::take(&mut self.renders), used: Vec::new() };
-        let need = self.choose(target.spec, &newest, &mut renders);
-        let problem = self.pool.as_ref().and_then(|pool| pool.problem.clone().or(overrides.clone().err()));
+        let need = self.choose(spec, &newest, &mut renders);
+        let problem =
+            self.pool.as_ref().and_then(|pool| pool.traits.problem.clone().or(overrides.as_ref().err().cloned()));
         self.problem = problem.or_else(|| {
             // Only overrides can make a render fail.
-            let may_fail = matches!(need, Need::Restart | Need::Create | Need::Inspect) && !newest.overrides.is_empty();
-            may_fail.then(|| renders.pods(&newest).err()).flatten().map(|why| target.spec.blame(&why))
+            let may_fail =
+                matches!(need, Need::Restart | Need::Create | Need::Inspect) && !newest.overrides.changes.is_empty();
+            may_fail.then(|| renders.pods(&newest).err()).flatten().map(|why| spec.blame(&why))
         });
         self.renders = renders.used;
         self.is_unexplained &= need != Need::Restart;
@@ -210,15 +231,32 @@ impl Site {
         let record = self.workload.as_ref().and_then(|workload| self.record(workload));
         let needs_upkeep = record.zip(self.workload.as_ref()).is_some_and(|(record, workload)| {
             // A pool that waits is repaired at its own revision, so that must still be there.
-            let can_repair = need != Need::Restart || target.history.find(&record.state.revision).is_some();
+            let can_repair = need != Need::Restart || history.find(&record.state.revision).is_some();
             (record.digests != record.state.expect && can_repair)
                 || record.reading.is_some_and(|reading| reading.is_unwritten)
-                || !target.spec.owns(&workload.metadata)
+                || !spec.owns(&workload.metadata)
                 || !self.surplus.is_empty()
         });
         let attempt = Digest::of(&(newest.inputs(), &taints, fingerprints, need, needs_upkeep, self.surplus.len()));
         let health = self.workload.as_ref().map(|workload| workload.health);
+        let (traits, state) = (self.pool.as_ref().map(|pool| &pool.traits), record.map(|record| record.state));
+        let is_offline = traits.is_some_and(|traits| traits.is_offline);
+        // No Pod need be looked for until the workload's own controller has seen it.
+        let is_suspect = self.workload.as_ref().is_some_and(|it| {
+            let is_done = it.health.is_updated() && it.health.is_available();
+            !is_done
+                && !is_offline
+                && it.replica_failure.is_none()
+                && (it.health.observed || spec.pace.policy().is_some())
+        });
         let standing = Standing {
+            is_past_deadline: health.is_some_and(|it| it.is_past_deadline && it.observed),
+            wave: traits.map_or(0, |traits| traits.wave as u8),
+            is_offline,
+            turn_began: state.and_then(|state| state.since).map(|since| since.as_second()),
+            was_done: health.is_some_and(|it| it.has_rolled_out()),
+            is_suspect,
+            masked_images: mistakes::masked_by(newest.template, &newest.overrides.changes),
             is_selected: self.pool.is_some(),
             need: if self.problem.is_some() { Need::Failed } else { need },
             needs_upkeep,
@@ -235,6 +273,7 @@ impl Site {
             ..Standing::default()
         };
         self.attempt = attempt;
+        self.cause.take_if(|_| !is_suspect || earlier != self.workload.as_ref().map(|workload| workload.fingerprint));
         standing
     }
 
@@ -261,7 +300,7 @@ impl Site {
             match present.first() {
                 _ if present.iter().any(|workload| self.record(workload).is_none()) => Need::Inspect,
                 Some(workload) => need_of(workload),
-                None if leaving.iter().any(|it| it.name() == names::workload(spec.name(), &self.name)) => Need::Wait,
+                None if leaving.iter().any(|it| it.name() == names::workload(spec.flavor, spec.name(), &self.name)) => Need::Wait,
                 None => Need::Create,
             }
         } else if !present.iter().any(|workload| spec.owns(&workload.metadata)) {
@@ -272,7 +311,9 @@ impl Site {
             Need::Retire
         };
         self.workload = (self.pool.is_some() && !present.is_empty()).then(|| present.remove(0));
-        self.surplus = present.iter().filter(|workload| spec.owns(&workload.metadata)).cloned().collect();
+        present.retain(|workload| spec.owns(&workload.metadata) && (self.pool.is_none() || !spec.lacks_policy()));
+        present.shrink_to_fit();
+        self.surplus = present;
         need
     }
 }
@@ -302,7 +343,9 @@ impl Renders {
         let key = Digest::of(&(recipe.inputs(), recipe.taints));
         let known = self.used.iter().chain(&self.earlier).find(|(of, _)| *of == key).map(|(_, pods)| pods.clone());
         let pods = known.unwrap_or_else(|| Ok(render::pods_digest(&recipe.render(Placement::Kept)?)));
-        self.used.push((key, pods.clone()));
+        if self.used.iter().all(|(of, _)| *of != key) {
+            self.used.push((key, pods.clone()));
+        }
         pods
     }
 }

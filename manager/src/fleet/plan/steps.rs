@@ -3,12 +3,14 @@
 use serde_json::Value;
 
 use super::body::{self, Edit};
-use super::site::{Reading, Target};
+use super::site::Reading;
 use super::tasks::{Action, Restarts, Task};
 use super::{Fleet, Need, Slot, inherit};
+use crate::fleet::Flavor;
 use crate::fleet::render::Recipe;
 use crate::fleet::render::last_applied::LastApplied;
-use crate::fleet::template::Kind;
+use crate::fleet::render::overrides::Overrides;
+use crate::fleet::template::{Kind, Template};
 use crate::fleet::view::{SharedWorkload, Workload};
 
 pub enum Step {
@@ -24,17 +26,22 @@ impl Fleet {
     pub fn steps(&mut self, task: &Task, live: Vec<Value>) -> Result<Vec<Step>, String> {
         let Ok(index) = self.position(&task.pool) else { return Ok(Vec::new()) };
         let (spec, history) = (&*self.spec, &self.history);
-        let (Slot { standing, site }, target) = (&mut self.slots[index], Target { spec, history });
+        let (Slot { standing, site }, target) = (&mut self.slots[index], &self.target);
         let mut live = site.workloads.clone().into_iter().zip(live);
         if matches!(task.action, Action::Retire) {
             return Ok(site.surplus.iter().cloned().map(Step::Delete).collect());
         }
-        let (overrides, taints) = (target.overrides(site)?, site.taints().to_vec());
-        let newest = target.recipe(&task.pool, &taints, &overrides);
+        let (overrides, taints) = (target.applied_to(site, spec)?, site.taints().to_vec());
+        let newest = Recipe { taints: &taints, ..target.recipe(spec, &task.pool, &overrides) };
         if matches!(task.action, Action::Inspect) {
+            let pool = site.pool.as_ref().and_then(|pool| pool.object.clone());
+            let overrides_of = |template: &Template| match spec.flavor {
+                Flavor::Daemon => Some(overrides.clone()),
+                Flavor::Set => Overrides::of_tweaks(&template.tweaks).ok()?.for_pool(&task.pool, pool.as_ref()?).ok(),
+            };
             for (workload, live) in live {
                 if site.record(&workload).is_none() {
-                    let reading = inherit::read(history, &newest, &workload, live);
+                    let reading = inherit::read(history, &newest, overrides_of, &workload, live);
                     site.is_unexplained |= reading.is_unexplained && site.workloads.len() == 1;
                     site.note(reading);
                 }
@@ -46,17 +53,18 @@ impl Fleet {
         let edit = kept.and_then(|(workload, live)| {
             Some(Edit::open(spec, &workload, site.record(&workload)?, live, self.distrusts_admission))
         });
+        let timed = |turn: &Option<_>| (*turn, turn.and(spec.pace.policy()).map(|_| self.now));
         let mut steps = match (&task.action, edit) {
-            (Action::Create(turn), _) => vec![body::create(spec, &newest, *turn)?],
+            (Action::Create(turn), _) => vec![body::create(spec, &newest, timed(turn))?],
             (Action::CreateAt(earlier), _) => {
-                let overrides = &earlier.overrides.for_pool(&task.pool)?;
+                let overrides = &earlier.applied_to(site, spec)?;
                 let recipe = Recipe { revision: &earlier.revision, template: &earlier.template, overrides, ..newest };
-                vec![body::create(spec, &recipe, None)?]
+                vec![body::create(spec, &recipe, (None, None))?]
             }
             (Action::Restart(turn), Some(edit)) if edit.workload.kind != newest.template.kind() => {
-                vec![body::create(spec, &newest, *turn)?, Step::Delete(edit.workload)]
+                vec![body::create(spec, &newest, timed(turn))?, Step::Delete(edit.workload)]
             }
-            (Action::Restart(turn), Some(edit)) => vec![edit.restart(&newest, *turn)?],
+            (Action::Restart(turn), Some(edit)) => vec![edit.restart(&newest, timed(turn))?],
             (Action::Maintain(restarts), Some(edit)) if standing.need == Need::Restart => {
                 let LastApplied { state, overrides, .. } = &edit.last_applied.clone();
                 let template = history.template_of(&state.revision).filter(|it| it.kind() == edit.workload.kind);
@@ -90,7 +98,8 @@ impl Fleet {
     /// Takes the workload as it is for one with this `LastApplied`.
     pub fn accept(&mut self, task: &Task, workload: &Workload, mut last_applied: LastApplied, is_unwritten: bool) {
         // Those of the spec are shared by all pools.
-        let shared = self.spec.overrides.for_pool(&task.pool).ok().filter(|it| *it == last_applied.overrides);
+        let shared = self.slot(&task.pool).and_then(|slot| self.target.applied_to(&slot.site, &self.spec).ok());
+        let shared = shared.filter(|it| *it == last_applied.overrides);
         last_applied.overrides = shared.unwrap_or(last_applied.overrides);
         if let Some(stored) = workload.last_applied.as_ref().filter(|_| is_unwritten) {
             last_applied.state.expect = stored.digests;

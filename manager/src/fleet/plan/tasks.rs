@@ -6,9 +6,9 @@ use std::time::Instant;
 
 use serde_json::Value;
 
-use super::rollout::{Earlier, Rollout};
-use super::site::{Need, Target, Underway};
-use super::{Fleet, RevisionStep, Slot, Verb, inherit};
+use super::rollout::Rollout;
+use super::site::{Need, Underway};
+use super::{Fleet, Release, RevisionStep, Slot, Verb, inherit};
 use crate::fleet::digest::Digest;
 use crate::fleet::render::last_applied::Turn;
 use crate::fleet::render::names;
@@ -25,6 +25,8 @@ pub struct Plan {
     pub tidy: Vec<RevisionStep>,
     /// Whether it rests on the workloads of other pools than those that it writes to.
     pub is_fleet_wide: bool,
+    /// Whether it gives a release up, which is not done on the word of a cache.
+    pub rolls_back: bool,
 }
 
 pub struct Task {
@@ -38,7 +40,7 @@ pub enum Action {
     Inspect,
     Create(Option<Turn>),
     /// The pool waits for its turn, and has no workload to wait with.
-    CreateAt(Rc<Earlier>),
+    CreateAt(Rc<Release>),
     Restart(Option<Turn>),
     /// Updates, repairs or adopts the workload, with the pods that it was made with.
     Maintain(Restarts),
@@ -73,6 +75,9 @@ impl Task {
 
 impl Fleet {
     pub fn plan(&self, now: Instant) -> Plan {
+        if let Some(revision) = self.awaited_template() {
+            return Plan { missing_templates: [revision.into()].into(), ..Plan::default() };
+        }
         let (due, is_held) = (self.refusals.due(now), self.overriding.hold().is_some());
         let is_ready = |Slot { standing, site }: &&Slot| {
             let has_work = match standing.need {
@@ -105,6 +110,10 @@ impl Fleet {
         if plan.is_empty() {
             plan.tidy = self.history.claim(&self.spec);
         }
+        if let Some(progress) = self.stage.record.as_ref().filter(|_| plan.is_empty()) {
+            plan.tidy.extend(self.history.record(progress));
+            plan.rolls_back = progress.rolled_back.is_some() && self.rolled_back().is_none();
+        }
         // Writing a revision brings another plan, which will know its new version.
         if plan.is_empty() {
             plan.tidy = self.history.tidy(&self.spec, rollout.finished(), |revision| self.is_in_use(revision));
@@ -117,6 +126,11 @@ impl Fleet {
     pub fn has_unread_workloads(&self) -> bool {
         let is_unread = |slot: &Slot| slot.standing.need == Need::Inspect && !slot.standing.is_refused;
         self.slots.iter().any(is_unread) && self.overriding.hold().is_none()
+    }
+
+    /// Whether something has yet to be read before the status can be told.
+    pub fn is_unclear(&self) -> bool {
+        self.has_unread_workloads() || self.awaited_template().is_some()
     }
 
     pub fn is_busy(&self) -> bool {
@@ -160,7 +174,7 @@ impl Fleet {
         let is_parked = self.slot(&task.pool).is_some_and(|slot| slot.site.restarts_at == Some(task.basis.1));
         let is_parked = is_parked && matches!(task.action, Action::Maintain(Restarts::Never));
         let Ok(index) = self.position(&task.pool) else { return };
-        self.slots[index].site.assess(Target { spec: &self.spec, history: &self.history });
+        self.slots[index].site.assess(&self.spec, &self.history, &self.target);
         // Without this, admission that undoes the whole of a write would have it sent for ever.
         if !is_parked && self.slots[index].site.attempt == task.basis.1 {
             return self.refuse(task, task.verb(), "the API server took the write, but admission undid it", now);
@@ -170,9 +184,10 @@ impl Fleet {
     }
 
     pub fn refuse(&mut self, task: &Task, verb: Verb, message: &str, now: Instant) {
+        let message = crate::fleet::json::clip(message, 2000);
         self.assess(&task.pool);
         let Some(Slot { site, .. }) = self.slot(&task.pool) else { return };
-        let own_name = names::workload(self.spec.name(), &task.pool);
+        let own_name = names::workload(self.spec.flavor, self.spec.name(), &task.pool);
         let names = site.workloads.iter().map(|workload| workload.name()).chain([&*own_name]);
         let cause = names.fold(message.to_owned(), |message, name| message.replace(name, ""));
         let words = cause.split(|c: char| !c.is_alphanumeric() && c != '-' && c != '.');

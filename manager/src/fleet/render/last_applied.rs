@@ -3,12 +3,11 @@
 //! It is written in the same request as the spec that it describes, so no crash can separate the two. With it, a
 //! workload is known to be up to date and unedited from digests alone, without rendering it.
 
-use std::sync::Arc;
-
+use k8s_openapi::jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::overrides::Override;
+use super::overrides::Applied;
 use super::{DEPLOYMENT_REVISION, Placement, Taint};
 use crate::api::keys;
 use crate::fleet::digest::Digest;
@@ -28,8 +27,8 @@ pub struct LastApplied {
     /// The pods' revision label. It moves only when they restart anyway, so it may name an earlier revision.
     pub pod_revision: String,
     /// No revision holds these, and a pool that waits for its turn is repaired with them.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub overrides: Vec<Arc<Override>>,
+    #[serde(flatten)]
+    pub overrides: Applied,
     /// Present while the pods are still those that were taken over.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub legacy: Option<Legacy>,
@@ -61,6 +60,9 @@ pub struct State {
     /// Set when the pods last restarted under a limit.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub turn: Option<Turn>,
+    /// When that turn began, if a policy gives it a deadline.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub since: Option<Timestamp>,
     /// Whether the pods last restarted to be repaired, and took a place for that.
     #[serde(default, rename = "repair", skip_serializing_if = "std::ops::Not::not")]
     pub is_repair: bool,
@@ -162,6 +164,13 @@ impl Keys {
             (POD_LABELS, &self.pod_labels),
             (POD_ANNOTATIONS, &self.pod_annotations),
         ]
+    }
+
+    /// Whether the pods have a label or annotation of somebody else's.
+    pub fn miss_some_of_the_pods(&self, workload: &Value) -> bool {
+        [(POD_LABELS, &self.pod_labels), (POD_ANNOTATIONS, &self.pod_annotations)].into_iter().any(|(path, own)| {
+            json::fields(json::at(workload, path)).any(|(key, _)| !own.contains(key) && !is_bookkeeping(key))
+        })
     }
 
     /// The digests of a workload in normal form.

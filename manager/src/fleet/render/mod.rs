@@ -1,16 +1,17 @@
 //! From a template to the workload of one pool.
 
+mod apply;
 pub mod last_applied;
 pub mod names;
 pub mod overrides;
 mod patch;
-
-use std::sync::Arc;
+pub mod values;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use self::overrides::Override;
+use self::overrides::Applied;
+use super::Flavor;
 use super::digest::Digest;
 use super::json::{self, ANNOTATIONS, LABELS, POD_LABELS, POD_SPEC};
 use super::template::{Template, defaults};
@@ -30,6 +31,10 @@ pub struct Taint {
 }
 
 impl Taint {
+    pub fn toleration(&self) -> Value {
+        json!({"key": self.key, "operator": "Exists", "effect": self.effect})
+    }
+
     /// Whether the pods of a workload or template tolerate it, whatever its value.
     pub fn is_tolerated_by(&self, workload: &Value) -> bool {
         let fits = |given: &Value, own: &str| given.is_null() || given == own;
@@ -43,12 +48,14 @@ impl Taint {
 /// All that a pool's workload depends on.
 #[derive(Clone, Copy)]
 pub struct Recipe<'a> {
+    /// The name of the daemon or set.
+    pub owner: &'a str,
     /// The name of the template's ControllerRevision.
     pub revision: &'a str,
     pub template: &'a Template,
     pub pool: &'a str,
     pub taints: &'a [Taint],
-    pub overrides: &'a [Arc<Override>],
+    pub overrides: &'a Applied,
 }
 
 /// What becomes of the template's own `nodeSelector` and required node affinity.
@@ -63,7 +70,8 @@ pub enum Placement {
 impl Recipe<'_> {
     /// Changes with anything in the recipe but the taints, and is much cheaper than rendering.
     pub fn inputs(&self) -> Digest {
-        Digest::of(&(self.revision, self.template.id.whole, self.pool, self.overrides))
+        let digest = Digest::of(&(self.revision, self.template.id.whole, self.pool, &self.overrides.changes));
+        if self.overrides.values.is_empty() { digest } else { Digest::of(&(digest, &self.overrides.values)) }
     }
 
     /// The workload's labels, annotations and `spec`, in normal form. Both revision labels are empty, so that the
@@ -83,14 +91,16 @@ impl Recipe<'_> {
             json::set(&mut workload, path, keys::POOL_NAME, self.pool);
             json::set(&mut workload, path, keys::REVISION, "");
         }
+        if self.template.id.flavor == Flavor::Set {
+            json::set(&mut workload, LABELS, keys::REF_SET, self.owner);
+        }
         let selector = ["spec", "selector", "matchLabels"];
         json::set(&mut workload, &selector, keys::POOL_NAME, self.pool);
         self.pin(&mut workload, placement);
 
-        let kind = self.template.kind();
-        overrides::apply(self.overrides, kind, self.pool, &mut workload)?;
+        apply::apply(self, &mut workload)?;
         json::remove(&mut workload, ANNOTATIONS, DEPLOYMENT_REVISION);
-        defaults::of_workload(kind, &mut workload);
+        defaults::of_workload(self.template.kind(), &mut workload);
         Ok(workload)
     }
 
@@ -104,8 +114,9 @@ impl Recipe<'_> {
         json::set(workload, NODE_SELECTOR, keys::NODE_POOL, self.pool);
 
         let own = json::items(&json::at(workload, POD_SPEC)["tolerations"]);
-        let tolerate = |t: &Taint| json!({"key": t.key, "operator": "Exists", "effect": t.effect});
-        let all = own.iter().cloned().chain(self.taints.iter().map(tolerate));
+        // A set that has adopted a daemon's workload finds taints in its record.
+        let taints = self.taints.iter().filter(|_| self.template.id.flavor == Flavor::Daemon);
+        let all = own.iter().cloned().chain(taints.map(Taint::toleration));
         let all: Value = all.collect();
         json::set(workload, POD_SPEC, "tolerations", all);
     }

@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use crate::fleet::Flavor;
 use crate::fleet::digest::Digest;
 use crate::fleet::json;
 
@@ -11,8 +12,9 @@ const MAX_WORKLOAD: usize = 52;
 const MAX_REVISION_STEM: usize = 223;
 
 /// `<daemon>-<pool>-<hash>`. The hash keeps `a-b` on `c` apart from `a` on `b-c`, and cut names from each other.
-pub fn workload(daemon: &str, pool: &str) -> String {
-    let hash = Digest::of(&(daemon, pool)).to_string();
+/// It also lets a set run beside the daemon that it was converted from.
+pub fn workload(flavor: Flavor, daemon: &str, pool: &str) -> String {
+    let hash = flavor.pick(Digest::of(&(daemon, pool)), Digest::of(&(flavor.kind(), daemon, pool))).to_string();
     // Where names are cut, the hash may be all that tells a thousand pools apart.
     let is_cut = daemon.len() + pool.len() + "--12345".len() > MAX_WORKLOAD;
     let hash = &hash[if is_cut { 6 } else { 11 }..];

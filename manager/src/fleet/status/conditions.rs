@@ -1,28 +1,49 @@
 //! The conditions of a fleet.
 
-use super::Status;
+use super::{Status, rollout};
 use crate::api::Condition;
 use crate::fleet::plan::{Fleet, Need, Overriding, Slot};
 use crate::fleet::render::names;
+use crate::fleet::{Flavor, json, mistakes};
 
 /// Flux gives up at once on an object that has it.
 pub const STALLED: &str = "Stalled";
+pub const PAUSED: &str = "Paused";
 pub const FAILURE: &str = "WorkLoadFailure";
-pub const UPDATED: &str = "WorkLoadUpdated";
+pub const MISTAKES: &str = "LikelyMistakes";
 pub const VANISHED: &str = "NodePoolsVanished";
+/// Reasons of `Ready` that pass without anybody's help, as a rule.
+pub const ROLLING_OUT: &str = "RollingOut";
+pub const UNAVAILABLE: &str = "PoolsUnavailable";
 const MAX_MESSAGE: usize = 2000;
+const CAUSES_SHOWN: usize = 3;
 
 pub fn of(fleet: &Fleet) -> Vec<Condition> {
-    let failures = failures(fleet);
-    let conditions = [
-        Some(ready(fleet, failures.as_deref())),
-        Some(all_pools("WorkLoadProvisioned", "Provisioned", fleet, |slot| slot.standing.has_workload)),
-        Some(all_pools(UPDATED, "Updated", fleet, is_current)),
-        failures.map(|message| condition(FAILURE, true, "WorkloadFailed", &message)),
-        fleet.spec.max_unavailable.map(|limit| rolled_out(fleet, limit.of(fleet.selected().count()))),
-        overridden(fleet),
+    let (flavor, failures) = (fleet.spec.flavor, failures(fleet));
+    let mistakes = Some(mistakes::all(fleet).join("; ")).filter(|all| !all.is_empty());
+    let provisioned = flavor.pick("WorkLoadProvisioned", "AppDispatched");
+    let mut conditions = vec![
+        ready(fleet, failures.as_deref()),
+        all_pools(provisioned, "Provisioned", fleet, |slot| slot.standing.has_workload),
+        all_pools(updated(flavor), "Updated", fleet, is_current),
     ];
-    conditions.into_iter().flatten().collect()
+    conditions.extend(failures.map(|message| condition(FAILURE, true, "WorkloadFailed", &message)));
+    conditions.extend(rollout::conditions(fleet));
+    conditions.extend(overridden(fleet));
+    conditions.extend(mistakes.map(|message| condition(MISTAKES, true, "LikelyMistake", &message)));
+    if flavor == Flavor::Set {
+        let (has_pools, is_tidy) =
+            (fleet.selected().next().is_some(), fleet.slots.iter().all(|it| it.standing.need != Need::Retire));
+        conditions.push(all_pools("AppReady", "Available", fleet, |slot| slot.standing.is_available));
+        conditions.push(condition("AppDeleted", is_tidy, if is_tidy { "Deleted" } else { "NotDeleted" }, ""));
+        conditions.push(condition("PoolFound", has_pools, if has_pools { "Found" } else { "NoPools" }, ""));
+    }
+    conditions
+}
+
+/// OpenYurt's name for the condition that every pool has the newest template.
+pub fn updated(flavor: Flavor) -> &'static str {
+    flavor.pick("WorkLoadUpdated", "AppUpdated")
 }
 
 pub fn find<'s>(status: &'s Status, type_: &str) -> Option<&'s Condition> {
@@ -31,50 +52,65 @@ pub fn find<'s>(status: &'s Status, type_: &str) -> Option<&'s Condition> {
 
 fn ready(fleet: &Fleet, failures: Option<&str>) -> Condition {
     let not = |reason, message: &str| condition(Condition::READY, false, reason, message);
-    let (total, done) = (fleet.selected().count(), fleet.selected().filter(|slot| is_done(slot)).count());
-    let progress = format!("{done} of {total} pools are ready");
-    let waiting = || format!("{progress}; waiting for {}", those(fleet, |slot| !is_done(slot)).unwrap_or_default());
-    if let Some((reason, message)) = fleet.overriding.hold() {
+    let count = |test: fn(&Slot) -> bool| fleet.selected().filter(|slot| test(slot)).count();
+    let (total, done) = (count(|_| true), count(is_done));
+    // A pool that waits for its turn serves meanwhile.
+    let serving = format!("{} of {total} pools are ready", count(|slot| slot.standing.is_available));
+    let awaited = |slot: &Slot| !is_done(slot) && !slot.standing.is_passed_over;
+    let waiting =
+        |progress| format!("{progress}; waiting for {}{}", those(fleet, awaited).unwrap_or_default(), causes(fleet));
+    let obstacle = (fleet.overriding.hold().or_else(|| vanished(fleet))).or_else(|| rollout::obstacle(fleet));
+    if let Some((reason, message)) = obstacle {
         not(reason, &message)
-    } else if let Some(message) = vanished(fleet) {
-        not(VANISHED, &message)
     } else if let Some(message) = failures {
         not("WorkloadFailed", message)
-    } else if fleet.selected().any(|slot| !is_current(slot) || !slot.standing.is_updated) {
+    } else if fleet.selected().any(|slot| awaited(slot) && !(is_current(slot) && slot.standing.is_updated)) {
         let slow = fleet.slow_write.filter(|_| !fleet.selected().all(is_current)).map(|took| {
             format!("; the API server took {} s over a write, so check its admission webhooks", took.as_secs())
         });
-        not("RollingOut", &(waiting() + &slow.unwrap_or_default()))
-    } else if done < total {
-        not("PoolsUnavailable", &waiting())
+        let progress = format!("{serving}, {done} with the new pods");
+        match rollout::gate(fleet) {
+            Some((reason, message)) => {
+                not(if reason == rollout::PAUSED { reason } else { ROLLING_OUT }, &format!("{progress}; {message}"))
+            }
+            None => not(ROLLING_OUT, &(waiting(progress) + &slow.unwrap_or_default())),
+        }
+    } else if fleet.selected().any(awaited) {
+        not(UNAVAILABLE, &waiting(serving))
     } else if total == 0 {
-        condition(Condition::READY, true, "NoPools", "nodepoolSelector selects no pool")
-    } else {
-        condition(Condition::READY, true, "AllPoolsReady", &progress)
-    }
-}
-
-fn vanished(fleet: &Fleet) -> Option<String> {
-    let pools = fleet.slots.iter().filter(|slot| slot.standing.need == Need::Vanished);
-    names::some_of(pools.map(|slot| &*slot.site.name)).map(|pools| {
-        format!(
-            "the NodePool CRD was deleted and took {pools} along, so their workloads are kept; create the pools again, \
-             or delete the workloads that should go"
+        condition(
+            Condition::READY,
+            true,
+            "NoPools",
+            fleet.spec.flavor.pick("nodepoolSelector selects no pool", "no pool is named or selected"),
         )
-    })
+    } else if let Some(pools) = those(fleet, |slot| !is_done(slot)) {
+        condition(
+            Condition::READY,
+            true,
+            "PoolsPassedOver",
+            &format!("{serving}; passed over: {pools}{}", causes(fleet)),
+        )
+    } else {
+        condition(Condition::READY, true, "AllPoolsReady", &serving)
+    }
 }
 
-fn rolled_out(fleet: &Fleet, limit: usize) -> Condition {
-    let (total, done) = (fleet.selected().count(), fleet.selected().filter(|slot| is_done(slot)).count());
-    let mut message = format!("{done} of {total} pools are done, {limit} at a time");
-    let groups = [
-        ("in progress", those(fleet, |slot| is_current(slot) && !is_done(slot))),
-        ("waiting", those(fleet, |slot| !is_current(slot) && !has_failed(slot))),
-    ];
-    for (label, pools) in groups {
-        message.extend(pools.map(|pools| format!("; {label}: {pools}")));
-    }
-    condition("RolledOut", done == total, if done == total { "Complete" } else { "InProgress" }, &message)
+/// The first few, each after a semicolon.
+pub fn causes(fleet: &Fleet) -> String {
+    let causes =
+        fleet.selected().filter(|slot| !is_done(slot)).filter_map(|slot| Some((&slot.site.name, fleet.cause(slot)?)));
+    causes.take(CAUSES_SHOWN).map(|(pool, cause)| format!("; {pool}: {}", cause.message)).collect()
+}
+
+fn vanished(fleet: &Fleet) -> Option<(&'static str, String)> {
+    let pools = fleet.slots.iter().filter(|slot| slot.standing.need == Need::Vanished);
+    let pools = names::some_of(pools.map(|slot| &*slot.site.name))?;
+    let message = format!(
+        "the NodePool CRD was deleted and took {pools} along, so their workloads are kept; create the pools again, or \
+         delete the workloads that should go"
+    );
+    Some((VANISHED, message))
 }
 
 fn all_pools(type_: &str, reason: &str, fleet: &Fleet, test: impl Fn(&Slot) -> bool) -> Condition {
@@ -84,7 +120,7 @@ fn all_pools(type_: &str, reason: &str, fleet: &Fleet, test: impl Fn(&Slot) -> b
     }
 }
 
-/// The first failure in full, since one cause usually explains them all.
+/// The first failure in full, and the pools that fail with it.
 fn failures(fleet: &Fleet) -> Option<String> {
     let mut failed = fleet.slots.iter().filter(|slot| has_failed(slot));
     let first = failed.next()?;
@@ -107,11 +143,11 @@ fn overridden(fleet: &Fleet) -> Option<Condition> {
     Some(condition(Overriding::CONDITION, is_applied, reason, &message.join("; ")))
 }
 
-fn those(fleet: &Fleet, test: impl Fn(&Slot) -> bool) -> Option<String> {
+pub fn those(fleet: &Fleet, test: impl Fn(&Slot) -> bool) -> Option<String> {
     names::some_of(fleet.selected().filter(|slot| test(slot)).map(|slot| &*slot.site.name))
 }
 
-fn has_failed(slot: &Slot) -> bool {
+pub fn has_failed(slot: &Slot) -> bool {
     slot.standing.need == Need::Failed || slot.standing.is_refused
 }
 
@@ -119,7 +155,7 @@ pub fn is_current(slot: &Slot) -> bool {
     slot.standing.need == Need::Nothing && !slot.standing.needs_place && !slot.standing.is_refused
 }
 
-fn is_done(slot: &Slot) -> bool {
+pub fn is_done(slot: &Slot) -> bool {
     is_current(slot) && slot.standing.is_done()
 }
 
@@ -132,7 +168,7 @@ pub fn condition(type_: &str, holds: bool, reason: &str, message: &str) -> Condi
         type_: type_.into(),
         status: truth(holds).into(),
         reason: reason.into(),
-        message: message[..message.floor_char_boundary(MAX_MESSAGE)].into(),
+        message: json::clip(message, MAX_MESSAGE).into(),
         last_transition_time: None,
     }
 }

@@ -9,6 +9,7 @@
 use serde_json::{Value, json};
 
 use super::{Kind, quantity};
+use crate::fleet::Flavor;
 use crate::fleet::json::{self, POD_SPEC, items_mut};
 
 /// Maps whose keys are the user's, and so are not fields.
@@ -17,18 +18,27 @@ const STRING_LISTS: &[&str] =
     &["args", "command", "values", "add", "drop", "nameservers", "searches", "hostnames", "namespaces"];
 const QUANTITY_MAPS: &[&str] = &["limits", "requests", "overhead"];
 
-/// Does to a template's `metadata` and `spec` what OpenYurt's defaulting webhook did.
-pub fn of_template(kind: Kind, template: &mut Value) {
+/// Does to a template's `metadata` and `spec` what OpenYurt did.
+pub fn of_template(flavor: Flavor, kind: Kind, template: &mut Value) {
+    const POLICY: &str = "imagePullPolicy";
     json::object(template, &["metadata"]);
-    let spec = json::object(template, POD_SPEC);
-    let containers = spec.get_mut("containers").and_then(Value::as_array_mut);
-    for container in containers.into_iter().flatten() {
-        // OpenYurt's choice, whatever the tag.
-        if container["imagePullPolicy"].is_null() || container["imagePullPolicy"] == "" {
-            json::set(container, &[], "imagePullPolicy", "Always");
-        }
+    json::object(template, POD_SPEC);
+    let mut unset = Vec::new();
+    for list in ["containers", "initContainers"] {
+        let containers = json::items(&json::at(template, POD_SPEC)[list]).iter().enumerate();
+        let lacking = containers.filter(|(_, it)| it[POLICY].is_null() || it[POLICY] == "");
+        unset.extend(lacking.map(|(index, _)| (list, format!("/spec/template/spec/{list}/{index}"))));
     }
     normalize("", template);
+    for (list, container) in unset {
+        match (flavor, template.pointer_mut(&container)) {
+            // Whatever the tag.
+            (Flavor::Daemon, Some(container)) if list == "containers" => json::set(container, &[], POLICY, "Always"),
+            // It follows the image that the tweaks give.
+            (Flavor::Set, Some(container)) => _ = json::remove(container, &[], POLICY),
+            _ => {}
+        }
+    }
     json::object(template, &["spec", kind.strategy()]);
 }
 

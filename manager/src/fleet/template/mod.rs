@@ -1,4 +1,4 @@
-//! A daemon's workload template, in normal form.
+//! A fleet's workload template, in normal form.
 
 mod check;
 pub mod defaults;
@@ -13,7 +13,8 @@ use serde_json::{Value, json};
 
 pub use self::check::Readings;
 use super::digest::Digest;
-use super::json;
+use super::{Flavor, json};
+use crate::api::WorkloadTweak;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Kind {
@@ -70,12 +71,15 @@ impl fmt::Display for Kind {
 pub struct Template {
     /// `metadata` and `spec`, with the daemon's selector as `spec.selector`.
     pub json: Value,
+    /// A set's, which are part of its revisions.
+    pub tweaks: Vec<WorkloadTweak>,
     pub id: Identity,
 }
 
 /// What tells templates apart, and is all that the cache keeps of a revision's.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Identity {
+    pub flavor: Flavor,
     pub kind: Kind,
     /// All but the selector.
     pub whole: Digest,
@@ -86,8 +90,8 @@ pub struct Identity {
 }
 
 impl Template {
-    fn new(kind: Kind, mut json: Value) -> Self {
-        defaults::of_template(kind, &mut json);
+    fn new(flavor: Flavor, kind: Kind, mut json: Value, tweaks: Vec<WorkloadTweak>) -> Self {
+        defaults::of_template(flavor, kind, &mut json);
         let selector = json::remove(&mut json, &["spec"], "selector");
         let spec = &json["spec"];
         let fixed: &[&str] = match kind {
@@ -100,23 +104,44 @@ impl Template {
                 "volumeClaimTemplates",
             ],
         };
-        let fixed = fixed.iter().chain(&["minReadySeconds", "revisionHistoryLimit"]);
+        let fixed =
+            fixed.iter().chain(&["minReadySeconds", "revisionHistoryLimit"]).filter(|_| flavor == Flavor::Daemon);
         let id = Identity {
+            flavor,
             kind,
-            whole: Digest::of(&(kind.name(), &json)),
+            whole: if tweaks.is_empty() {
+                Digest::of(&(kind.name(), &json))
+            } else {
+                Digest::of(&(kind.name(), &json, &tweaks))
+            },
             selector: selector.as_ref().map(Digest::of),
             fixed: Digest::of(&fixed.map(|name| &spec[name]).collect::<Vec<_>>()),
         };
         json::set(&mut json, &["spec"], "selector", selector);
-        Self { json, id }
+        Self { json, tweaks, id }
     }
 
-    /// The template in a ControllerRevision's `data`, if that is a daemon's.
+    /// The template in a ControllerRevision's `data`, if that is a fleet's.
     pub fn from_revision(mut data: Value) -> Option<Self> {
-        Kind::ALL.into_iter().find_map(|kind| {
-            let json = json::remove(&mut data, &["spec", "workloadTemplate"], kind.field())?;
-            Some(Self::new(kind, json))
-        })
+        let tweaks = json::remove(&mut data, &["spec", "workload"], "workloadTweaks");
+        let tweaks: Option<_> = serde_json::from_value(tweaks.unwrap_or_default()).ok()?;
+        let places = Flavor::ALL.into_iter().flat_map(|flavor| Kind::ALL.map(|kind| (flavor, kind)));
+        let (flavor, kind, json) = places.into_iter().find_map(|(flavor, kind)| {
+            Some((flavor, kind, json::remove(&mut data, Self::path(flavor), kind.field())?))
+        })?;
+        Some(Self::new(flavor, kind, json, tweaks.unwrap_or_default()))
+    }
+
+    /// Where an owner has its template, and so does the `data` of its revisions.
+    pub fn path(flavor: Flavor) -> &'static [&'static str] {
+        flavor.pick(&["spec", "workloadTemplate"][..], &["spec", "workload", "workloadTemplate"])
+    }
+
+    /// With the init containers last.
+    pub fn containers(&self) -> impl Iterator<Item = &Value> {
+        ["containers", "initContainers"]
+            .into_iter()
+            .flat_map(|list| json::items(&json::at(&self.json, json::POD_SPEC)[list]))
     }
 
     /// A ControllerRevision's `data`, as OpenYurt writes it.
@@ -125,7 +150,13 @@ impl Template {
         for path in [&["metadata"][..], &["spec", "template", "metadata"]] {
             json::set(&mut template, path, "creationTimestamp", Value::Null);
         }
-        json!({"spec": {"workloadTemplate": {"$patch": "replace", self.kind().field(): template}}})
+        let (mut data, path) = (Value::Null, Self::path(self.id.flavor));
+        json::set(&mut data, path, self.kind().field(), template);
+        json::set(&mut data, &path[..2], "$patch", "replace");
+        if !self.tweaks.is_empty() {
+            json::set(&mut data, &path[..2], "workloadTweaks", json!(self.tweaks));
+        }
+        data
     }
 
     pub fn kind(&self) -> Kind {
@@ -140,6 +171,6 @@ impl Template {
                 json::remove(parent, &[], name);
             }
         }
-        Self::new(self.kind(), json)
+        Self::new(self.id.flavor, self.kind(), json, self.tweaks.clone())
     }
 }

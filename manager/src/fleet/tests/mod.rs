@@ -1,11 +1,14 @@
 //! Plans, tried on plain data.
 
 mod admission;
+mod causes;
 mod faults;
 mod overriders;
+mod policies;
 mod properties;
 mod refusals;
 mod rollout;
+mod sets;
 mod takeover;
 mod validation;
 mod workloads;

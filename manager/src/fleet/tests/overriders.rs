@@ -75,7 +75,7 @@ fn of_two_overriders_the_older_wins_and_the_other_is_named() {
     let mut world = World::running(&["a"]);
     world.override_with(json!([{"pools": ["*"], "items": [image_item("web:younger")]}]));
     let mut older = world.overriders[0].clone();
-    older["metadata"] = json!({"name": "z", "creationTimestamp": "2026-01-01T00:00:00Z"});
+    older["metadata"] = json!({"name": "z", "namespace": "default", "creationTimestamp": "2026-01-01T00:00:00Z"});
     older["entries"][0]["items"][0] = image_item("web:older");
     world.overriders.push(older);
     world.settle();

@@ -168,9 +168,9 @@ fn openyurts_controller_is_recognized_by_its_version_and_flags() {
     for (tag, args, expected) in cases {
         let container = json!({"image": format!("openyurt/yurt-manager:{tag}"), "args": args});
         let spec = |replicas| json!({"replicas": replicas, "template": {"spec": {"containers": [container]}}});
-        assert_eq!(openyurt::runs_daemons(&spec(1), 0), expected, "{tag} {args}");
-        assert_eq!(openyurt::runs_daemons(&spec(0), 1), expected);
-        assert!(!openyurt::runs_daemons(&spec(0), 0));
+        assert_eq!(openyurt::runs(crate::fleet::Flavor::Daemon, &spec(1), 0), expected, "{tag} {args}");
+        assert_eq!(openyurt::runs(crate::fleet::Flavor::Daemon, &spec(0), 1), expected);
+        assert!(!openyurt::runs(crate::fleet::Flavor::Daemon, &spec(0), 0));
     }
 }
 

@@ -1,4 +1,4 @@
-//! A daemon and its objects as JSON, with just enough of an API server to carry out plans.
+//! A daemon or set and its objects as JSON, with just enough of an API server to carry out plans.
 
 use std::cell::Cell;
 use std::rc::Rc;
@@ -10,11 +10,14 @@ use k8s_openapi::jiff::Timestamp;
 use kube::api::ObjectMeta;
 
 use super::*;
-use crate::api::YurtAppDaemon;
+use crate::api::YurtAppSet;
+use crate::fleet::Flavor;
+use crate::fleet::offline::{Near, Objects, Offline, decode};
+use crate::fleet::owner::{Daemon, Owner};
 use crate::fleet::plan::{Effect, Fleet, RevisionStep, Step, Task, Verdict};
-use crate::fleet::preview::{Near, Objects, Preview, decode, preview};
+use crate::fleet::preview::{Preview, preview};
 use crate::fleet::render::last_applied::LastApplied;
-use crate::fleet::spec::{self, Owner};
+use crate::fleet::spec::Spec;
 use crate::fleet::status::{self, Blocked, Status};
 use crate::fleet::template::Kind;
 use crate::fleet::view::{SharedWorkload, Workload};
@@ -24,7 +27,9 @@ pub type Webhook = fn(&mut Value, u32);
 
 #[derive(Default)]
 pub struct World {
+    /// Or a set, if its `kind` says so.
     pub daemon: Value,
+    pub policies: Vec<Value>,
     pub pools: Vec<Value>,
     pub overriders: Vec<Value>,
     pub workloads: Vec<Value>,
@@ -40,7 +45,7 @@ pub struct World {
     pub went_live: bool,
     pub dry_runs: u32,
     pub elapsed: Duration,
-    began: Option<Instant>,
+    began: Option<(Instant, Timestamp)>,
     requests: Cell<u32>,
     created: Cell<u32>,
 }
@@ -134,16 +139,27 @@ impl World {
     }
 
     pub fn preview(&self) -> Preview {
+        self.with_objects(|flavor, objects| preview(flavor, &self.daemon, objects))
+    }
+
+    /// What `troupe rollout` sees.
+    pub fn offline<T>(&self, use_it: impl FnOnce(Offline) -> T) -> T {
+        self.with_objects(|flavor, objects| use_it(Offline::new(flavor, &self.daemon, objects).unwrap()))
+    }
+
+    fn with_objects<T>(&self, use_it: impl FnOnce(Flavor, &Objects) -> T) -> T {
         let (deployments, stateful_sets): (Vec<_>, Vec<_>) =
             (self.workloads.iter().cloned()).partition(|w| w["kind"] == "Deployment");
-        let objects = Objects {
-            pools: &self.pools,
-            overriders: &self.overriders,
-            revisions: &self.revisions,
-            deployments: &deployments,
-            stateful_sets: &stateful_sets,
-        };
-        preview(&self.daemon, &objects)
+        use_it(self.flavor(), &Objects { deployments: &deployments, stateful_sets: &stateful_sets, ..self.inputs() })
+    }
+
+    pub fn inputs(&self) -> Objects<'_> {
+        let Self { pools, overriders, policies, revisions, .. } = self;
+        Objects { pools, overriders, policies: Ok(policies), revisions, ..Objects::default() }
+    }
+
+    fn flavor(&self) -> Flavor {
+        if self.daemon["kind"] == "YurtAppSet" { Flavor::Set } else { Flavor::Daemon }
     }
 
     /// Passes until nothing more is written, and returns the writes to workloads.
@@ -162,10 +178,15 @@ impl World {
 
     /// One round, as the engine makes it. Returns its writes, but for that of the status.
     pub fn pass(&mut self) -> Vec<String> {
-        let daemon: YurtAppDaemon = serde_json::from_value(self.daemon.clone()).unwrap();
-        let (mut writes, now) = (Vec::new(), *self.began.get_or_insert_with(Instant::now) + self.elapsed);
+        self.flavor().pick(Self::pass_of::<Daemon> as fn(_) -> _, Self::pass_of::<YurtAppSet>)(self)
+    }
+
+    fn pass_of<O: Owner>(&mut self) -> Vec<String> {
+        let daemon: O = serde_json::from_value(self.daemon.clone()).unwrap();
+        let (began, time) = *self.began.get_or_insert_with(|| (Instant::now(), Timestamp::now()));
+        let (mut writes, now, time) = (Vec::new(), began + self.elapsed, time + self.elapsed);
         let status = self.follow(&daemon).and_then(|(mut fleet, inputs)| {
-            let plan = self.with_near(|near| near.plan(&mut fleet, &daemon, now));
+            let plan = self.with_near(|near| near.plan(&mut fleet, daemon.status(), (now, time)));
             (self.went_live, self.warnings) = (!plan.is_empty(), Vec::new());
             if let Some(body) = &plan.provision {
                 let created = self.create(body.clone());
@@ -175,7 +196,7 @@ impl World {
             plan.tasks.iter().for_each(|task| writes.extend(self.carry_out(&mut fleet, task, now)));
             writes.extend(plan.tidy.iter().map(|step| self.revise(step)));
             fleet.follow(fleet.spec.clone(), self.with_near(|near| near.revisions()))?;
-            self.with_near(|near| near.plan(&mut fleet, &daemon, now));
+            self.with_near(|near| near.plan(&mut fleet, daemon.status(), (now, time)));
             self.warnings.extend(fleet.warnings().iter().map(|warning| warning.reason));
             let status = status_of(&daemon, &fleet);
             self.memory = Some((fleet, inputs));
@@ -187,12 +208,12 @@ impl World {
     }
 
     /// The fleet of the last pass, told of what there is now.
-    fn follow(&mut self, daemon: &YurtAppDaemon) -> Result<(Fleet, Value), String> {
-        let inputs = json!([self.daemon["metadata"], self.daemon["spec"], self.overriders]);
-        let known = self.memory.take().filter(|(fleet, _)| Some(&fleet.spec.owner.uid) == daemon.metadata.uid.as_ref());
+    fn follow(&mut self, daemon: &impl Owner) -> Result<(Fleet, Value), String> {
+        let inputs = json!([self.daemon["metadata"], self.daemon["spec"], self.overriders, self.policies]);
+        let known = self.memory.take().filter(|(fleet, _)| Some(&fleet.spec.owner.uid) == daemon.meta().uid.as_ref());
         let spec = match &known {
             Some((fleet, earlier)) if *earlier == inputs => fleet.spec.clone(),
-            _ => Rc::new(daemon.spec(&spec::overriders_of(daemon, decode(self.overriders.iter())))?),
+            _ => Rc::new(Spec::new(daemon, &self.inputs().companions_of(daemon))?),
         };
         let (revisions, is_new) = (self.with_near(|near| near.revisions()), known.is_none());
         let mut fleet = match known {
@@ -210,7 +231,7 @@ impl World {
         let unknown = self.workloads.iter().filter(|workload| LastApplied::read(workload).is_none());
         let (deployments, stateful_sets): (Vec<_>, Vec<_>) = unknown.cloned().partition(|w| w["kind"] == "Deployment");
         let objects = Objects { deployments: &deployments, stateful_sets: &stateful_sets, ..Objects::default() };
-        use_it(&Near::new(None, &Objects { revisions: &self.revisions, ..objects }).unwrap())
+        use_it(&Near::new(None, &Objects { revisions: &self.revisions, ..objects }))
     }
 
     fn carry_out(&mut self, fleet: &mut Fleet, task: &Task, now: Instant) -> Vec<String> {
@@ -322,7 +343,7 @@ impl World {
 
 const EPOCH: Time = Time(Timestamp::UNIX_EPOCH);
 
-pub fn status_of(daemon: &YurtAppDaemon, fleet: &Fleet) -> Status {
+pub fn status_of(daemon: &impl Owner, fleet: &Fleet) -> Status {
     status::with_lists(status::outline(daemon, fleet, &EPOCH), daemon, fleet, &EPOCH)
 }
 

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-pub use revision::{ISSUED, Mark, ROLLED_OUT, Revision};
+pub use revision::{ISSUED, Mark, PROGRESS, Progress, ROLLED_OUT, Revision};
 pub use workload::{Deployments, Health, SharedWorkload, StatefulSets, Workload};
 
 /// The metadata that the views read. `managedFields`, half of a workload's bytes, are skipped unparsed.

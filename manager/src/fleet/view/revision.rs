@@ -1,4 +1,8 @@
+use std::collections::BTreeMap;
+
+use crate::fleet::digest::Digest;
 use k8s_openapi::api::apps::v1::ControllerRevision;
+use k8s_openapi::jiff::Timestamp;
 use kube::api::ObjectMeta;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
@@ -12,6 +16,8 @@ use crate::fleet::template::{Identity, Template};
 pub const ISSUED: &str = "troupe.dev/issued";
 /// Annotation of the last revision that was fully rolled out: a [`Mark`].
 pub const ROLLED_OUT: &str = "troupe.dev/rolled-out";
+/// Annotation of the revision that a policy is rolling out: its [`Progress`].
+pub const PROGRESS: &str = "troupe.dev/progress";
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(from = "Decoded")]
@@ -22,6 +28,9 @@ pub struct Revision {
     pub template: Option<Identity>,
     pub is_issued: bool,
     pub mark: Option<Mark>,
+    pub progress: Option<Progress>,
+    /// Those of its template.
+    pub images: Vec<Digest>,
 }
 
 view_of!(Revision, ControllerRevision, metadata);
@@ -34,6 +43,26 @@ pub struct Mark {
     /// The overrider's entries at the time, unless they were too large to keep.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub entries: Option<Vec<Entry>>,
+    /// Under a policy, the revision that was fully rolled out before. Going back to it waits for no soak or promotion.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub previous: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Progress {
+    /// The release that this is about. For any other it counts as empty.
+    pub release: String,
+    /// When each wave that has a soak was done.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub waves: BTreeMap<String, Timestamp>,
+    /// Since when each pool has been waited for, where that is not the start of its turn: it went down again, or came
+    /// back from being passed over. `None` while it is passed over.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub waits: BTreeMap<String, Option<i64>>,
+    /// Why the release was given up.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rolled_back: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -53,6 +82,8 @@ impl From<Decoded> for Revision {
             number: decoded.revision,
             is_issued: !annotations[ISSUED].is_null(),
             mark: serde_json::from_str(json::text(&annotations[ROLLED_OUT])).ok(),
+            progress: serde_json::from_str(json::text(&annotations[PROGRESS])).ok(),
+            images: template.iter().flat_map(Template::containers).map(|it| Digest::of(&it["image"])).collect(),
             metadata: decoded.metadata.slim(template.is_some()),
             template: template.map(|template| template.id),
         }

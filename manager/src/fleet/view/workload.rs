@@ -8,7 +8,8 @@ use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 use super::{Metadata, view_of};
-use crate::api::{YurtAppDaemon, keys};
+use crate::api::keys;
+use crate::fleet::Flavor;
 use crate::fleet::digest::Digest;
 use crate::fleet::render::last_applied::{Digests, LastApplied, State};
 use crate::fleet::template::{Kind, defaults};
@@ -23,8 +24,10 @@ pub struct Workload {
     /// `None` until Troupe has written the workload.
     pub last_applied: Option<LastAppliedView>,
     pub health: Health,
-    /// Whether its pods are OpenYurt's own controller for daemons.
-    runs_openyurt: bool,
+    /// Why its controller cannot create pods, such as a quota.
+    pub replica_failure: Option<Box<str>>,
+    /// Whether its pods are OpenYurt's own controller, for each [`Flavor`].
+    runs_openyurt: [bool; 2],
     /// Changes with all that a write to the workload depends on, and not with its status.
     pub fingerprint: Digest,
 }
@@ -51,6 +54,8 @@ impl Deref for SharedWorkload {
 pub struct LastAppliedView {
     pub state: State,
     pub is_overridden: bool,
+    /// Of the pods' revision label.
+    pub pod_revision: Digest,
     /// What the workload looks like now.
     pub digests: Digests,
 }
@@ -67,6 +72,8 @@ pub struct Health {
     pub available_condition: Option<bool>,
     /// Whether its own controller says that the last rollout came to an end, whatever has happened since.
     pub is_complete: bool,
+    /// Whether it has given up waiting for that.
+    pub is_past_deadline: bool,
 }
 
 impl Health {
@@ -116,6 +123,7 @@ struct Condition {
     r#type: String,
     status: String,
     reason: String,
+    message: String,
 }
 
 impl Status {
@@ -134,6 +142,7 @@ impl Status {
                 // A StatefulSet has no conditions.
                 Kind::StatefulSet => Some(self.available_replicas >= wanted),
             },
+            is_past_deadline: self.conditions.iter().any(|c| c.reason == "ProgressDeadlineExceeded"),
             is_complete: match kind {
                 Kind::Deployment => self.conditions.iter().any(|c| c.reason == "NewReplicaSetAvailable"),
                 Kind::StatefulSet => self.current_revision.is_some() && self.current_revision == self.update_revision,
@@ -161,8 +170,8 @@ impl Workload {
     }
 
     /// Anyone can make a Deployment that looks like OpenYurt's, so only one namespace counts.
-    pub fn runs_openyurt_in(&self, namespace: &str) -> bool {
-        self.runs_openyurt && self.metadata.namespace.as_deref() == Some(namespace)
+    pub fn runs_openyurt_in(&self, namespace: &str, flavor: Flavor) -> bool {
+        self.runs_openyurt[flavor as usize] && self.metadata.namespace.as_deref() == Some(namespace)
     }
 
     fn new(kind: Kind, decoded: Decoded) -> Self {
@@ -176,21 +185,26 @@ impl Workload {
             pool: metadata.annotations[keys::REF_NODE_POOL].as_str().map(String::from),
             last_applied: None,
             health: Health::default(),
-            runs_openyurt: is_named_for_openyurt && openyurt::runs_daemons(&spec(), status.replicas),
+            replica_failure: None,
+            runs_openyurt: Flavor::ALL.map(|it| is_named_for_openyurt && openyurt::runs(it, &spec(), status.replicas)),
             fingerprint: Digest::default(),
         };
         let mut owners = metadata.owner_references.iter().flatten();
-        let is_owned = owners.any(|owner| owner.kind == <YurtAppDaemon as k8s_openapi::Resource>::KIND);
+        let is_owned = owners.any(|owner| Flavor::ALL.iter().any(|flavor| owner.kind == flavor.kind()));
         if is_owned || view.pool.is_some() {
             let mut workload = Value::Object(Map::from_iter([("spec".into(), spec())]));
             defaults::of_workload(kind, &mut workload);
             view.health = status.health(kind, metadata.generation, &workload["spec"]);
+            let failure = status.conditions.iter().find(|it| it.r#type == "ReplicaFailure" && it.status == "True");
+            view.replica_failure =
+                failure.filter(|_| view.health.observed).map(|it| json::clip(&it.message, 400).into());
             let pinned = workload["spec"]["selector"]["matchLabels"][keys::POOL_NAME].as_str().map(String::from);
             json::set(&mut workload, &["metadata"], "labels", metadata.labels.clone());
             json::set(&mut workload, &["metadata"], "annotations", metadata.annotations.take());
             view.last_applied = LastApplied::read(&workload).map(|last_applied| LastAppliedView {
                 digests: last_applied.keys.digests(&workload),
-                is_overridden: !last_applied.overrides.is_empty(),
+                is_overridden: !last_applied.overrides.changes.is_empty(),
+                pod_revision: Digest::of(&last_applied.pod_revision),
                 state: last_applied.state,
             });
             let identity = (&metadata.uid, &metadata.owner_references, metadata.deletion_timestamp.is_some());

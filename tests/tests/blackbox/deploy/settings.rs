@@ -20,6 +20,7 @@ const CASES: &[(&str, &[&str])] = &[
     ("leader-elect-retry-period", &["1ns", "0", "8.3s", "8.4s"]),
     ("log-format", &["", "JSON", "yaml"]),
     ("log-level", &["", "Info, troupe_actors::client=trace", "verbose", "info,", "=debug"]),
+    ("fleet-metrics", &["true", "false", "False", "no", "0", "maybe", ""]),
     ("openyurt-namespace", &["yurt", "", "Yurt", "a.b"]),
     ("seed-probe-interval", &["1ms", "often"]),
     ("shoot-check-interval", &["1h", "1 h"]),

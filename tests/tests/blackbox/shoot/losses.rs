@@ -47,6 +47,7 @@ async fn lost_keys_and_data_are_reported_until_they_are_restored_or_given_up() {
 
     // A restored management cluster has the same Shoot under a new UID, with no status.
     annotate(&garden, SHOOT, "dev", "troupe.dev/paused", &json!("true")).await;
+    assert_eq!(condition(&reaches(&garden, "dev", "Paused").await, "Ready")["status"], "Unknown");
     garden.patch(SHOOT, "dev", json!({ "metadata": { "finalizers": null } })).await;
     garden.delete(SHOOT, "dev").await;
     let _ = garden.try_delete(SECRET, "dev.kubeconfig").await;

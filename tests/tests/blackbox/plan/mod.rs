@@ -1,5 +1,7 @@
 //! `troupe plan`, against the controllers whose work it predicts.
 
+mod gate;
+
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::{Command, Output, Stdio};
@@ -161,7 +163,8 @@ async fn plan_leaves_out_what_a_manager_would_leave_alone() {
     site.patch(DAEMON, "till", paused.clone()).await;
     site.patch(NODE_POOL, "harbour", paused).await;
     let plan = planner.json(&[], "");
-    assert_eq!(plan["changes"], json!([]));
+    assert_eq!(outline(&plan), [&pool[..], &daemon].concat());
+    assert!(plan["changes"].as_array().unwrap().iter().all(|change| change["paused"] == true), "{plan:#}");
     assert_eq!(plan["notes"][0], "NodePool harbour is paused");
 }
 

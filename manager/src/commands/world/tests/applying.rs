@@ -1,16 +1,15 @@
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::super::apply::{apply, sort_out};
-use super::super::manifest::parse;
-use super::super::world::World;
+use super::super::{Files, World};
 use super::POOL;
 
 const DAEMON: &str = include_str!("../../../../../deploy/samples/yurtappdaemon.yaml");
 
 fn apply_to(world: &mut World, text: &str) -> Result<Value> {
-    let (wanted, _) = sort_out(parse("f", text.as_bytes())?, "shop")?;
-    apply(world, wanted)?;
+    let mut files = Files::default();
+    files.add("f", text.as_bytes())?;
+    world.apply(files.wanted("shop")).into_iter().try_for_each(Err)?;
     Ok(world.objects.values().next().cloned().unwrap_or_default())
 }
 
@@ -47,9 +46,10 @@ fn what_the_last_apply_set_is_removed_and_what_others_set_is_kept() {
 fn other_kinds_are_counted_and_left_out() {
     let service = "apiVersion: v1\nkind: Service\n---\n";
     let foreign_pool = POOL.replace("apps.openyurt.io", "karpenter.sh");
-    let manifests = parse("f", format!("{service}{service}{foreign_pool}").as_bytes()).unwrap();
-    let (wanted, others) = sort_out(manifests, "shop").unwrap();
-    assert!(wanted.is_empty());
+    let mut files = Files::default();
+    files.add("f", format!("{service}{service}{foreign_pool}").as_bytes()).unwrap();
+    assert!(files.wanted("shop").is_empty());
+    let others = files.others;
     assert_eq!(others, [("NodePool (karpenter.sh/v1beta1)".into(), 1), ("Service (v1)".into(), 2)].into());
 }
 
@@ -62,11 +62,11 @@ fn a_refusal_names_the_document_the_line_and_the_field() {
         ("labels:\n    site: east", "type: Cloud", "line 14: spec.type cannot be changed"),
         ("name: east", "name: ../east", "line 12: metadata.name must be a lower-case DNS name"),
         ("name: east", "labels: {}", "line 11: metadata.name is required"),
-        ("v1beta1", "v1alpha1", "line 9: apiVersion must be apps.openyurt.io/v1beta1 for a NodePool"),
+        ("v1beta1", "v1beta7", "line 9: apiVersion must be apps.openyurt.io/v1beta1 for a NodePool"),
         (
             "kind: NodePool",
             "kind: Nodepool",
-            r#"line 10: kind must be NodePool, YurtAppDaemon or YurtAppOverrider, not "Nodepool""#,
+            r#"line 10: kind must be NodePool, YurtAppDaemon, YurtAppOverrider or YurtAppSet, not "Nodepool""#,
         ),
         ("kind: NodePool", "", "line 9: kind is required"),
     ] {
@@ -74,4 +74,11 @@ fn a_refusal_names_the_document_the_line_and_the_field() {
         assert_eq!(error(&text), format!("f: document 2, {expected}"));
     }
     assert!(error("- a\n").contains("line 1: this is not a Kubernetes object"));
+}
+
+#[test]
+fn objects_that_would_fill_the_memory_are_refused_unless_they_take_no_part() {
+    let heavy = |kind: &str| format!("---\n{}  x: [{}]\n", POOL.replace("NodePool", kind), "{a: 1},".repeat(30_000));
+    assert!(error(&heavy("NodePool").repeat(4)).contains("would take more than 96 MiB of memory"));
+    Files::default().add("f", heavy("NodeBucket").repeat(4).as_bytes()).unwrap();
 }

@@ -1,4 +1,11 @@
-//! The objects that the controllers look at, as plain JSON.
+//! The objects that the controllers look at, as plain JSON: those of a cluster, with files applied to them.
+
+mod admit;
+mod apply;
+mod files;
+mod manifest;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 
@@ -9,21 +16,48 @@ use kube::api::ApiResource;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::manifest::Manifest;
-use crate::api::{NodePool, YurtAppDaemon, YurtAppOverrider};
+pub use self::apply::{LAST_APPLIED, Refused, Wanted};
+pub use self::files::Files;
+use self::manifest::Manifest;
+use crate::api::{NodePool, RolloutPolicy, YurtAppDaemon, YurtAppOverrider, YurtAppSet};
 use crate::controllers::nodepool::Definition;
+use crate::fleet::{Flavor, Objects};
 
 /// The kinds that a file can change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-pub(super) enum Kind {
+pub enum Kind {
     NodePool,
     Node,
     YurtAppDaemon,
     YurtAppOverrider,
+    YurtAppSet,
+    RolloutPolicy,
 }
 
 impl Kind {
-    pub const ALL: [Self; 4] = [Self::NodePool, Self::Node, Self::YurtAppDaemon, Self::YurtAppOverrider];
+    pub const ALL: [Self; 6] = [
+        Self::NodePool,
+        Self::Node,
+        Self::YurtAppDaemon,
+        Self::YurtAppOverrider,
+        Self::YurtAppSet,
+        Self::RolloutPolicy,
+    ];
+
+    pub fn of(flavor: Flavor) -> Self {
+        flavor.pick(Self::YurtAppDaemon, Self::YurtAppSet)
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::NodePool => "NodePool",
+            Self::Node => "Node",
+            Self::YurtAppDaemon => "YurtAppDaemon",
+            Self::YurtAppOverrider => "YurtAppOverrider",
+            Self::YurtAppSet => "YurtAppSet",
+            Self::RolloutPolicy => "RolloutPolicy",
+        }
+    }
 
     pub fn resource(self) -> ApiResource {
         match self {
@@ -31,11 +65,13 @@ impl Kind {
             Self::Node => ApiResource::erase::<Node>(&()),
             Self::YurtAppDaemon => YurtAppDaemon::api_resource(),
             Self::YurtAppOverrider => YurtAppOverrider::api_resource(),
+            Self::YurtAppSet => YurtAppSet::api_resource(),
+            Self::RolloutPolicy => RolloutPolicy::api_resource(),
         }
     }
 
     pub fn is_namespaced(self) -> bool {
-        matches!(self, Self::YurtAppDaemon | Self::YurtAppOverrider)
+        !matches!(self, Self::NodePool | Self::Node)
     }
 
     pub fn our_crd(self) -> Option<CustomResourceDefinition> {
@@ -44,13 +80,15 @@ impl Kind {
             Self::Node => None,
             Self::YurtAppDaemon => Some(YurtAppDaemon::crd()),
             Self::YurtAppOverrider => Some(YurtAppOverrider::crd()),
+            Self::YurtAppSet => Some(YurtAppSet::crd()),
+            Self::RolloutPolicy => Some(RolloutPolicy::crd()),
         }
     }
 }
 
 /// Names one object.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-pub(super) struct Id {
+pub struct Id {
     pub kind: Kind,
     /// Empty for a kind that has none.
     #[serde(skip_serializing_if = "String::is_empty")]
@@ -72,16 +110,23 @@ impl std::fmt::Display for Id {
     }
 }
 
-/// What a namespace's daemons may own.
+/// What a namespace's daemons and sets may own.
 #[derive(Debug, Default)]
-pub(super) struct Owned {
+pub struct Owned {
     pub revisions: Vec<Value>,
     pub deployments: Vec<Value>,
     pub stateful_sets: Vec<Value>,
 }
 
+impl Owned {
+    pub fn with<'a>(&'a self, others: Objects<'a>) -> Objects<'a> {
+        let Self { revisions, deployments, stateful_sets } = self;
+        Objects { revisions, deployments, stateful_sets, ..others }
+    }
+}
+
 #[derive(Debug, Default)]
-pub(super) struct World {
+pub struct World {
     pub objects: BTreeMap<Id, Value>,
     /// By namespace.
     pub owned: BTreeMap<String, Owned>,
@@ -89,6 +134,8 @@ pub(super) struct World {
     pub crds: BTreeMap<Kind, CustomResourceDefinition>,
     /// The objects that came from files.
     pub sources: BTreeMap<Id, Manifest>,
+    /// Why the cluster's RolloutPolicies are unknown. It completes "the RolloutPolicy …".
+    pub hidden_policies: Option<String>,
 }
 
 impl World {
@@ -99,5 +146,9 @@ impl World {
 
     pub fn all(&self, kind: Kind) -> impl Iterator<Item = (&Id, &Value)> {
         self.objects.iter().filter(move |(id, _)| id.kind == kind)
+    }
+
+    pub fn copies(&self, kind: Kind) -> Vec<Value> {
+        self.all(kind).map(|(_, object)| object.clone()).collect()
     }
 }

@@ -5,7 +5,7 @@ use serde_json::{Map, Value};
 
 /// Why an object would be refused, and the path to the field.
 #[derive(Debug, PartialEq)]
-pub(super) struct Refusal {
+pub struct Refusal {
     pub path: Vec<String>,
     pub why: String,
 }
@@ -22,7 +22,17 @@ impl Refusal {
     }
 }
 
-pub(super) fn admit(object: &mut Map<String, Value>, schema: &Value) -> Result<(), Refusal> {
+impl std::fmt::Display for Refusal {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let field = self.path.iter().fold(String::new(), |field, step| match step.parse::<usize>() {
+            Ok(index) => format!("{field}[{index}]"),
+            Err(_) => format!("{field}.{step}"),
+        });
+        write!(f, "{} {}", field.strip_prefix('.').unwrap_or("this"), self.why)
+    }
+}
+
+pub fn admit(object: &mut Map<String, Value>, schema: &Value) -> Result<(), Refusal> {
     // These are not the schema's to judge.
     let aside = ["apiVersion", "kind", "metadata", "status"].map(|key| object.remove_entry(key));
     let result = fields(object, schema);
@@ -35,6 +45,7 @@ fn check(value: &mut Value, schema: &Value) -> Result<(), Refusal> {
     let found = type_of(value);
     match schema["type"].as_str() {
         None => return Ok(()),
+        Some(_) if value.is_null() && schema["nullable"] == true => return Ok(()),
         Some("number") if value.is_number() => {}
         Some(wanted) if wanted == found => {}
         Some("string") if value.is_number() || value.is_boolean() => {

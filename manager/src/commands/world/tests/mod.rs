@@ -1,5 +1,4 @@
 mod applying;
-mod printing;
 mod reading;
 
 const POOL: &str = "\

@@ -1,5 +1,7 @@
 //! `troupe demo`, as a user runs it.
 
+mod shops;
+
 use std::io::{BufRead, BufReader};
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
@@ -85,6 +87,8 @@ async fn the_tour_passes_and_passes_again_in_a_kept_folder() {
     for told in [
         r#""troupe" wrote that"#,
         "is back",
+        "the canary runs it",
+        "cannot pull nginx:missing",
         "crashed",
         "after the signal",
         "/trace/",

@@ -1,11 +1,17 @@
 use serde_json::{Value, json};
 
-use super::super::manifest::{parse, read};
+use super::super::Files;
+use super::super::manifest::{self, Manifest};
 use super::POOL;
+
+fn parse(file: &str, bytes: &[u8]) -> anyhow::Result<Vec<Manifest>> {
+    let mut all = Vec::new();
+    manifest::parse(file, bytes, |manifest| Ok(all.extend([manifest]))).map(|()| all)
+}
 
 fn objects(text: impl AsRef<[u8]>) -> Vec<Value> {
     let manifests = parse("f", text.as_ref()).unwrap();
-    manifests.iter().map(|manifest| manifest.to_json()).collect()
+    manifests.iter().map(Manifest::to_json).collect()
 }
 
 fn error(text: impl AsRef<[u8]>) -> String {
@@ -25,6 +31,9 @@ fn every_way_to_save_a_file_reads_the_same() {
         format!("{:#}", expected[0]).replace("  ", "\t"),
         json!({"kind": "List", "items": expected}).to_string(),
         json!({"items": expected, "kind": "NodePoolList"}).to_string(),
+        json!({"kind": "List", "items": [{"kind": "List", "items": null}, {"kind": "List", "items": expected}]})
+            .to_string(),
+        POOL.replace("  name: east", "  name: west\n  name: east"),
     ] {
         assert_eq!(objects(&text), expected, "{text}");
     }
@@ -51,13 +60,12 @@ fn scalars_and_merges_mean_what_they_mean_to_kubectl() {
 
 #[test]
 fn an_error_names_the_document_and_the_line() {
-    for (second, place) in [("a: 1\na: 2\n", "line 10"), ("a: b\n c: d\n", "line 10"), ("a: *nowhere\n", "line 9")] {
+    for (second, place) in [("a: b\n c: d\n", "line 10"), ("a: *nowhere\n", "line 9")] {
         let error = error(format!("{POOL}---\n{second}"));
         assert!(error.starts_with(&format!("f: document 2, {place}: ")), "{error}");
         assert_eq!(error.lines().count(), 1, "{error}");
     }
     assert_eq!(error(b"a: b\nc: caf\xe9\n"), "f: line 2: not UTF-8 text; save the file as UTF-8");
-    assert_eq!(error("# nothing\n"), "f holds no objects");
 }
 
 #[test]
@@ -82,6 +90,6 @@ fn what_would_fill_the_memory_or_the_stack_is_refused() {
 
 #[test]
 fn an_endless_file_is_refused_at_the_limit() {
-    let error = read("/dev/zero".as_ref()).unwrap_err();
+    let error = Files::read(&["/dev/zero".into()], false).unwrap_err();
     assert_eq!(error.to_string(), "/dev/zero is larger than 16 MiB");
 }

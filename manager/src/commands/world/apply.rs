@@ -2,79 +2,39 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Result, anyhow};
 use kube::api::ObjectMeta;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::admit::{Refusal, admit};
 use super::manifest::Manifest;
-use super::world::{Id, Kind, World};
-use crate::api::{GROUP, syntax};
+use super::{Id, Kind, World};
+use crate::api::syntax;
 
-pub(super) const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
-
-/// The rest of OpenYurt's group. Any kind in it but these and ours is a slip that must not read as "no changes".
-const OTHER_KINDS: [&str; 4] = ["NodeBucket", "UnitedDeployment", "YurtAppSet", "YurtStaticSet"];
+pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 /// An object of a file, of a kind that the controllers read.
 #[derive(Debug)]
-pub(super) struct Wanted {
+pub struct Wanted {
     pub id: Id,
-    object: Value,
     manifest: Manifest,
 }
 
-/// Returns the objects that matter, and how many there were of each other kind.
-pub(super) fn sort_out(manifests: Vec<Manifest>, namespace: &str) -> Result<(Vec<Wanted>, BTreeMap<String, usize>)> {
-    let (mut wanted, mut others) = (Vec::new(), BTreeMap::new());
-    for manifest in manifests {
-        let mut object = manifest.to_json();
-        let refused = |refusal| refused(&manifest, refusal);
-        match kind_of(&object).map_err(refused)? {
-            Some(kind) => {
-                object["metadata"] = metadata(kind, &object["metadata"], namespace).map_err(refused)?;
-                wanted.push(Wanted { id: Id::of(kind, &object), object, manifest });
-            }
-            None => {
-                let [kind, version] = ["kind", "apiVersion"].map(|field| object[field].as_str().unwrap_or_default());
-                *others.entry(format!("{kind} ({version})")).or_default() += 1;
-            }
-        }
-    }
-    Ok((wanted, others))
+/// An object of a file that the API server would not take.
+#[derive(Debug, thiserror::Error)]
+#[error("{place}: {why}")]
+pub struct Refused {
+    pub id: Id,
+    pub place: String,
+    pub why: String,
 }
 
-fn refused(manifest: &Manifest, Refusal { path, why }: Refusal) -> anyhow::Error {
-    let field = path.iter().fold(String::new(), |field, step| match step.parse::<usize>() {
-        Ok(index) => format!("{field}[{index}]"),
-        Err(_) => format!("{field}.{step}"),
-    });
-    let field = field.strip_prefix('.').unwrap_or("this");
-    anyhow!("{}: {field} {why}", manifest.place(&path))
-}
-
-fn kind_of(object: &Value) -> Result<Option<Kind>, Refusal> {
-    if !object.is_object() {
-        return Err(Refusal::new(&[], "is not a Kubernetes object; several go in a List, or between lines of ---"));
-    }
-    let text = |field| object[field].as_str().ok_or_else(|| Refusal::new(&[field], "is required"));
-    let (api_version, name) = (text("apiVersion")?, text("kind")?);
-    if name == "List" {
-        return Err(Refusal::new(&["items"], "must be a list of objects"));
-    }
-    let is_in_group = api_version.split('/').next() == Some(GROUP);
-    let known = Kind::ALL.into_iter().find(|kind| kind.resource().kind == name);
-    match known.map(|kind| (kind, kind.resource().api_version)) {
-        Some((kind, wanted)) if wanted == api_version => Ok(Some(kind)),
-        // Other projects have a NodePool or a Node too.
-        Some((_, wanted)) if is_in_group || name.starts_with("Yurt") => {
-            Err(Refusal::new(&["apiVersion"], format!("must be {wanted} for a {name}")))
-        }
-        None if is_in_group && !OTHER_KINDS.contains(&name) => {
-            Err(Refusal::new(&["kind"], format!("must be NodePool, YurtAppDaemon or YurtAppOverrider, not {name:?}")))
-        }
-        _ => Ok(None),
+impl Wanted {
+    /// `namespace` is for an object that names none.
+    pub fn new(kind: Kind, manifest: Manifest, namespace: &str) -> Self {
+        let field = |name| manifest.text(&["metadata", name]).filter(|text| !text.is_empty());
+        let namespace = if kind.is_namespaced() { field("namespace").unwrap_or(namespace) } else { "" };
+        Self { id: Id { kind, namespace: namespace.into(), name: field("name").unwrap_or_default().into() }, manifest }
     }
 }
 
@@ -112,24 +72,40 @@ fn metadata(kind: Kind, given: &Value, namespace: &str) -> Result<Value, Refusal
     }))
 }
 
-/// Applies the objects in order.
-pub(super) fn apply(world: &mut World, objects: Vec<Wanted>) -> Result<()> {
-    let mut schemas = BTreeMap::new();
-    for Wanted { id, object, manifest } in objects {
-        let schema = schemas.entry(id.kind).or_insert_with(|| schema(world, id.kind));
-        let live = world.objects.get(&id);
-        let mut merged = merge(live, object);
-        let admitted = match (&schema, merged.as_object_mut()) {
-            (Some(schema), Some(fields)) => admit(fields, schema),
-            _ => Ok(()),
-        };
-        admitted
-            .and_then(|()| live.map_or(Ok(()), |live| check_immutable(id.kind, live, &merged)))
-            .map_err(|refusal| refused(&manifest, refusal))?;
-        world.sources.insert(id.clone(), manifest);
-        world.objects.insert(id, merged);
+impl World {
+    /// Applies the objects in order. One that is refused does not stop the others.
+    pub fn apply(&mut self, objects: Vec<Wanted>) -> Vec<Refused> {
+        let (mut schemas, mut refused) = (BTreeMap::new(), Vec::new());
+        for Wanted { id, manifest } in objects {
+            let schema = schemas.entry(id.kind).or_insert_with(|| schema(self, id.kind));
+            match applied(&id, manifest.to_json(), self.objects.get(&id), schema.as_ref()) {
+                Ok(object) => {
+                    self.sources.insert(id.clone(), manifest);
+                    self.objects.insert(id, object);
+                }
+                Err(refusal) => {
+                    refused.push(Refused { id, place: manifest.place(&refusal.path), why: refusal.to_string() })
+                }
+            }
+        }
+        refused
     }
-    Ok(())
+}
+
+fn applied(id: &Id, mut wanted: Value, live: Option<&Value>, schema: Option<&Value>) -> Result<Value, Refusal> {
+    wanted["metadata"] = metadata(id.kind, &wanted["metadata"], &id.namespace)?;
+    wanted["apiVersion"] = id.kind.resource().api_version.into();
+    let mut merged = merge(live, wanted);
+    if let Some((schema, fields)) = schema.zip(merged.as_object_mut()) {
+        admit(fields, schema)?;
+    }
+    let Some(live) = live else { return Ok(merged) };
+    check_immutable(id.kind, live, &merged)?;
+    // A promotion or a rollback holds for one generation of an overrider.
+    if ["spec", "entries"].iter().any(|field| merged[field] != live[field]) {
+        merged["metadata"]["generation"] = json!(live["metadata"]["generation"].as_i64().map(|last| last + 1));
+    }
+    Ok(merged)
 }
 
 fn schema(world: &World, kind: Kind) -> Option<Value> {
@@ -141,9 +117,6 @@ fn schema(world: &World, kind: Kind) -> Option<Value> {
 
 /// kubectl's three-way merge: what the last apply set and this one omits is removed, and what others set is kept.
 fn merge(live: Option<&Value>, mut wanted: Value) -> Value {
-    if let Some(fields) = wanted.as_object_mut() {
-        fields.remove("status");
-    }
     let record = wanted.to_string();
     wanted["metadata"]["annotations"][LAST_APPLIED] = record.into();
     let Some(live) = live else {
@@ -183,7 +156,7 @@ fn check_immutable(kind: Kind, before: &Value, after: &Value) -> Result<(), Refu
         Kind::NodePool => &[(["spec", "type"], "Edge".into()), (["spec", "hostNetwork"], false.into())],
         Kind::YurtAppDaemon => &[(["spec", "selector"], Value::Null)],
         Kind::YurtAppOverrider => &[(["subject", "kind"], Value::Null), (["subject", "name"], Value::Null)],
-        Kind::Node => &[],
+        Kind::Node | Kind::YurtAppSet | Kind::RolloutPolicy => &[],
     };
     for (path @ [parent, field], default) in fixed {
         if before[parent].get(field).unwrap_or(default) != after[parent].get(field).unwrap_or(default) {

@@ -1,0 +1,65 @@
+//! Each pool's cause, and the pools whose Pods must be read to find theirs.
+
+use kube::core::Selector;
+
+use super::{Fleet, Need, Slot};
+use crate::api::keys;
+use crate::fleet::causes::Cause;
+use crate::fleet::template::selector;
+use crate::fleet::view::SharedWorkload;
+
+impl Fleet {
+    /// Why the pool does not have the newest pods up, if anything says.
+    pub fn cause(&self, slot: &Slot) -> Option<Cause> {
+        let Slot { standing, site } = slot;
+        match self.failure(slot) {
+            Some((_, why)) if standing.need == Need::Failed => Some(Cause::new("Invalid", why)),
+            Some((_, why)) => Some(Cause::refusal(why)),
+            None if standing.is_offline && !(standing.need == Need::Nothing && standing.is_done()) => {
+                Some(Cause::offline())
+            }
+            None if standing.is_done() => None,
+            None => {
+                site.workload.as_ref()?.replica_failure.as_deref().map(Cause::refusal).or_else(|| site.cause.clone())
+            }
+        }
+    }
+
+    /// Whether any pool's Pods may have something to say, and whether one's have not been read since it changed.
+    pub fn has_suspects(&self) -> (bool, bool) {
+        let mut suspects = self.selected().filter(|slot| slot.standing.is_suspect).peekable();
+        (suspects.peek().is_some(), suspects.any(|slot| slot.standing.diagnosed == 0))
+    }
+
+    /// The workloads of such pools, those that have waited longest first.
+    pub fn suspects(&self, most: usize) -> Vec<SharedWorkload> {
+        let mut suspects: Vec<_> = self.selected().filter(|slot| slot.standing.is_suspect).collect();
+        suspects.sort_by_key(|slot| slot.standing.diagnosed);
+        suspects.into_iter().filter_map(|slot| slot.site.workload.clone()).take(most).collect()
+    }
+
+    /// Selects the Pods of these workloads.
+    pub fn pods_of(&self, workloads: &[SharedWorkload]) -> String {
+        let own = serde_json::from_value(self.target.template.json["spec"]["selector"].clone()).ok();
+        let mut pods: Selector = selector::parse("", own.as_ref()).unwrap_or_default();
+        let pools = workloads.iter().filter_map(|workload| workload.pool.clone());
+        pods.extend([kube::core::Expression::In(keys::POOL_NAME.into(), pools.collect())]);
+        pods.to_string()
+    }
+
+    /// Takes in what was found of a workload, unless that has changed meanwhile.
+    pub fn diagnose(&mut self, workload: &SharedWorkload, cause: Option<Cause>) {
+        let Some(Ok(index)) = workload.pool.as_deref().map(|pool| self.position(pool)) else { return };
+        let Slot { standing, site } = &mut self.slots[index];
+        if site.workload.as_ref().is_some_and(|it| it.fingerprint == workload.fingerprint) && standing.is_suspect {
+            self.diagnoses += 1;
+            standing.diagnosed = self.diagnoses;
+            // The kubelet words one cause in two ways by turns, which is no news.
+            let is_same = |(old, new): (&Cause, &Cause)| old.reason == new.reason && new.reason == "CannotPull";
+            if site.cause != cause && !site.cause.as_ref().zip(cause.as_ref()).is_some_and(is_same) {
+                site.cause = cause;
+                self.version += 1;
+            }
+        }
+    }
+}
