@@ -10,6 +10,7 @@ mod isolation;
 mod publisher;
 mod scale;
 mod shoot;
+mod tenants;
 mod testbed;
 
 use clap::{CommandFactory, Parser, Subcommand};
@@ -36,6 +37,8 @@ enum Benchmark {
     Fleet,
     /// Measures one daemon on 50, 500 and 5,000 pools
     Scale(scale::Options),
+    /// Measures what one user's large or broken objects cost Troupe, and other users
+    Tenants,
     /// Compares what an object costs at the usual size and at ten times that, and weighs the cache
     Growth(growth::Options),
     /// Times a change behind a backlog, and beside a sibling that panics, spins or fails
@@ -65,6 +68,7 @@ impl Benchmark {
             Self::Publisher(options) => publisher::run(setup, options).await,
             Self::Fleet => fleet::run(setup).await,
             Self::Scale(options) => scale::run(setup, options).await,
+            Self::Tenants => tenants::run(setup).await,
             Self::Growth(options) => growth::run(setup, options).await,
             Self::Isolation(options) => isolation::run(setup, options).await,
             Self::Idle => idle::run(setup).await,

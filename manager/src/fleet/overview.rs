@@ -229,9 +229,7 @@ impl Offline<'_> {
                 name: name.into(),
                 created: whole["metadata"]["creationTimestamp"].as_str().map(String::from),
                 images: self.near.template(name).map(|template| images(&template.json)).unwrap_or_default(),
-                pools: (self.fleet.slots.iter())
-                    .filter(|slot| slot.site.state().is_some_and(|it| it.revision == name))
-                    .count(),
+                pools: self.fleet.slots.iter().filter(|slot| slot.site.runs(name)).count(),
                 current: name == history.name,
                 last_good: history.marked().is_some_and(|(marked, _)| marked.name() == name),
                 change_cause: whole["metadata"]["annotations"][keys::CHANGE_CAUSE].as_str().map(String::from),

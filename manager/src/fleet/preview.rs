@@ -151,7 +151,8 @@ impl Change {
             pool: site.name.to_string(),
             action: Action::Error,
             kind: workload.map_or(fleet.spec.template.kind(), |w| w.kind).name(),
-            name: workload.map_or_else(|| names::workload(fleet.spec.flavor, fleet.spec.name(), &site.name), |w| w.name().into()),
+            name: workload
+                .map_or_else(|| names::workload(fleet.spec.flavor, fleet.spec.name(), &site.name), |w| w.name().into()),
             before: None,
             after: None,
             restarts_pods: false,

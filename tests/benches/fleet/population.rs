@@ -96,7 +96,7 @@ pub(crate) fn pool(number: usize) -> Value {
     NODE_POOL.object(&pool_name(number), json!({ "metadata": { "labels": labels }, "spec": spec }))
 }
 
-fn daemon(number: usize) -> Value {
+pub(crate) fn daemon(number: usize) -> Value {
     let name = daemon_name(number);
     let container = json!({
         "name": "main",

@@ -201,6 +201,11 @@ impl Site {
         Some(self.record(self.workload.as_ref()?)?.state)
     }
 
+    /// Whether a workload here was made from this revision, be it one that stays or one that goes.
+    pub fn runs(&self, revision: &str) -> bool {
+        self.workloads.iter().filter_map(|workload| self.record(workload)).any(|it| it.state.revision == revision)
+    }
+
     pub(super) fn note(&mut self, reading: Reading) {
         self.readings.retain(|other| other.of != reading.of);
         self.readings.push(reading);
@@ -300,7 +305,9 @@ impl Site {
             match present.first() {
                 _ if present.iter().any(|workload| self.record(workload).is_none()) => Need::Inspect,
                 Some(workload) => need_of(workload),
-                None if leaving.iter().any(|it| it.name() == names::workload(spec.flavor, spec.name(), &self.name)) => Need::Wait,
+                None if leaving.iter().any(|it| it.name() == names::workload(spec.flavor, spec.name(), &self.name)) => {
+                    Need::Wait
+                }
                 None => Need::Create,
             }
         } else if !present.iter().any(|workload| spec.owns(&workload.metadata)) {

@@ -136,7 +136,9 @@ fn bash_completes_commands_and_flags() {
         _troupe troupe "${COMP_WORDS[COMP_CWORD]}" "${COMP_WORDS[COMP_CWORD - 1]}"; echo "${COMPREPLY[@]}""#;
     let files = Files::new();
     let load = format!("source '{}'", files.add("troupe.bash", stdout(&["completions", "bash"])));
-    for (typed, offered) in [("troupe r", "run rbac\n"), ("troupe run --shoot-p", "--shoot-placement-strategy\n")] {
+    for (typed, offered) in
+        [("troupe r", "run rollout rbac\n"), ("troupe run --shoot-p", "--shoot-placement-strategy\n")]
+    {
         let bash = Command::new("bash").args(["-c", ask, "bash", &load]).args(typed.split(' ')).output().unwrap();
         assert_eq!(String::from_utf8_lossy(&bash.stdout), offered, "{}", String::from_utf8_lossy(&bash.stderr));
     }

@@ -49,7 +49,9 @@ impl Scenario for Rollback {
             fleet.finish(DEPLOYMENT, workload).await;
         }
         fleet
-            .wait_for_list(CONTROLLER_REVISION, |all| all.iter().any(|it| it["metadata"]["annotations"]["troupe.dev/rolled-out"].is_string()))
+            .wait_for_list(CONTROLLER_REVISION, |all| {
+                all.iter().any(|it| it["metadata"]["annotations"]["troupe.dev/rolled-out"].is_string())
+            })
             .await;
         manager.kill().await;
         fleet.set_image("web:2").await;

@@ -28,6 +28,8 @@ fn is_stamped(workload: &Value) -> bool {
 
 async fn specs(fleet: &Fleet, kind: Kind<'_>) -> Vec<Value> {
     let all = fleet.list(kind).await.into_iter();
+    // Troupe adds a CRD of its own, for policies.
+    let all = all.filter(|object| object["spec"]["group"] != "core.troupe.dev");
     all.map(|object| json!([object["metadata"]["uid"], object["spec"], object["revision"]])).collect()
 }
 

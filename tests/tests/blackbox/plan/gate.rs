@@ -107,7 +107,9 @@ async fn kustomize_reaches_inside_daemons_overriders_and_sets() {
     let folder = tempfile::tempdir().unwrap();
     let copy = |from: &str, to: &str| std::fs::copy(format!("{SHOPS}/../../{from}"), folder.path().join(to)).unwrap();
     std::fs::create_dir(folder.path().join("troupe")).unwrap();
-    ["kustomization", "fields"].map(|name| copy(&format!("kustomize/{name}.yaml"), &format!("troupe/{name}.yaml")));
+    for name in ["kustomization", "fields"] {
+        copy(&format!("kustomize/{name}.yaml"), &format!("troupe/{name}.yaml"));
+    }
     let env = json!([{"configMapRef": {"name": "prices"}}]);
     let mut set = std::fs::read_to_string(format!("{SHOPS}/till.yaml")).unwrap().into_json();
     set["spec"]["workload"]["workloadTemplate"]["deploymentTemplate"]["spec"]["template"]["spec"]["volumes"] =

@@ -47,5 +47,5 @@ async fn the_released_values_run_the_same_controllers_in_the_same_objects() {
 
 fn is_on(controller: &str, mentions: &[&str]) -> bool {
     let first = mentions.iter().find(|mention| mention.trim_start_matches('-') == controller);
-    first.map_or(mentions.contains(&"*"), |mention| !mention.starts_with('-'))
+    first.map_or(mentions.contains(&"*") && controller != "yurtappset", |mention| !mention.starts_with('-'))
 }
