@@ -13,6 +13,9 @@ use crate::{
     telemetry::{InformerState, RuntimeEvent},
 };
 
+/// A standby that takes over finds its kinds served. Under a rate limit, checking them would delay its first writes.
+const HEAD_START: Duration = Duration::from_secs(1);
+
 /// A CRD is built on demand, because schemas are large and rarely needed.
 type Define = Rc<dyn Fn() -> Crd>;
 
@@ -51,6 +54,9 @@ async fn keep_installed(define: Define, is_optional: bool, client: kube::Client,
     let Ok(name) = panics::catch(|| define().name().to_owned()) else {
         return;
     };
+    if inputs.caches.all().iter().all(|cache| cache.state() == InformerState::Synced) {
+        sleep(HEAD_START).await;
+    }
     loop {
         if is_optional && crd::is_forbidden(&client, &name).await {
             return tracing::info!(crd = name, "not installing a CRD that the roles do not cover");

@@ -27,7 +27,7 @@ impl Fleet {
 
     /// Whether any pool's Pods may have something to say, and whether one's have not been read since it changed.
     pub fn has_suspects(&self) -> (bool, bool) {
-        let mut suspects = self.selected().filter(|slot| slot.standing.is_suspect).peekable();
+        let mut suspects = self.selected().filter(|slot| slot.standing.is_suspect).take(self.counts.suspect).peekable();
         (suspects.peek().is_some(), suspects.any(|slot| slot.standing.diagnosed == 0))
     }
 

@@ -66,6 +66,7 @@ pub struct Fleet {
     pub render_budget: usize,
     /// In order of name: the selected pools, and those that are not but have a workload.
     pub slots: Vec<Slot>,
+    counts: Counts,
     unassessed: BTreeSet<Rc<str>>,
     refusals: Refusals,
     /// Whether admission has altered a write, after which every update is tried as a dry run first.
@@ -82,6 +83,27 @@ pub struct Fleet {
 pub struct Slot {
     pub standing: Standing,
     pub site: Box<Site>,
+}
+
+/// How many pools have each standing. These spare every plan a few scans of them all.
+#[derive(Default)]
+struct Counts {
+    selected: usize,
+    to_inspect: usize,
+    refused: usize,
+    suspect: usize,
+}
+
+impl Counts {
+    fn replace(&mut self, old: &Standing, new: &Standing) {
+        let update = |count: &mut usize, has: fn(&Standing) -> bool| {
+            *count = *count + usize::from(has(new)) - usize::from(has(old));
+        };
+        update(&mut self.selected, |it| it.is_selected);
+        update(&mut self.to_inspect, |it| it.need == Need::Inspect);
+        update(&mut self.refused, |it| it.is_refused);
+        update(&mut self.suspect, |it| it.is_suspect);
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -107,6 +129,7 @@ impl Fleet {
             render_budget: usize::MAX,
             overriding: Overriding::Never,
             slots: Vec::new(),
+            counts: Counts::default(),
             unassessed: BTreeSet::new(),
             refusals: Refusals::default(),
             distrusts_admission: false,
@@ -244,8 +267,11 @@ impl Fleet {
         let Ok(index) = self.position(pool) else { return };
         let Slot { standing, site } = &mut self.slots[index];
         let assessed = site.assess(&self.spec, &self.history, &self.target);
-        *standing = Standing { is_refused: self.refusals.keep_if(pool, site.attempt), ..assessed.after(standing) };
+        let assessed = Standing { is_refused: self.refusals.keep_if(pool, site.attempt), ..assessed.after(standing) };
+        self.counts.replace(standing, &assessed);
+        *standing = assessed;
         if site.pool.is_none() && site.workloads.is_empty() {
+            self.counts.replace(standing, &Standing::default());
             self.slots.remove(index);
         }
         self.version += 1;

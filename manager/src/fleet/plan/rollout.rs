@@ -263,15 +263,15 @@ impl<'a> Rollout<'a> {
 impl Fleet {
     /// How many pools of the present wave may restart at a time, if that is limited.
     pub fn limit(&self) -> Option<usize> {
-        let all = || self.selected().count();
+        let all = self.counts.selected;
         match &self.spec.pace {
             Pace::AtOnce => None,
             Pace::Unknown(_) => Some(0),
-            Pace::Limited(limit) => Some(limit.of(all())),
+            Pace::Limited(limit) => Some(limit.of(all)),
             Pace::Policy(policy) => {
                 let wave = policy.waves.get(self.stage.wave).zip(self.stage.waves.get(self.stage.wave));
                 let own = wave.and_then(|(wave, tally)| Some(wave.max_unavailable?.of(tally.pools)));
-                Some(own.unwrap_or_else(|| policy.max_unavailable.of(all())))
+                Some(own.unwrap_or_else(|| policy.max_unavailable.of(all)))
             }
         }
     }

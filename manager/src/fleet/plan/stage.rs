@@ -69,7 +69,7 @@ impl Fleet {
     /// Marks the pools that nothing waits for.
     fn pass_over(&mut self, policy: &Policy) {
         let (release, spec) = (self.release(), self.spec.clone());
-        let allowed = policy.max_offline.of(self.selected().count());
+        let allowed = policy.max_offline.of(self.counts.selected);
         let mut offline = Vec::new();
         for Slot { standing, .. } in self.slots.iter_mut().filter(|slot| slot.standing.is_selected) {
             standing.is_passed_over = false;

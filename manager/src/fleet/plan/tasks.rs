@@ -88,23 +88,23 @@ impl Fleet {
             };
             has_work && standing.task.is_none() && (!standing.is_refused || due.contains_key(&*site.name))
         };
+        // Whose turn it is cannot be told until every workload is known.
+        let has_unread = self.has_unread_workloads();
+        let is_next = |slot: &&Slot| is_ready(slot) && (!has_unread || slot.standing.need == Need::Inspect);
         // A pool that the server refuses would take the free place for ever, so it goes to the back each time.
-        let (mut retries, mut queue): (Vec<_>, Vec<_>) =
-            self.slots.iter().filter(is_ready).partition(|slot| slot.standing.is_refused);
+        let refused = self.slots.iter().filter(|slot| slot.standing.is_refused).take(self.counts.refused);
+        let mut retries: Vec<_> = refused.filter(is_next).collect();
         retries.sort_by_key(|slot| due.get(&*slot.site.name));
-        queue.append(&mut retries);
 
         let mut plan = Plan { provision: self.history.provision(&self.spec), ..Plan::default() };
-        // Whose turn it is cannot be told until every workload is known.
-        if self.has_unread_workloads() {
-            queue.retain(|slot| slot.standing.need == Need::Inspect);
-        }
-        if queue.iter().any(|slot| slot.standing.need == Need::Inspect) {
-            plan.missing_templates.extend(inherit::candidates(&self.history).map(String::from));
-        }
         let mut rollout = Rollout::of(self);
-        for slot in queue {
-            plan.tasks.extend(rollout.action(slot, &mut plan.missing_templates).map(|action| self.task(slot, action)));
+        for slot in self.slots.iter().filter(|slot| !slot.standing.is_refused && is_next(slot)).chain(retries) {
+            if let Some(action) = rollout.action(slot, &mut plan.missing_templates) {
+                plan.tasks.push(self.task(slot, action));
+            }
+        }
+        if plan.tasks.iter().any(|task| matches!(task.action, Action::Inspect)) {
+            plan.missing_templates.extend(inherit::candidates(&self.history).map(String::from));
         }
         plan.missing_templates.retain(|revision| self.history.lacks_template(revision));
         if plan.is_empty() {
@@ -125,7 +125,7 @@ impl Fleet {
     /// Whether workloads are about to be inspected.
     pub fn has_unread_workloads(&self) -> bool {
         let is_unread = |slot: &Slot| slot.standing.need == Need::Inspect && !slot.standing.is_refused;
-        self.slots.iter().any(is_unread) && self.overriding.hold().is_none()
+        self.counts.to_inspect > 0 && self.slots.iter().any(is_unread) && self.overriding.hold().is_none()
     }
 
     /// Whether something has yet to be read before the status can be told.
@@ -138,7 +138,7 @@ impl Fleet {
     }
 
     pub fn first_refusal(&self) -> Option<String> {
-        let slot = self.slots.iter().find(|slot| slot.standing.is_refused)?;
+        let slot = self.slots.iter().filter(|slot| slot.standing.is_refused).take(self.counts.refused).next()?;
         self.failure(slot).map(|(_, why)| format!("pool {}: {why}", slot.site.name))
     }
 
