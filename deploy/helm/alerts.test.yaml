@@ -60,8 +60,14 @@ tests:
       - {series: 'troupe_fleet_stalled{namespace="troupe-system",job="troupe",kind="YurtAppSet",fleet="shops/till"}', values: 1x20}
       - {series: 'troupe_fleet_pools{namespace="troupe-system",job="troupe",kind="YurtAppSet",fleet="shops/till",state="unavailable"}', values: 2x20}
       - {series: 'troupe_fleet_pools{namespace="troupe-system",job="troupe",kind="YurtAppSet",fleet="shops/scales",state="selected"}', values: 9x20}
+      - {series: 'troupe_shoots{namespace="troupe-system",job="troupe",healthy="false",reason="KeysLost"}', values: 1x20}
+      - {series: 'troupe_shoots{namespace="troupe-system",job="troupe",healthy="false",reason="EtcdFull"}', values: 1x20}
+      - {series: 'troupe_shoots{namespace="troupe-system",job="troupe",healthy="false",reason="Unhealthy"}', values: 0x20}
+      - {series: 'troupe_shoots{namespace="troupe-system",job="troupe",healthy="true",reason="Running"}', values: 9x20}
+      - {series: 'troupe_seeds{namespace="troupe-system",job="troupe",healthy="false",reason="Unreachable"}', values: 1x20}
+      - {series: 'troupe_seeds{namespace="troupe-system",job="troupe",healthy="true",reason="Healthy"}', values: 2x20}
     promql_expr_test:
-      - expr: count by (alertname, actor, controller, resource, fleet) (ALERTS{alertstate="firing"})
+      - expr: count by (alertname, actor, controller, resource, fleet, reason) (ALERTS{alertstate="firing"})
         eval_time: 20m
         exp_samples:
           - {labels: '{alertname="TroupeLeaderFlapping"}', value: 1}
@@ -74,6 +80,9 @@ tests:
           - {labels: '{alertname="TroupeObjectsUnreadable",resource="nodes"}', value: 1}
           - {labels: '{alertname="TroupeRolloutStalled",fleet="shops/till"}', value: 1}
           - {labels: '{alertname="TroupePoolsUnavailable",fleet="shops/till"}', value: 1}
+          - {labels: '{alertname="TroupeShootDataLost",reason="KeysLost"}', value: 1}
+          - {labels: '{alertname="TroupeShootUnhealthy",reason="EtcdFull"}', value: 1}
+          - {labels: '{alertname="TroupeSeedUnhealthy",reason="Unreachable"}', value: 1}
     alert_rule_test:
       - alertname: TroupeActorDegraded
         eval_time: 20m

@@ -7,3 +7,6 @@ spec:
   provider:
     type: local
     region: local
+  # Its Shoots are reached only from within this cluster. For nodes and users outside it, add one of these:
+  #   exposure: {type: LoadBalancer}
+  #   exposure: {type: NodePort, address: <the address of a node>}

@@ -7,3 +7,13 @@ spec:
   region: local
   provider:
     type: local
+  # What it needs in order to run workloads, once nodes have joined and have a network plugin.
+  kubernetes:
+    kubeProxy:
+      enabled: true
+      mode: NFTables
+  systemComponents:
+    coreDNS:
+      enabled: true
+    konnectivity:
+      enabled: true

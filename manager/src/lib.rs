@@ -1,15 +1,19 @@
 //! Troupe's kinds, controllers and commands.
 
 pub mod api;
+mod census;
 mod commands;
 mod controllers;
 mod fleet;
 mod pools;
 mod seeds;
+mod versions;
+mod yaml;
 
 /// What the benchmarks time directly. It is no part of the API.
 #[doc(hidden)]
 pub mod benchmarked {
+    pub use crate::api::extended::{ExtendedSeed, ExtendedShoot};
     pub use crate::controllers::shoot::gate::{Base, Gate, Request, Ticket};
     pub use crate::controllers::shoot::placement::{CapacityTracker, Strategy, choose};
 }
@@ -27,6 +31,7 @@ pub fn program() -> troupe_actors::Program {
         )
         .example("See what a file would change, and which pods would restart", "troupe plan -f daemon.yaml")
         .example("Follow a release through the fleet", "troupe rollout status -n shop till --watch")
+        .example("Log in to a Shoot", "troupe shoot kubeconfig dev > dev.kubeconfig")
         .example("Ask a running manager why the objects in a namespace are stuck", "troupe status shop/")
         .example("Install the CRDs yourself", "troupe crds | kubectl apply --server-side -f -")
         .example(

@@ -13,7 +13,7 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::{Api, Client, ResourceExt};
 use troupe_actors::{ClusterContext, Context, Controller, Key, RawClient, Reader, Rule, Setup};
 
-use crate::api::{Reference, Seed, Shoot};
+use crate::api::{ExtendedSeed, ExtendedShoot, Reference, Seed, Shoot};
 
 /// How long the credentials of a hosting Shoot are used before they are read again.
 const REFRESH: Duration = Duration::from_secs(60);
@@ -40,14 +40,14 @@ pub(crate) enum Error {
 /// Finds the credentials of a Seed, and connects to it.
 pub(crate) struct SeedConnector {
     secrets: RawClient,
-    seeds: Reader<Seed>,
-    shoots: Reader<Shoot>,
+    seeds: Reader<ExtendedSeed>,
+    shoots: Reader<ExtendedShoot>,
     /// By the hosting Shoot's UID. They keep a hosted Seed in reach while the Seed beneath it is not.
     hosts: Rc<RefCell<HashMap<String, HostAccess>>>,
 }
 
 struct HostAccess {
-    host: Arc<Shoot>,
+    host: Arc<ExtendedShoot>,
     secret: Rc<Secret>,
     due: Instant,
     /// Alive while a reconcile reads it again, so that only one waits for a Seed that hangs.
@@ -65,7 +65,7 @@ impl SeedConnector {
     }
 
     /// Turns to the Seed, which may be the cluster that Troupe runs on.
-    pub(crate) async fn connect<'a>(&self, seed: &Seed, cx: &'a Context) -> Result<ClusterContext<'a>, Error> {
+    pub(crate) async fn connect<'a>(&self, seed: &ExtendedSeed, cx: &'a Context) -> Result<ClusterContext<'a>, Error> {
         let secret = match (&seed.spec.secret_ref, &seed.spec.shoot_ref) {
             (Some(secret), _) => Rc::new(read(self.secrets.get(cx), secret).await?),
             (None, Some(host)) => self.access_to(host, cx).await?,
@@ -101,7 +101,7 @@ impl SeedConnector {
         Ok(secret)
     }
 
-    async fn read_access(&self, reference: &Reference, host: &Shoot, cx: &Context) -> Result<Secret, Error> {
+    async fn read_access(&self, reference: &Reference, host: &ExtendedShoot, cx: &Context) -> Result<Secret, Error> {
         if self.is_in_cycle(host) {
             return Err(Error::Cycle(reference.clone()));
         }
@@ -117,17 +117,17 @@ impl SeedConnector {
         }
     }
 
-    fn is_in_cycle(&self, host: &Shoot) -> bool {
-        let parent = |shoot: &Shoot| self.shoot(self.seed_of(shoot)?.spec.shoot_ref.as_ref()?);
+    fn is_in_cycle(&self, host: &ExtendedShoot) -> bool {
+        let parent = |shoot: &ExtendedShoot| self.shoot(self.seed_of(shoot)?.spec.shoot_ref.as_ref()?);
         let mut seen = std::collections::HashSet::new();
         std::iter::successors(parent(host), |shoot| parent(shoot)).any(|shoot| !seen.insert(Key::of(&*shoot)))
     }
 
-    fn shoot(&self, reference: &Reference) -> Option<Arc<Shoot>> {
+    fn shoot(&self, reference: &Reference) -> Option<Arc<ExtendedShoot>> {
         self.shoots.get(&key_of(reference))?.ok()
     }
 
-    fn seed_of(&self, shoot: &Shoot) -> Option<Arc<Seed>> {
+    fn seed_of(&self, shoot: &ExtendedShoot) -> Option<Arc<ExtendedSeed>> {
         self.seeds.get(&Key::new(None, shoot.bound_to()?))?.ok()
     }
 }
@@ -138,7 +138,7 @@ pub(crate) fn cluster_name(seed: &str) -> String {
 }
 
 /// The Shoot that a Seed's `shootRef` names.
-pub(crate) fn key_of(host: &Reference) -> Key<Shoot> {
+pub(crate) fn key_of(host: &Reference) -> Key<ExtendedShoot> {
     Key::new(Some(&host.namespace), &host.name)
 }
 

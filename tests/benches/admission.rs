@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 
 use serde_json::{from_value, json};
 use troupe_actors::Key;
-use troupe_manager::api::{Seed, Shoot};
 use troupe_manager::benchmarked::{Base, CapacityTracker, Gate, Request, Strategy, Ticket, choose};
+use troupe_manager::benchmarked::{ExtendedSeed as Seed, ExtendedShoot as Shoot};
 use troupe_tests::bench::Setup;
 
 const SEEDS: usize = 50;

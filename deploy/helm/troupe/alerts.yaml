@@ -71,3 +71,21 @@
   labels: {severity: warning}
   annotations:
     summary: "The {{ $labels.kind }} {{ $labels.fleet }} is down in some pools. `troupe rollout status` has each cause."
+- alert: TroupeShootDataLost
+  expr: max by (reason) (troupe_shoots{SELECTOR,reason=~"(Keys|Volume|Data|Namespace)Lost|VolumeInPeril"}) > 0
+  for: 1m
+  labels: {severity: critical}
+  annotations:
+    summary: "A Shoot reports {{ $labels.reason }}. `kubectl get shoots -A -o wide` names it, and what to restore."
+- alert: TroupeShootUnhealthy
+  expr: max by (reason) (troupe_shoots{SELECTOR,healthy="false",reason!~"(Keys|Volume|Data|Namespace)Lost|VolumeInPeril"}) > 0
+  for: 10m
+  labels: {severity: warning}
+  annotations:
+    summary: "A Shoot reports {{ $labels.reason }}. `kubectl get shoots -A -o wide` names it, and the cause."
+- alert: TroupeSeedUnhealthy
+  expr: max by (reason) (troupe_seeds{SELECTOR,healthy="false"}) > 0
+  for: 5m
+  labels: {severity: critical}
+  annotations:
+    summary: "A Seed reports {{ $labels.reason }}, so its Shoots are not looked after. `kubectl get seeds -o wide` says why."

@@ -18,6 +18,7 @@ settings:
   - seed-probe-interval
   - shoot-placement-strategy
   - shoot-check-interval
+  - shoot-versions
 election:
   - {apiGroups: [""], resources: [events], verbs: [create, get, patch]}
   - {apiGroups: ["coordination.k8s.io"], resources: [leases], verbs: [create]}
@@ -117,20 +118,20 @@ controllers:
       - {apiGroups: ["core.troupe.dev"], resources: [shoots], verbs: [create, delete, deletecollection, patch, update]}
   shoot:
     cluster:
-      - {apiGroups: [""], resources: [configmaps], verbs: [create, list, update, watch]}
-      - {apiGroups: [""], resources: [events], verbs: [create, get, patch]}
+      - {apiGroups: [""], resources: [configmaps], verbs: [create, delete, get, list, update, watch]}
+      - {apiGroups: [""], resources: [events], verbs: [create, get, list, patch]}
       - {apiGroups: [""], resources: [namespaces], verbs: [create, delete, get, list, update, watch]}
       - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [create, list, watch]}
       - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
       - {apiGroups: [""], resources: [secrets], verbs: [create, delete, get, list, update, watch]}
-      - {apiGroups: [""], resources: [services], verbs: [create, list, update, watch]}
-      - {apiGroups: ["apps"], resources: [deployments], verbs: [create, list, patch, update, watch]}
+      - {apiGroups: [""], resources: [services], verbs: [create, delete, get, list, update, watch]}
+      - {apiGroups: ["apps"], resources: [deployments], verbs: [create, delete, get, list, patch, update, watch]}
       - {apiGroups: ["apps"], resources: [statefulsets], verbs: [create, list, patch, update, watch]}
       - {apiGroups: ["core.troupe.dev"], resources: [seeds], verbs: [get, list, watch]}
       - {apiGroups: ["core.troupe.dev"], resources: [seeds/status], verbs: [patch, update]}
       - {apiGroups: ["core.troupe.dev"], resources: [shoots], verbs: [get, list, patch, update, watch]}
       - {apiGroups: ["core.troupe.dev"], resources: [shoots/status], verbs: [patch, update]}
-      - {apiGroups: ["networking.k8s.io"], resources: [networkpolicies], verbs: [create, list, update, watch]}
+      - {apiGroups: ["networking.k8s.io"], resources: [networkpolicies], verbs: [create, delete, get, list, update, watch]}
     crds:
       - {apiGroups: ["apiextensions.k8s.io"], resources: [customresourcedefinitions], verbs: [create]}
       - {apiGroups: ["apiextensions.k8s.io"], resources: [customresourcedefinitions], resourceNames: [seeds.core.troupe.dev], verbs: [get, list, update, watch]}

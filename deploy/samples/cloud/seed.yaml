@@ -32,3 +32,16 @@ spec:
     storageClassName: gp3
     minimumSize: 20Gi
   imageRepository: mirror.example.com/k8s
+  imagePullSecrets:
+    - namespace: garden
+      name: mirror
+  dns:
+    allowedSuffixes: [clusters.example.com]
+  controlPlanes:
+    nodeSelector:
+      example.com/pool: control-planes
+    tolerations:
+      - {key: example.com/control-planes, operator: Exists}
+    priorityClassName: control-planes
+    resources:
+      max: {cpu: 4, memory: 8Gi}

@@ -19,6 +19,36 @@ spec:
       featureGates:
         WatchList: true
       certSANs: [api.staging.example.com]
+      structuredAuthentication:
+        configMapName: staging-login
+      auditConfig:
+        auditPolicy:
+          configMapRef:
+            name: staging-audit
+    kubeControllerManager:
+      featureGates:
+        WatchListClient: true
+    kubeScheduler:
+      featureGates:
+        WatchListClient: true
+    kubeProxy:
+      enabled: true
+      mode: IPTables
+  systemComponents:
+    coreDNS:
+      enabled: true
+    konnectivity:
+      enabled: true
+  dns:
+    domain: staging.clusters.example.com
+  access:
+    - {name: support, clusterRole: view}
+    - {name: ci, clusterRole: edit, namespaces: [shop]}
+  controlPlane:
+    resources:
+      kubeAPIServer:
+        requests: {cpu: 1, memory: 2Gi}
+        limits: {memory: 4Gi}
   networking:
     services: 172.20.0.0/16
     pods: 172.24.0.0/14

@@ -5,6 +5,7 @@
 
 mod condition;
 mod daemon;
+pub(crate) mod extended;
 mod fleet_status;
 pub mod keys;
 mod kind;
@@ -20,7 +21,9 @@ pub mod syntax;
 
 pub use condition::Condition;
 pub use daemon::{WorkloadSummary, WorkloadTemplate, YurtAppDaemon, YurtAppDaemonSpec, YurtAppDaemonStatus};
+pub(crate) use extended::{ExtendedSeed, ExtendedShoot};
 pub(crate) use fleet_status::{FleetStatus, TroubledPool};
+pub(crate) use kind::view_of;
 pub use overrider::{Entry, ImageItem, Item, Patch, Subject, YurtAppOverrider};
 pub(crate) use policy::{OnFailure, Promotion, RolloutPolicy, RolloutPolicySpec, Wave};
 pub use pool::{NodePool, NodePoolSpec, NodePoolStatus};

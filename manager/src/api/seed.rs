@@ -5,8 +5,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Condition;
+use super::extended::SeedExtensions;
 use super::kind::{Column, READY, READY_MESSAGE, READY_REASON, kind, words};
-use super::schema::{garden, rule, unchanged};
+use super::schema::{garden, rule, unchanged, with_fields_of};
 
 /// A cluster that hosts the control planes of Shoots.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
@@ -71,6 +72,7 @@ impl Seed {
 /// How a [`Seed`] is reached, and what it offers. With neither reference it is the cluster that Troupe runs in.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
+#[schemars(transform = with_fields_of::<SeedExtensions>)]
 #[schemars(!default, extend("required" = ["provider"], "x-kubernetes-validations" = [
     rule("!has(self.secretRef) || !has(self.shootRef)", "give secretRef or shootRef, not both"),
     rule("has(self.secretRef) == has(oldSelf.secretRef)", "secretRef cannot be added or removed"),

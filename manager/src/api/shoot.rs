@@ -4,18 +4,15 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::extended::ShootExtensions;
 use super::kind::{Column, READY, READY_MESSAGE, kind, words};
-use super::schema::{garden, rule};
+use super::schema::{garden, rule, with_fields_of};
 use super::{SeedTaint, ShootStatus};
 
 /// A Kubernetes cluster whose control plane runs on a Seed.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default)]
-#[schemars(!default, extend("required" = ["spec"], "x-kubernetes-validations" = [
-    garden::name_is_a_label(),
-    garden::patch_only_rises(),
-    rule("!self.metadata.name.contains('--')", "the name cannot contain '--'"),
-]))]
+#[schemars(!default, extend("required" = ["spec"], "x-kubernetes-validations" = garden::shoot_rules(&Kubernetes::RELEASES)))]
 pub struct Shoot {
     /// Standard metadata.
     #[schemars(skip)]
@@ -79,6 +76,7 @@ impl Shoot {
 /// The cluster that a [`Shoot`] asks for.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
+#[schemars(transform = with_fields_of::<ShootExtensions>)]
 #[schemars(!default, transform = garden::with_gardeners_other_fields, extend(
     "required" = ["region", "provider"],
     "x-kubernetes-validations" = [
@@ -143,7 +141,7 @@ pub struct ShootProvider {
 #[serde(default)]
 #[schemars(!default, extend("required" = []))]
 pub struct Kubernetes {
-    /// A version such as "1.34.3", or "1.34" for the newest patch that Troupe knows. It goes up by one minor
+    /// A version such as "1.34.3", or "1.34" for the patch that is offered. It goes up by one minor
     /// version at a time, and down only from a patch that has not run.
     #[schemars(schema_with = "garden::version")]
     pub version: String,
@@ -153,10 +151,10 @@ pub struct Kubernetes {
 }
 
 impl Kubernetes {
-    /// The supported minor versions of Kubernetes 1, oldest first, each with the newest patch that is known.
+    /// The minor versions of Kubernetes 1 that are offered by default, oldest first, each with its usual patch.
     pub const RELEASES: [(u32, u32); 2] = [(33, 4), (34, 3)];
 
-    /// The minor and patch number that `version` stands for. `None` if it is not supported.
+    /// The minor and patch number that `version` stands for. `None` if it is not offered by default.
     pub fn release(&self) -> Option<(u32, u32)> {
         let mut numbers = self.version.strip_prefix("1.")?.splitn(2, '.');
         let minor: u32 = numbers.next()?.parse().ok()?;

@@ -3,11 +3,14 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Condition;
+use super::extended::ShootStatusExtensions;
 use super::kind::words;
+use super::schema::with_fields_of;
 
 /// A [`Shoot`](super::Shoot) as it is.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
+#[schemars(transform = with_fields_of::<ShootStatusExtensions>)]
 pub struct ShootStatus {
     /// The namespace of the control plane on the Seed.
     #[serde(rename = "technicalID", skip_serializing_if = "Option::is_none")]

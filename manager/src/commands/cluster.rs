@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow};
 use clap::{Arg, ArgMatches};
 use k8s_openapi::api::apps::v1::{ControllerRevision, Deployment, StatefulSet};
-use kube::api::{ApiResource, DynamicObject, GetParams, ListMeta, ListParams, Patch, PatchParams};
+use kube::api::{ApiResource, DynamicObject, GetParams, ListMeta, ListParams, Patch, PatchParams, PostParams};
 use kube::core::Request;
 use kube::{Client, Resource};
 use serde::Deserialize;
@@ -65,6 +65,10 @@ impl Cluster {
         )?))
     }
 
+    pub fn of(client: Client) -> Self {
+        Self(client)
+    }
+
     /// The one that `-n` names, or else the context's.
     pub fn namespace<'a>(&'a self, flags: &'a ArgMatches) -> &'a str {
         flags.get_one::<String>("namespace").map_or(self.0.default_namespace(), String::as_str)
@@ -82,13 +86,22 @@ impl Cluster {
 
     /// A kind that is not served has no objects. An empty selector selects all.
     pub async fn list(&self, resource: &ApiResource, namespace: Option<&str>, selector: &str) -> Result<Vec<Value>> {
+        let label_selector = Some(selector.to_owned()).filter(|selector| !selector.is_empty());
+        self.list_with(resource, namespace, ListParams { label_selector, ..ListParams::default() }).await
+    }
+
+    pub async fn list_with(
+        &self,
+        resource: &ApiResource,
+        namespace: Option<&str>,
+        params: ListParams,
+    ) -> Result<Vec<Value>> {
         #[derive(Deserialize)]
         struct Page {
             metadata: ListMeta,
             items: Option<Vec<Box<RawValue>>>,
         }
-        let mut params = ListParams::default().limit(PAGE);
-        params.label_selector = Some(selector.to_owned()).filter(|selector| !selector.is_empty());
+        let mut params = params.limit(PAGE);
         let mut objects = Vec::new();
         loop {
             let page: Page = match self.send(collection(resource, namespace)?.list(&params)?).await {
@@ -113,6 +126,15 @@ impl Cluster {
             list(ApiResource::erase::<StatefulSet>(&())),
         )?;
         Ok(Owned { revisions, deployments, stateful_sets })
+    }
+
+    pub async fn create(&self, resource: &ApiResource, namespace: &str, object: &Value) -> Result<()> {
+        let request =
+            collection(resource, Some(namespace))?.create(&PostParams::default(), object.to_string().into())?;
+        self.send::<Box<RawValue>>(request)
+            .await
+            .map(drop)
+            .with_context(|| format!("cannot create a {}", resource.kind))
     }
 
     pub async fn patch(&self, resource: &ApiResource, namespace: &str, name: &str, patch: &Patch<Value>) -> Result<()> {

@@ -6,6 +6,7 @@ mod convert;
 mod demo;
 mod plan;
 mod rollout;
+mod shoot;
 mod terminal;
 mod world;
 
@@ -24,8 +25,10 @@ pub(crate) fn add_to(program: Program) -> Program {
     };
     // These decide what the controllers see.
     let (to_connect, to_watch) = (shared(&["config", "kubeconfig", "context"]), shared(&["controllers", "namespaces"]));
+    let everywhere = || to_connect.iter().map(|flag| flag.clone().global(true));
     program
         .command(plan::command().args(&to_connect).args(to_watch), plan::run)
-        .command(rollout::command().args(to_connect.iter().map(|flag| flag.clone().global(true))), rollout::run)
+        .command(rollout::command().args(everywhere()), rollout::run)
+        .command(shoot::command().args(everywhere()), shoot::run)
         .command(convert::command().args(&to_connect), convert::run)
 }

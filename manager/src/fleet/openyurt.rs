@@ -9,8 +9,8 @@ use kube::api::ObjectMeta;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::view::view_of;
 use super::{Flavor, json};
+use crate::api::view_of;
 
 /// The name of its program, Deployment and field manager.
 const MANAGER: &str = "yurt-manager";

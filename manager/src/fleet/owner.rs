@@ -10,8 +10,8 @@ use troupe_actors::View;
 
 use super::status::Status;
 use super::template::{Readings, selector};
-use super::view::view_of;
 use super::{Flavor, json};
+use crate::api::view_of;
 use crate::api::{YurtAppDaemon, YurtAppDaemonSpec, YurtAppSet, keys, syntax};
 
 pub trait Owner: View + Resource<DynamicType = ()> {

@@ -11,7 +11,7 @@ use k8s_openapi::ByteString;
 use serde_json::Value;
 use tempfile::TempDir;
 use troupe_sandbox::Process;
-use troupe_tests::kinds::{DEPLOYMENT, SECRET, SERVICE, STATEFUL_SET};
+use troupe_tests::kinds::{CONFIG_MAP, DEPLOYMENT, SECRET, SERVICE, STATEFUL_SET};
 use troupe_tests::{Cluster, pinned};
 
 const LIMIT: Duration = Duration::from_secs(600);
@@ -65,6 +65,11 @@ impl Recipe {
             let files: BTreeMap<String, ByteString> = serde_json::from_value(secret["data"].take()).expect("files");
             for (file, contents) in files {
                 fs::write(folder.path().join(name).join("secrets").join(file), contents.0).expect("a file");
+            }
+            if name == "kube-apiserver" {
+                let probes = home.get(CONFIG_MAP, "probes").await.expect("a ConfigMap");
+                let file = folder.path().join(name).join("probes/config.json");
+                fs::write(file, text(&probes["data"]["config.json"])).expect("a file");
             }
 
             let get = &container["readinessProbe"]["httpGet"];

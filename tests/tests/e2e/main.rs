@@ -8,7 +8,9 @@ mod harness;
 mod network;
 mod observing;
 mod rollouts;
+mod shoot;
 mod shoots;
+mod tunnel;
 mod upgrading;
 
 use std::process::ExitCode;
@@ -38,6 +40,7 @@ fn main() -> ExitCode {
         observing::the_status_page_is_reached_by_port_forward_alone needs AnyCluster,
         observing::prometheus_scrapes_the_pods_and_evaluates_the_alerts needs AnyCluster,
         shoots::a_shoot_keeps_its_data_on_a_volume_through_hibernation needs AnyCluster,
-        shoots::a_kubelet_joins_a_shoot_and_runs_a_pod needs Hosts,
+        shoots::workers_run_a_service_with_a_name_and_reach_the_api_throughout_an_upgrade needs Hosts,
+        tunnel::the_api_server_reaches_workers_that_the_seed_has_no_route_to needs Konnectivity,
     ])
 }

@@ -53,6 +53,17 @@
 {{- else if eq .flag "shoot-placement-strategy" }}
   {{- if not (has $value (list "SameRegion" "MinimalDistance")) }}SameRegion or MinimalDistance{{ end }}
 
+{{- else if eq .flag "shoot-versions" }}
+  {{- $release := `^\s*1\.(3[3-9]|[4-9]\d)\.(0|[1-9]\d?)\s+etcd=[\w.-]+\s+coredns=[\w.-]+\s+konnectivity=[\w.-]+\s*$` }}
+  {{- $fits := not (empty $items) }}
+  {{- $minors := list }}
+  {{- range $items }}
+    {{- $minor := regexFind `\.\d+` . }}
+    {{- $fits = and $fits (regexMatch $release .) (not (has $minor $minors)) }}
+    {{- $minors = append $minors $minor }}
+  {{- end }}
+  {{- if not $fits }}minor versions from 1.33 up, each once, in the form 1.35.2 etcd=TAG coredns=TAG konnectivity=TAG{{ end }}
+
 {{- else if eq .flag "status-trace-url" }}
   {{- if not (regexMatch `^(https?://.*\{id\}.*)?$` $value) }}an http or https URL with {id} in it{{ end }}
 

@@ -17,7 +17,7 @@ pub(super) fn key() -> Value {
     json!({"type": "string", "maxLength": 317, "pattern": KEY})
 }
 
-pub(super) fn value() -> Value {
+pub(in crate::api) fn value() -> Value {
     json!({"type": "string", "maxLength": 63, "pattern": VALUE})
 }
 

@@ -118,9 +118,87 @@ pub(in crate::api) fn feature_gates(_: &mut SchemaGenerator) -> Schema {
     })
 }
 
-/// CEL for a map from each supported minor version to its usual patch.
-fn usual_patches() -> String {
-    format!("{{{}}}", Kubernetes::RELEASES.map(|(minor, patch)| format!("'1.{minor}': {patch}")).join(", "))
+pub(in crate::api) fn domain(_: &mut SchemaGenerator) -> Schema {
+    text(249, &format!("{LABEL}([.]{LABEL})*"))
+}
+
+pub(in crate::api) fn domains(generator: &mut SchemaGenerator) -> Schema {
+    list(32, domain(generator))
+}
+
+/// An empty list is refused, since it looks like none and an absent one means all.
+pub(in crate::api) fn namespaces(generator: &mut SchemaGenerator) -> Schema {
+    with(with(list(16, dns_label(generator)), "minItems", 1), "x-kubernetes-list-type", "set")
+}
+
+pub(in crate::api) fn amounts(_: &mut SchemaGenerator) -> Schema {
+    let amount = |description: &str, pattern: &str| {
+        json!({
+            "description": description,
+            "x-kubernetes-int-or-string": true,
+            "minimum": 1,
+            "maxLength": 16,
+            "pattern": format!("^[0-9]+([.][0-9]{{1,3}})?({pattern})?$"),
+        })
+    };
+    json_schema!({
+        "type": "object",
+        "properties": {
+            "cpu": amount("Cores, such as 2 or 500m.", "m"),
+            "memory": amount("Bytes, such as 512Mi or 2Gi.", "[kMGT]|[KMGT]i"),
+        },
+    })
+}
+
+pub(in crate::api) fn resources(generator: &mut SchemaGenerator) -> Schema {
+    let mut side = |description: &str| with(amounts(generator), "description", description);
+    let properties = json!({"requests": side("What it is promised."), "limits": side("What it may use at most.")});
+    let of = |program: &str| json!({"description": format!("Those of {program}."), "type": "object", "properties": properties});
+    json_schema!({
+        "type": "object",
+        "properties": {
+            "etcd": of("etcd"),
+            "kubeAPIServer": of("the API server"),
+            "kubeControllerManager": of("the controller manager"),
+            "kubeScheduler": of("the scheduler"),
+            "konnectivity": of("Konnectivity's server"),
+        },
+    })
+}
+
+pub(in crate::api) fn pod_tolerations(_: &mut SchemaGenerator) -> Schema {
+    let toleration = json_schema!({
+        "type": "object",
+        "properties": {
+            "key": attributes::key(),
+            "operator": {"type": "string", "enum": ["Equal", "Exists"]},
+            "value": attributes::value(),
+            "effect": {"type": "string", "enum": ["", "NoSchedule", "PreferNoSchedule", "NoExecute"]},
+            "tolerationSeconds": {"type": "integer", "format": "int64"},
+        },
+    });
+    list(32, toleration)
+}
+
+/// Minor versions of Kubernetes 1, oldest first, each with its usual patch.
+type Releases = [(u32, u32)];
+
+/// Makes the schema of a Shoot take these versions.
+pub(in crate::api) fn offer(releases: &Releases, shoot: &mut Value) {
+    shoot[RULES] = shoot_rules(releases);
+    let field = &mut shoot["properties"]["spec"]["properties"]["kubernetes"]["properties"]["version"];
+    json_patch::merge(field, version_among(releases).as_value());
+}
+
+pub(in crate::api) fn shoot_rules(releases: &Releases) -> Value {
+    let no_double_dash = rule("!self.metadata.name.contains('--')", "the name cannot contain '--'");
+    json!([name_is_a_label(), patch_only_rises(releases), no_double_dash])
+}
+
+/// CEL for a map from each minor version to its usual patch.
+fn usual_patches(releases: &Releases) -> String {
+    let entries: Vec<_> = releases.iter().map(|(minor, patch)| format!("'1.{minor}': {patch}")).collect();
+    format!("{{{}}}", entries.join(", "))
 }
 
 fn minor(version: &str) -> String {
@@ -128,15 +206,15 @@ fn minor(version: &str) -> String {
 }
 
 /// CEL for a number that orders versions.
-fn rank(version: &str) -> String {
-    let (minor, usual) = (minor(version), usual_patches());
+fn rank(version: &str, releases: &Releases) -> String {
+    let (minor, usual) = (minor(version), usual_patches(releases));
     format!("({minor} * 100 + ({version} in {usual} ? {usual}[{version}] : int(({version} + '.0').split('.')[2])))")
 }
 
 /// A mistyped patch has no image and never runs, so there must be a way back from it.
-pub(in crate::api) fn patch_only_rises() -> Value {
+fn patch_only_rises(releases: &Releases) -> Value {
     let (field, ran) = ("spec.kubernetes.version", "oldSelf.status.kubernetesVersion");
-    let [new, old, floor] = [&format!("self.{field}"), &format!("oldSelf.{field}"), ran].map(rank);
+    let [new, old, floor] = [&format!("self.{field}"), &format!("oldSelf.{field}"), ran].map(|it| rank(it, releases));
     rule(
         &format!("{new} >= {old} || has(oldSelf.status) && has({ran}) && {new} >= {floor}"),
         "spec.kubernetes.version cannot go down, except from a patch that has not run",
@@ -144,14 +222,17 @@ pub(in crate::api) fn patch_only_rises() -> Value {
 }
 
 pub(in crate::api) fn version(_: &mut SchemaGenerator) -> Schema {
-    let [.., (newest_minor, newest_patch)] = Kubernetes::RELEASES;
-    let names = Kubernetes::RELEASES.map(|(minor, _)| format!("1.{minor}"));
-    let (new, old, patches) = (minor("self"), minor("oldSelf"), usual_patches());
+    version_among(&Kubernetes::RELEASES)
+}
+
+fn version_among(releases: &Releases) -> Schema {
+    let names: Vec<_> = releases.iter().map(|(minor, _)| format!("1.{minor}")).collect();
+    let (new, old, patches) = (minor("self"), minor("oldSelf"), usual_patches(releases));
     json_schema!({
         "type": "string",
         "maxLength": 10,
         "pattern": "^1[.][1-9][0-9]?([.](0|[1-9][0-9]?))?$",
-        "default": format!("1.{newest_minor}.{newest_patch}"),
+        "default": releases.last().map(|(minor, patch)| format!("1.{minor}.{patch}")),
         RULES: [
             rule(
                 &format!("'1.' + self.split('.')[1] in {patches}"),
@@ -218,8 +299,10 @@ pub(in crate::api) fn with_gardeners_other_fields(spec: &mut Schema) {
     };
     let object = json!({"type": "object", PRESERVE: true});
     let string = json!({"type": "string"});
+    let ignored = "Accepted for Gardener's sake. It has no effect.";
+    fields["cloudProfileName"] = json!({"description": ignored, "type": "string"});
     fields["cloudProfile"] = json!({
-        "description": "Accepted for Gardener's sake. It has no effect.",
+        "description": ignored,
         "type": "object",
         "properties": {"kind": string, "name": string},
     });
@@ -239,7 +322,6 @@ pub(in crate::api) fn with_gardeners_other_fields(spec: &mut Schema) {
         ("provider.controlPlaneConfig", &object),
         ("provider.workersSettings", &object),
         ("kubernetes.kubelet", &object),
-        ("kubernetes.kubeProxy", &object),
         ("kubernetes.verticalPodAutoscaler", &object),
     ] {
         let field = match path.split_once('.') {

@@ -11,7 +11,7 @@ mod shapes;
 pub(super) mod template;
 
 use schemars::generate::SchemaSettings;
-use schemars::transform::RecursiveTransform;
+use schemars::transform::{RecursiveTransform, Transform};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde_json::{Value, json};
 
@@ -29,6 +29,16 @@ pub(super) fn structural<T: JsonSchema>() -> Value {
         .into_generator()
         .into_root_schema_for::<T>()
         .to_value()
+}
+
+/// Adds the fields of `T`, at any depth, to those of a type that can gain none. They get no defaults, so that no stored
+/// object changes.
+pub(super) fn with_fields_of<T: JsonSchema>(schema: &mut Schema) {
+    let mut more = Schema::try_from(structural::<T>()).unwrap_or_default();
+    RecursiveTransform(|schema: &mut Schema| _ = schema.remove("default")).transform(&mut more);
+    if let (Some(fields), Some(more)) = (schema.get_mut("properties"), more.get("properties")) {
+        json_patch::merge(fields, more);
+    }
 }
 
 /// An `Option` is a field that may be absent. The API server drops a `null` that the schema does not allow.

@@ -3,9 +3,10 @@
 use anyhow::{Result, anyhow};
 use serde::de::IgnoredAny;
 use serde_json::Value;
-use serde_saphyr::DuplicateKeyPolicy;
 use troupe_actors::config::text;
 use troupe_actors::config::yaml::{self, Content, Limits, Node};
+
+use crate::yaml::{kubernetes_options, to_json};
 
 pub const MAX_BYTES: usize = 16 << 20;
 /// With aliases expanded.
@@ -69,10 +70,8 @@ fn place(file: &str, document: usize, line: u64) -> String {
 pub fn parse(file: &str, bytes: &[u8], mut each: impl FnMut(Manifest) -> Result<()>) -> Result<()> {
     let text = text::decode(bytes).map_err(|error| anyhow!("{file}: line {}: {error}", error.line))?;
     let text = json_stream_as_yaml(&text).map_or(text, Into::into);
-    // kubectl reads YAML 1.1, where `defaultMode: 0644` is octal.
-    let options = serde_saphyr::options! { legacy_octal_numbers: true, duplicate_keys: DuplicateKeyPolicy::LastWins };
     let (mut size, mut document, mut line, mut refusal) = (0, 0, 1, None);
-    let read = yaml::read(&text, options, LIMITS, |node| {
+    let read = yaml::read(&text, kubernetes_options(), LIMITS, |node| {
         size += node.size();
         if size > MAX_SIZE {
             return Err(yaml::Error::new(node.line, "the file expands to more than 32 MiB"));
@@ -147,20 +146,5 @@ fn weight(node: &Node) -> usize {
         // Even a map with one field takes a whole node of a B-tree.
         Content::Map(fields) => 900 + fields.iter().map(|(key, value)| 3 * key.len() + weight(value)).sum::<usize>(),
         _ => 0,
-    }
-}
-
-fn to_json(node: &Node) -> Value {
-    match node.content {
-        Content::Null => Value::Null,
-        Content::Bool(value) => value.into(),
-        Content::Signed(value) => value.into(),
-        Content::Unsigned(value) => value.into(),
-        // kubectl sends `2.0` as `2`.
-        Content::Float(value) if value as i64 as f64 == value => (value as i64).into(),
-        Content::Float(value) => value.into(),
-        Content::Text(ref text) => text.as_str().into(),
-        Content::List(ref items) => items.iter().map(to_json).collect(),
-        Content::Map(ref fields) => fields.iter().map(|(key, value)| (key.clone(), to_json(value))).collect(),
     }
 }

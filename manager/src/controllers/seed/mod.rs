@@ -19,8 +19,10 @@ use troupe_actors::{
 };
 
 use self::probe::{Cause, Facts, Problem};
-use crate::api::{Seed, Shoot};
+use crate::api::{Condition, ExtendedSeed, ExtendedShoot, Seed};
+use crate::census::Census;
 use crate::seeds::{SeedConnector, cluster_name, key_of};
+use crate::versions;
 
 static PROBE_INTERVAL: Setting<Duration> = Setting::new(
     "seed-probe-interval",
@@ -36,44 +38,47 @@ pub(crate) struct Seeds {
     interval: Duration,
     connector: SeedConnector,
     client: RawClient,
-    seeds: Reader<Seed>,
-    shoots: Reader<Shoot>,
+    seeds: Reader<ExtendedSeed>,
+    shoots: Reader<ExtendedShoot>,
     /// Shoots by the Seed that they use or name.
-    users: Index<Shoot>,
+    users: Index<ExtendedShoot>,
     /// Shoots by the Seeds that have a finalizer on them.
-    hosts: Index<Shoot>,
-    finalizers: Editor<Shoot>,
-    status: StatusWriter<Seed>,
+    hosts: Index<ExtendedShoot>,
+    finalizers: Editor<ExtendedShoot>,
+    status: StatusWriter<ExtendedSeed>,
+    census: Census<ExtendedSeed>,
     /// The Seeds that missed their last probe.
-    missed: Rc<RefCell<HashSet<Key<Seed>>>>,
+    missed: Rc<RefCell<HashSet<Key<ExtendedSeed>>>>,
 }
 
 impl Controller for Seeds {
-    type Object = Seed;
+    type Object = ExtendedSeed;
     const NAME: &str = "seed";
     const SETTINGS: &[&dyn AnySetting] = &[&PROBE_INTERVAL];
 
     fn setup(s: &mut Setup<Self>) -> Self {
         s.needs_all_namespaces("a Seed's usage counts the Shoots of every namespace");
         s.installs(Crd::of::<Seed>);
-        s.installs(Crd::of::<Shoot>);
+        let versions = s.setting(&versions::OFFERED);
+        s.installs(move || versions.shoot_crd());
         s.finalizer(Seed::FINALIZER);
-        let by_host = s.index(|seed: &Seed| seed.spec.shoot_ref.iter().map(ToString::to_string).collect());
+        let by_host = s.index(|seed: &ExtendedSeed| seed.spec.shoot_ref.iter().map(ToString::to_string).collect());
         Self {
             interval: s.setting(&PROBE_INTERVAL).max(SHORTEST_INTERVAL),
             connector: SeedConnector::new(s),
             client: s.client(&[Rule::cluster_wide("", "namespaces", &["get"])]),
             seeds: s.objects(),
             shoots: s.watches(move |event, _| concerned(event, &by_host)),
-            users: s.index(plan::seeds_held_by),
-            hosts: s.index(plan::seeds_holding),
+            users: s.index(|shoot: &ExtendedShoot| plan::seeds_held_by(shoot)),
+            hosts: s.index(|shoot: &ExtendedShoot| plan::seeds_holding(shoot)),
             finalizers: s.edits(),
             status: s.status(),
+            census: Census::new(s, "troupe_seeds", "Seeds, by whether they are Ready and by its reason."),
             missed: s.shared(),
         }
     }
 
-    async fn reconcile(&self, seed: Arc<Seed>, cx: &Context) -> Result<Next, Error> {
+    async fn reconcile(&self, seed: Arc<ExtendedSeed>, cx: &Context) -> Result<Next, Error> {
         let name = seed.name_any();
         self.hold_only(seed.spec.shoot_ref.as_ref().map(key_of), &name, cx).await?;
         let probed = self.probe(&seed, cx).await;
@@ -83,6 +88,9 @@ impl Controller for Seeds {
         let users = self.users.get(&name);
         let placed = users.iter().filter(|shoot| shoot.placed_on() == Some(&name)).count();
         let status = plan::status(&seed, probed, placed, Timestamp::now());
+        if let Some(ready) = status.conditions.iter().find(|condition| condition.type_ == Condition::READY) {
+            self.census.count(Key::of(&*seed), ready.status == "True", &ready.reason);
+        }
         if seed.status.as_ref() != Some(&status) {
             self.status.replace(cx, &seed.metadata, json!(status)).await?;
             let old = seed.status.iter().flat_map(|status| &status.conditions);
@@ -93,7 +101,7 @@ impl Controller for Seeds {
         Ok(Next::After(self.interval))
     }
 
-    async fn cleanup(&self, seed: Arc<Seed>, cx: &Context) -> Result<Next, Error> {
+    async fn cleanup(&self, seed: Arc<ExtendedSeed>, cx: &Context) -> Result<Next, Error> {
         let name = seed.name_any();
         if let Some(user) = self.first_user(&name, cx).await? {
             cx.waiting_for(format!("the deletion of the Shoot {user}"));
@@ -105,11 +113,12 @@ impl Controller for Seeds {
     }
 
     /// Frees the host of a Seed whose finalizer was removed by hand.
-    async fn gone(&self, key: &Key<Seed>, cx: &Context) -> Result<(), Error> {
+    async fn gone(&self, key: &Key<ExtendedSeed>, cx: &Context) -> Result<(), Error> {
         self.missed.borrow_mut().remove(key);
+        self.census.forget(key);
         cx.close_cluster(&cluster_name(key.name()));
         if !self.hosts.get(key.name()).is_empty() {
-            let namesake = self.seeds.live::<Seed>(cx, key).await?;
+            let namesake = self.seeds.live::<ExtendedSeed>(cx, key).await?;
             let host = namesake.and_then(|seed| seed.spec.shoot_ref.as_ref().map(key_of));
             self.hold_only(host, key.name(), cx).await?;
         }
@@ -118,12 +127,12 @@ impl Controller for Seeds {
 }
 
 impl Seeds {
-    async fn probe(&self, seed: &Seed, cx: &Context) -> Result<Facts, Problem> {
+    async fn probe(&self, seed: &ExtendedSeed, cx: &Context) -> Result<Facts, Problem> {
         probe::probe(self.client.get(&*self.connector.connect(seed, cx).await?)).await
     }
 
     /// One lost connection is no outage, which would make every Shoot on the Seed Unknown.
-    fn is_first_miss(&self, seed: &Seed, probed: &Result<Facts, Problem>) -> bool {
+    fn is_first_miss(&self, seed: &ExtendedSeed, probed: &Result<Facts, Problem>) -> bool {
         let mut missed = self.missed.borrow_mut();
         if probed.as_ref().is_err_and(|problem| problem.cause == Cause::Unreachable) {
             return missed.insert(Key::of(seed));
@@ -133,7 +142,7 @@ impl Seeds {
     }
 
     /// Puts the Seed's finalizer on `host`, and takes it off every other Shoot.
-    async fn hold_only(&self, host: Option<Key<Shoot>>, seed: &str, cx: &Context) -> Result<(), Error> {
+    async fn hold_only(&self, host: Option<Key<ExtendedShoot>>, seed: &str, cx: &Context) -> Result<(), Error> {
         let mut shoots = self.hosts.get(seed);
         shoots.extend(host.as_ref().and_then(|host| self.shoots.get(host)?.ok()));
         for shoot in shoots {
@@ -147,11 +156,11 @@ impl Seeds {
     }
 
     /// A Shoot that holds the Seed. That there is none is confirmed by a live list.
-    async fn first_user(&self, seed: &str, cx: &Context) -> Result<Option<Key<Shoot>>, Error> {
+    async fn first_user(&self, seed: &str, cx: &Context) -> Result<Option<Key<ExtendedShoot>>, Error> {
         if let Some(shoot) = self.users.get(seed).first() {
             return Ok(Some(Key::of(&**shoot)));
         }
-        let shoots = self.shoots.live_list::<Shoot>(cx, None, None).await?;
+        let shoots = self.shoots.live_list::<ExtendedShoot>(cx, None, None).await?;
         Ok(shoots.into_iter().find_map(|shoot| match shoot {
             Ok(shoot) => plan::seeds_held_by(&shoot).iter().any(|held| held == seed).then(|| Key::of(&shoot)),
             Err(unreadable) => Some(Key::new(unreadable.metadata.namespace.as_deref(), &unreadable.metadata.name?)),
@@ -160,7 +169,7 @@ impl Seeds {
 }
 
 /// The Seeds that a Shoot serves as, and those that it has begun or ceased to use.
-fn concerned(event: &Event<Shoot>, by_host: &Index<Seed>) -> Vec<Key<Seed>> {
+fn concerned(event: &Event<ExtendedShoot>, by_host: &Index<ExtendedSeed>) -> Vec<Key<ExtendedSeed>> {
     let moved = match event {
         Event::Updated { old, new } => {
             old.placed_on() != new.placed_on() || plan::seeds_held_by(old) != plan::seeds_held_by(new)

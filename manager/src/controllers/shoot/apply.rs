@@ -2,13 +2,14 @@
 
 use std::time::Duration;
 
-use futures::future::try_join_all;
-use http::{Request, StatusCode};
+use futures::{StreamExt, TryStreamExt, future::try_join_all, stream};
+use http::{HeaderValue, Request, StatusCode, header::ACCEPT};
 use k8s_openapi::{
     api::{
         authentication::v1::{TokenRequest, TokenRequestSpec},
         core::v1::{Namespace, ServiceAccount},
     },
+    apimachinery::pkg::apis::meta::v1::OwnerReference,
     jiff::Timestamp,
 };
 use kube::core::{DynamicObject, ObjectMeta};
@@ -21,7 +22,7 @@ use super::{
     credentials::{ROOTS, roots_secret},
     object::{Id, Inventory, Kind, Manifest},
     pki::{PkiError, Roots},
-    plan::Action,
+    plan::{Action, Nodes},
 };
 use crate::seeds::root_cause;
 
@@ -35,6 +36,8 @@ const ON_THE_SEED: [Kind; 8] = [
     Kind::Service,
     Kind::StatefulSet,
 ];
+
+const READS_AT_ONCE: usize = 16;
 
 /// A Shoot's owner may read its text.
 #[derive(Debug, thiserror::Error)]
@@ -88,9 +91,7 @@ impl Cluster<'_> {
             let namespace = Some(home.namespace.as_str());
             let list = async |kind| self.api(kind).list::<Value>(&self.cx, namespace, Selector::default()).await;
             for (kind, list) in ON_THE_SEED.into_iter().zip(try_join_all(ON_THE_SEED.map(list)).await?) {
-                for object in list.into_iter().flatten() {
-                    seen.saw(home.id(kind, object["metadata"]["name"].as_str().unwrap_or_default()), object);
-                }
+                list.into_iter().flatten().for_each(|object| seen.saw(id_of(kind, &object), object));
             }
         }
         Ok(seen)
@@ -98,9 +99,77 @@ impl Cluster<'_> {
 
     pub(super) async fn read(&self, ids: impl IntoIterator<Item = Id>) -> Result<Inventory, ClusterError> {
         let get = async |id: Id| self.get(&id).await.map(|object| (id, object));
+        let found: Vec<_> = stream::iter(ids).map(get).buffer_unordered(READS_AT_ONCE).try_collect().await?;
         let mut seen = Inventory::default();
-        try_join_all(ids.into_iter().map(get)).await?.into_iter().for_each(|(id, object)| seen.note(id, object));
+        found.into_iter().for_each(|(id, object)| seen.note(id, object));
         Ok(seen)
+    }
+
+    /// The Events of Pods that a StatefulSet was refused.
+    pub(super) async fn read_refusals(&self, home: &Home, seen: &mut Inventory) -> Result<(), ClusterError> {
+        let refusals = Selector::fields("involvedObject.kind=StatefulSet,reason=FailedCreate");
+        let events = self.api(Kind::Event).list::<Value>(&self.cx, Some(&home.namespace), refusals).await?;
+        events.into_iter().flatten().for_each(|event| seen.saw(id_of(Kind::Event, &event), event));
+        Ok(())
+    }
+
+    /// The metadata of what these labels select, in one namespace or in all.
+    pub(super) async fn list_metadata(
+        &self,
+        kinds: &[Kind],
+        namespace: Option<&str>,
+        labels: &str,
+    ) -> Result<Inventory, ClusterError> {
+        #[derive(Deserialize)]
+        struct Header {
+            metadata: Identity,
+        }
+        /// Without the parts that a tenant can make large.
+        #[derive(Deserialize, serde::Serialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Identity {
+            namespace: Option<String>,
+            name: String,
+            uid: String,
+            resource_version: String,
+            deletion_timestamp: Option<String>,
+            owner_references: Option<Vec<OwnerReference>>,
+        }
+        let list = async |kind: &Kind| {
+            let api = self.client.dynamic_api::<Metadata<DynamicObject>>(&kind.dynamic());
+            api.list::<Header>(&self.cx, namespace, Selector::labels(labels)).await
+        };
+        let mut seen = Inventory::default();
+        for (kind, list) in kinds.iter().zip(try_join_all(kinds.iter().map(list)).await?) {
+            for object in list.into_iter().flatten().map(|header| json!({ "metadata": header.metadata })) {
+                seen.saw(id_of(*kind, &object), object);
+            }
+        }
+        Ok(seen)
+    }
+
+    /// Reads the rows that `kubectl get nodes` would show, which are a fiftieth of the objects.
+    pub(super) async fn nodes(&self) -> Result<Nodes, ClusterError> {
+        #[derive(Deserialize)]
+        struct Table {
+            rows: Option<Vec<Row>>,
+        }
+        #[derive(Deserialize)]
+        struct Row {
+            cells: Vec<Value>,
+        }
+        let mut request = Request::new(Vec::new());
+        *request.uri_mut() = http::Uri::from_static("/api/v1/nodes?includeObject=None&limit=5000");
+        request.headers_mut().insert(ACCEPT, HeaderValue::from_static("application/json;as=Table;g=meta.k8s.io;v=v1"));
+        let table = self.client.get(&self.cx).request::<Table>(request).await;
+        let rows = table.map_err(|error| ClusterError::of_call("list the nodes", &error))?.rows.unwrap_or_default();
+        let unready = rows.iter().filter_map(|row| match &row.cells[..] {
+            [Value::String(name), Value::String(state), ..] if !state.starts_with("Ready") => Some(name.clone()),
+            _ => None,
+        });
+        let unready: Vec<_> = unready.collect();
+        let samples = self.read(unready.iter().take(3).map(|name| Kind::Node.named("", name))).await?;
+        Ok(Nodes { count: rows.len(), unready, samples })
     }
 
     pub(super) async fn read_metadata(&self, id: Id) -> Result<Inventory, ClusterError> {
@@ -176,6 +245,11 @@ impl Cluster<'_> {
     fn api(&self, kind: Kind) -> Api<DynamicObject> {
         self.client.dynamic_api(&kind.dynamic())
     }
+}
+
+fn id_of(kind: Kind, object: &Value) -> Id {
+    let [namespace, name] = ["namespace", "name"].map(|field| object["metadata"][field].as_str().unwrap_or_default());
+    kind.named(namespace, name)
 }
 
 /// An action with its keys made.

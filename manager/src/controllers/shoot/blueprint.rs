@@ -6,8 +6,18 @@ use ipnet::{IpNet, Ipv4Net};
 use kube::ResourceExt;
 use serde_json::Value;
 
-use super::object::{Id, Kind, annotation, digest};
-use crate::api::{ExposureType, Seed, Shoot};
+use super::{
+    configs::Configs,
+    object::{Id, Kind, Manifest, annotation, digest},
+};
+use crate::{
+    api::{
+        ExposureType, ExtendedSeed, ExtendedShoot, Shoot,
+        extended::{ControlPlanePods, Requirements},
+        syntax,
+    },
+    versions::{Release, Versions},
+};
 
 const LONGEST_NAMESPACE: usize = 63;
 
@@ -20,7 +30,7 @@ pub(super) struct Home {
 
 impl Home {
     /// The name comes from the Shoot's own, not its UID or status, so it is found again after a restore.
-    pub(super) fn of(shoot: &Shoot) -> Self {
+    pub(super) fn of(shoot: &ExtendedShoot) -> Self {
         let mut namespace = format!("troupe--{}--{}", shoot.namespace().unwrap_or_default(), shoot.name_any());
         if namespace.len() > LONGEST_NAMESPACE {
             let hash = digest(&namespace);
@@ -74,46 +84,85 @@ pub(super) enum Exposure {
     LoadBalancer { annotations: BTreeMap<String, String>, class: Option<String>, source_ranges: Vec<String> },
 }
 
+/// What a reconcile has found out, beyond what the two specs say.
+#[derive(Default)]
+pub(super) struct Findings {
+    pub(super) asleep: bool,
+    /// The one that was granted.
+    pub(super) domain: Option<String>,
+    pub(super) configs: Configs,
+    /// `None` if the Seed names none, or one that cannot be read.
+    pub(super) pull_secret: Option<Manifest>,
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Blueprint {
     pub(super) home: Home,
     pub(super) asleep: bool,
     pub(super) version: Version,
-    pub(super) feature_gates: BTreeMap<String, bool>,
+    /// The tags of the other images.
+    pub(super) release: Release,
+    pub(super) api_server_gates: Gates,
+    pub(super) controller_manager_gates: Gates,
+    pub(super) scheduler_gates: Gates,
     pub(super) certificate_names: Vec<String>,
+    /// `api.<domain>`.
+    pub(super) host_name: Option<String>,
+    pub(super) configs: Configs,
+    pub(super) konnectivity: bool,
+    pub(super) resources: BTreeMap<String, Requirements>,
     pub(super) services: Ipv4Net,
     pub(super) pods: Ipv4Net,
     /// The value of [`Shoot::START_AFRESH`].
     pub(super) abandon: Option<String>,
     pub(super) exposure: Exposure,
     pub(super) image_repository: String,
+    pub(super) uses_pull_secret: bool,
+    pub(super) pull_secret: Option<Manifest>,
+    pub(super) pod_settings: ControlPlanePods,
+    /// The Seed's own, if it has been probed.
+    pub(super) seed_minor: Option<u32>,
     pub(super) storage_class: Option<String>,
     pub(super) storage_size: String,
     pub(super) allowed_egress: Vec<IpNet>,
     pub(super) blocked_egress: Vec<IpNet>,
 }
 
+pub(super) type Gates = BTreeMap<String, bool>;
+
 impl Blueprint {
     /// The schema checks most of this too, but a CRD can be replaced.
-    pub(super) fn new(shoot: &Shoot, seed: &Seed, asleep: bool) -> Result<Self, String> {
+    pub(super) fn new(
+        shoot: &ExtendedShoot,
+        seed: &ExtendedSeed,
+        versions: &Versions,
+        Findings { asleep, domain, configs, pull_secret }: Findings,
+    ) -> Result<Self, String> {
         let (kubernetes, networking, host) = (&shoot.spec.kubernetes, &shoot.spec.networking, &seed.spec);
-        let (minor, patch) =
-            kubernetes.release().ok_or_else(|| format!("Kubernetes {:?} is not supported", kubernetes.version))?;
-        let api_server = &kubernetes.kube_api_server;
-        let is_word = |gate: &&String| !gate.is_empty() && gate.chars().all(|c| c.is_ascii_alphanumeric());
-        if let Some(gate) = api_server.feature_gates.keys().find(|gate| !is_word(gate)) {
-            return Err(format!("{gate:?} is not the name of a feature gate"));
+        let (api_server, more) = (&kubernetes.kube_api_server, &shoot.extensions);
+        let release = versions.find(&kubernetes.version);
+        let release = release.ok_or_else(|| format!("Kubernetes {:?} is not offered", kubernetes.version))?;
+        if let Some(domain) = domain.as_ref().filter(|domain| !syntax::is_subdomain(domain)) {
+            return Err(format!("{domain:?} is not a domain"));
         }
         let ranges = |texts: &[String]| {
             texts.iter().map(|text| range(text).map(|range: IpNet| range.trunc())).collect::<Result<_, _>>()
         };
         let balancers = &host.settings.load_balancer_services;
+        let seed_version = seed.status.as_ref().and_then(|status| status.kubernetes_version.as_deref());
         Ok(Self {
             home: Home::of(shoot),
             asleep,
-            version: Version { minor, patch },
-            feature_gates: api_server.feature_gates.clone(),
+            version: Version { minor: release.minor, patch: release.patch },
+            release,
+            api_server_gates: gates(&api_server.feature_gates)?,
+            controller_manager_gates: gates(&more.kubernetes.kube_controller_manager.feature_gates)?,
+            scheduler_gates: gates(&more.kubernetes.kube_scheduler.feature_gates)?,
             certificate_names: api_server.cert_sans.clone(),
+            host_name: domain.map(|domain| format!("api.{domain}")),
+            configs,
+            konnectivity: more.system_components.konnectivity.enabled,
+            resources: more.control_plane.resources.clone(),
             services: range::<Ipv4Net>(&networking.services)?.trunc(),
             pods: range::<Ipv4Net>(&networking.pods)?.trunc(),
             abandon: shoot.annotations().get(Shoot::START_AFRESH).cloned(),
@@ -129,6 +178,10 @@ impl Blueprint {
                 },
             },
             image_repository: host.image_repository.clone(),
+            uses_pull_secret: !seed.extensions.image_pull_secrets.is_empty(),
+            pull_secret,
+            pod_settings: seed.extensions.control_planes.clone(),
+            seed_minor: seed_version.and_then(|version| version.split('.').nth(1)?.parse().ok()),
             storage_class: host.volume.storage_class_name.clone(),
             storage_size: host.volume.minimum_size.clone(),
             allowed_egress: ranges(&host.networks.allow_cidrs)?,
@@ -142,6 +195,14 @@ impl Blueprint {
     }
 }
 
+fn gates(gates: &Gates) -> Result<Gates, String> {
+    let is_word = |gate: &&String| !gate.is_empty() && gate.chars().all(|c| c.is_ascii_alphanumeric());
+    match gates.keys().find(|gate| !is_word(gate)) {
+        Some(gate) => Err(format!("{gate:?} is not the name of a feature gate")),
+        None => Ok(gates.clone()),
+    }
+}
+
 fn range<T: FromStr>(text: &str) -> Result<T, String> {
     text.parse().map_err(|_| format!("{text:?} is not an address range"))
 }
@@ -151,8 +212,9 @@ pub(super) mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::versions::tests::built_in;
 
-    pub(crate) fn shoot(change: Value) -> Shoot {
+    pub(crate) fn shoot(change: Value) -> ExtendedShoot {
         let mut shoot = json!({
             "metadata": { "namespace": "team", "name": "dev", "uid": "shoot-uid", "generation": 1 },
             "spec": { "kubernetes": { "version": "1.33" }, "networking": { "services": "10.96.0.0/16", "pods": "10.244.0.0/16" } },
@@ -162,9 +224,17 @@ pub(super) mod tests {
     }
 
     pub(crate) fn on_seed(change: Value) -> Blueprint {
+        blueprint(json!({}), change)
+    }
+
+    /// With these changes to the specs of a Shoot and its Seed.
+    pub(crate) fn blueprint(of_shoot: Value, change: Value) -> Blueprint {
         let mut spec = json!({ "imageRepository": "registry.k8s.io", "volume": { "minimumSize": "1Gi" } });
         json_patch::merge(&mut spec, &change);
-        Blueprint::new(&shoot(json!({})), &serde_json::from_value(json!({ "spec": spec })).unwrap(), false).unwrap()
+        let (shoot, seed) =
+            (shoot(json!({ "spec": of_shoot })), serde_json::from_value(json!({ "spec": spec })).unwrap());
+        let findings = Findings { domain: shoot.extensions.dns.domain.clone(), ..Findings::default() };
+        Blueprint::new(&shoot, &seed, &built_in(), findings).unwrap()
     }
 
     #[test]
@@ -173,9 +243,11 @@ pub(super) mod tests {
             json!({ "kubernetes": { "version": "1.34.3@sha256:0" } }),
             json!({ "kubernetes": { "kubeAPIServer": { "featureGates": { "A=true --anonymous-auth": true } } } }),
             json!({ "kubernetes": { "kubeAPIServer": { "featureGates": { "$(POD_IP)": true } } } }),
+            json!({ "kubernetes": { "kubeScheduler": { "featureGates": { "A=true,B": true } } } }),
             json!({ "networking": { "pods": "10.0.0.0/8 --v=9" } }),
         ] {
-            assert!(Blueprint::new(&shoot(json!({ "spec": spec })), &Seed::default(), false).is_err(), "{spec}");
+            let (shoot, seed) = (shoot(json!({ "spec": spec })), ExtendedSeed::default());
+            assert!(Blueprint::new(&shoot, &seed, &built_in(), Findings::default()).is_err(), "{spec}");
         }
     }
 

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::{
     blueprint::{Blueprint, Home},
-    manifests::{Addresses, Program},
+    manifests::{Addresses, KONNECTIVITY_USER, Program, SECRETS},
     object::{Id, Kind, Manifest, SOURCE, annotation, digest},
     pki::{
         AUTHORITY_LIFETIME, Authority, CERTIFICATE_LIFETIME, ENCRYPTION_KEY, Files, PkiError, Roots, Subject,
@@ -47,6 +47,8 @@ enum Item {
     },
     TokenPublicKey,
     EncryptionConfiguration,
+    /// Sends the API server's calls to nodes and Pods through the tunnel at this URL.
+    EgressConfiguration(String),
 }
 
 /// Every Secret but the roots. Each program gets only what it needs.
@@ -56,7 +58,24 @@ pub(super) fn bundles(blueprint: &Blueprint, addresses: &Addresses) -> Vec<Bundl
     let inside = |user| Kubeconfig { server: addresses.internal.url(), user: Cluster.client(user) };
     let etcd_hosts = ["etcd", "localhost", "127.0.0.1", &addresses.etcd.host].map(String::from);
     let troupe = Cluster.client("troupe").in_group("system:masters");
-    vec![
+    // Nobody in the Shoot can get a certificate from the front proxy's authority.
+    let to_tunnel = addresses.tunnel.iter().flat_map(|tunnel| {
+        [
+            Certificate("tunnel-client", FrontProxy.client("tunnel-client")),
+            EgressConfiguration(tunnel.for_api_server.url()),
+        ]
+    });
+    let konnectivity = addresses.tunnel.iter().map(|tunnel| {
+        let name = Program::Konnectivity.name();
+        let items = vec![
+            Root("front-proxy-ca.crt"),
+            Certificate("tunnel", FrontProxy.server(name, vec![tunnel.for_api_server.host.clone()])),
+            Certificate("server", Cluster.server(name, vec![tunnel.for_agents.host.clone()])),
+            inside(KONNECTIVITY_USER),
+        ];
+        bundle(name, items)
+    });
+    let mut bundles = vec![
         bundle(
             Program::Etcd.name(),
             vec![
@@ -67,7 +86,7 @@ pub(super) fn bundles(blueprint: &Blueprint, addresses: &Addresses) -> Vec<Bundl
         ),
         bundle(
             Program::ApiServer.name(),
-            vec![
+            [
                 Root("ca.crt"),
                 Root("etcd-ca.crt"),
                 Root("front-proxy-ca.crt"),
@@ -78,7 +97,10 @@ pub(super) fn bundles(blueprint: &Blueprint, addresses: &Addresses) -> Vec<Bundl
                 Certificate("etcd-client", Etcd.client("kube-apiserver")),
                 Certificate("kubelet-client", Cluster.client(KUBELET_CLIENT)),
                 Certificate("front-proxy-client", FrontProxy.client("front-proxy-client")),
-            ],
+            ]
+            .into_iter()
+            .chain(to_tunnel)
+            .collect(),
         ),
         bundle(
             Program::ControllerManager.name(),
@@ -86,7 +108,9 @@ pub(super) fn bundles(blueprint: &Blueprint, addresses: &Addresses) -> Vec<Bundl
         ),
         bundle(Program::Scheduler.name(), vec![Root("ca.crt"), inside("system:kube-scheduler")]),
         bundle(Shoot::ACCESS_SECRET, vec![Kubeconfig { server: addresses.external.url(), user: troupe }]),
-    ]
+    ];
+    bundles.extend(konnectivity);
+    bundles
 }
 
 fn api_hosts(blueprint: &Blueprint, addresses: &Addresses) -> Vec<String> {
@@ -98,7 +122,7 @@ fn api_hosts(blueprint: &Blueprint, addresses: &Addresses) -> Vec<String> {
     let hosts: BTreeSet<_> = names
         .chain(["localhost", "127.0.0.1", &addresses.internal.host, &addresses.external.host].map(String::from))
         .chain(blueprint.service_address(1).map(|ip| ip.to_string()))
-        .chain(blueprint.certificate_names.iter().cloned())
+        .chain(blueprint.certificate_names.iter().chain(&blueprint.host_name).cloned())
         .collect();
     hosts.into_iter().collect()
 }
@@ -148,7 +172,8 @@ impl Item {
                     "client-certificate-data": BASE64_STANDARD.encode(identity.certificate),
                     "client-key-data": BASE64_STANDARD.encode(identity.key),
                 });
-                vec![("kubeconfig".into(), kubeconfig("shoot", server, roots.file("ca.crt")?, Some(user)))]
+                let file = kubeconfig("shoot", server, roots.file("ca.crt")?, Some(user));
+                vec![("kubeconfig".into(), format!("{file:#}\n"))]
             }
             Self::TokenPublicKey => {
                 vec![("service-account.pub".into(), KeyPair::from_pem(roots.file(TOKEN_KEY)?)?.public_key_pem())]
@@ -162,6 +187,21 @@ impl Item {
                     "resources": [{ "resources": ["secrets"], "providers": [provider] }],
                 });
                 vec![("encryption.json".into(), configuration.to_string())]
+            }
+            Self::EgressConfiguration(url) => {
+                let tls = json!({
+                    "caBundle": format!("{SECRETS}/front-proxy-ca.crt"),
+                    "clientCert": format!("{SECRETS}/tunnel-client.crt"),
+                    "clientKey": format!("{SECRETS}/tunnel-client.key"),
+                });
+                let connection =
+                    json!({ "proxyProtocol": "HTTPConnect", "transport": { "tcp": { "url": url, "tlsConfig": tls } } });
+                let configuration = json!({
+                    "apiVersion": "apiserver.k8s.io/v1beta1",
+                    "kind": "EgressSelectorConfiguration",
+                    "egressSelections": [{ "name": "cluster", "connection": connection }],
+                });
+                vec![("egress.json".into(), configuration.to_string())]
             }
         })
     }
@@ -200,7 +240,7 @@ pub(super) fn whole_seconds(time: Timestamp) -> Timestamp {
 }
 
 /// A kubeconfig with everything inline. Without a user it only says where the cluster is.
-pub(super) fn kubeconfig(name: &str, server: &str, ca: &str, user: Option<Value>) -> String {
+pub(super) fn kubeconfig(name: &str, server: &str, ca: &str, user: Option<Value>) -> Value {
     let cluster = json!({ "server": server, "certificate-authority-data": BASE64_STANDARD.encode(ca) });
     let mut file = json!({ "apiVersion": "v1", "kind": "Config", "clusters": [{ "name": name, "cluster": cluster }] });
     if let Some(user) = user {
@@ -208,5 +248,5 @@ pub(super) fn kubeconfig(name: &str, server: &str, ca: &str, user: Option<Value>
         file["contexts"] = json!([{ "name": name, "context": { "cluster": name, "user": name } }]);
         file["current-context"] = json!(name);
     }
-    format!("{file:#}\n")
+    file
 }

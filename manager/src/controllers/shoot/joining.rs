@@ -7,11 +7,10 @@ use super::{
     credentials::{KUBELET_CLIENT, kubeconfig},
     manifests::Address,
     object::{Kind, Manifest},
+    rbac::{allow, grant, group, user},
 };
+use crate::api::extended::JOINING_GROUP;
 
-const RBAC: &str = "rbac.authorization.k8s.io";
-/// The group that `kubeadm token create` puts its tokens in.
-const JOINING: &str = "system:bootstrappers:kubeadm:default-node-token";
 const NODES: &str = "system:nodes";
 const CSR: &str = "system:certificates.k8s.io:certificatesigningrequests";
 
@@ -30,17 +29,26 @@ pub(super) fn objects(blueprint: &Blueprint, address: &Address, ca: &str) -> Vec
     });
     let get_nodes = json!({ "rules": [{ "apiGroups": [""], "resources": ["nodes"], "verbs": ["get"] }] });
     let mut objects = vec![
-        config_map("kube-public", "cluster-info", "kubeconfig", kubeconfig("", &address.url(), ca, None)),
+        config_map(
+            "kube-public",
+            "cluster-info",
+            "kubeconfig",
+            format!("{:#}\n", kubeconfig("", &address.url(), ca, None)),
+        ),
         config_map("kube-system", "kubeadm-config", "ClusterConfiguration", format!("{cluster:#}")),
         Kind::ClusterRole.named("", "troupe:get-nodes").with(get_nodes).stamped(),
-        grant("troupe:get-nodes", "troupe:get-nodes", group(JOINING)),
-        grant("troupe:request-node-certificates", "system:node-bootstrapper", group(JOINING)),
-        grant("troupe:approve-node-certificates", &format!("{CSR}:nodeclient"), group(JOINING)),
+        grant("troupe:get-nodes", "troupe:get-nodes", group(JOINING_GROUP)),
+        grant("troupe:request-node-certificates", "system:node-bootstrapper", group(JOINING_GROUP)),
+        grant("troupe:approve-node-certificates", &format!("{CSR}:nodeclient"), group(JOINING_GROUP)),
         grant("troupe:renew-node-certificates", &format!("{CSR}:selfnodeclient"), group(NODES)),
         grant("troupe:call-kubelets", "system:kubelet-api-admin", user(KUBELET_CLIENT)),
     ];
     objects.extend(readable("kube-public", &["cluster-info"], &[user("system:anonymous")]));
-    objects.extend(readable("kube-system", &["kubeadm-config", "kubelet-config"], &[group(JOINING), group(NODES)]));
+    objects.extend(readable(
+        "kube-system",
+        &["kubeadm-config", "kubelet-config"],
+        &[group(JOINING_GROUP), group(NODES)],
+    ));
     objects
 }
 
@@ -58,30 +66,12 @@ pub(super) fn kubelet_defaults(blueprint: &Blueprint) -> Manifest {
     config_map("kube-system", "kubelet-config", "kubelet", format!("{configuration:#}"))
 }
 
-pub(super) fn grant(name: &str, role: &str, subject: Value) -> Manifest {
-    let role = json!({ "apiGroup": RBAC, "kind": "ClusterRole", "name": role });
-    Kind::ClusterRoleBinding.named("", name).with(json!({ "roleRef": role, "subjects": [subject] })).stamped()
-}
-
 fn readable(namespace: &str, config_maps: &[&str], subjects: &[Value]) -> [Manifest; 2] {
-    const NAME: &str = "troupe:join";
     let rule =
         json!({ "apiGroups": [""], "resources": ["configmaps"], "resourceNames": config_maps, "verbs": ["get"] });
-    let role = json!({ "apiGroup": RBAC, "kind": "Role", "name": NAME });
-    [
-        Kind::Role.named(namespace, NAME).with(json!({ "rules": [rule] })).stamped(),
-        Kind::RoleBinding.named(namespace, NAME).with(json!({ "roleRef": role, "subjects": subjects })).stamped(),
-    ]
+    allow(namespace, "troupe:join", rule, subjects)
 }
 
 fn config_map(namespace: &str, name: &str, key: &str, text: String) -> Manifest {
     Kind::ConfigMap.named(namespace, name).with(json!({ "data": { key: text } })).stamped()
-}
-
-fn group(name: &str) -> Value {
-    json!({ "apiGroup": RBAC, "kind": "Group", "name": name })
-}
-
-fn user(name: &str) -> Value {
-    json!({ "apiGroup": RBAC, "kind": "User", "name": name })
 }

@@ -1,19 +1,24 @@
 //! Runs each Shoot's control plane on its Seed.
 //!
 //! [`scheduling`] says where, and when it may be changed. A [`reconcile`] reads the Seed, asks the pure [`plan`] for
-//! the next step and has [`apply`] take it. [`report`] turns the outcome into status. A [`watch`] on the Seed wakes the
+//! the next step and has [`apply`] take it, on the Seed and then within the Shoot. [`report`] turns the outcome into
+//! status. A [`watch`] on the Seed wakes the
 //! Shoot when its control plane changes.
 
+mod addons;
 mod apply;
 mod blueprint;
+mod configs;
 mod credentials;
 pub(crate) mod gate;
 mod joining;
 mod manifests;
+mod news;
 mod object;
 mod pki;
 pub(crate) mod placement;
 mod plan;
+mod rbac;
 mod reconcile;
 mod report;
 mod schedule;
@@ -25,7 +30,7 @@ use std::{cell::RefCell, collections::HashMap, sync::Arc, time::Duration};
 use k8s_openapi::jiff::Timestamp;
 use kube::{Resource, ResourceExt};
 use troupe_actors::{
-    Context, Controller, Crd, Error, Key, Next, RawClient, Reader, Recorder, Rule, Setup, StatusWriter,
+    Context, Controller, Crd, Error, Index, Key, Next, RawClient, Reader, Recorder, Rule, Setup, StatusWriter,
     config::{AnySetting, Setting},
 };
 
@@ -36,8 +41,10 @@ use self::{
     scheduling::Scheduler,
 };
 use crate::{
-    api::{Seed, Shoot},
+    api::{ExtendedSeed, ExtendedShoot, Seed, Shoot},
+    census::Census,
     seeds::SeedConnector,
+    versions::{self, Versions},
 };
 
 const CHECK_INTERVAL: Setting<Duration> = Setting::new(
@@ -58,62 +65,77 @@ pub(crate) struct Shoots {
     connector: SeedConnector,
     /// For Seeds, and for the Shoots themselves, where Troupe is an administrator.
     client: RawClient,
-    /// For the kubeconfig beside each Shoot.
+    /// For the Secrets and ConfigMaps that Shoots and Seeds name, and for the kubeconfigs.
     garden: RawClient,
-    seeds: Reader<Seed>,
-    shoots: Reader<Shoot>,
-    status: StatusWriter<Shoot>,
-    seed_status: StatusWriter<Seed>,
+    seeds: Reader<ExtendedSeed>,
+    shoots: Reader<ExtendedShoot>,
+    status: StatusWriter<ExtendedShoot>,
+    seed_status: StatusWriter<ExtendedSeed>,
     events: Recorder,
+    census: Census<ExtendedShoot>,
     interval: Duration,
+    versions: Versions,
+    /// Shoots by the domain that they were granted.
+    by_domain: Index<ExtendedShoot>,
+    /// Held while a Shoot claims a domain.
+    claiming: tokio::sync::Mutex<()>,
     /// Without these, a Seed whose policies rewrite an image would be written to without end.
-    rewrites: RefCell<HashMap<Key<Shoot>, Rewrites>>,
+    rewrites: RefCell<HashMap<Key<ExtendedShoot>, Rewrites>>,
 }
 
 impl Controller for Shoots {
-    type Object = Shoot;
+    type Object = ExtendedShoot;
     const NAME: &str = "shoot";
-    const SETTINGS: &[&dyn AnySetting] = &[&placement::STRATEGY, &CHECK_INTERVAL];
+    const SETTINGS: &[&dyn AnySetting] = &[&placement::STRATEGY, &CHECK_INTERVAL, &versions::OFFERED];
 
     fn setup(s: &mut Setup<Self>) -> Self {
         s.installs(Crd::of::<Seed>);
-        s.installs(Crd::of::<Shoot>);
+        let (versions, offered) = (s.setting(&versions::OFFERED), s.setting(&versions::OFFERED));
+        s.installs(move || offered.shoot_crd());
         s.finalizer(Shoot::FINALIZER);
-        let (kept, scaled) = (["list", "watch", "create", "update"], ["list", "watch", "create", "update", "patch"]);
+        let kept = ["get", "list", "watch", "create", "update", "delete"];
         // A Seed may be the cluster that Troupe runs on.
         let on_a_seed = [
-            Rule::cluster_wide("", "namespaces", &["get", "list", "watch", "create", "update", "delete"]),
+            Rule::cluster_wide("", "namespaces", &kept),
+            Rule::cluster_wide("", "events", &["list"]),
             Rule::cluster_wide("", "pods", &["list", "watch"]),
             Rule::cluster_wide("", "persistentvolumeclaims", &["list", "watch", "create"]),
             Rule::cluster_wide("", "configmaps", &kept),
             Rule::cluster_wide("", "secrets", &kept),
             Rule::cluster_wide("", "services", &kept),
             Rule::cluster_wide("networking.k8s.io", "networkpolicies", &kept),
-            Rule::cluster_wide("apps", "deployments", &scaled),
-            Rule::cluster_wide("apps", "statefulsets", &scaled),
+            Rule::cluster_wide("apps", "deployments", &["get", "list", "watch", "create", "update", "patch", "delete"]),
+            Rule::cluster_wide("apps", "statefulsets", &["list", "watch", "create", "update", "patch"]),
         ];
         Self {
             scheduler: Scheduler::new(s),
             connector: SeedConnector::new(s),
             client: s.client(&on_a_seed),
-            garden: s.client(&[Rule::cluster_wide("", "secrets", &["get", "create", "update", "delete"])]),
+            garden: s.client(&[
+                Rule::cluster_wide("", "secrets", &["get", "list", "create", "update", "delete"]),
+                Rule::cluster_wide("", "configmaps", &["get"]),
+            ]),
             seeds: s.reads(),
             shoots: s.objects(),
             status: s.status(),
             seed_status: s.status(),
             events: s.events("shoot"),
             interval: s.setting(&CHECK_INTERVAL).max(Duration::from_secs(1)),
+            census: Census::new(s, "troupe_shoots", "Shoots, by whether they are free of errors and by the reason."),
+            versions,
+            by_domain: s.index(|shoot: &ExtendedShoot| Vec::from_iter(shoot.status_extensions.domain.clone())),
+            claiming: tokio::sync::Mutex::default(),
             rewrites: RefCell::default(),
         }
     }
 
-    async fn reconcile(&self, shoot: Arc<Shoot>, cx: &Context) -> Result<Next, Error> {
+    async fn reconcile(&self, shoot: Arc<ExtendedShoot>, cx: &Context) -> Result<Next, Error> {
         let mut run = Reconciliation::new(self, &shoot, cx);
         let ending = run.converge().await;
         self.conclude(run, ending).await
     }
 
-    async fn cleanup(&self, shoot: Arc<Shoot>, cx: &Context) -> Result<Next, Error> {
+    async fn cleanup(&self, shoot: Arc<ExtendedShoot>, cx: &Context) -> Result<Next, Error> {
         let mut run = Reconciliation::new(self, &shoot, cx);
         let is_forced = shoot.annotations().get(Shoot::FORCE_DELETION).is_some_and(|value| value == "true");
         // Force is for a Seed that is gone. It gives no right to strand the Shoots on this one.
@@ -122,19 +144,22 @@ impl Controller for Shoots {
         } else if let Err(halt) = run.tear_down().await {
             return self.conclude(run, Err(halt)).await;
         }
-        run.withdraw_kubeconfig().await?;
+        run.withdraw_kubeconfigs(Vec::new()).await?;
+        self.events.normal(cx, &shoot.object_ref(&()), "Deleted", "The Shoot is deleted").await;
         Ok(Next::Done)
     }
 
-    async fn paused(&self, shoot: Arc<Shoot>, cx: &Context) -> Result<(), Error> {
+    async fn paused(&self, shoot: Arc<ExtendedShoot>, cx: &Context) -> Result<(), Error> {
+        self.census.count(Key::of(&*shoot), true, "Paused");
         if let Some(conditions) = report::paused(&shoot) {
             self.status.patch(cx, &shoot.metadata, serde_json::json!({"conditions": conditions})).await?;
         }
         Ok(())
     }
 
-    async fn gone(&self, key: &Key<Shoot>, cx: &Context) -> Result<(), Error> {
+    async fn gone(&self, key: &Key<ExtendedShoot>, cx: &Context) -> Result<(), Error> {
         self.rewrites.borrow_mut().remove(key);
+        self.census.forget(key);
         cx.close_cluster(&reconcile::cluster_name(key));
         self.scheduler.forget(key, cx).await
     }
@@ -167,7 +192,7 @@ impl Shoots {
 
     async fn publish(
         &self,
-        shoot: &Shoot,
+        shoot: &ExtendedShoot,
         report: &mut Report<'_>,
         outcome: &Outcome,
         cx: &Context,
@@ -178,24 +203,23 @@ impl Shoots {
             Outcome::Pending(why) | Outcome::Failed(why) => cx.waiting_for(&why.message),
             Outcome::Running | Outcome::Asleep => {}
         }
-        if shoot.status.as_ref() == Some(&report.status) {
-            return Ok(());
-        }
-        self.status.replace(cx, &shoot.metadata, serde_json::to_value(&report.status)?).await?;
-        let Some(ready) = report.news() else {
+        let (is_healthy, reason) = news::health(&report.status);
+        self.census.count(Key::of(shoot), is_healthy, reason);
+        let Some(status) = report.to_write() else {
             return Ok(());
         };
-        let (about, reason, message) = (shoot.object_ref(&()), &ready.reason, &ready.message);
-        match outcome {
-            Outcome::Failed(_) => {
-                tracing::warn!(reason, error = message, "shoot is in error");
-                self.events.warning(cx, &about, reason, message).await;
-            }
-            Outcome::Running | Outcome::Asleep => {
-                tracing::info!(reason, "shoot is settled");
-                self.events.normal(cx, &about, reason, message).await;
-            }
-            Outcome::Working(_) | Outcome::Pending(_) => {}
+        self.status.replace(cx, &shoot.metadata, status).await?;
+        let Some(news::Event { is_warning, reason, message }) = news::event(shoot.status.as_ref(), report, outcome)
+        else {
+            return Ok(());
+        };
+        if is_warning {
+            tracing::warn!(reason, error = message, "shoot is in error");
+            self.events.warning(cx, &shoot.object_ref(&()), &reason, &message).await;
+        } else {
+            let is_settled = matches!(outcome, Outcome::Running | Outcome::Asleep);
+            tracing::info!(reason, "{}", if is_settled { "shoot is settled" } else { "an operation begins" });
+            self.events.normal(cx, &shoot.object_ref(&()), &reason, &message).await;
         }
         Ok(())
     }

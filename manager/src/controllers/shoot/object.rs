@@ -8,6 +8,8 @@ use troupe_actors::{DynamicKind, Key, View};
 
 /// Label: on everything that Troupe makes for a Shoot, with Troupe's name as its value.
 pub(super) const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
+/// Label: on what goes when the spec no longer asks for it, with the name of the part that it belongs to.
+pub(super) const COMPONENT: &str = "troupe.dev/component";
 /// Annotation: a digest of what an object was made from.
 pub(super) const SOURCE: &str = "troupe.dev/source";
 /// Annotation: the other annotations that we set, so that one can be taken back.
@@ -18,9 +20,15 @@ pub(super) enum Kind {
     ClusterRole,
     ClusterRoleBinding,
     ConfigMap,
+    DaemonSet,
     Deployment,
+    EndpointSlice,
+    Endpoints,
+    Event,
+    Lease,
     Namespace,
     NetworkPolicy,
+    Node,
     PersistentVolumeClaim,
     Pod,
     Role,
@@ -38,9 +46,15 @@ impl Kind {
             Self::ClusterRole => (RBAC, "clusterroles"),
             Self::ClusterRoleBinding => (RBAC, "clusterrolebindings"),
             Self::ConfigMap => ("v1", "configmaps"),
+            Self::DaemonSet => ("apps/v1", "daemonsets"),
             Self::Deployment => ("apps/v1", "deployments"),
+            Self::EndpointSlice => ("discovery.k8s.io/v1", "endpointslices"),
+            Self::Endpoints => ("v1", "endpoints"),
+            Self::Event => ("v1", "events"),
+            Self::Lease => ("coordination.k8s.io/v1", "leases"),
             Self::Namespace => ("v1", "namespaces"),
             Self::NetworkPolicy => ("networking.k8s.io/v1", "networkpolicies"),
+            Self::Node => ("v1", "nodes"),
             Self::PersistentVolumeClaim => ("v1", "persistentvolumeclaims"),
             Self::Pod => ("v1", "pods"),
             Self::Role => (RBAC, "roles"),
@@ -55,7 +69,7 @@ impl Kind {
     pub(super) fn dynamic(self) -> DynamicKind {
         let (api_version, plural) = self.api_version_and_plural();
         let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
-        let is_global = matches!(self, Self::ClusterRole | Self::ClusterRoleBinding | Self::Namespace);
+        let is_global = matches!(self, Self::ClusterRole | Self::ClusterRoleBinding | Self::Namespace | Self::Node);
         let scoped = if is_global { DynamicKind::cluster_scoped } else { DynamicKind::namespaced };
         scoped(group, version, &format!("{self:?}"), plural)
     }
@@ -116,6 +130,11 @@ impl Manifest {
             self.body["metadata"]["annotations"][ANNOTATIONS] = json!(keys.join(","));
         }
         self.body["metadata"]["annotations"][SOURCE] = json!(digest(self.body.to_string()));
+        self
+    }
+
+    pub(super) fn part_of(mut self, component: &str) -> Self {
+        self.body["metadata"]["labels"][COMPONENT] = json!(component);
         self
     }
 
@@ -181,6 +200,10 @@ impl Inventory {
         self.objects.iter().filter(move |(id, _)| id.kind == kind).map(|(_, object)| object)
     }
 
+    pub(super) fn iter(&self) -> impl Iterator<Item = (&Id, &Value)> {
+        self.objects.iter()
+    }
+
     pub(super) fn saw(&mut self, id: Id, object: Value) {
         self.objects.insert(id, object);
     }
@@ -242,6 +265,10 @@ pub(super) fn items(value: &Value) -> &[Value] {
 
 pub(super) fn annotation<'a>(object: &'a Value, key: &str) -> Option<&'a str> {
     object["metadata"]["annotations"][key].as_str()
+}
+
+pub(super) fn component_of(object: &Value) -> Option<&str> {
+    object["metadata"]["labels"][COMPONENT].as_str()
 }
 
 pub(super) fn is_deleting(object: &Value) -> bool {

@@ -3,12 +3,15 @@
 use std::time::Duration;
 
 use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
+use serde_json::{Value, json};
 
 use super::{
     credentials::whole_seconds,
     plan::{Problem, Stage},
 };
-use crate::api::{Condition, LastError, LastOperation, OperationState, OperationType, Shoot, ShootStatus, TurnState};
+use crate::api::{
+    Condition, ExtendedShoot, LastError, LastOperation, OperationState, OperationType, ShootStatus, TurnState,
+};
 
 const API_SERVER_AVAILABLE: &str = "APIServerAvailable";
 const CONTROL_PLANE_HEALTHY: &str = "ControlPlaneHealthy";
@@ -40,6 +43,23 @@ pub(super) enum Health {
     },
 }
 
+/// A condition that is there only while it applies and could be checked, and has no bearing on `Ready`.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Insight {
+    Access,
+    Nodes,
+    AddOns,
+}
+
+impl Insight {
+    /// With its type, and its reason when all is well.
+    const ALL: [(Self, &str, &str); 3] = [
+        (Self::Access, "AccessGranted", "RolesBound"),
+        (Self::Nodes, "EveryNodeReady", "NodesReady"),
+        (Self::AddOns, "SystemComponentsHealthy", "AddOnsReady"),
+    ];
+}
+
 /// Whether a Shoot should sleep, and whether its programs have all stopped.
 #[derive(Clone, Copy)]
 pub(super) struct Rest {
@@ -49,17 +69,51 @@ pub(super) struct Rest {
 
 /// A status in the making.
 pub(super) struct Report<'a> {
-    shoot: &'a Shoot,
+    shoot: &'a ExtendedShoot,
     pub(super) status: ShootStatus,
+    pub(super) domain: Option<String>,
     pub(super) health: Health,
+    /// What keeps the control plane from working though its programs run.
+    pub(super) obstacle: Option<Problem>,
+    pub(super) insights: Vec<(Insight, Option<Problem>)>,
+    pub(super) is_upgrade: bool,
     /// Known once the Seed has been read.
     pub(super) rest: Option<Rest>,
     pub(super) now: Timestamp,
 }
 
 impl<'a> Report<'a> {
-    pub(super) fn new(shoot: &'a Shoot, now: Timestamp) -> Self {
-        Self { shoot, status: shoot.status.clone().unwrap_or_default(), health: Health::Unchecked, rest: None, now }
+    pub(super) fn new(shoot: &'a ExtendedShoot, now: Timestamp) -> Self {
+        Self {
+            shoot,
+            status: shoot.status.clone().unwrap_or_default(),
+            domain: shoot.status_extensions.domain.clone(),
+            health: Health::Unchecked,
+            obstacle: None,
+            insights: Vec::new(),
+            is_upgrade: false,
+            rest: None,
+            now,
+        }
+    }
+
+    /// The whole status, unless the Shoot has it already.
+    pub(super) fn to_write(&self) -> Option<Value> {
+        if self.shoot.status.as_ref() == Some(&self.status) && self.shoot.status_extensions.domain == self.domain {
+            return None;
+        }
+        let mut status = json!(self.status);
+        self.domain.iter().for_each(|domain| status["domain"] = json!(domain));
+        Some(status)
+    }
+
+    /// Whether the last check found all of the present spec in place.
+    pub(super) fn was_running(&self) -> bool {
+        let is_ready = |it: &Condition| it.type_ == Condition::READY && it.status == "True";
+        let is_running = |it: &ShootStatus| {
+            it.observed_generation == self.shoot.metadata.generation && it.conditions.iter().any(is_ready)
+        };
+        self.shoot.status.as_ref().is_some_and(is_running)
     }
 
     pub(super) fn holds_turn(&self) -> bool {
@@ -100,13 +154,6 @@ impl<'a> Report<'a> {
         }
     }
 
-    /// The `Ready` condition, if its reason is a new one.
-    pub(super) fn news(&self) -> Option<&Condition> {
-        let is_ready = |condition: &&Condition| condition.type_ == Condition::READY;
-        let old = self.shoot.status.as_ref().and_then(|status| status.conditions.iter().find(is_ready));
-        self.status.conditions.iter().find(is_ready).filter(|new| old.is_none_or(|old| old.reason != new.reason))
-    }
-
     /// The same outcome twice gives the same status, so nothing is written.
     pub(super) fn conclude(&mut self, outcome: &Outcome) {
         let progress = self.status.last_operation.as_ref().map_or(0, |operation| operation.progress);
@@ -138,6 +185,9 @@ impl<'a> Report<'a> {
             }
             Outcome::Working(_) | Outcome::Pending(_) => {}
         }
+        if self.health != Health::Unchecked {
+            self.share_insights();
+        }
         match (self.health.clone(), outcome) {
             (Health::Unknown, _) => {
                 for type_ in [Condition::READY, API_SERVER_AVAILABLE, CONTROL_PLANE_HEALTHY] {
@@ -151,7 +201,11 @@ impl<'a> Report<'a> {
             }
             (Health::Checked { api_server, workloads }, _) => {
                 self.check(API_SERVER_AVAILABLE, api_server, ["Answering", "NotAnswering"]);
-                self.check(CONTROL_PLANE_HEALTHY, workloads, ["WorkloadsReady", "WorkloadsNotReady"]);
+                let (trouble, reason) = match self.obstacle.clone() {
+                    Some(Problem { reason, message }) => (Some(message), reason),
+                    None => (workloads, "WorkloadsNotReady"),
+                };
+                self.check(CONTROL_PLANE_HEALTHY, trouble, ["WorkloadsReady", reason]);
             }
             (Health::Unchecked, _) => {}
         }
@@ -193,6 +247,16 @@ impl<'a> Report<'a> {
         }
     }
 
+    fn share_insights(&mut self) {
+        for (insight, type_, good) in Insight::ALL {
+            match self.insights.iter().find(|(checked, _)| *checked == insight).map(|(_, problem)| problem.clone()) {
+                Some(Some(problem)) => self.condition(type_, "False", problem.reason, &clip(&problem.message)),
+                Some(None) => self.condition(type_, "True", good, ""),
+                None => self.status.conditions.retain(|condition| condition.type_ != type_),
+            }
+        }
+    }
+
     fn check(&mut self, type_: &str, trouble: Option<String>, [good, bad]: [&str; 2]) {
         match trouble {
             None => self.condition(type_, "True", good, ""),
@@ -230,9 +294,10 @@ fn clip(text: &str) -> String {
 }
 
 /// The conditions of a Shoot whose health nobody checks, unless it has them.
-pub(super) fn paused(shoot: &Shoot) -> Option<Vec<Condition>> {
+pub(super) fn paused(shoot: &ExtendedShoot) -> Option<Vec<Condition>> {
     let old = shoot.status.as_ref().map_or(&[][..], |status| &status.conditions);
     let mut conditions = old.to_vec();
+    conditions.retain(|condition| Insight::ALL.iter().all(|(_, type_, _)| condition.type_ != *type_));
     for type_ in [Condition::READY, API_SERVER_AVAILABLE, CONTROL_PLANE_HEALTHY] {
         let was_unknown = old.iter().find(|it| it.type_ == type_ && it.status == "Unknown");
         let paused = Condition {
@@ -253,18 +318,16 @@ pub(super) fn paused(shoot: &Shoot) -> Option<Vec<Condition>> {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
     use crate::controllers::shoot::{WRITE_FAILED, blueprint::tests::shoot};
 
     const SECOND: Duration = Duration::from_secs(1);
 
-    fn after(shoot: &mut Shoot, outcome: &Outcome, now: Timestamp) -> ShootStatus {
+    fn after(shoot: &mut ExtendedShoot, outcome: &Outcome, now: Timestamp) -> ShootStatus {
         let mut report = Report::new(shoot, now);
         report.conclude(outcome);
         let status = report.status;
-        shoot.status.insert(status).clone()
+        shoot.base.status.insert(status).clone()
     }
 
     #[test]
@@ -291,7 +354,7 @@ mod tests {
             report.rest = Some(Rest { is_wanted, is_reached });
             report.conclude(&Outcome::Failed(Problem::new("VolumeLost", "lost")));
             let status = report.status;
-            shoot.status.insert(status).hibernated
+            shoot.base.status.insert(status).hibernated
         });
         assert_eq!(hibernated, [false, true, true, false]);
     }
@@ -305,7 +368,7 @@ mod tests {
         assert_eq!(status.last_errors[0].description.len(), LONGEST_MESSAGE);
         assert!(Report::new(&shoot, now + SECOND).cooling_off().is_some());
         assert!(Report::new(&shoot, now + SECOND * 3).cooling_off().is_none());
-        shoot.metadata.generation = Some(2);
+        shoot.base.metadata.generation = Some(2);
         assert!(Report::new(&shoot, now + SECOND).cooling_off().is_none());
     }
 }

@@ -57,30 +57,3 @@ impl Metadata {
 fn parse(raw: &RawValue) -> Value {
     serde_json::from_str(raw.get()).unwrap_or_default()
 }
-
-/// Makes `$view` a view of the Kubernetes type `$of`, with its metadata at `$metadata`.
-macro_rules! view_of {
-    ($view:ty, $of:ty, $($metadata:tt).+) => {
-        impl k8s_openapi::Resource for $view {
-            const API_VERSION: &str = <$of as k8s_openapi::Resource>::API_VERSION;
-            const GROUP: &str = <$of as k8s_openapi::Resource>::GROUP;
-            const KIND: &str = <$of as k8s_openapi::Resource>::KIND;
-            const VERSION: &str = <$of as k8s_openapi::Resource>::VERSION;
-            const URL_PATH_SEGMENT: &str = <$of as k8s_openapi::Resource>::URL_PATH_SEGMENT;
-            type Scope = <$of as k8s_openapi::Resource>::Scope;
-        }
-
-        impl k8s_openapi::Metadata for $view {
-            type Ty = kube::api::ObjectMeta;
-
-            fn metadata(&self) -> &Self::Ty {
-                &self.$($metadata).+
-            }
-
-            fn metadata_mut(&mut self) -> &mut Self::Ty {
-                &mut self.$($metadata).+
-            }
-        }
-    };
-}
-pub(super) use view_of;

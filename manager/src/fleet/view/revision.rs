@@ -7,8 +7,9 @@ use kube::api::ObjectMeta;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::{Metadata, view_of};
+use super::Metadata;
 use crate::api::Entry;
+use crate::api::view_of;
 use crate::fleet::json;
 use crate::fleet::template::{Identity, Template};
 

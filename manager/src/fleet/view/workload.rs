@@ -7,8 +7,9 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
-use super::{Metadata, view_of};
+use super::Metadata;
 use crate::api::keys;
+use crate::api::view_of;
 use crate::fleet::Flavor;
 use crate::fleet::digest::Digest;
 use crate::fleet::render::last_applied::{Digests, LastApplied, State};

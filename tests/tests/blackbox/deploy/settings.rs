@@ -25,6 +25,18 @@ const CASES: &[(&str, &[&str])] = &[
     ("seed-probe-interval", &["1ms", "often"]),
     ("shoot-check-interval", &["1h", "1 h"]),
     ("shoot-placement-strategy", &["MinimalDistance", "sameregion"]),
+    (
+        "shoot-versions",
+        &[
+            "1.36.0  etcd=3.6.8-0 coredns=a konnectivity=b, 1.33.10 etcd=c coredns=d konnectivity=e,",
+            "1.35.0 etcd=a coredns=b konnectivity=c,1.35.1 etcd=a coredns=b konnectivity=c",
+            "1.32.0 etcd=a coredns=b konnectivity=c",
+            "1.35.01 etcd=a coredns=b konnectivity=c",
+            "1.35.0 etcd=a@sha256:0 coredns=b konnectivity=c",
+            "1.35.0",
+            "",
+        ],
+    ),
     ("status-bind-address", &["0", ":9", "localhost:1", "[::1]:65535", "8082", ":65536", "example.com:80"]),
     ("status-trace-url", &["", "https://a/{id}", "https://a/", "ftp://a/{id}"]),
 ];

@@ -34,6 +34,8 @@ async fn a_workerless_shoot_in_gardeners_form_and_a_bare_seed_get_their_defaults
     assert_eq!(stored["spec"]["networking"], json!({"services": "100.64.0.0/13", "pods": "100.96.0.0/11"}));
     assert_eq!(stored["spec"]["purpose"], "evaluation");
 
+    submit(&cluster, &shoot("a", json!({"cloudProfileName": "local"}))).await.unwrap();
+
     let stored = submit(&cluster, &seed("a", json!({}))).await.unwrap();
     assert_eq!(stored["spec"]["settings"]["scheduling"]["visible"], true);
     assert_eq!(stored["spec"]["exposure"], json!({"type": "ClusterIP"}));
@@ -94,6 +96,12 @@ async fn a_shoot_cannot_smuggle_a_flag_or_an_image_and_bad_values_are_named() {
         (schedule(json!({"start": "at night"})), "schedules[0].start"),
         (schedule(json!({"start": "0 0 * * *", "location": "../../etc"})), "schedules[0].location"),
         (json!({"seedName": ""}), "spec.seedName"),
+        (json!({"dns": {"domain": "a.example,b.example"}}), "spec.dns.domain"),
+        (json!({"access": [{"name": "a", "clusterRole": "view", "namespaces": []}]}), "at least 1"),
+        (json!({"access": [{"name": "a", "clusterRole": "view"}, {"name": "a", "clusterRole": "edit"}]}), "Duplicate"),
+        (json!({"access": [{"name": "a"}]}), "clusterRole: Required"),
+        (json!({"kubernetes": {"kubeProxy": {"mode": "IPVS"}}}), "NFTables"),
+        (json!({"controlPlane": {"resources": {"etcd": {"limits": {"memory": "1GB"}}}}}), "limits.memory"),
         (json!({"purpose": "fun"}), "spec.purpose"),
         (json!({"credentialsBindingName": "x"}), "about Gardener's workers"),
     ] {

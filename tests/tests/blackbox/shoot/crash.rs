@@ -25,7 +25,7 @@ impl Scenario for BornAsleep {
     async fn play(&self, garden: &Cluster) {
         let home = home(garden, &reaches(garden, "dev", "Hibernated").await);
         for (kind, count) in
-            [(SECRET, 6), (CONFIG_MAP, 1), (SERVICE, 2), (CLAIM, 1), (STATEFUL_SET, 1), (DEPLOYMENT, 3)]
+            [(SECRET, 6), (CONFIG_MAP, 2), (SERVICE, 2), (CLAIM, 1), (STATEFUL_SET, 1), (DEPLOYMENT, 3)]
         {
             assert_eq!(home.list(kind).await.len(), count, "{kind:?}");
         }

@@ -54,8 +54,7 @@ async fn a_shoot_keeps_its_data_through_crashes_hibernation_and_an_upgrade() {
     // The second edit comes in the middle of the first one's operation, which alone would never end.
     let gates = |value| json!({ "kubeAPIServer": { "featureGates": { "NoSuchGate": value } } });
     garden.patch(SHOOT, "dev", json!({ "spec": { "kubernetes": gates(json!(true)) } })).await;
-    let explains = |shoot: &Value| condition(shoot, "ControlPlaneHealthy").to_string().contains("exited with status");
-    awaits(&garden, SHOOT, "dev", explains).await;
+    says(&garden, "dev", "Progressing", "unrecognized feature gate: NoSuchGate").await;
     assert!(recalls(&inside, "first").await, "the old API server goes on serving");
     let (since, mut kubernetes) = (Audit::now(), gates(Value::Null));
     kubernetes["version"] = json!("1.34");
@@ -75,6 +74,10 @@ async fn a_shoot_keeps_its_data_through_crashes_hibernation_and_an_upgrade() {
     let secrets = secrets_of(&home, &admin).await;
     delete(&garden, "dev", &home).await;
     assert_eq!(garden.get(SECRET, "dev.kubeconfig").await, None);
+    let events = garden.list(EVENT).await;
+    for reason in ["Creating", "Running", "Hibernating", "Hibernated", "Waking", "Deleting", "Deleted"] {
+        assert!(events.iter().any(|event| event["reason"] == reason), "{reason}");
+    }
     let statuses = garden.audit().await.resource("shoots").iter().map(|write| write.body.clone()).collect::<Vec<_>>();
     let said = json!([manager.log(), garden.list(EVENT).await, statuses]).to_string();
     assert!(said.contains("Hibernated") && !secrets.iter().any(|secret| said.contains(secret)));

@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use troupe_tests::bench::Metrics;
 use troupe_tests::{Sandbox, Signal};
 
 use super::*;
@@ -12,7 +13,7 @@ const VOLUME: Kind = Kind::new("v1", "PersistentVolume");
 #[cfg_attr(not(local_node), ignore = "a local node needs Linux on x86-64")]
 async fn lost_keys_and_data_are_reported_until_they_are_restored_or_given_up() {
     let garden = Cluster::start_with(Sandbox::builder().node()).await;
-    let _manager = manager(&garden).start();
+    let manager = manager(&garden).start();
     garden.create(seed(json!({}))).await;
     garden.create(shoot("dev", json!({}))).await;
     let created = reaches(&garden, "dev", "Running").await;
@@ -25,6 +26,11 @@ async fn lost_keys_and_data_are_reported_until_they_are_restored_or_given_up() {
     let roots = home.get(SECRET, "roots").await.expect("the roots");
     home.delete(SECRET, "roots").await;
     reaches(&garden, "dev", "KeysLost").await;
+    let metrics = Metrics::of(&manager).await;
+    let count =
+        |name, reason| metrics.sum_where(name, |labels| [labels.get("healthy"), labels.get("reason")] == reason);
+    assert_eq!([count("troupe_shoots", ["false", "KeysLost"]), metrics.sum("troupe_shoots")], [1.0; 2]);
+    assert_eq!(count("troupe_seeds", ["true", "Healthy"]), 1.0);
     assert!(recalls(&inside, "after").await, "what runs is left alone");
     home.create(SECRET.object(
         "roots",

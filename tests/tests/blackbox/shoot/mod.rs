@@ -1,11 +1,14 @@
 //! Shoots, used as their owners and a Seed's administrator would use them.
 
+mod causes;
 mod crash;
 mod deletion;
 mod joining;
 mod life;
 mod losses;
+mod people;
 mod remote_seed;
+mod settings;
 mod unruly_seeds;
 mod watching;
 
@@ -96,6 +99,20 @@ pub async fn hibernate(garden: &Cluster, name: &str, enabled: bool) -> Value {
     reaches(garden, name, if enabled { "Hibernated" } else { "Running" }).await
 }
 
+async fn edit(garden: &Cluster, name: &str, spec: Value) {
+    garden.patch(SHOOT, name, json!({ "spec": spec })).await;
+}
+
+/// Waits until `Ready` has this reason for the newest spec, and these words in its message.
+async fn says(garden: &Cluster, name: &str, reason: &str, words: &str) -> Value {
+    awaits(garden, SHOOT, name, |shoot| {
+        let (ready, is_current) =
+            (condition(shoot, "Ready"), shoot["status"]["observedGeneration"] == shoot["metadata"]["generation"]);
+        is_current && ready["reason"] == reason && text(&ready["message"]).contains(words)
+    })
+    .await
+}
+
 async fn annotate(cluster: &Cluster, kind: Kind<'_>, name: &str, key: &str, value: &Value) {
     cluster.patch(kind, name, json!({ "metadata": { "annotations": { key: value } } })).await;
 }
@@ -117,4 +134,31 @@ pub async fn remember(inside: &Cluster, name: &str) {
 pub async fn recalls(inside: &Cluster, name: &str) -> bool {
     let secret = eventually("the Shoot to answer", async || Ok(inside.try_get(SECRET, name).await?)).await;
     secret.is_some_and(|secret| file(&secret, "text") == MEMORY)
+}
+
+fn parts(kubeconfig: &str) -> (Value, Value) {
+    let mut file: Value = serde_json::from_str(kubeconfig).expect("JSON");
+    (file["clusters"][0]["cluster"].take(), file["users"][0]["user"].take())
+}
+
+async fn call(cluster: &Value, user: &Value, path: &str) -> Result<String, kube::Error> {
+    send(cluster, user, http::Request::get(path).body(Vec::new()).expect("a request")).await
+}
+
+/// `cluster` and `user` are entries of a kubeconfig.
+async fn send(cluster: &Value, user: &Value, request: http::Request<Vec<u8>>) -> Result<String, kube::Error> {
+    let file = json!({
+        "clusters": [{ "name": "it", "cluster": cluster }],
+        "users": [{ "name": "it", "user": user }],
+        "contexts": [{ "name": "it", "context": { "cluster": "it", "user": "it" } }],
+        "current-context": "it",
+    });
+    let file = serde_json::from_value(file).expect("a kubeconfig");
+    let mut config = kube::Config::from_custom_kubeconfig(file, &Default::default()).await.expect("a usable one");
+    config.proxy_url = None;
+    kube::Client::try_from(config).expect("a client").request_text(request).await
+}
+
+fn is_unauthorized(reply: Result<String, kube::Error>) -> bool {
+    matches!(reply, Err(kube::Error::Api(status)) if status.code == 401)
 }

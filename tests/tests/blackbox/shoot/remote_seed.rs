@@ -150,26 +150,3 @@ impl Doors {
         }
     }
 }
-
-fn parts(kubeconfig: &str) -> (Value, Value) {
-    let mut file: Value = serde_json::from_str(kubeconfig).expect("JSON");
-    (file["clusters"][0]["cluster"].take(), file["users"][0]["user"].take())
-}
-
-async fn call(cluster: &Value, user: &Value, path: &str) -> Result<String, kube::Error> {
-    let file = json!({
-        "clusters": [{ "name": "it", "cluster": cluster }],
-        "users": [{ "name": "it", "user": user }],
-        "contexts": [{ "name": "it", "context": { "cluster": "it", "user": "it" } }],
-        "current-context": "it",
-    });
-    let file = serde_json::from_value(file).expect("a kubeconfig");
-    let mut config = kube::Config::from_custom_kubeconfig(file, &Default::default()).await.expect("a usable one");
-    config.proxy_url = None;
-    let request = http::Request::get(path).body(Vec::new()).expect("a request");
-    kube::Client::try_from(config).expect("a client").request_text(request).await
-}
-
-fn is_unauthorized(reply: Result<String, kube::Error>) -> bool {
-    matches!(reply, Err(kube::Error::Api(status)) if status.code == 401)
-}

@@ -8,6 +8,8 @@ use super::programs::output;
 
 /// They have containerd, and start a kubelet once `kubeadm join` has configured one. Each can join once in a run.
 pub const BARE_HOSTS: [&str; 2] = ["bare-1", "bare-2"];
+/// Two more of those, which are there if Konnectivity's programs are.
+pub const TUNNEL_HOSTS: [&str; 2] = ["bare-3", "bare-4"];
 
 /// `control-plane`, the nodes by their names, and [`BARE_HOSTS`]. The tests run on the router, and no fault affects them.
 pub struct Hosts(PathBuf);

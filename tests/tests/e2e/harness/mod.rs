@@ -14,8 +14,9 @@ use std::time::Instant;
 
 use futures::FutureExt;
 use futures::future::LocalBoxFuture;
-pub use hosts::{BARE_HOSTS, Hosts};
+pub use hosts::{BARE_HOSTS, Hosts, TUNNEL_HOSTS};
 use libtest_mimic::{Arguments, Completion, Trial};
+pub use programs::output;
 pub use release::{CHART, Release};
 use serde_json::Value;
 pub use suite::{BUSYBOX, Suite, fetch, is_ready, running_pods};
@@ -28,6 +29,8 @@ pub enum Needs {
     AnyCluster,
     /// The suite's own cluster, whose hosts and network it controls.
     Hosts,
+    /// That, with Konnectivity's programs.
+    Konnectivity,
 }
 
 #[derive(Clone, Copy)]
@@ -57,8 +60,14 @@ pub fn main(tests: &[Test]) -> ExitCode {
 }
 
 fn trial(test: Test, obstacle: Option<&str>) -> Trial {
-    let lacks_hosts = test.needs == Needs::Hosts && Hosts::find().is_none();
-    let obstacle = obstacle.or(lacks_hosts.then_some("needs the suite's own cluster")).map(String::from);
+    let lack = match test.needs {
+        Needs::Hosts | Needs::Konnectivity if Hosts::find().is_none() => Some("needs the suite's own cluster"),
+        Needs::Konnectivity if own_cluster::konnectivity().is_none() => {
+            Some("needs proxy-server and proxy-agent on PATH")
+        }
+        _ => None,
+    };
+    let obstacle = obstacle.or(lack).map(String::from);
     Trial::ignorable_test(test.name, move || match obstacle {
         Some(obstacle) => Ok(Completion::ignored_with(obstacle)),
         None => {

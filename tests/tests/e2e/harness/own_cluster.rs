@@ -13,6 +13,8 @@ const PROGRAMS: &str = "TROUPE_E2E_PROGRAMS";
 const ARCHIVE: &str = "TROUPE_E2E_ARCHIVE";
 
 const KUBERNETES: &str = "1.34.3";
+/// What Shoots are upgraded from.
+const OLDER: &str = "1.33.4";
 const PINNED: [(&str, &str); 11] = [
     ("coredns", "1.8.4"),
     ("etcd", "3.4.16"),
@@ -48,6 +50,13 @@ pub async fn run_this_program() -> Result<ExitCode, String> {
     for (program, version) in PINNED {
         files.push(pinned(program, version).await.unwrap_or_else(|error| panic!("{error}")));
     }
+    let older = tempfile::tempdir().expect("a folder");
+    for program in ["kube-apiserver", "kube-controller-manager", "kube-scheduler"] {
+        let (path, link) = (pinned(program, OLDER).await, older.path().join(format!("{program}@{OLDER}")));
+        std::os::unix::fs::symlink(path.unwrap_or_else(|error| panic!("{error}")), &link).expect("a link");
+        files.push(link);
+    }
+    files.extend(konnectivity().into_iter().flatten());
 
     let mut start = as_root("cluster/start");
     start.args(files).arg("--").args(this.file_name()).args(env::args_os().skip(1));
@@ -56,6 +65,13 @@ pub async fn run_this_program() -> Result<ExitCode, String> {
     let _lifeline = cluster.stdin.take();
     let status = cluster.wait().await.expect("tests/cluster/start ends");
     Ok(if status.success() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+/// Konnectivity's two programs, if both are on `PATH`. No package has them.
+pub fn konnectivity() -> Option<[PathBuf; 2]> {
+    let path = env::var_os("PATH")?;
+    let find = |name| env::split_paths(&path).map(|folder| folder.join(name)).find(|file| file.is_file());
+    Some([find("proxy-server")?, find("proxy-agent")?])
 }
 
 fn as_root(script: &str) -> Command {

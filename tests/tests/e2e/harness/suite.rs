@@ -2,6 +2,7 @@
 
 use std::env;
 use std::ffi::OsString;
+use std::path::Path;
 
 use anyhow::ensure;
 use serde_json::{Value, json};
@@ -73,9 +74,22 @@ impl Suite {
         self.try_run(program, namespace, arguments).await.unwrap_or_else(|error| panic!("{error:#}"))
     }
 
+    /// `troupe`, with the cluster's kubeconfig.
+    pub fn troupe(&self) -> Command {
+        let mut troupe =
+            Command::new(if Hosts::find().is_some() { "troupe".into() } else { troupe_tests::binary("troupe") });
+        troupe.env("KUBECONFIG", &self.kubeconfig);
+        troupe
+    }
+
     pub async fn port_forward(&self, namespace: &str, target: &str, port: u16) -> PortForward {
+        self.port_forward_in(self.kubeconfig.as_ref(), namespace, target, port).await
+    }
+
+    /// The same in another cluster.
+    pub async fn port_forward_in(&self, kubeconfig: &Path, namespace: &str, target: &str, port: u16) -> PortForward {
         let arguments = ["port-forward", "--address=127.0.0.1", target, &format!(":{port}")];
-        PortForward::start(self.command("kubectl", namespace).args(arguments)).await
+        PortForward::start(self.command("kubectl", namespace).env("KUBECONFIG", kubeconfig).args(arguments)).await
     }
 
     /// Prints what may explain a failure.

@@ -22,14 +22,14 @@ use troupe_actors::Key;
 
 pub use self::forest::Base;
 use self::forest::Forest;
-use crate::api::Shoot;
+use crate::api::ExtendedShoot;
 
 /// How long a turn lasts without progress.
 pub(crate) const STALL: Duration = Duration::from_secs(5 * 60);
 /// How long a Shoot that stalled stays away.
 const REST: Duration = Duration::from_secs(15);
 
-type Id = Key<Shoot>;
+type Id = Key<ExtendedShoot>;
 
 /// Tells one turn of a Shoot from its others. It is the `since` of the turn in the Shoot's status.
 pub type Ticket = Timestamp;

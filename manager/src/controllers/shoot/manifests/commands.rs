@@ -1,10 +1,16 @@
 //! The command line of each program.
 
-use super::{Addresses, Program, network::ETCD_PORT};
-use crate::controllers::shoot::blueprint::Blueprint;
+use super::{
+    CONFIG_FILE, PROBES, Program, Recipe,
+    network::{AGENT_PORT, ETCD_PORT, TUNNEL_PORT},
+};
+use crate::controllers::shoot::{
+    blueprint::{Blueprint, Exposure, Gates},
+    configs::Config,
+};
 
 /// Where a program finds its Secret.
-pub(super) const SECRETS: &str = "/etc/troupe";
+pub(crate) const SECRETS: &str = "/etc/troupe";
 /// Where etcd's volume is mounted.
 pub(super) const VOLUME: &str = "/var/lib/etcd";
 /// A folder that the controller manager insists on being able to write to.
@@ -12,6 +18,13 @@ pub(super) const PLUGINS: &str = "/var/lib/volume-plugins";
 pub(super) const ETCD_HEALTH_PORT: u16 = 2381;
 pub(super) const CONTROLLER_MANAGER_PORT: u16 = 10257;
 pub(super) const SCHEDULER_PORT: u16 = 10259;
+pub(super) const KONNECTIVITY_HEALTH_PORT: u16 = 8134;
+/// The service account of Konnectivity's agents, in `kube-system`.
+pub(crate) const AGENT: &str = "konnectivity-agent";
+/// The user of Konnectivity's server, and the audience of its agents' tokens.
+pub(crate) const KONNECTIVITY_USER: &str = "system:konnectivity-server";
+/// With this, the API server leaves the endpoints of the Service `kubernetes` alone.
+pub(crate) const NO_RECONCILER: &str = "--endpoint-reconciler-type=none";
 
 struct Command(Vec<String>);
 
@@ -24,15 +37,31 @@ impl Command {
     fn file(self, flag: &str, name: &str) -> Self {
         self.set(flag, format_args!("{SECRETS}/{name}"))
     }
+
+    fn config(self, flag: &str, volume: &str) -> Self {
+        self.set(flag, format_args!("{}/{CONFIG_FILE}", folder_of(volume)))
+    }
+
+    fn gates(self, gates: &Gates) -> Self {
+        let gates: Vec<_> = gates.iter().map(|(gate, on)| format!("{gate}={on}")).collect();
+        if gates.is_empty() { self } else { self.set("feature-gates", gates.join(",")) }
+    }
 }
 
-pub(super) fn command(program: Program, blueprint: &Blueprint, addresses: &Addresses) -> Vec<String> {
-    let command = Command(vec![program.name().into()]);
+/// Where the volume of a ConfigMap is mounted.
+pub(super) fn folder_of(volume: &str) -> String {
+    format!("/etc/{volume}")
+}
+
+pub(super) fn arguments(program: Program, recipe: Recipe) -> Vec<String> {
+    let (command, blueprint) = (Command(Vec::new()), recipe.blueprint);
     match program {
         Program::Etcd => etcd(command),
-        Program::ApiServer => api_server(command, blueprint, addresses),
-        Program::ControllerManager => controller_manager(client(command, CONTROLLER_MANAGER_PORT), blueprint),
-        Program::Scheduler => client(command, SCHEDULER_PORT),
+        Program::ApiServer => extras(api_server(command, recipe), recipe).gates(&blueprint.api_server_gates),
+        Program::ControllerManager => controller_manager(client(command, CONTROLLER_MANAGER_PORT), blueprint)
+            .gates(&blueprint.controller_manager_gates),
+        Program::Scheduler => client(command, SCHEDULER_PORT).gates(&blueprint.scheduler_gates),
+        Program::Konnectivity => konnectivity(command),
     }
     .0
 }
@@ -63,20 +92,21 @@ fn etcd(command: Command) -> Command {
     })
 }
 
-fn api_server(command: Command, blueprint: &Blueprint, addresses: &Addresses) -> Command {
-    let command = match addresses.external.as_endpoint() {
-        Some(ip) => command.set("advertise-address", ip),
-        None => command.set("advertise-address", "$(POD_IP)").set("endpoint-reconciler-type", "none"),
-    };
-    let command = command
+fn api_server(mut command: Command, Recipe { blueprint, addresses, is_first_release, .. }: Recipe) -> Command {
+    match addresses.external.as_endpoint().filter(|_| is_first_release) {
+        Some(ip) => command = command.set("advertise-address", ip),
+        // Servers that share an address would each take it out of the Service when they stop.
+        None => command.0.extend(["--advertise-address=$(POD_IP)", NO_RECONCILER].map(String::from)),
+    }
+    command
         .set("bind-address", "0.0.0.0")
         .set("secure-port", addresses.external.port)
-        .set("external-hostname", &addresses.external.host)
+        .set("external-hostname", &addresses.advertised.host)
         .set("service-cluster-ip-range", blueprint.services)
         .file("tls-cert-file", "server.crt")
         .file("tls-private-key-file", "server.key")
         .file("client-ca-file", "ca.crt")
-        .set("authorization-mode", "Node,RBAC")
+        .set("authorization-mode", if is_first_release { "Node,RBAC" } else { "Node,RBAC,ABAC" })
         .set("enable-admission-plugins", "NodeRestriction")
         .set("enable-bootstrap-token-auth", true)
         .set("allow-privileged", true)
@@ -101,9 +131,47 @@ fn api_server(command: Command, blueprint: &Blueprint, addresses: &Addresses) ->
         .set("requestheader-group-headers", "X-Remote-Group")
         .set("requestheader-extra-headers-prefix", "X-Remote-Extra-")
         // A Shoot's Service addresses mean nothing on the Seed, or something else.
-        .set("enable-aggregator-routing", true);
-    let gates: Vec<_> = blueprint.feature_gates.iter().map(|(gate, on)| format!("{gate}={on}")).collect();
-    if gates.is_empty() { command } else { command.set("feature-gates", gates.join(",")) }
+        .set("enable-aggregator-routing", true)
+}
+
+fn extras(mut command: Command, Recipe { blueprint, configs, is_first_release, .. }: Recipe) -> Command {
+    if !is_first_release {
+        // It goes on serving until the Seed's proxies, or a load balancer, have stopped sending to it.
+        let drain = if matches!(blueprint.exposure, Exposure::LoadBalancer { .. }) { "15s" } else { "5s" };
+        command = command.set("shutdown-delay-duration", drain).config("authorization-policy-file", PROBES);
+    }
+    if blueprint.konnectivity {
+        command = command.file("egress-selector-config-file", "egress.json");
+    }
+    configs.keys().fold(command, |command, config| match config {
+        Config::Authentication => command.config("authentication-config", config.name()),
+        Config::AuditPolicy => command.config("audit-policy-file", config.name()).set("audit-log-path", "-"),
+    })
+}
+
+/// It is no sidecar, so that a new API server finds the agents connected already.
+fn konnectivity(command: Command) -> Command {
+    command
+        .set("mode", "http-connect")
+        .set("server-port", TUNNEL_PORT)
+        .file("server-cert", "tunnel.crt")
+        .file("server-key", "tunnel.key")
+        .file("server-ca-cert", "front-proxy-ca.crt")
+        .set("agent-port", AGENT_PORT)
+        .file("cluster-cert", "server.crt")
+        .file("cluster-key", "server.key")
+        .set("health-port", KONNECTIVITY_HEALTH_PORT)
+        .set("agent-namespace", "kube-system")
+        .set("agent-service-account", AGENT)
+        .set("authentication-audience", KONNECTIVITY_USER)
+        .file("kubeconfig", "kubeconfig")
+        // It reviews the token of every agent that calls, and all call at once when it starts.
+        .set("kubeconfig-qps", 50)
+        .set("kubeconfig-burst", 100)
+        // Agents count the Leases to know how many servers to look for.
+        .set("enable-lease-controller", true)
+        // By default a node that went dark would be sent calls for an hour.
+        .set("keepalive-time", "30s")
 }
 
 /// What the controller manager and the scheduler have in common.

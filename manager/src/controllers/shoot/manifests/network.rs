@@ -1,4 +1,4 @@
-//! Services, the addresses that they get, and who may talk to whom.
+//! Services, and the addresses that they get.
 
 use std::net::{Ipv4Addr, Ipv6Addr};
 
@@ -12,6 +12,12 @@ use crate::controllers::shoot::{
 
 pub(super) const ETCD_PORT: u16 = 2379;
 const API_PORT: u16 = 6443;
+/// Where Konnectivity's server takes the API server's calls.
+pub(super) const TUNNEL_PORT: u16 = 8131;
+pub(super) const AGENT_PORT: u16 = 8132;
+/// The Service at which Konnectivity's agents call its server.
+pub(crate) const AGENTS: &str = "konnectivity-agents";
+const EXTERNAL_DNS: &str = "external-dns.alpha.kubernetes.io";
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Address {
@@ -31,11 +37,14 @@ impl Address {
         format!("https://{}", self.authority())
     }
 
-    /// The host, if the Endpoints of an IPv4 Service may hold it. They refuse names, and loopback
-    /// and link-local addresses.
+    /// The host, if the endpoints of an IPv4 Service may hold it.
     pub(super) fn as_endpoint(&self) -> Option<Ipv4Addr> {
-        self.host.parse().ok().filter(|ip: &Ipv4Addr| !(ip.is_link_local() || ip.is_loopback() || ip.is_unspecified()))
+        self.host.parse().ok().filter(may_be_endpoint)
     }
+}
+
+pub(crate) fn may_be_endpoint(ip: &Ipv4Addr) -> bool {
+    !(ip.is_link_local() || ip.is_loopback() || ip.is_unspecified())
 }
 
 /// Programs call each other by cluster IP, so they need no DNS.
@@ -44,45 +53,90 @@ pub(crate) struct Addresses {
     pub(crate) etcd: Address,
     /// The API server within the Seed.
     pub(crate) internal: Address,
-    /// The API server for users, nodes and Troupe. The server listens on this port's number, because
-    /// that is the one which it publishes in the Shoot's `kubernetes` Service.
+    /// The API server as the Seed exposes it, which is where Troupe calls it. The server listens on this port's number,
+    /// because that is the one which it publishes in the Shoot's `kubernetes` Service.
     pub(crate) external: Address,
+    /// The API server for users and nodes: by its domain if it has one.
+    pub(crate) advertised: Address,
+    /// Konnectivity's server, once it is asked for and has its addresses.
+    pub(crate) tunnel: Option<Tunnel>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Tunnel {
+    pub(crate) for_api_server: Address,
+    pub(crate) for_agents: Address,
 }
 
 impl Addresses {
-    /// `None` until the Seed has given them all out.
+    /// `None` until the Seed has given out those of etcd and the API server.
     pub(crate) fn read(blueprint: &Blueprint, seed: &Inventory) -> Option<Self> {
-        let service = |program: Program| seed.get(&blueprint.home.id(Kind::Service, program.name()));
+        let service = |name| seed.get(&blueprint.home.id(Kind::Service, name));
         let at = |host: &Value, port| {
             let host = host.as_str().filter(|host| !["", "None"].contains(host))?;
             Some(Address { host: host.into(), port })
         };
-        let api = service(Program::ApiServer)?;
-        let internal = at(&api["spec"]["clusterIP"], API_PORT)?;
-        let external = match &blueprint.exposure {
-            Exposure::ClusterIp => internal.clone(),
+        let within = |name, port| at(&service(name)?["spec"]["clusterIP"], port);
+        let exposed = |name, port| match &blueprint.exposure {
+            Exposure::ClusterIp => within(name, port),
             Exposure::NodePort { address } => {
-                at(&json!(address), api["spec"]["ports"][0]["nodePort"].as_u64()?.try_into().ok()?)?
+                at(&json!(address), service(name)?["spec"]["ports"][0]["nodePort"].as_u64()?.try_into().ok()?)
             }
             Exposure::LoadBalancer { .. } => {
-                let ingress = items(&api["status"]["loadBalancer"]["ingress"]).first()?;
-                at(&ingress["ip"], API_PORT).or_else(|| at(&ingress["hostname"], API_PORT))?
+                let ingress = items(&service(name)?["status"]["loadBalancer"]["ingress"]).first()?;
+                at(&ingress["ip"], port).or_else(|| at(&ingress["hostname"], port))
             }
         };
-        Some(Self { etcd: at(&service(Program::Etcd)?["spec"]["clusterIP"], ETCD_PORT)?, internal, external })
+        let external = exposed(Program::ApiServer.name(), API_PORT)?;
+        let host = blueprint.host_name.clone().unwrap_or_else(|| external.host.clone());
+        let tunnel = within(Program::Konnectivity.name(), TUNNEL_PORT).zip(exposed(AGENTS, AGENT_PORT));
+        Some(Self {
+            etcd: within(Program::Etcd.name(), ETCD_PORT)?,
+            internal: within(Program::ApiServer.name(), API_PORT)?,
+            advertised: Address { host, port: external.port },
+            external,
+            tunnel: tunnel
+                .filter(|_| blueprint.konnectivity)
+                .map(|(for_api_server, for_agents)| Tunnel { for_api_server, for_agents }),
+        })
     }
 }
 
-pub(crate) fn services(blueprint: &Blueprint, seed: &Inventory) -> [Manifest; 2] {
-    let service = |program: Program, port, mut fields: Value| {
+pub(crate) fn services(blueprint: &Blueprint, seed: &Inventory) -> Vec<Manifest> {
+    let service = |name: &str, program: Program, (port, target): (u16, &str), mut fields: Value| {
         fields["spec"]["selector"] = program.labels();
-        fields["spec"]["ports"] = json!([{ "name": "https", "port": port, "targetPort": "https" }]);
-        blueprint.home.id(Kind::Service, program.name()).with(fields).stamped()
+        fields["spec"]["ports"] = json!([{ "name": "https", "port": port, "targetPort": target }]);
+        blueprint.home.id(Kind::Service, name).with(fields).stamped()
     };
+    let own = |program: Program, port, fields| service(program.name(), program, (port, "https"), fields);
+
+    // With no other member to turn to, the API server gains nothing by waiting for etcd's probe.
+    let etcd = json!({ "spec": { "type": "ClusterIP", "publishNotReadyAddresses": true } });
+    let mut api = exposure(Program::ApiServer.name(), blueprint, seed);
+    if let Some(name) = &blueprint.host_name {
+        let annotations = &mut api["metadata"]["annotations"];
+        annotations[format!("{EXTERNAL_DNS}/hostname")] = json!(name);
+        if let Exposure::NodePort { address } = &blueprint.exposure {
+            annotations[format!("{EXTERNAL_DNS}/target")] = json!(address);
+        }
+    }
+    let mut services = vec![own(Program::Etcd, ETCD_PORT, etcd), own(Program::ApiServer, API_PORT, api)];
+    if blueprint.konnectivity {
+        // A server is not ready before an agent has called it.
+        let mut agents = exposure(AGENTS, blueprint, seed);
+        agents["spec"]["publishNotReadyAddresses"] = json!(true);
+        services.push(service(AGENTS, Program::Konnectivity, (AGENT_PORT, "agents"), agents));
+        services.push(own(Program::Konnectivity, TUNNEL_PORT, json!({ "spec": { "type": "ClusterIP" } })));
+    }
+    services
+}
+
+/// The fields that make a Service reachable as the Seed says.
+fn exposure(name: &str, blueprint: &Blueprint, seed: &Inventory) -> Value {
     // A load balancer's class cannot be changed, and a new Service would have a new address.
-    let live = seed.get(&blueprint.home.id(Kind::Service, Program::ApiServer.name())).map(|live| &live["spec"]);
+    let live = seed.get(&blueprint.home.id(Kind::Service, name)).map(|live| &live["spec"]);
     let live_class = live.filter(|spec| spec["type"] == "LoadBalancer").map(|spec| spec["loadBalancerClass"].as_str());
-    let exposed = match &blueprint.exposure {
+    match &blueprint.exposure {
         Exposure::ClusterIp => json!({ "spec": { "type": "ClusterIP" } }),
         Exposure::NodePort { .. } => json!({ "spec": { "type": "NodePort" } }),
         Exposure::LoadBalancer { annotations, class, source_ranges } => json!({
@@ -93,49 +147,5 @@ pub(crate) fn services(blueprint: &Blueprint, seed: &Inventory) -> [Manifest; 2]
                 "loadBalancerSourceRanges": source_ranges,
             },
         }),
-    };
-    // With no other member to turn to, the API server gains nothing by waiting for etcd's probe.
-    let inside = json!({ "spec": { "type": "ClusterIP", "publishNotReadyAddresses": true } });
-    [service(Program::Etcd, ETCD_PORT, inside), service(Program::ApiServer, API_PORT, exposed)]
-}
-
-/// One policy that denies everything, and one for each program that allows what it needs.
-pub(crate) fn policies(blueprint: &Blueprint, addresses: &Addresses) -> Vec<Manifest> {
-    let pods = |program: Program| json!({ "matchLabels": program.labels() });
-    let peers = |program| json!([{ "podSelector": pods(program) }]);
-    let tcp = |port: u16| json!([{ "protocol": "TCP", "port": port }]);
-    let policy = |name: &str, pods: Value, ingress: Value, egress: Value| {
-        let spec =
-            json!({ "podSelector": pods, "policyTypes": ["Ingress", "Egress"], "ingress": ingress, "egress": egress });
-        blueprint.home.id(Kind::NetworkPolicy, name).with(json!({ "spec": spec })).stamped()
-    };
-    let allow = |program: Program, ingress, egress| policy(program.name(), pods(program), ingress, egress);
-
-    let api_port = tcp(addresses.external.port);
-    let to_api = json!([{ "to": peers(Program::ApiServer), "ports": api_port }]);
-    let mut from_api = vec![json!({ "to": peers(Program::Etcd), "ports": tcp(ETCD_PORT) })];
-    let blocks = egress_blocks(blueprint);
-    // A rule without peers would allow everything.
-    if !blocks.is_empty() {
-        from_api.push(json!({ "to": blocks }));
     }
-    vec![
-        policy("deny-all", json!({}), json!([]), json!([])),
-        allow(Program::Etcd, json!([{ "from": peers(Program::ApiServer), "ports": tcp(ETCD_PORT) }]), json!([])),
-        // Nodes and load balancers hide a caller's address, so only the Service can restrict callers.
-        allow(Program::ApiServer, json!([{ "from": [], "ports": api_port }]), json!(from_api)),
-        allow(Program::ControllerManager, json!([]), to_api.clone()),
-        allow(Program::Scheduler, json!([]), to_api),
-    ]
-}
-
-/// What the Seed allows, less what it blocks. An exception must lie strictly within its range.
-fn egress_blocks(blueprint: &Blueprint) -> Vec<Value> {
-    let blocked = || blueprint.blocked_egress.iter();
-    let open = blueprint.allowed_egress.iter().filter(|range| !blocked().any(|block| block.contains(*range)));
-    open.map(|range| {
-        let except: Vec<_> = blocked().filter(|block| range.contains(*block)).map(ToString::to_string).collect();
-        json!({ "ipBlock": { "cidr": range.to_string(), "except": except } })
-    })
-    .collect()
 }

@@ -2,15 +2,15 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::controllers::shoot::{
-    blueprint::tests::on_seed,
+    blueprint::tests::{blueprint, on_seed},
     object::{Inventory, items},
 };
 
 /// The addresses once the Seed has filled in the Services.
 fn addresses(blueprint: &Blueprint, ingress: Value) -> Option<Addresses> {
     let mut seed = Inventory::default();
-    for (mut service, ip) in services(blueprint, &Inventory::default()).into_iter().zip(["10.0.0.2", "10.0.0.3"]) {
-        service.body["spec"]["clusterIP"] = json!(ip);
+    for (mut service, ip) in services(blueprint, &Inventory::default()).into_iter().zip(2..) {
+        service.body["spec"]["clusterIP"] = json!(format!("10.0.0.{ip}"));
         service.body["spec"]["ports"][0]["nodePort"] = json!(30443);
         service.body["status"] = json!({ "loadBalancer": { "ingress": ingress } });
         seed.saw(service.id, service.body);
@@ -19,7 +19,8 @@ fn addresses(blueprint: &Blueprint, ingress: Value) -> Option<Addresses> {
 }
 
 fn pod(program: Program, blueprint: &Blueprint, addresses: &Addresses) -> Value {
-    workload(program, blueprint, addresses, "").body["spec"]["template"]["spec"].clone()
+    let recipe = Recipe { blueprint, addresses, configs: &Mounted::new(), is_first_release: false };
+    workload(program, recipe, "").body["spec"]["template"]["spec"].clone()
 }
 
 fn flag(pod: &Value, name: &str) -> Option<String> {
@@ -31,7 +32,7 @@ fn flag(pod: &Value, name: &str) -> Option<String> {
 fn every_pod_can_run_its_official_image_under_the_restricted_profile() {
     let blueprint = on_seed(json!({}));
     let addresses = addresses(&blueprint, json!([])).unwrap();
-    for (program, image) in Program::ALL.into_iter().zip([
+    for (program, image) in Program::CORE.into_iter().zip([
         "etcd:3.5.21-0",
         "kube-apiserver:v1.33.4",
         "kube-controller-manager:v1.33.4",
@@ -60,7 +61,7 @@ fn every_pod_can_run_its_official_image_under_the_restricted_profile() {
 }
 
 #[test]
-fn each_exposure_gives_its_address_and_only_a_routable_ip_becomes_an_endpoint() {
+fn each_exposure_gives_its_address_and_only_a_routable_ip_may_be_an_endpoint() {
     let balancer = json!({ "type": "LoadBalancer" });
     for (exposure, ingress, url, endpoint) in [
         (json!({}), json!([]), "https://10.0.0.3:6443", Some("10.0.0.3")),
@@ -80,8 +81,8 @@ fn each_exposure_gives_its_address_and_only_a_routable_ip_becomes_an_endpoint() 
         let pod = pod(Program::ApiServer, &blueprint, &addresses);
         assert_eq!(addresses.external.url(), url);
         assert!(url.ends_with(&flag(&pod, "secure-port").unwrap()));
-        assert_eq!(flag(&pod, "advertise-address").as_deref(), endpoint.or(Some("$(POD_IP)")));
-        assert_eq!(flag(&pod, "endpoint-reconciler-type").as_deref(), endpoint.is_none().then_some("none"));
+        assert_eq!(addresses.external.as_endpoint().map(|ip| ip.to_string()).as_deref(), endpoint);
+        assert_eq!(flag(&pod, "endpoint-reconciler-type").as_deref(), Some("none"));
     }
     assert_eq!(addresses(&on_seed(json!({ "exposure": balancer })), json!([])), None);
 }
@@ -96,13 +97,13 @@ fn the_seed_chooses_the_images_the_volume_and_the_load_balancer() {
         "settings": { "loadBalancerServices": balancer },
     }));
     let addresses = addresses(&blueprint, json!([{ "ip": "192.0.2.2" }])).unwrap();
-    for program in Program::ALL {
+    for program in Program::CORE {
         let image = pod(program, &blueprint, &addresses)["containers"][0]["image"].take();
         assert!(image.as_str().unwrap().starts_with(&format!("mirror.example/k8s/{}:", program.name())), "{image}");
     }
     let claim = &claim(&blueprint).body["spec"];
     assert_eq!([&claim["storageClassName"], &claim["resources"]["requests"]["storage"]], ["fast", "25Gi"]);
-    let [_, Manifest { body: service, .. }] = services(&blueprint, &Inventory::default());
+    let service = services(&blueprint, &Inventory::default()).remove(1).body;
     assert_eq!(service["metadata"]["annotations"]["example.com/internal"], "yes");
     assert_eq!(service["spec"]["loadBalancerSourceRanges"], balancer["sourceRanges"]);
 }
@@ -111,8 +112,7 @@ fn the_seed_chooses_the_images_the_volume_and_the_load_balancer() {
 fn a_load_balancer_keeps_the_class_that_it_was_made_with() {
     let api_service = |type_: &str, class: Option<&str>, seed: &Inventory| {
         let settings = json!({ "loadBalancerServices": { "class": class } });
-        let [_, service] = services(&on_seed(json!({ "exposure": { "type": type_ }, "settings": settings })), seed);
-        service
+        services(&on_seed(json!({ "exposure": { "type": type_ }, "settings": settings })), seed).remove(1)
     };
     for (type_, was, stays) in
         [("LoadBalancer", Some("old"), Some("old")), ("LoadBalancer", None, None), ("ClusterIP", None, Some("new"))]
@@ -150,4 +150,49 @@ fn the_api_server_may_call_etcd_and_what_the_seed_allows_and_nothing_else() {
         json!({ "to": [{ "ipBlock": { "cidr": "10.0.0.0/8", "except": ["10.1.0.0/16"] } }] })
     );
     assert_eq!(policies_with(json!({ "allowCIDRs": ["10.0.0.0/8"], "blockCIDRs": ["0.0.0.0/0"] })), closed);
+}
+
+#[test]
+fn nothing_that_an_owner_writes_leads_out_of_the_namespace() {
+    let beyond = |shoot: Value, networks: Value| {
+        let mut blueprint = blueprint(shoot, json!({ "networks": networks }));
+        blueprint
+            .configs
+            .insert(Config::Authentication, Ok(r#"{"jwt":[{"issuer":{"url":"https://192.0.2.1"}}]}"#.into()));
+        let policies = policies(&blueprint, &addresses(&blueprint, json!([])).unwrap());
+        let rules = policies.iter().flat_map(|policy| items(&policy.body["spec"]["egress"]));
+        let is_local = |peer: &Value| peer["podSelector"].is_object() && peer["namespaceSelector"].is_null();
+        Vec::from_iter(
+            rules.filter(|rule| items(&rule["to"]).is_empty() || !items(&rule["to"]).iter().all(is_local)).cloned(),
+        )
+    };
+    let all = json!({ "systemComponents": { "konnectivity": { "enabled": true } }, "dns": { "domain": "a.example" } });
+    assert_eq!(beyond(all.clone(), json!({})), [] as [Value; 0]);
+    let open = json!({ "allowCIDRs": ["10.0.0.0/8"] });
+    let rules = beyond(all, open.clone());
+    assert_eq!(rules, beyond(json!({}), open));
+    assert_eq!(rules[1]["ports"], json!([{ "protocol": "UDP", "port": 53 }, { "protocol": "TCP", "port": 53 }]));
+}
+
+#[test]
+fn the_seeds_settings_reach_every_pod_and_each_program_has_gates_of_its_own() {
+    let (selector, tolerations) = (json!({ "pool": "control" }), json!([{ "key": "control", "operator": "Exists" }]));
+    let pods = json!({ "nodeSelector": selector, "tolerations": tolerations, "priorityClassName": "high", "platformAssignsUser": true });
+    let gates = |name: &str| json!({ "featureGates": { name: true } });
+    let blueprint = blueprint(
+        json!({ "kubernetes": { "kubeControllerManager": gates("A"), "kubeScheduler": gates("B") } }),
+        json!({ "controlPlanes": pods, "imagePullSecrets": [{ "namespace": "garden", "name": "mirror" }] }),
+    );
+    let addresses = addresses(&blueprint, json!([])).unwrap();
+    let programs = Program::CORE.into_iter().chain([Program::Konnectivity]);
+    for (program, gates) in programs.zip([None, None, Some("A=true"), Some("B=true"), None]) {
+        let pod = pod(program, &blueprint, &addresses);
+        assert_eq!(
+            [&pod["nodeSelector"], &pod["tolerations"], &pod["priorityClassName"]],
+            [&selector, &tolerations, &json!("high")]
+        );
+        assert_eq!(pod["imagePullSecrets"][0]["name"], PULL_SECRET);
+        assert!(["runAsUser", "runAsGroup", "fsGroup"].iter().all(|id| pod["securityContext"].get(id).is_none()));
+        assert_eq!(flag(&pod, "feature-gates").as_deref(), gates);
+    }
 }

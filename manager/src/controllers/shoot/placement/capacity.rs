@@ -4,12 +4,12 @@ use std::collections::HashMap;
 
 use troupe_actors::Key;
 
-use crate::api::Shoot;
+use crate::api::ExtendedShoot;
 
 /// The Seed of every Shoot, including those whose placement has been decided and not yet written.
 #[derive(Debug, Default)]
 pub struct CapacityTracker {
-    bookings: HashMap<Key<Shoot>, Booking>,
+    bookings: HashMap<Key<ExtendedShoot>, Booking>,
     used: HashMap<String, u32>,
 }
 
@@ -23,7 +23,7 @@ pub struct Booking {
 
 impl CapacityTracker {
     /// Counts the Shoot for this Seed, and for no other.
-    pub fn book(&mut self, shoot: &Shoot, seed: &str) {
+    pub fn book(&mut self, shoot: &ExtendedShoot, seed: &str) {
         let key = Key::of(shoot);
         self.cancel(&key);
         *self.used.entry(seed.to_owned()).or_default() += 1;
@@ -31,7 +31,7 @@ impl CapacityTracker {
         self.bookings.insert(key, Booking { seed: seed.to_owned(), resource_version });
     }
 
-    pub(crate) fn cancel(&mut self, shoot: &Key<Shoot>) -> Option<Booking> {
+    pub(crate) fn cancel(&mut self, shoot: &Key<ExtendedShoot>) -> Option<Booking> {
         let booking = self.bookings.remove(shoot)?;
         match self.used.get_mut(&booking.seed) {
             Some(used) if *used > 1 => *used -= 1,
@@ -40,7 +40,7 @@ impl CapacityTracker {
         Some(booking)
     }
 
-    pub(crate) fn booking(&self, shoot: &Key<Shoot>) -> Option<&Booking> {
+    pub(crate) fn booking(&self, shoot: &Key<ExtendedShoot>) -> Option<&Booking> {
         self.bookings.get(shoot)
     }
 

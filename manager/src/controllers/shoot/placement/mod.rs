@@ -13,7 +13,7 @@ use troupe_actors::config::{Setting, Value};
 
 pub use self::capacity::CapacityTracker;
 use super::report::LONGEST_MESSAGE;
-use crate::api::{Purpose, Seed, SeedTaint, Shoot};
+use crate::api::{ExtendedSeed, ExtendedShoot, Purpose, SeedTaint};
 
 pub(super) static STRATEGY: Setting<Strategy> = Setting::new(
     "shoot-placement-strategy",
@@ -57,6 +57,8 @@ enum Objection<'a> {
     Provider(&'a str),
     #[error("has the taint {0}, which is not tolerated")]
     Taint(&'a str),
+    #[error("does not allow the Shoot's dns.domain")]
+    Domain,
     #[error("is full, with a capacity of {0}")]
     Full(u32),
     #[error("is in the region {0}")]
@@ -86,8 +88,8 @@ impl fmt::Display for Unplaceable<'_> {
 
 /// The name of the nearest Seed that can take the Shoot, and of those the least used. A tie goes to the first by name.
 pub fn choose<'a>(
-    shoot: &Shoot,
-    seeds: impl IntoIterator<Item = &'a Seed>,
+    shoot: &ExtendedShoot,
+    seeds: impl IntoIterator<Item = &'a ExtendedSeed>,
     usage: &CapacityTracker,
     strategy: Strategy,
 ) -> Result<&'a str, Unplaceable<'a>> {
@@ -112,7 +114,7 @@ pub fn choose<'a>(
 
 /// What a Shoot asks of a Seed.
 struct Demand<'a> {
-    shoot: &'a Shoot,
+    shoot: &'a ExtendedShoot,
     /// `None` for a malformed one, which matches nothing.
     selector: Option<Selector>,
     /// `None` if the region plays no part.
@@ -120,7 +122,7 @@ struct Demand<'a> {
 }
 
 impl<'a> Demand<'a> {
-    fn of(shoot: &'a Shoot, strategy: Strategy) -> Self {
+    fn of(shoot: &'a ExtendedShoot, strategy: Strategy) -> Self {
         let labels = shoot.spec.seed_selector.as_ref().map(|selector| selector.labels.clone());
         Self {
             shoot,
@@ -129,7 +131,7 @@ impl<'a> Demand<'a> {
         }
     }
 
-    fn check<'s>(&self, seed: &'s Seed, used: u32) -> Result<(), Objection<'s>> {
+    fn check<'s>(&self, seed: &'s ExtendedSeed, used: u32) -> Result<(), Objection<'s>> {
         let (wanted, offered) = (&self.shoot.spec, &seed.spec);
         let capacity = offered.capacity.as_ref().and_then(|capacity| capacity.shoots);
         Err(if seed.metadata.deletion_timestamp.is_some() {
@@ -144,6 +146,8 @@ impl<'a> Demand<'a> {
             Objection::Provider(&offered.provider.type_)
         } else if let Some(taint) = offered.taints.iter().find(|taint| !self.tolerates(taint)) {
             Objection::Taint(&taint.key)
+        } else if self.shoot.extensions.dns.domain.as_ref().is_some_and(|domain| !seed.allows_domain(domain)) {
+            Objection::Domain
         } else if let Some(capacity) = capacity.filter(|&capacity| used >= capacity) {
             Objection::Full(capacity)
         } else if self.strategy == Some(Strategy::SameRegion) && offered.provider.region != wanted.region {
@@ -167,7 +171,7 @@ impl<'a> Demand<'a> {
         tolerations.any(|given| given.key == taint.key && (taint.value.is_none() || given.value == taint.value))
     }
 
-    fn distance(&self, seed: &Seed) -> usize {
+    fn distance(&self, seed: &ExtendedSeed) -> usize {
         let (wanted, offered) = (&self.shoot.spec, &seed.spec.provider);
         let regions = match self.strategy {
             Some(Strategy::MinimalDistance) => distance::between(&wanted.region, &offered.region),

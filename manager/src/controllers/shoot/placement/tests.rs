@@ -5,7 +5,7 @@ use super::Strategy::{MinimalDistance, SameRegion};
 use super::*;
 
 /// A ready Seed of the provider `aws` in the region `eu`, with these changes.
-fn seed(name: &str, changes: Value) -> Seed {
+fn seed(name: &str, changes: Value) -> ExtendedSeed {
     let mut seed = json!({
         "metadata": {"name": name, "generation": 1},
         "spec": {"provider": {"type": "aws", "region": "eu"}},
@@ -15,22 +15,22 @@ fn seed(name: &str, changes: Value) -> Seed {
     from_value(seed).unwrap()
 }
 
-fn in_region(region: &str) -> Seed {
+fn in_region(region: &str) -> ExtendedSeed {
     seed(region, json!({"spec": {"provider": {"region": region}}}))
 }
 
-fn with_capacity(name: &str, shoots: u32) -> Seed {
+fn with_capacity(name: &str, shoots: u32) -> ExtendedSeed {
     seed(name, json!({"spec": {"capacity": {"shoots": shoots}}}))
 }
 
-fn shoot(name: &str, changes: Value) -> Shoot {
+fn shoot(name: &str, changes: Value) -> ExtendedShoot {
     let mut spec = json!({"region": "eu", "provider": {"type": "aws"}});
     json_patch::merge(&mut spec, &changes);
     from_value(json!({"metadata": {"namespace": "n", "name": name}, "spec": spec})).unwrap()
 }
 
 /// The Seed's name, or the reasons.
-fn outcome(spec: Value, seeds: &[Seed], used: &[&str], strategy: Strategy) -> String {
+fn outcome(spec: Value, seeds: &[ExtendedSeed], used: &[&str], strategy: Strategy) -> String {
     let mut usage = CapacityTracker::default();
     for (at, seed) in used.iter().enumerate() {
         usage.book(&shoot(&at.to_string(), json!({})), seed);
@@ -135,7 +135,8 @@ fn every_seed_gives_its_reason_in_the_order_of_their_names() {
     );
     assert_eq!(outcome(json!({}), &[], &[], SameRegion), "there is no Seed");
     let many: Vec<_> = (100..300).map(|at| with_capacity(&at.to_string(), 0)).collect();
-    let text = choose(&Shoot::default(), &many, &CapacityTracker::default(), SameRegion).unwrap_err().to_string();
+    let text =
+        choose(&ExtendedShoot::default(), &many, &CapacityTracker::default(), SameRegion).unwrap_err().to_string();
     assert!((LONGEST_MESSAGE - 100..=LONGEST_MESSAGE).contains(&text.len()));
     assert!(text.ends_with(&format!("; and {} more", many.len() - text.matches(';').count())), "{text}");
 }

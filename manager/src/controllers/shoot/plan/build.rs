@@ -1,10 +1,11 @@
 //! Creating, repairing, upgrading, hibernating and waking are one walk from the namespace to the scheduler.
 
 use k8s_openapi::jiff::Timestamp;
+use serde_json::Value;
 
 use super::{
-    Action, Check, Problem, Stage, Step, change,
-    health::{has_started, is_rolled_out},
+    Action, Check, Problem, Stage, Step, change, configs,
+    health::{has_started, is_rolled_out, is_serving},
     missing,
     teardown::stop,
 };
@@ -13,8 +14,8 @@ use crate::{
     controllers::shoot::{
         blueprint::{Blueprint, Home, Version},
         credentials::{ROOTS, bundles, contents, is_fresh},
-        manifests::{self, Addresses, Program, RECORD, Record},
-        object::{Inventory, Kind, Manifest, is_deleting},
+        manifests::{self, AGENTS, Addresses, PULL_SECRET, Program, RECORD, Recipe, Record},
+        object::{Inventory, Kind, Manifest, SOURCE, annotation, is_deleting},
         pki::Roots,
     },
 };
@@ -52,31 +53,43 @@ impl Situation<'_> {
             stop(&blueprint.home, seed)?;
         }
         self.version()?;
+        self.etcd_version()?;
         let roots = self.roots()?;
         let claim = self.claim()?;
         change(Stage::new(15, "the Services"), missing(seed, manifests::services(blueprint, seed)))?;
         let addresses = Addresses::read(blueprint, seed).ok_or(Step::Wait(Stage::new(20, "an address")))?;
+        if blueprint.konnectivity && addresses.tunnel.is_none() {
+            return Err(Step::Wait(Stage::new(20, "an address for Konnectivity")));
+        }
 
         let keys = roots.fingerprint();
         let version = recorded(&blueprint.home, seed, "version");
-        let record = Record { keys: &keys, cluster: self.identity, version, etcd: &addresses.etcd };
-        let objects = [record.manifest(&blueprint.home)].into_iter().chain(manifests::policies(blueprint, &addresses));
-        let secrets = self.secrets(&roots, &addresses);
-        change(Stage::new(25, "the certificates"), missing(seed, objects).chain(secrets).chain(claim))?;
+        let (last_good, in_force) = (configs::last_good(blueprint, seed), configs::in_force(blueprint, seed));
+        let record =
+            Record { keys: &keys, cluster: self.identity, version, etcd: &addresses.etcd, configs: &last_good };
+        let mut objects = vec![record.manifest(&blueprint.home), manifests::probes(&blueprint.home)];
+        objects.extend(manifests::policies(blueprint, &addresses).into_iter().chain(blueprint.pull_secret.clone()));
+        let files = configs::keep(blueprint, seed).into_iter().chain(self.secrets(&roots, &addresses));
+        change(Stage::new(25, "the certificates"), missing(seed, objects).chain(files).chain(claim))?;
 
+        let recipe = Recipe { blueprint, addresses: &addresses, configs: &in_force, is_first_release: false };
         if self.identity.is_none() {
-            self.head_start(Program::Etcd, &[Program::ApiServer], &addresses)?;
-            self.head_start(Program::ApiServer, &[Program::ControllerManager, Program::Scheduler], &addresses)?;
+            self.head_start(Program::Etcd, &[Program::ApiServer], recipe)?;
+            self.head_start(Program::ApiServer, &[Program::ControllerManager, Program::Scheduler], recipe)?;
         }
-        self.run(30, &[Program::Etcd], &addresses)?;
-        self.run(50, &[Program::ApiServer], &addresses)?;
+        self.run(30, &[Program::Etcd], recipe)?;
+        // Nothing waits for it, since it is not ready before a node has joined.
+        let tunnel = blueprint.konnectivity.then(|| self.workload(Program::Konnectivity, recipe));
+        change(Stage::new(45, Program::Konnectivity.name()), missing(seed, tunnel))?;
+        self.run(50, &[Program::ApiServer], recipe)?;
         if !blueprint.asleep {
-            let version = blueprint.version.to_string();
-            let record = Record { cluster: Some(self.answered(&addresses)?), version: Some(&version), ..record };
+            let (cluster, version) = (Some(self.answered(&addresses)?), blueprint.version.to_string());
+            let record = Record { cluster, version: Some(&version), configs: &in_force, ..record };
             change(Stage::new(75, "the record"), missing(seed, [record.manifest(&blueprint.home)]))?;
         }
         // Neither may be newer than the API server.
-        self.run(80, &[Program::ControllerManager, Program::Scheduler], &addresses)
+        self.run(80, &[Program::ControllerManager, Program::Scheduler], recipe)?;
+        change(Stage::new(95, "what is no longer asked for to go"), self.surplus())
     }
 
     fn namespace(self) -> Check {
@@ -116,6 +129,37 @@ impl Situation<'_> {
             ))),
             _ => Ok(()),
         }
+    }
+
+    /// The offered versions are configuration, and etcd damages its data if it skips a minor version or goes back.
+    fn etcd_version(self) -> Check {
+        let minor = |tag: &str| tag.split('.').nth(1)?.parse::<u32>().ok();
+        // One that never became ready may have a mistyped tag, from which there must be a way back.
+        let live = self.seed.get(&Program::Etcd.id(&self.blueprint.home));
+        let live = live.filter(|set| is_rolled_out(set) || set["spec"]["replicas"] == 0);
+        let image = live.and_then(|set| set["spec"]["template"]["spec"]["containers"][0]["image"].as_str());
+        let (ran, wanted) = (image.and_then(|image| image.rsplit_once("/etcd:")), &self.blueprint.release.etcd);
+        match ran.and_then(|(_, tag)| Some((tag, minor(tag)?, minor(wanted)?))) {
+            Some((tag, old, new)) if new < old || new > old + 1 => Err(Step::Blocked(Problem::new(
+                "VersionSkew",
+                format!("The data was written by etcd {tag}, which cannot be followed by {wanted}"),
+            ))),
+            _ => Ok(()),
+        }
+    }
+
+    fn surplus(self) -> Vec<Action> {
+        let Self { blueprint, seed, .. } = self;
+        let mut unwanted = Vec::new();
+        if !blueprint.konnectivity {
+            let kinds = [Kind::Deployment, Kind::Service, Kind::Secret, Kind::NetworkPolicy];
+            unwanted.extend(kinds.map(|kind| blueprint.home.id(kind, Program::Konnectivity.name())));
+            unwanted.push(blueprint.home.id(Kind::Service, AGENTS));
+        }
+        unwanted.extend((!blueprint.uses_pull_secret).then(|| blueprint.home.id(Kind::Secret, PULL_SECRET)));
+        let is_ours = |live: &Value| annotation(live, SOURCE).is_some() && !is_deleting(live);
+        let there = unwanted.into_iter().filter(|id| seed.get(id).is_some_and(is_ours));
+        there.map(Action::Delete).chain(configs::surplus(blueprint, seed)).collect()
     }
 
     fn roots(self) -> Check<Roots> {
@@ -176,26 +220,30 @@ impl Situation<'_> {
 
     /// A new cluster has no data to protect and no older release to outlast, so its programs start side by side.
     /// Each still waits for the process before it: an image or a volume can take longer than they keep trying.
-    fn head_start(self, leader: Program, followers: &[Program], addresses: &Addresses) -> Check {
+    fn head_start(self, leader: Program, followers: &[Program], recipe: Recipe) -> Check {
         let Self { blueprint, seed, .. } = self;
-        if !has_started(leader, &blueprint.home, seed) || !seed.has(&self.workload(leader, addresses)) {
+        if !has_started(leader, &blueprint.home, seed) || !seed.has(&self.workload(leader, recipe)) {
             return Ok(());
         }
         let absent = followers.iter().filter(|program| seed.get(&program.id(&blueprint.home)).is_none());
-        let workloads = absent.map(|&program| Action::Put(self.workload(program, addresses)));
+        let workloads = absent.map(|&program| Action::Put(self.workload(program, recipe)));
         change(Stage::new(30, "the programs to start"), workloads)
     }
 
-    fn workload(self, program: Program, addresses: &Addresses) -> Manifest {
-        let secret = self.seed.get(&self.blueprint.home.id(Kind::Secret, program.name()));
-        manifests::workload(program, self.blueprint, addresses, &secret.map(contents).unwrap_or_default())
+    /// An upgrade of Troupe restarts nothing: a workload of the first release stays until it changes or fails.
+    fn workload(self, program: Program, recipe: Recipe) -> Manifest {
+        let Self { blueprint, seed, .. } = self;
+        let secret = seed.get(&blueprint.home.id(Kind::Secret, program.name())).map(contents).unwrap_or_default();
+        let first = manifests::workload(program, Recipe { is_first_release: true, ..recipe }, &secret);
+        let stays = seed.has(&first) && (blueprint.asleep || is_serving(program, &blueprint.home, seed));
+        if stays { first } else { manifests::workload(program, recipe, &secret) }
     }
 
-    fn run(self, progress: i32, programs: &[Program], addresses: &Addresses) -> Check {
+    fn run(self, progress: i32, programs: &[Program], recipe: Recipe) -> Check {
         let Self { blueprint, seed, .. } = self;
         let names: Vec<_> = programs.iter().map(|program| program.name()).collect();
         let stage = Stage::new(progress, names.join(" and "));
-        let workloads = programs.iter().map(|&program| self.workload(program, addresses));
+        let workloads = programs.iter().map(|&program| self.workload(program, recipe));
         change(stage.clone(), missing(seed, workloads))?;
         let runs = |program: &Program| seed.get(&program.id(&blueprint.home)).is_some_and(is_rolled_out);
         if blueprint.asleep || programs.iter().all(runs) { Ok(()) } else { Err(Step::Wait(stage)) }

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::controllers::shoot::{
     blueprint::Home,
-    manifests::Program,
+    manifests::{NO_RECONCILER, Program},
     object::{Inventory, Kind, items},
 };
 
@@ -31,33 +31,8 @@ pub(crate) fn is_serving(program: Program, home: &Home, seed: &Inventory) -> boo
     seed.get(&program.id(home)).is_some_and(|workload| workload["status"]["readyReplicas"].as_u64() > Some(0))
 }
 
-/// A phrase for each program that is not as it should be.
-pub(crate) fn troubles(home: &Home, seed: &Inventory) -> Vec<String> {
-    let trouble = |program: Program| {
-        let name = program.name();
-        let Some(workload) = seed.get(&program.id(home)) else {
-            return Some(format!("{name} is not deployed"));
-        };
-        let cause = seed.all(Kind::Pod).filter(|pod| program.runs_in(pod)).find_map(|pod| cause(program, pod));
-        let refusal = items(&workload["status"]["conditions"]).iter().find(|it| it["type"] == "ReplicaFailure");
-        (!is_rolled_out(workload)).then(|| match cause.or_else(|| Some(refusal?["message"].as_str()?.into())) {
-            Some(cause) => format!("{name} is not ready ({cause})"),
-            None => format!("{name} is not ready"),
-        })
-    };
-    Program::ALL.into_iter().filter_map(trouble).collect()
-}
-
-/// Never a container's last words, which could quote a key.
-fn cause(program: Program, pod: &Value) -> Option<String> {
-    let container = &pod["status"]["containerStatuses"][0];
-    let exit = ["state", "lastState"].iter().find_map(|state| container[state]["terminated"]["exitCode"].as_i64());
-    if let Some(code) = exit.filter(|_| container["ready"] != true) {
-        let hint =
-            if program == Program::Etcd && code == 1 { ", as it does when its volume has lost its data" } else { "" };
-        return Some(format!("it exited with status {code}{hint}"));
-    }
-    let unscheduled = items(&pod["status"]["conditions"]).iter().find(|it| it["reason"] == "Unschedulable");
-    let waiting = container["state"]["waiting"]["reason"].as_str();
-    waiting.or_else(|| unscheduled?["message"].as_str()).map(String::from)
+/// Whether the API server leaves the endpoints of the Service `kubernetes` to Troupe.
+pub(crate) fn leaves_endpoints(home: &Home, seed: &Inventory) -> bool {
+    let pod = seed.get(&Program::ApiServer.id(home)).map(|deployment| &deployment["spec"]["template"]["spec"]);
+    pod.is_some_and(|pod| items(&pod["containers"][0]["command"]).iter().any(|flag| flag == NO_RECONCILER))
 }

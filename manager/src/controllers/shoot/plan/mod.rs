@@ -2,17 +2,27 @@
 //! that is interrupted, or whose spec changes, simply goes on towards the newest spec.
 
 mod build;
+mod causes;
+mod configs;
 mod health;
 mod inside;
+mod leaders;
+mod logins;
 mod teardown;
 #[cfg(test)]
 mod tests;
+mod workers;
 
 pub(super) use self::{
     build::{Situation, plan, recorded},
-    health::{is_serving, troubles},
-    inside::{Inside, Publication},
+    causes::{lacks_etcd_pod, trouble},
+    configs::config_problem,
+    health::{is_serving, leaves_endpoints},
+    inside::Inside,
+    leaders::Idle,
+    logins::{Login, Publication, Server},
     teardown::{is_stopped, teardown},
+    workers::{Nodes, add_on_problem},
 };
 use super::{
     credentials::Bundle,
@@ -80,4 +90,16 @@ fn change(stage: Stage, actions: impl IntoIterator<Item = Action>) -> Check {
 
 fn missing(seen: &Inventory, wanted: impl IntoIterator<Item = Manifest>) -> impl Iterator<Item = Action> {
     wanted.into_iter().filter(|manifest| !seen.has(manifest)).map(Action::Put)
+}
+
+/// Makes an object within the Shoot as the manifest says.
+fn keep(seen: &Inventory, manifest: Manifest) -> Vec<Action> {
+    match seen.get(&manifest.id) {
+        _ if seen.has(&manifest) => Vec::new(),
+        // The role of a binding cannot be changed.
+        Some(live) if live["roleRef"] != manifest.body["roleRef"] => {
+            vec![Action::Delete(manifest.id.clone()), Action::Put(manifest)]
+        }
+        _ => vec![Action::Put(manifest)],
+    }
 }

@@ -8,8 +8,11 @@ use crate::controllers::shoot::{
 };
 
 /// Each stops before what it depends on, so that none spends its last moments failing.
-const ORDER: [(i32, &[Program]); 3] =
-    [(20, &[Program::ControllerManager, Program::Scheduler]), (40, &[Program::ApiServer]), (60, &[Program::Etcd])];
+const ORDER: [(i32, &[Program]); 3] = [
+    (20, &[Program::ControllerManager, Program::Scheduler]),
+    (40, &[Program::ApiServer, Program::Konnectivity]),
+    (60, &[Program::Etcd]),
+];
 
 /// Needs nothing of the Shoot's spec, keys or API server, so it works on any ruin.
 pub(crate) fn teardown(home: &Home, seed: &Inventory) -> Step {
@@ -28,7 +31,7 @@ pub(crate) fn is_stopped(home: &Home, seed: &Inventory) -> bool {
 
 pub(super) fn stop(home: &Home, seed: &Inventory) -> Check {
     for (progress, programs) in ORDER {
-        let names: Vec<_> = programs.iter().map(|program| program.name()).collect();
+        let names: Vec<_> = programs.iter().filter(|it| Program::CORE.contains(it)).map(|it| it.name()).collect();
         let stage = Stage::new(progress, format!("{} to stop", names.join(" and ")));
         let workloads = programs.iter().map(|program| program.id(home));
         let running = workloads.filter(|id| seed.get(id).is_some_and(|workload| workload["spec"]["replicas"] != 0));

@@ -11,6 +11,8 @@ use crate::{
     controllers::shoot::{
         apply::{Write, resolve},
         blueprint::{Blueprint, Exposure, Version, tests::on_seed},
+        configs::Config,
+        credentials::renewal_time,
         object::Kind,
     },
 };
@@ -93,10 +95,8 @@ impl World {
                 self.rolled.push(format!("stop {}", id.name));
                 self.objects.get_mut(&id).unwrap()["spec"]["replicas"] = json!(0);
             }
-            Write::Delete(id) => {
-                assert_eq!(id.kind, Kind::Namespace);
-                self.objects.clear();
-            }
+            Write::Delete(id) if id.kind == Kind::Namespace => self.objects.clear(),
+            Write::Delete(id) => _ = self.objects.remove(&id).unwrap(),
         }
     }
 
@@ -316,4 +316,88 @@ fn a_shoot_can_be_deleted_from_any_point_of_its_creation() {
         assert!(world.objects.is_empty());
     }
     assert_eq!(building.next(), Step::Done);
+}
+
+#[test]
+fn what_the_first_release_made_is_restarted_only_once_it_changes_or_fails() {
+    let mut world = World::empty();
+    let stored = include_str!("../../../../../tests/fixtures/release-0.1.0/shoot.json").lines();
+    let stored: Vec<Value> = stored.map(|line| serde_json::from_str(line).unwrap()).collect();
+    let of_kind = |kind: &str| stored.iter().filter(|object| object["kind"] == kind).cloned().collect::<Vec<_>>();
+    let (shoot, seed) = (of_kind("Shoot").remove(0), of_kind("Seed").remove(0));
+    let (shoot, seed) = (serde_json::from_value(shoot).unwrap(), serde_json::from_value(seed).unwrap());
+    world.blueprint = Blueprint::new(&shoot, &seed, &crate::versions::tests::built_in(), Default::default()).unwrap();
+    use Kind::*;
+    for kind in [Namespace, Service, Secret, ConfigMap, NetworkPolicy, PersistentVolumeClaim, StatefulSet, Deployment] {
+        for mut object in of_kind(&format!("{kind:?}")) {
+            let generation = object["metadata"]["generation"].clone();
+            object["status"] =
+                json!({ "observedGeneration": generation, "replicas": 1, "updatedReplicas": 1, "readyReplicas": 1 });
+            world.objects.insert(world.id(kind, object["metadata"]["name"].as_str().unwrap()), object);
+        }
+    }
+    world.now = renewal_time(&world.objects[&world.id(Secret, "etcd")]).unwrap() - DAY;
+    world.edit(ConfigMap, "record", json!({ "data": { "cluster": CLUSTER } }));
+    assert_eq!(world.settle(), Step::Done);
+    assert!(world.rolled.is_empty(), "{:?}", world.rolled);
+
+    world.edit(Deployment, "kube-apiserver", json!({ "status": { "readyReplicas": 0 } }));
+    assert_eq!(world.settle(), Step::Done);
+    assert_eq!(world.rolled, ["put kube-apiserver"]);
+}
+
+#[test]
+fn konnectivity_comes_before_the_api_server_uses_it_and_goes_after() {
+    let mut world = World::running();
+    let before: Vec<_> = world.objects.keys().cloned().collect();
+    world.blueprint.konnectivity = true;
+    assert_eq!(world.settle(), Step::Done);
+    assert_eq!(world.rolled, ["put konnectivity-server", "put kube-apiserver"]);
+    world.blueprint.konnectivity = false;
+    let unless_deleting = |world: &World| match world.next() {
+        Step::Change(_, actions) if matches!(actions[0], Action::Delete(_)) => Step::Done,
+        step => step,
+    };
+    world.follow(unless_deleting);
+    assert_eq!(world.rolled[2..], ["put kube-apiserver"]);
+    assert_eq!(world.settle(), Step::Done);
+    assert!(world.objects.keys().eq(&before));
+}
+
+#[test]
+fn a_file_that_the_api_server_dies_of_gives_way_to_the_last_good_one() {
+    let mut world = World::running();
+    let pod_spec = |world: &World| {
+        world.objects[&world.id(Kind::Deployment, "kube-apiserver")]["spec"]["template"]["spec"].clone()
+    };
+    let files = |world: &World| world.objects.keys().filter(|id| id.name.starts_with("audit-policy-")).count();
+    let problem = |world: &World| config_problem(&world.blueprint, &world.seen()).map(|problem| problem.message);
+    world.blueprint.configs.insert(Config::AuditPolicy, Ok("good".into()));
+    assert_eq!((world.settle(), problem(&world)), (Step::Done, None));
+    let good = pod_spec(&world);
+
+    world.blueprint.configs.insert(Config::AuditPolicy, Ok("bad".into()));
+    world.follow(|world| if pod_spec(world) == good { world.next() } else { Step::Done });
+    let end = json!({ "terminated": { "exitCode": 1, "message": "Error: loading audit policy file: no rules" } });
+    world.start_pod("kube-apiserver");
+    let crashed = json!({ "spec": pod_spec(&world), "status": { "containerStatuses": [{ "lastState": end }] } });
+    world.edit(Kind::Pod, "kube-apiserver", crashed);
+    assert_eq!((world.settle(), pod_spec(&world)), (Step::Done, good.clone()));
+    world.remove(Kind::Pod, "kube-apiserver");
+    assert!(world.next() == Step::Done && problem(&world).unwrap().ends_with("no rules. The last good one stays"));
+
+    world.blueprint.configs.insert(Config::AuditPolicy, Err("It is missing".into()));
+    assert_eq!((world.settle(), pod_spec(&world), files(&world)), (Step::Done, good, 1));
+    world.blueprint.configs.clear();
+    assert_eq!((world.settle(), files(&world), problem(&world)), (Step::Done, 0, None));
+}
+
+#[test]
+fn etcd_goes_up_by_one_minor_version_at_most() {
+    for (tag, is_allowed) in [("3.5.32-0", true), ("3.6.5-0", true), ("3.7.0-0", false), ("3.4.16-0", false)] {
+        let mut world = World::running();
+        world.blueprint.release.etcd = tag.into();
+        assert_eq!(world.settle() == Step::Done, is_allowed, "{tag}");
+        assert_eq!(world.rolled.is_empty(), !is_allowed);
+    }
 }

@@ -1,5 +1,7 @@
 //! One reconcile of one Shoot: read, plan and act until there is something to wait for.
 
+mod checks;
+mod findings;
 mod resources;
 
 use std::sync::Arc;
@@ -13,22 +15,23 @@ use super::{
     Shoots, WRITE_FAILED,
     apply::{Cluster, ClusterError},
     blueprint::{Blueprint, Home},
-    manifests::{Addresses, Program},
+    manifests::{Addresses, Program, resources::objection},
     object::{Inventory, Kind},
     pki::files_of,
     plan::{self, Action, Problem, Situation, Stage, Step},
     report::{Health, Outcome, Report, Rest},
-    schedule,
     scheduling::{Permit, Verdict, Wait},
     watch,
 };
 use crate::{
-    api::{AdvertisedAddress, Seed, Shoot},
+    api::{AdvertisedAddress, ExtendedSeed, ExtendedShoot, Seed, Shoot},
     seeds,
 };
 
 /// More steps than any plan has. Only something that undoes our writes can use them up.
 const MOST_STEPS: usize = 20;
+/// The reason of a wait that no operation explains.
+const UNHEALTHY: &str = "Unhealthy";
 
 /// Why a reconcile ends early.
 pub(super) enum Halt {
@@ -48,7 +51,7 @@ impl From<Error> for Halt {
 
 pub(super) struct Reconciliation<'a> {
     controller: &'a Shoots,
-    pub(super) shoot: &'a Arc<Shoot>,
+    pub(super) shoot: &'a Arc<ExtendedShoot>,
     pub(super) cx: &'a Context,
     pub(super) report: Report<'a>,
     /// When a hibernation schedule speaks next.
@@ -56,6 +59,8 @@ pub(super) struct Reconciliation<'a> {
     /// Until when the Shoot needs no check if it is hibernated. `None` if a change to it could go unseen.
     pub(super) rests_until: Option<Timestamp>,
     home: Home,
+    /// The first thing in the specs that cannot be had.
+    objection: Option<Problem>,
     /// Kept until the status is written, so that the gate knows of work in flight.
     permit: Option<Permit<'a>>,
     may_write: bool,
@@ -69,7 +74,7 @@ struct Answer<'a> {
 }
 
 impl<'a> Reconciliation<'a> {
-    pub(super) fn new(controller: &'a Shoots, shoot: &'a Arc<Shoot>, cx: &'a Context) -> Self {
+    pub(super) fn new(controller: &'a Shoots, shoot: &'a Arc<ExtendedShoot>, cx: &'a Context) -> Self {
         let report = Report::new(shoot, Timestamp::now());
         Self {
             controller,
@@ -79,6 +84,7 @@ impl<'a> Reconciliation<'a> {
             alarm: None,
             rests_until: None,
             home: Home::of(shoot),
+            objection: None,
             permit: None,
             may_write: false,
             is_watched: false,
@@ -88,8 +94,11 @@ impl<'a> Reconciliation<'a> {
     pub(super) async fn converge(&mut self) -> Result<Outcome, Halt> {
         let seed = self.admit().await?;
         let serves_as = self.controller.scheduler.serves_as(self.shoot);
-        let (asleep, objection) = self.sleep(serves_as.as_deref());
-        let blueprint = Blueprint::new(self.shoot, &seed, asleep).map_err(|why| failed("InvalidSpec", why))?;
+        let findings = self.find(&seed, serves_as.as_deref()).await?;
+        let (asleep, domain) = (findings.asleep, findings.domain.clone());
+        let blueprint = Blueprint::new(self.shoot, &seed, &self.controller.versions, findings);
+        let blueprint = blueprint.map_err(|why| failed("InvalidSpec", why))?;
+        objection(&blueprint).into_iter().for_each(|why| self.object("InvalidResources", why));
         let (on_seed, mut seen) = self.observe(&seed).await?;
         self.report.status.technical_id = Some(self.home.namespace.clone());
         let answer = self.probe(&seen).instrument(info_span!("probe")).await;
@@ -103,21 +112,20 @@ impl<'a> Reconciliation<'a> {
         let (rewrites, key) = (&self.controller.rewrites, Key::of(&**self.shoot));
         seen.rewrites = rewrites.borrow_mut().remove(&key).unwrap_or_default();
         let built = self.follow(next, &on_seed, &mut seen).await;
-        rewrites.borrow_mut().insert(key, seen.rewrites.clone());
-        self.note(&blueprint, &seen, answer.as_ref().err());
+        let causes = self.note(&blueprint, &seen, answer.as_ref().err());
 
         // A revocation must not wait for the gate, for an operation, or for a controller manager that is down.
         let is_same_cluster = identity.is_some() && identity == self.report.status.cluster_identity.as_deref();
         let is_midway = built.is_err() && self.report.holds_turn();
-        let ensured = match &answer {
-            Ok(answer) if is_same_cluster && !asleep => {
-                self.ensure_resources(&blueprint, &seen, &answer.server, is_midway)
-                    .instrument(info_span!("ensure_resources"))
-                    .await
-            }
-            _ => Ok(()),
-        };
-        both(built, ensured)?;
+        let mut ensured = Ok(());
+        if let Some(Answer { server, .. }) = answer.as_ref().ok().filter(|_| is_same_cluster && !asleep) {
+            let span = info_span!("ensure_resources");
+            ensured = self.ensure_resources(&blueprint, &mut seen, server, is_midway).instrument(span).await;
+            self.report.obstacle = self.check_leaders(&seen, server).instrument(info_span!("check_leaders")).await;
+        }
+        rewrites.borrow_mut().insert(key, seen.rewrites.clone());
+        verdict(built, &causes, self.report.obstacle.clone(), ensured)?;
+        self.report.domain = domain;
         if self.report.status.turn.is_none() {
             // Deletion takes a Shoot that never had a turn for one that has nothing on its Seed.
             self.take_turn().await?;
@@ -126,6 +134,7 @@ impl<'a> Reconciliation<'a> {
             self.cx.close_cluster(&cluster_name(&Key::of(&**self.shoot)));
             self.rests_until = watch::next_renewal(&self.home, &seen).filter(|_| self.is_watched);
         }
+        let objection = self.objection.take().or_else(|| plan::config_problem(&blueprint, &seen));
         Ok(objection.map_or(if asleep { Outcome::Asleep } else { Outcome::Running }, Outcome::Failed))
     }
 
@@ -160,7 +169,7 @@ impl<'a> Reconciliation<'a> {
         }
     }
 
-    async fn admit(&mut self) -> Result<Arc<Seed>, Halt> {
+    async fn admit(&mut self) -> Result<Arc<ExtendedSeed>, Halt> {
         let verdict = self.controller.scheduler.admit(self.shoot, self.cx).await?;
         if matches!(&verdict, Verdict::Wait(wait) if wait.reason == Wait::SEED_NOT_READY) {
             self.report.health = Health::Unknown;
@@ -168,28 +177,13 @@ impl<'a> Reconciliation<'a> {
         Ok(self.permit.insert(heed(verdict)?).seed.clone())
     }
 
-    /// Whether to sleep, and what is wrong with the schedules. A bad one leaves the Shoot as it is.
-    fn sleep(&mut self, serves_as: Option<&str>) -> (bool, Option<Problem>) {
-        let status = &mut self.report.status;
-        let (asleep, objection) =
-            match schedule::decide(&self.shoot.spec.hibernation, status.hibernation.as_ref(), self.report.now) {
-                Ok(sleep) => {
-                    (status.hibernation, self.alarm) = (sleep.memory, sleep.next);
-                    (sleep.asleep, None)
-                }
-                Err(why) => (status.hibernated, Some(Problem::new("InvalidSchedule", why))),
-            };
-        self.report.keep_awake_for(serves_as.filter(|_| asleep));
-        (asleep && serves_as.is_none(), objection)
-    }
-
-    async fn connect(&self, seed: &Seed) -> Result<Cluster<'a>, seeds::Error> {
+    async fn connect(&self, seed: &ExtendedSeed) -> Result<Cluster<'a>, seeds::Error> {
         let Shoots { connector, client, .. } = self.controller;
         Ok(Cluster { client, cx: connector.connect(seed, self.cx).await? })
     }
 
     /// Watches the control plane, and then reads it as it is now.
-    async fn observe(&mut self, seed: &Seed) -> Result<(Cluster<'a>, Inventory), Halt> {
+    async fn observe(&mut self, seed: &ExtendedSeed) -> Result<(Cluster<'a>, Inventory), Halt> {
         let permit = self.permit.as_ref().ok_or(Halt::Stale)?;
         let observe = async {
             let on_seed = permit.keeping_place(self.connect(seed)).await?;
@@ -198,7 +192,11 @@ impl<'a> Reconciliation<'a> {
                 // If this fails or another Shoot comes first, the next reconcile sees to it.
                 _ = self.controller.seed_status.patch(self.cx, &seed.metadata, json!({"conditions": conditions})).await;
             }
-            let seen = on_seed.read_home(&self.home).await?;
+            let mut seen = on_seed.read_home(&self.home).await?;
+            if plan::lacks_etcd_pod(&self.home, &seen) {
+                // The roles of the first release may not list Events.
+                _ = on_seed.read_refusals(&self.home, &mut seen).await;
+            }
             // A changed kubeconfig is used before it is probed, and any other cluster lacks our namespace too.
             if !seen.get(&self.home.namespace_id()).is_some_and(|namespace| self.home.owns(namespace))
                 && let Some(probed) = seed.status.as_ref().and_then(|status| status.cluster_identity.as_ref())
@@ -255,7 +253,7 @@ impl<'a> Reconciliation<'a> {
                     return Err(Halt::With(Outcome::Working(stage)));
                 }
                 Step::Wait(stage) => {
-                    return Err(failed("Unhealthy", format!("Waiting for {}", stage.subject)));
+                    return Err(failed(UNHEALTHY, format!("Waiting for {}", stage.subject)));
                 }
                 Step::Blocked(problem) => return Err(Halt::With(Outcome::Failed(problem))),
                 Step::Forget => {
@@ -278,7 +276,7 @@ impl<'a> Reconciliation<'a> {
         }
         self.keep_turn().await?;
         // A stale spec could undo an upgrade, and a stale status delete the wrong cluster.
-        let live = self.controller.shoots.live::<Metadata<Shoot>>(self.cx, &Key::of(&**self.shoot)).await;
+        let live = self.controller.shoots.live::<Metadata<ExtendedShoot>>(self.cx, &Key::of(&**self.shoot)).await;
         let version = live.map_err(Error::from)?.and_then(|live| live.metadata.resource_version);
         self.may_write = version == self.shoot.metadata.resource_version;
         if self.may_write { Ok(()) } else { Err(Halt::Stale) }
@@ -288,8 +286,8 @@ impl<'a> Reconciliation<'a> {
         heed(self.permit.as_ref().ok_or(Halt::Stale)?.take_turn(self.cx).await?)
     }
 
-    /// Puts in the status what the Seed shows.
-    fn note(&mut self, blueprint: &Blueprint, seen: &Inventory, silence: Option<&String>) {
+    /// Puts in the status what the Seed shows, and returns the troubles whose cause is known.
+    fn note(&mut self, blueprint: &Blueprint, seen: &Inventory, silence: Option<&String>) -> Vec<String> {
         let status = &mut self.report.status;
         if let Some(identity) = plan::recorded(&self.home, seen, "cluster") {
             status.cluster_identity = Some(identity.into());
@@ -297,19 +295,29 @@ impl<'a> Reconciliation<'a> {
         if let Some(version) = plan::recorded(&self.home, seen, "version") {
             status.kubernetes_version = Some(version.into());
         }
-        if let Some(addresses) = Addresses::read(blueprint, seen) {
+        self.report.is_upgrade =
+            status.kubernetes_version.as_ref().is_some_and(|ran| *ran != blueprint.version.to_string());
+        if let Some(Addresses { advertised, external, .. }) = Addresses::read(blueprint, seen) {
+            let addresses = [("external", &advertised), ("direct", &external)].into_iter();
+            let addresses = addresses.take(if advertised == external { 1 } else { 2 });
             status.advertised_addresses =
-                vec![AdvertisedAddress { name: "external".into(), url: addresses.external.url() }];
+                addresses.map(|(name, at)| AdvertisedAddress { name: name.into(), url: at.url() }).collect();
         }
         self.report.rest = Some(Rest { is_wanted: blueprint.asleep, is_reached: plan::is_stopped(&self.home, seen) });
-        let troubles = plan::troubles(&self.home, seen);
-        let workloads = (!troubles.is_empty()).then(|| troubles.join("; "));
+        let troubles: Vec<_> = Program::CORE.into_iter().filter_map(|it| plan::trouble(it, &self.home, seen)).collect();
+        let workloads =
+            (!troubles.is_empty()).then(|| Vec::from_iter(troubles.iter().map(ToString::to_string)).join("; "));
         self.report.health = Health::Checked { api_server: silence.cloned(), workloads };
+        troubles
+            .iter()
+            .filter(|trouble| trouble.cause.is_some() && !blueprint.asleep)
+            .map(ToString::to_string)
+            .collect()
     }
 }
 
 /// The name of a Shoot's own cluster in status, metrics and traces.
-pub(super) fn cluster_name(shoot: &Key<Shoot>) -> String {
+pub(super) fn cluster_name(shoot: &Key<ExtendedShoot>) -> String {
     format!("shoot/{shoot}")
 }
 
@@ -318,14 +326,33 @@ pub(super) fn outcome_of(wait: &Wait) -> Outcome {
     if wait.is_error { Outcome::Failed(problem) } else { Outcome::Pending(problem) }
 }
 
-/// An operation goes on after a failed revocation, but its status must tell of that.
-fn both(built: Result<(), Halt>, ensured: Result<(), Halt>) -> Result<(), Halt> {
-    match (built, ensured) {
-        (Err(Halt::With(Outcome::Working(stage))), Err(Halt::With(Outcome::Failed(problem)))) => {
-            let subject = format!("{}. Meanwhile {}: {}", stage.subject, problem.reason, problem.message);
+/// Tells what matters most. An operation goes on whatever fails within the Shoot, but its status must say so.
+fn verdict(
+    built: Result<(), Halt>,
+    causes: &[String],
+    obstacle: Option<Problem>,
+    ensured: Result<(), Halt>,
+) -> Result<(), Halt> {
+    let explained = |text: String| causes.iter().fold(text, |text, cause| format!("{text}. {cause}"));
+    let has_obstacle = obstacle.is_some();
+    // An obstacle is the reason why all else fails.
+    let within = obstacle.map_or(ensured, |problem| Err(Halt::With(Outcome::Failed(problem))));
+    match (built, within) {
+        (Err(Halt::With(Outcome::Working(stage))), within) => {
+            let mut subject = explained(stage.subject);
+            if let Err(Halt::With(Outcome::Failed(problem))) = within {
+                subject = format!("{subject}. Meanwhile {}: {}", problem.reason, problem.message);
+            }
             Err(Halt::With(Outcome::Working(Stage { subject, ..stage })))
         }
-        (built, ensured) => built.and(ensured),
+        (Err(Halt::With(Outcome::Failed(problem))), within) if problem.reason == UNHEALTHY => {
+            if has_obstacle {
+                within
+            } else {
+                Err(failed(UNHEALTHY, explained(problem.message)))
+            }
+        }
+        (built, within) => built.and(within),
     }
 }
 

@@ -11,12 +11,12 @@ use tracing::info;
 use troupe_actors::{Context, Error, Key};
 
 use super::Scheduler;
-use crate::api::{Seed, Shoot};
+use crate::api::{ExtendedSeed, ExtendedShoot};
 use crate::controllers::shoot::placement::choose;
 
 impl Scheduler {
     /// Makes the next write, or says why no Seed will do.
-    pub(super) async fn place(&self, shoot: &Shoot, cx: &Context) -> Result<Result<(), String>, Error> {
+    pub(super) async fn place(&self, shoot: &ExtendedShoot, cx: &Context) -> Result<Result<(), String>, Error> {
         if let Some(seed) = shoot.placed_on() {
             return self.confirm(shoot, seed, cx).await.map(Ok);
         }
@@ -40,7 +40,7 @@ impl Scheduler {
     }
 
     /// The Seed of an earlier try whose write may yet land. A booking whose write cannot is cancelled.
-    async fn standing_booking(&self, shoot: &Shoot, cx: &Context) -> Result<Option<String>, Error> {
+    async fn standing_booking(&self, shoot: &ExtendedShoot, cx: &Context) -> Result<Option<String>, Error> {
         let key = Key::of(shoot);
         let Some(booking) = self.cache.with(|cache| cache.usage.booking(&key).cloned()) else {
             return Ok(None);
@@ -48,7 +48,7 @@ impl Scheduler {
         if booking.resource_version == shoot.metadata.resource_version {
             return Ok(Some(booking.seed));
         }
-        let live = self.shoots.live::<Shoot>(cx, &key).await?;
+        let live = self.shoots.live::<ExtendedShoot>(cx, &key).await?;
         if live.is_none_or(|live| live.metadata.resource_version != shoot.metadata.resource_version) {
             return Err(Error::retry("the cache has yet to show where the Shoot is placed"));
         }
@@ -56,8 +56,8 @@ impl Scheduler {
         Ok(None)
     }
 
-    async fn book(&self, shoot: &Shoot, cx: &Context) -> Result<Result<String, String>, Error> {
-        let seeds: Vec<Arc<Seed>> = match &shoot.spec.seed_name {
+    async fn book(&self, shoot: &ExtendedShoot, cx: &Context) -> Result<Result<String, String>, Error> {
+        let seeds: Vec<Arc<ExtendedSeed>> = match &shoot.spec.seed_name {
             // The spec has its Seed already, so this is the live read.
             Some(name) => match self.live_seed(name, cx).await? {
                 Some(seed) => vec![Arc::new(seed)],
@@ -73,8 +73,8 @@ impl Scheduler {
         }))
     }
 
-    async fn confirm(&self, shoot: &Shoot, name: &str, cx: &Context) -> Result<(), Error> {
-        let is_staying = |seed: Seed| seed.metadata.deletion_timestamp.is_none();
+    async fn confirm(&self, shoot: &ExtendedShoot, name: &str, cx: &Context) -> Result<(), Error> {
+        let is_staying = |seed: ExtendedSeed| seed.metadata.deletion_timestamp.is_none();
         if shoot.spec.seed_name.is_none() && self.live_seed(name, cx).await?.is_some_and(is_staying) {
             self.editor.patch(cx, &shoot.metadata, json!({"spec": {"seedName": name}})).await?;
         } else {
@@ -85,11 +85,11 @@ impl Scheduler {
         Ok(())
     }
 
-    async fn live_seed(&self, name: &str, cx: &Context) -> Result<Option<Seed>, Error> {
+    async fn live_seed(&self, name: &str, cx: &Context) -> Result<Option<ExtendedSeed>, Error> {
         Ok(self.seeds.live(cx, &Key::new(None, name)).await?)
     }
 
-    fn cancel(&self, key: &Key<Shoot>) {
+    fn cancel(&self, key: &Key<ExtendedShoot>) {
         self.cache.with(|cache| cache.usage.cancel(key));
         self.wake_unplaced();
     }

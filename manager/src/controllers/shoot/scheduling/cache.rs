@@ -5,7 +5,7 @@ use std::time::Instant;
 use kube::ResourceExt;
 use troupe_actors::{Key, TermId, is_paused};
 
-use crate::api::{OperationState, Seed, Shoot, ShootStatus, Turn, TurnState};
+use crate::api::{ExtendedSeed, ExtendedShoot, OperationState, ShootStatus, Turn, TurnState};
 use crate::controllers::shoot::gate::{Base, Gate, Ticket};
 use crate::controllers::shoot::placement::CapacityTracker;
 use crate::seeds::key_of;
@@ -20,7 +20,7 @@ pub(super) struct SchedulerCache {
 
 impl SchedulerCache {
     /// The state as the API server has it.
-    pub fn load(seeds: &[Seed], shoots: &[Shoot], now: Instant) -> Self {
+    pub fn load(seeds: &[ExtendedSeed], shoots: &[ExtendedShoot], now: Instant) -> Self {
         let mut cache = Self::default();
         seeds.iter().for_each(|seed| cache.note_seed(&seed.name_any(), Some(seed)));
         shoots.iter().for_each(|shoot| cache.note_shoot(shoot));
@@ -33,12 +33,13 @@ impl SchedulerCache {
         cache
     }
 
-    pub fn note_seed(&mut self, name: &str, seed: Option<&Seed>) {
-        let base = |seed: &Seed| seed.spec.shoot_ref.as_ref().map_or(Base::Static, |host| Base::Shoot(key_of(host)));
+    pub fn note_seed(&mut self, name: &str, seed: Option<&ExtendedSeed>) {
+        let base =
+            |seed: &ExtendedSeed| seed.spec.shoot_ref.as_ref().map_or(Base::Static, |host| Base::Shoot(key_of(host)));
         self.gate.set_seed(name, seed.map(base));
     }
 
-    pub fn note_shoot(&mut self, shoot: &Shoot) {
+    pub fn note_shoot(&mut self, shoot: &ExtendedShoot) {
         let key = Key::of(shoot);
         if let Some(seed) = shoot.placed_on() {
             self.usage.book(shoot, seed);
@@ -53,17 +54,17 @@ impl SchedulerCache {
     }
 }
 
-pub(super) fn turn(shoot: &Shoot) -> Option<&Turn> {
+pub(super) fn turn(shoot: &ExtendedShoot) -> Option<&Turn> {
     shoot.status.as_ref()?.turn.as_ref()
 }
 
 /// The ticket of the turn that the Shoot's status claims.
-pub(super) fn held(shoot: &Shoot) -> Option<Ticket> {
+pub(super) fn held(shoot: &ExtendedShoot) -> Option<Ticket> {
     turn(shoot).filter(|turn| turn.state == TurnState::Held).map(|turn| turn.since.0)
 }
 
 /// Whether the Shoots on this one need not wait for it.
-fn is_settled(shoot: &Shoot) -> bool {
+fn is_settled(shoot: &ExtendedShoot) -> bool {
     // It will never be reconciled again, and it waits for them to go.
     let is_deleting = shoot.metadata.deletion_timestamp.is_some();
     // An error or a wait that took no turn leaves the last turn as it ended.
@@ -83,7 +84,7 @@ mod tests {
     use crate::controllers::shoot::gate::{Refusal, Request};
 
     /// A settled Shoot with these changes. `host` is on the Seed `root`, and serves as the Seed of all others.
-    fn shoot(name: &str, changes: Value) -> Shoot {
+    fn shoot(name: &str, changes: Value) -> ExtendedShoot {
         let mut shoot = json!({
             "metadata": {"namespace": "n", "name": name, "generation": 1},
             "status": {
@@ -97,20 +98,20 @@ mod tests {
         from_value(shoot).unwrap()
     }
 
-    fn with_turn(name: &str, state: &str, second: u8) -> Shoot {
+    fn with_turn(name: &str, state: &str, second: u8) -> ExtendedShoot {
         let since = format!("2026-01-01T00:00:{second:02}.000001Z");
         shoot(name, json!({"status": {"turn": {"state": state, "since": since}}}))
     }
 
-    fn open(shoots: &[Shoot]) -> SchedulerCache {
+    fn open(shoots: &[ExtendedShoot]) -> SchedulerCache {
         let seeds = json!([
             {"metadata": {"name": "root"}},
             {"metadata": {"name": "hosted"}, "spec": {"shootRef": {"namespace": "n", "name": "host"}}},
         ]);
-        SchedulerCache::load(&from_value::<Vec<Seed>>(seeds).unwrap(), shoots, Instant::now())
+        SchedulerCache::load(&from_value::<Vec<ExtendedSeed>>(seeds).unwrap(), shoots, Instant::now())
     }
 
-    fn key(name: &str) -> Key<Shoot> {
+    fn key(name: &str) -> Key<ExtendedShoot> {
         Key::new(Some("n"), name)
     }
 

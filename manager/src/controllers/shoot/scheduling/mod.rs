@@ -23,7 +23,7 @@ use self::cache::SchedulerCache;
 pub(super) use self::permit::Permit;
 use super::gate::Refusal;
 use super::placement::{STRATEGY, Strategy};
-use crate::api::{Seed, Shoot, TurnState};
+use crate::api::{ExtendedSeed, ExtendedShoot, Seed, TurnState};
 use crate::seeds::key_of;
 
 /// In the index of Shoots by Seed, those that have none.
@@ -78,12 +78,12 @@ pub(super) struct Scheduler {
     cache: SharedCache,
     /// Lets one reconcile load the scheduler cache while the others wait.
     loading: Rc<LoadLock>,
-    seeds: Reader<Seed>,
-    shoots: Reader<Shoot>,
-    seeds_by_host: Index<Seed>,
-    shoots_by_seed: Index<Shoot>,
-    editor: Editor<Shoot>,
-    status: StatusWriter<Shoot>,
+    seeds: Reader<ExtendedSeed>,
+    shoots: Reader<ExtendedShoot>,
+    seeds_by_host: Index<ExtendedSeed>,
+    shoots_by_seed: Index<ExtendedShoot>,
+    editor: Editor<ExtendedShoot>,
+    status: StatusWriter<ExtendedShoot>,
     events: Recorder,
 }
 
@@ -94,7 +94,7 @@ struct LoadLock(tokio::sync::Mutex<()>);
 #[derive(Clone)]
 struct SharedCache {
     cache: Rc<RefCell<SchedulerCache>>,
-    waker: Waker<Shoot>,
+    waker: Waker<ExtendedShoot>,
 }
 
 impl SharedCache {
@@ -107,13 +107,13 @@ impl SharedCache {
 }
 
 impl Scheduler {
-    pub fn new<C: Controller<Object = Shoot>>(s: &mut Setup<C>) -> Self {
+    pub fn new<C: Controller<Object = ExtendedShoot>>(s: &mut Setup<C>) -> Self {
         s.needs_all_namespaces("capacity and the gate depend on the Shoots of every namespace");
         let cache = SharedCache { cache: s.shared(), waker: s.waker() };
-        let shoots_by_seed = s.index(|shoot: &Shoot| vec![shoot.placed_on().unwrap_or(UNPLACED).to_owned()]);
+        let shoots_by_seed = s.index(|shoot: &ExtendedShoot| vec![shoot.placed_on().unwrap_or(UNPLACED).to_owned()]);
         let seeds = s.reads();
         // Both read the cache, because a reconcile may have noted a later state than the event's.
-        s.watches::<Seed>({
+        s.watches::<ExtendedSeed>({
             let (cache, seeds, shoots_by_seed) = (cache.clone(), seeds.clone(), shoots_by_seed.clone());
             move |event, _| {
                 for seed in event.objects() {
@@ -122,7 +122,7 @@ impl Scheduler {
                 concerned(event, &shoots_by_seed)
             }
         });
-        let shoots = s.watches::<Shoot>({
+        let shoots = s.watches::<ExtendedShoot>({
             let cache = cache.clone();
             move |event, shoots| {
                 if let Some(Ok(shoot)) = event.objects().last().and_then(|shoot| shoots.get(&Key::of(&**shoot))) {
@@ -137,7 +137,7 @@ impl Scheduler {
             loading: s.shared(),
             seeds,
             shoots,
-            seeds_by_host: s.index(|seed: &Seed| seed.spec.shoot_ref.iter().map(ToString::to_string).collect()),
+            seeds_by_host: s.index(|seed: &ExtendedSeed| seed.spec.shoot_ref.iter().map(ToString::to_string).collect()),
             shoots_by_seed,
             editor: s.edits(),
             status: s.status(),
@@ -146,7 +146,7 @@ impl Scheduler {
     }
 
     /// Places the Shoot if need be, and gives a permit if its Seed is current and healthy.
-    pub async fn admit(&self, shoot: &Arc<Shoot>, cx: &Context) -> Result<Verdict<Permit<'_>>, Error> {
+    pub async fn admit(&self, shoot: &Arc<ExtendedShoot>, cx: &Context) -> Result<Verdict<Permit<'_>>, Error> {
         self.load_cache(cx).await?;
         self.note_lineage(shoot);
         let wait = match (self.obstacle(shoot), shoot.placed_on()) {
@@ -167,10 +167,10 @@ impl Scheduler {
     }
 
     /// Frees the turn and the capacity of a Shoot that is gone.
-    pub async fn forget(&self, key: &Key<Shoot>, cx: &Context) -> Result<(), Error> {
+    pub async fn forget(&self, key: &Key<ExtendedShoot>, cx: &Context) -> Result<(), Error> {
         self.load_cache(cx).await?;
         // The scheduler cache may be ahead of the informer's, and about a namesake.
-        let namesake = self.shoots.live::<Shoot>(cx, key).await?;
+        let namesake = self.shoots.live::<ExtendedShoot>(cx, key).await?;
         let freed = self.cache.with(|cache| {
             if namesake.as_ref().and_then(cache::held).is_none() {
                 cache.gate.forget(key);
@@ -189,8 +189,9 @@ impl Scheduler {
     async fn load_cache(&self, cx: &Context) -> Result<(), Error> {
         let _loading = self.loading.0.lock().await;
         if self.cache.with(|cache| cache.term) != Some(cx.term()) {
-            let seeds: Vec<Seed> = self.seeds.live_list(cx, None, None).await?.into_iter().flatten().collect();
-            let shoots: Vec<Shoot> = self.shoots.live_list(cx, None, None).await?.into_iter().flatten().collect();
+            let seeds: Vec<ExtendedSeed> = self.seeds.live_list(cx, None, None).await?.into_iter().flatten().collect();
+            let shoots: Vec<ExtendedShoot> =
+                self.shoots.live_list(cx, None, None).await?.into_iter().flatten().collect();
             self.cache.with(|cache| {
                 *cache = SchedulerCache::load(&seeds, &shoots, Instant::now());
                 cache.term = Some(cx.term());
@@ -200,7 +201,7 @@ impl Scheduler {
     }
 
     /// Brings the scheduler cache up to date on a Shoot and all that it runs on. Events alone will not do: some may be dropped.
-    fn note_lineage(&self, shoot: &Arc<Shoot>) {
+    fn note_lineage(&self, shoot: &Arc<ExtendedShoot>) {
         let mut seen = HashSet::new();
         let mut next = Some(shoot.clone());
         while let Some(shoot) = next.take_if(|shoot| seen.insert(Key::of(&**shoot))) {
@@ -211,7 +212,7 @@ impl Scheduler {
     }
 
     /// What stops a Shoot whatever the state of its Seed.
-    fn obstacle(&self, shoot: &Shoot) -> Option<Wait> {
+    fn obstacle(&self, shoot: &ExtendedShoot) -> Option<Wait> {
         if shoot.metadata.deletion_timestamp.is_some()
             && let Some(seed) = self.serves_as(shoot)
         {
@@ -223,13 +224,13 @@ impl Scheduler {
     }
 
     /// A Seed that this Shoot is. The finalizer tells of one that the cache has yet to show.
-    pub fn serves_as(&self, shoot: &Shoot) -> Option<String> {
+    pub fn serves_as(&self, shoot: &ExtendedShoot) -> Option<String> {
         let cached = self.seeds_by_host.get(&Key::of(shoot).to_string());
         let mut holding = shoot.finalizers().iter().filter_map(|name| name.strip_prefix(Seed::HOST_FINALIZER_PREFIX));
         cached.first().map(|seed| seed.name_any()).or_else(|| holding.next().map(str::to_owned))
     }
 
-    fn healthy_seed(&self, name: &str) -> Result<Arc<Seed>, String> {
+    fn healthy_seed(&self, name: &str) -> Result<Arc<ExtendedSeed>, String> {
         let seed = self.seeds.get(&Key::new(None, name)).ok_or_else(|| format!("the Seed {name} does not exist"))?;
         let seed = seed.map_err(|_| format!("the Seed {name} cannot be read"))?;
         match seed.current_health() {
@@ -241,7 +242,7 @@ impl Scheduler {
     }
 
     /// Has a Shoot wait, once its status no longer claims a turn.
-    async fn turn_away<T>(&self, shoot: &Shoot, wait: Wait, cx: &Context) -> Result<Verdict<T>, Error> {
+    async fn turn_away<T>(&self, shoot: &ExtendedShoot, wait: Wait, cx: &Context) -> Result<Verdict<T>, Error> {
         if cache::held(shoot).is_some() {
             self.status.patch(cx, &shoot.metadata, json!({"turn": {"state": TurnState::Failed}})).await?;
             return Ok(Verdict::Recorded);
@@ -258,15 +259,15 @@ impl Scheduler {
 }
 
 /// Tells the gate what the cache has under a Seed's name, and returns it.
-fn note_seed(cache: &SharedCache, seeds: &Reader<Seed>, name: &str) -> Option<Arc<Seed>> {
+fn note_seed(cache: &SharedCache, seeds: &Reader<ExtendedSeed>, name: &str) -> Option<Arc<ExtendedSeed>> {
     let seed = seeds.get(&Key::new(None, name)).and_then(Result::ok);
     cache.with(|cache| cache.note_seed(name, seed.as_deref()));
     seed
 }
 
 /// The Shoots on a Seed, those that might be placed there, and the one that it is. Its usage concerns none of them.
-fn concerned(event: &Event<Seed>, shoots_by_seed: &Index<Shoot>) -> Vec<Key<Shoot>> {
-    let identity = |seed: &Seed| seed.status.as_ref()?.cluster_identity.clone();
+fn concerned(event: &Event<ExtendedSeed>, shoots_by_seed: &Index<ExtendedShoot>) -> Vec<Key<ExtendedShoot>> {
+    let identity = |seed: &ExtendedSeed| seed.status.as_ref()?.cluster_identity.clone();
     let seed = match event {
         Event::Updated { old, new }
             if old.metadata.generation == new.metadata.generation

@@ -10,7 +10,7 @@ use serde_json::json;
 use troupe_actors::{Context, Error, Key, Next};
 
 use super::{Scheduler, Verdict, Wait, cache};
-use crate::api::{OperationState, Seed, Shoot, Turn, TurnState};
+use crate::api::{ExtendedSeed, ExtendedShoot, OperationState, Turn, TurnState};
 use crate::controllers::shoot::gate::{Gate, Refusal, Request, Ticket};
 
 /// A turn that is overdue but in use ends with its reconcile, which takes about this long.
@@ -18,14 +18,14 @@ const SHORTEST_WAIT: Duration = Duration::from_secs(1);
 
 /// Permission to read from a Shoot's Seed, and to ask for a turn. Keep it until the reconcile ends.
 pub(in crate::controllers::shoot) struct Permit<'a> {
-    pub seed: Arc<Seed>,
+    pub seed: Arc<ExtendedSeed>,
     scheduler: &'a Scheduler,
-    shoot: Arc<Shoot>,
+    shoot: Arc<ExtendedShoot>,
     keeps_place: Cell<bool>,
 }
 
 impl<'a> Permit<'a> {
-    pub(super) fn new(scheduler: &'a Scheduler, shoot: Arc<Shoot>, seed: Arc<Seed>) -> Self {
+    pub(super) fn new(scheduler: &'a Scheduler, shoot: Arc<ExtendedShoot>, seed: Arc<ExtendedSeed>) -> Self {
         Self { seed, scheduler, shoot, keeps_place: Cell::new(false) }
     }
 
@@ -80,7 +80,7 @@ impl Drop for Permit<'_> {
 }
 
 /// Tells the gate how far the Shoot is, and asks for a turn unless it still has one.
-fn ask(shoot: &Shoot, gate: &mut Gate, now: Instant) -> Result<Ticket, Refusal> {
+fn ask(shoot: &ExtendedShoot, gate: &mut Gate, now: Instant) -> Result<Ticket, Refusal> {
     let key = &Key::of(shoot);
     let operation = shoot.status.as_ref().and_then(|status| status.last_operation.as_ref());
     if let Some(operation) = operation.filter(|operation| operation.state == OperationState::Processing) {

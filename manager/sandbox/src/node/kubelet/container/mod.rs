@@ -7,8 +7,9 @@ mod image;
 mod probe;
 
 use std::fs::{self, File};
+use std::io::{Read, Seek, SeekFrom};
 use std::os::unix::process::ExitStatusExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -35,6 +36,8 @@ use crate::node::api::{now, seconds};
 const FIRST_BACKOFF: Duration = Duration::from_millis(500);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(10);
 const EXIT_POLL: Duration = Duration::from_millis(100);
+/// In bytes, as under a kubelet.
+const LAST_WORDS: u64 = 2048;
 
 pub(super) struct ContainerRunner<'a> {
     cx: &'a PodContext,
@@ -141,10 +144,8 @@ impl<'a> ContainerRunner<'a> {
     fn spawn(&self, folder: &Path, invocation: &Invocation) -> Result<Arc<Mutex<Process>>> {
         let PodContext { node, pod, namespace, .. } = self.cx;
         let resolver = self.resolver.as_ref().map_err(|error| anyhow::anyhow!("{error:#}"))?;
-        let logs = node.layout.pod_logs(namespace, &pod.name_any());
-        fs::create_dir_all(&logs)?;
-        let log = logs.join(format!("{}.log", self.container.name));
-        let stdout = File::options().create(true).append(true).open(log)?;
+        fs::create_dir_all(node.layout.pod_logs(namespace, &pod.name_any()))?;
+        let stdout = File::options().create(true).append(true).open(self.log())?;
         let stderr = stdout.try_clone()?;
         let process = Process::spawn(folder.join(invocation.program), |command| {
             command
@@ -160,6 +161,20 @@ impl<'a> ContainerRunner<'a> {
         let process = Arc::new(Mutex::new(process.context("cannot start the program")?));
         node.processes.add(namespace.clone(), pod.name_any(), &process);
         Ok(process)
+    }
+
+    fn log(&self) -> PathBuf {
+        let PodContext { node, pod, namespace, .. } = self.cx;
+        node.layout.pod_logs(namespace, &pod.name_any()).join(format!("{}.log", self.container.name))
+    }
+
+    /// The end of the log, if the container asks for that as its termination message.
+    fn last_words(&self) -> Option<String> {
+        self.container.termination_message_policy.as_ref().filter(|policy| *policy == "FallbackToLogsOnError")?;
+        let (mut log, mut end) = (File::open(self.log()).ok()?, Vec::new());
+        log.seek(SeekFrom::Start(log.metadata().ok()?.len().saturating_sub(LAST_WORDS))).ok()?;
+        log.read_to_end(&mut end).ok()?;
+        Some(String::from_utf8_lossy(&end).into_owned())
     }
 
     /// Stays with a process until it has ended, and says whether it ended well.
@@ -200,7 +215,7 @@ impl<'a> ContainerRunner<'a> {
         let terminated = ContainerStateTerminated {
             exit_code,
             reason: Some(if exit_code == 0 { "Completed" } else { "Error" }.into()),
-            message,
+            message: message.or_else(|| self.last_words().filter(|_| exit_code != 0)),
             started_at,
             finished_at: Some(now()),
             ..ContainerStateTerminated::default()

@@ -1,0 +1,107 @@
+//! Seeds and Shoots with all of their fields.
+//!
+//! [`Seed`] and [`Shoot`] are public and exhaustive, so they can gain no field. The types here have the others.
+
+mod seed;
+mod shoot;
+
+use std::ops::Deref;
+
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::CustomResourceExt;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+pub(crate) use self::seed::{ControlPlanePods, ResourceBounds, SeedExtensions};
+pub(crate) use self::shoot::{Access, Amounts, ProxyMode, Requirements, ShootExtensions, ShootStatusExtensions};
+use super::kind::view_of;
+use super::schema::garden;
+use super::{Seed, Shoot};
+
+/// The group of the bootstrap tokens with which nodes may join a Shoot. `kubeadm token create` uses it too.
+pub(crate) const JOINING_GROUP: &str = "system:bootstrappers:kubeadm:default-node-token";
+
+/// A [`Shoot`], and the fields that it has no room for.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(try_from = "Value")]
+pub struct ExtendedShoot {
+    pub(crate) base: Shoot,
+    pub(crate) extensions: ShootExtensions,
+    pub(crate) status_extensions: ShootStatusExtensions,
+}
+
+view_of!(ExtendedShoot, Shoot, base.metadata);
+
+impl ExtendedShoot {
+    /// The Secret beside the Shoot with the kubeconfig of an entry of `access`, or else of the administrator.
+    pub(crate) fn kubeconfig_secret(&self, entry: Option<&str>) -> String {
+        let name = self.metadata.name.as_deref().unwrap_or_default();
+        entry.map_or_else(|| format!("{name}.kubeconfig"), |entry| format!("{name}.kubeconfig-{entry}"))
+    }
+
+    /// The CRD that takes these minor versions, oldest first, each with its usual patch.
+    pub(crate) fn crd(releases: &[(u32, u32)]) -> CustomResourceDefinition {
+        let mut crd = json!(Shoot::crd());
+        garden::offer(releases, &mut crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]);
+        serde_json::from_value(crd).expect("only numbers differ from the usual definition, which is tested")
+    }
+}
+
+impl TryFrom<Value> for ExtendedShoot {
+    type Error = String;
+
+    fn try_from(object: Value) -> Result<Self, String> {
+        Ok(Self {
+            base: decode(&object)?,
+            extensions: decode(&object["spec"])?,
+            status_extensions: decode(&object["status"])?,
+        })
+    }
+}
+
+impl Deref for ExtendedShoot {
+    type Target = Shoot;
+
+    fn deref(&self) -> &Shoot {
+        &self.base
+    }
+}
+
+/// A [`Seed`], and the fields that it has no room for.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(try_from = "Value")]
+pub struct ExtendedSeed {
+    pub(crate) base: Seed,
+    pub(crate) extensions: SeedExtensions,
+}
+
+view_of!(ExtendedSeed, Seed, base.metadata);
+
+impl ExtendedSeed {
+    pub(crate) fn allows_domain(&self, domain: &str) -> bool {
+        let is_below = |suffix: &String| domain.strip_suffix(suffix).is_some_and(|rest| rest.ends_with('.'));
+        self.extensions.dns.allowed_suffixes.iter().any(is_below)
+    }
+}
+
+impl TryFrom<Value> for ExtendedSeed {
+    type Error = String;
+
+    fn try_from(object: Value) -> Result<Self, String> {
+        Ok(Self { base: decode(&object)?, extensions: decode(&object["spec"])? })
+    }
+}
+
+impl Deref for ExtendedSeed {
+    type Target = Seed;
+
+    fn deref(&self) -> &Seed {
+        &self.base
+    }
+}
+
+fn decode<T: DeserializeOwned + Default>(part: &Value) -> Result<T, String> {
+    let decoded: Result<Option<T>, _> = serde_path_to_error::deserialize(part);
+    decoded.map(Option::unwrap_or_default).map_err(|error| error.to_string())
+}

@@ -1,0 +1,131 @@
+//! Why a program on the Seed is not ready.
+
+use serde_json::Value;
+
+use super::health::is_rolled_out;
+use crate::controllers::shoot::{
+    blueprint::Home,
+    configs::Config,
+    manifests::Program,
+    object::{Inventory, Kind, items},
+};
+
+/// What etcd says when it gives up, and what that means.
+const OF_ETCD: [(&str, &str); 5] = [
+    ("permission denied", "it may not write to its volume"),
+    ("read-only file system", "its volume is read-only"),
+    ("no space left on device", "its volume is full"),
+    ("cannot fetch cluster info from peer urls", "its volume has lost its data"),
+    ("flag provided but not defined", "this version does not take Troupe's flags"),
+];
+
+/// Only a line about one of these, or about an owner's file, is passed on. Any other could quote a key.
+const QUOTABLE: [&str; 4] = ["unknown flag", "invalid argument", "feature gate", "database space exceeded"];
+const LONGEST_QUOTE: usize = 600;
+
+/// A program that is not as it should be.
+pub(crate) struct Trouble {
+    program: Program,
+    is_deployed: bool,
+    pub(crate) cause: Option<String>,
+}
+
+impl std::fmt::Display for Trouble {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} is not {}", self.program.name(), if self.is_deployed { "ready" } else { "deployed" })?;
+        self.cause.iter().try_for_each(|cause| write!(f, " ({cause})"))
+    }
+}
+
+pub(crate) fn trouble(program: Program, home: &Home, seed: &Inventory) -> Option<Trouble> {
+    let Some(workload) = seed.get(&program.id(home)) else {
+        return Some(Trouble { program, is_deployed: false, cause: None });
+    };
+    let of_a_pod = seed.all(Kind::Pod).filter(|pod| program.runs_in(pod)).find_map(|pod| cause(program, pod));
+    let refusal = items(&workload["status"]["conditions"]).iter().find(|it| it["type"] == "ReplicaFailure");
+    let events = seed.all(Kind::Event).filter(|event| event["involvedObject"]["uid"] == workload["metadata"]["uid"]);
+    let refusal = refusal.or_else(|| events.max_by_key(|event| event["lastTimestamp"].as_str()));
+    let cause = of_a_pod.or_else(|| Some(refusal?["message"].as_str()?.into()));
+    (!is_rolled_out(workload)).then_some(Trouble { program, is_deployed: true, cause })
+}
+
+/// Whether etcd's StatefulSet has tried to make its Pod, and has none. Only an Event then says why.
+pub(crate) fn lacks_etcd_pod(home: &Home, seed: &Inventory) -> bool {
+    let has_tried = |set: &Value| set["spec"]["replicas"] == 1 && !set["status"].is_null();
+    seed.get(&Program::Etcd.id(home)).is_some_and(has_tried)
+        && !seed.all(Kind::Pod).any(|pod| Program::Etcd.runs_in(pod))
+}
+
+fn cause(program: Program, pod: &Value) -> Option<String> {
+    if let Some(end) = last_end(pod) {
+        let log = end["message"].as_str().unwrap_or_default();
+        let why = match program {
+            _ if end["reason"] == "OOMKilled" => Some("it ran out of memory".into()),
+            Program::Etcd => {
+                OF_ETCD.iter().find(|(words, _)| log.contains(words)).map(|(_, meaning)| (*meaning).into())
+            }
+            _ => last_words(pod),
+        };
+        return Some(format!(
+            "it exited with status {}{}",
+            end["exitCode"],
+            why.map_or(String::new(), |why| format!(": {why}"))
+        ));
+    }
+    let unscheduled = items(&pod["status"]["conditions"]).iter().find(|it| it["reason"] == "Unschedulable");
+    let waiting = pod["status"]["containerStatuses"][0]["state"]["waiting"]["reason"].as_str();
+    waiting
+        .filter(|reason| *reason != "ContainerCreating")
+        .or_else(|| unscheduled?["message"].as_str())
+        .map(String::from)
+}
+
+/// How the container last ended, unless it is ready again.
+fn last_end(pod: &Value) -> Option<&Value> {
+    let container = &pod["status"]["containerStatuses"][0];
+    let ends = ["state", "lastState"].map(|state| &container[state]["terminated"]);
+    ends.into_iter().find(|end| end["exitCode"].as_i64().is_some_and(|code| code != 0) && container["ready"] != true)
+}
+
+/// The error with which one of Kubernetes' programs ended, if it may be shown.
+pub(super) fn last_words(pod: &Value) -> Option<String> {
+    let error = |line: &str| match line.split_once(r#""command failed" err="#) {
+        Some((_, quoted)) => Some(serde_json::from_str(quoted).unwrap_or_else(|_| quoted.to_owned())),
+        None => line.strip_prefix("Error: ").map(String::from),
+    };
+    // An error of several lines comes after the line that announces it.
+    let log = last_end(pod)?["message"].as_str()?.replace("\n\t", " ");
+    let error: String = log.lines().rev().find_map(error)?;
+    let is_quotable = QUOTABLE.into_iter().chain(Config::ALL.map(Config::title)).any(|topic| error.contains(topic));
+    is_quotable.then(|| error.chars().take(LONGEST_QUOTE).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn after(program: Program, log: &str) -> String {
+        let end = json!({ "terminated": { "exitCode": 1, "message": log } });
+        cause(program, &json!({ "status": { "containerStatuses": [{ "lastState": end }] } })).unwrap()
+    }
+
+    #[test]
+    fn a_volume_that_etcd_may_not_write_to_is_no_lost_data() {
+        let log =
+            r#"{"level":"fatal","error":"cannot access data directory: mkdir /var/lib/etcd/data: permission denied"}"#;
+        assert_eq!(after(Program::Etcd, log), "it exited with status 1: it may not write to its volume");
+        assert_eq!(after(Program::Etcd, ""), "it exited with status 1");
+    }
+
+    #[test]
+    fn only_an_error_about_flags_or_the_owners_files_is_quoted() {
+        let flag = after(Program::Scheduler, "Usage: ...\nError: unknown flag: --gone\n");
+        assert_eq!(flag, "it exited with status 1: unknown flag: --gone");
+        let file = r#"E0101 run.go:72] "command failed" err="loading audit policy file: level \"Loud\"""#;
+        assert!(after(Program::ApiServer, file).ends_with(r#": loading audit policy file: level "Loud""#));
+        let key = r#"E0101 run.go:72] "command failed" err="cannot parse the key c2VjcmV0""#;
+        assert_eq!(after(Program::ApiServer, key), "it exited with status 1");
+    }
+}
