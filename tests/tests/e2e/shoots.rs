@@ -74,7 +74,7 @@ pub async fn workers_run_a_service_with_a_name_and_reach_the_api_throughout_an_u
             condition(it, "EveryNodeReady")["message"].to_string().contains(&format!("{other} has no network plugin"))
         })
         .await;
-    hosts.run(other, &["sh", "-c", "mv /etc/*.conflist /etc/cni/net.d"]).await.expect("a network plugin");
+    hosts.run(other, &["sh", "-c", "cp /etc/*.conflist /etc/cni/net.d"]).await.expect("a network plugin");
     shoot.reaches("EveryNodeReady", "NodesReady").await;
     shoot.reaches("SystemComponentsHealthy", "AddOnsReady").await;
 
