@@ -119,7 +119,11 @@ async fn hanging_webhook(setup: &Setup) -> anyhow::Result<f64> {
     for number in 0..4 {
         hung.create(daemon(number)).await;
     }
-    eventually("writes to hang", async || Ok(ensure!(webhook.calls().len() >= 4))).await;
+    eventually("writes to hang", async || {
+        ensure!(webhook.calls().len() >= 4);
+        Ok(())
+    })
+    .await;
 
     // One a second, so that they fall before, at and after the webhook's timeouts.
     let mut slowest = Duration::ZERO;

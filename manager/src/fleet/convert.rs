@@ -75,7 +75,7 @@ pub fn convert(daemon: &Value, objects: &Objects) -> Result<(Value, Vec<String>)
         true => "no pool is known, so the set tolerates no pool's taints; give the NodePools too".into(),
         false => "unlike a daemon, a set does not tolerate the taints that pools get later".into(),
     });
-    let stepwise = spec.entries().iter().any(|entry| is_for_all_but_some(entry));
+    let stepwise = spec.entries().iter().any(is_for_all_but_some);
     notes.extend(stepwise.then(|| "a tweak cannot leave pools out, so it lists the present ones".into()));
     Ok((json!(set), notes))
 }

@@ -89,7 +89,8 @@ pub async fn workers_run_a_service_with_a_name_and_reach_the_api_throughout_an_u
         {
             eventually(answer, async || {
                 let said = inside.kubectl(&[&["exec", "caller", "--"], &command[..]].concat()).await?;
-                Ok(ensure!(said.contains(answer), "{said}"))
+                ensure!(said.contains(answer), "{said}");
+                Ok(())
             })
             .await;
         }

@@ -120,7 +120,8 @@ async fn everything_works(suite: &Suite, inside: &Inside<'_>) {
     eventually("the webhook", async || admission(inside).await).await;
     eventually("the aggregated API", async || {
         let list: Value = inside.try_request(http::Method::GET, &format!("/apis/{GROUP}/v1"), None).await?;
-        Ok(ensure!(list["groupVersion"] == format!("{GROUP}/v1")))
+        ensure!(list["groupVersion"] == format!("{GROUP}/v1"));
+        Ok(())
     })
     .await;
     assert_eq!(inside.kubectl(&["logs", "deployment/web"]).await.expect("a log"), "started\n");

@@ -49,6 +49,14 @@ impl Config {
         }
     }
 
+    /// How the path of a faulty field begins.
+    pub(super) fn list(self) -> &'static str {
+        match self {
+            Self::Authentication => "jwt[",
+            Self::AuditPolicy => "rules[",
+        }
+    }
+
     pub(super) fn reason(self) -> &'static str {
         match self {
             Self::Authentication => "InvalidAuthentication",

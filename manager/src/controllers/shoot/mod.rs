@@ -19,6 +19,7 @@ mod pki;
 pub(crate) mod placement;
 mod plan;
 mod rbac;
+mod read;
 mod reconcile;
 mod report;
 mod schedule;

@@ -88,7 +88,8 @@ fn a_converted_daemon_gives_each_pool_the_same_pods() {
 #[test]
 fn likely_mistakes_show_in_a_plan_and_on_the_object() {
     let misspelt = json!({"operation": "add", "path": "/spec/template/spec/priorityClasName", "value": "high"});
-    let cases: [(&dyn Fn(&mut World), _); 4] = [
+    type Mistake<'a> = &'a dyn Fn(&mut World);
+    let cases: [(Mistake, _); 4] = [
         (&|world| world.override_with(json!([{"pools": ["olso"], "items": [{"replicas": 2}]}])), "not selected: olso"),
         (&|world| world.override_with(json!([{"pools": ["york"], "patches": [misspelt]}])), "priorityClasName"),
         (

@@ -125,7 +125,11 @@ async fn a_namespace_whose_webhook_hangs_holds_up_no_other() {
         hung.create(hung.daemon(daemon)).await;
     }
     let tried = || webhook.calls().iter().map(|it| name(it).to_owned()).collect::<BTreeSet<_>>().len();
-    eventually("more writes to hang than there are workers", async || Ok(ensure!(tried() > 4))).await;
+    eventually("more writes to hang than there are workers", async || {
+        ensure!(tried() > 4);
+        Ok(())
+    })
+    .await;
 
     other.delete(DEPLOYMENT, name(&workload)).await;
     other.wait_for_images(&[("a", "web:1")]).await;
@@ -137,5 +141,9 @@ async fn a_namespace_whose_webhook_hangs_holds_up_no_other() {
         hung.wait_for(DAEMON, daemon, |it| text(&condition(it, "Ready")["message"]).contains("failed calling webhook"))
             .await;
     }
-    eventually("every pool to have had its turn", async || Ok(ensure!(tried() == 20))).await;
+    eventually("every pool to have had its turn", async || {
+        ensure!(tried() == 20);
+        Ok(())
+    })
+    .await;
 }

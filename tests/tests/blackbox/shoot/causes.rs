@@ -50,7 +50,11 @@ async fn the_status_names_a_quota_a_webhook_a_full_etcd_and_a_missing_network_pl
 async fn probes_need_no_role(inside: &Cluster, admin: &str) {
     inside.delete(CLUSTER_ROLE_BINDING, "system:public-info-viewer").await;
     let ask = async |path| call(&parts(admin).0, &json!({}), path).await;
-    eventually("the role to be gone", async || Ok(ensure!(ask("/version").await.is_err()))).await;
+    eventually("the role to be gone", async || {
+        ensure!(ask("/version").await.is_err());
+        Ok(())
+    })
+    .await;
     for path in ["/readyz", "/livez?exclude=etcd"] {
         assert_eq!(ask(path).await.unwrap(), "ok");
     }
@@ -72,11 +76,16 @@ async fn add_ons_spare_the_owners_own(garden: &Cluster, inside: &Cluster) {
     garden.wait_for(SHOOT, "dev", |it| condition(it, "EveryNodeReady")["reason"] == "NetworkPluginMissing").await;
     inside.delete(NODE, "worker").await;
 
+    let labels = system.get(CONFIG_MAP, "kube-proxy").await.unwrap()["metadata"]["labels"].take();
+    let copy = system.create(CONFIG_MAP.object("my-proxy", json!({ "metadata": { "labels": labels } }))).await;
     edit(garden, "dev", switch(false)).await;
     let shoot = reaches(garden, "dev", "Running").await;
     assert!(condition(&shoot, "SystemComponentsHealthy").is_null());
     assert_eq!([system.get(DAEMON_SET, "kube-proxy").await, system.get(CONFIG_MAP, "kube-proxy").await], [None, None]);
-    assert_eq!(system.get(CONFIG_MAP, "coredns").await, Some(theirs));
+    assert_eq!(
+        [system.get(CONFIG_MAP, "coredns").await, system.get(CONFIG_MAP, "my-proxy").await],
+        [Some(theirs), Some(copy)]
+    );
 }
 
 async fn raise_alarm(home: &Cluster, action: &str) {

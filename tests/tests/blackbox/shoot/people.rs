@@ -41,7 +41,8 @@ async fn each_person_has_an_identity_and_a_bad_file_leaves_the_last_good_one() {
         let token = json!({ "token": issuer.token("ada", "dev") });
         eventually("the issuer to be trusted", async || {
             let refusal = call(&server, &token, "/api/v1/secrets").await.unwrap_err().to_string();
-            Ok(ensure!(refusal.contains(r#"User "oidc:ada" cannot list"#), "{refusal}"))
+            ensure!(refusal.contains(r#"User "oidc:ada" cannot list"#), "{refusal}");
+            Ok(())
         })
         .await;
     };
@@ -55,7 +56,8 @@ async fn each_person_has_an_identity_and_a_bad_file_leaves_the_last_good_one() {
         .map(|pod| text(&pod["metadata"]["name"]).to_owned())
         .find(|it| it.contains("apiserver"));
     eventually("the audit log", async || {
-        Ok(ensure!(garden.node().log(home.namespace(), pod.as_ref().unwrap()).contains(r#""username":"oidc:ada""#)))
+        ensure!(garden.node().log(home.namespace(), pod.as_ref().unwrap()).contains(r#""username":"oidc:ada""#));
+        Ok(())
     })
     .await;
 
@@ -97,7 +99,8 @@ async fn entries_are_revoked_one_by_one(garden: &Cluster) {
     assert_eq!(condition(&reaches(garden, "dev", "Running").await, "AccessGranted")["reason"], "RoleMissing");
     assert_eq!(garden.get(SECRET, "dev.kubeconfig-ci").await, None);
     eventually("the token to be refused", async || {
-        Ok(ensure!(is_unauthorized(ci.try_request(Method::POST, path, Some(&review)).await.map(|_| String::new()))))
+        ensure!(is_unauthorized(ci.try_request(Method::POST, path, Some(&review)).await.map(|_| String::new())));
+        Ok(())
     })
     .await;
     assert!(support.in_namespace("shop").get(CONFIG_MAP, "note").await.is_some());

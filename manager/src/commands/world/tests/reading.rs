@@ -6,7 +6,11 @@ use super::POOL;
 
 fn parse(file: &str, bytes: &[u8]) -> anyhow::Result<Vec<Manifest>> {
     let mut all = Vec::new();
-    manifest::parse(file, bytes, |manifest| Ok(all.extend([manifest]))).map(|()| all)
+    manifest::parse(file, bytes, |manifest| {
+        all.push(manifest);
+        Ok(())
+    })?;
+    Ok(all)
 }
 
 fn objects(text: impl AsRef<[u8]>) -> Vec<Value> {

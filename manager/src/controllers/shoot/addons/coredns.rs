@@ -9,6 +9,7 @@ use crate::controllers::shoot::{
 };
 
 pub(super) const NAME: &str = "coredns";
+pub(super) const SERVICE: &str = "kube-dns";
 const ROLE: &str = "troupe:coredns";
 
 /// The imports come from the owner's ConfigMap `coredns-custom`, if there is one.
@@ -62,7 +63,7 @@ pub(super) fn objects(setting: Setting, seen: &Inventory) -> Vec<Manifest> {
         Kind::ClusterRole.named("", ROLE).with(json!({ "rules": rules })).stamped(),
         grant(ROLE, ROLE, account(NAME)),
         Kind::ConfigMap.named(SYSTEM, NAME).with(json!({ "data": { "Corefile": COREFILE } })).stamped(),
-        Kind::Service.named(SYSTEM, "kube-dns").with(labelled(service)).stamped(),
+        Kind::Service.named(SYSTEM, SERVICE).with(labelled(service)).stamped(),
         deployment,
     ]
 }

@@ -52,6 +52,11 @@ impl AddOn {
         }
     }
 
+    /// Whether any add-on has an object of this name, other than a role or binding.
+    pub(super) fn has_object(name: &str) -> bool {
+        name == coredns::SERVICE || [Self::KubeProxy, Self::CoreDns, Self::Konnectivity].map(Self::name).contains(&name)
+    }
+
     /// In the order in which they are made, the workload last. `seen` has what owners may change in them.
     pub(super) fn objects(self, setting: Setting, seen: &Inventory) -> Vec<Manifest> {
         let account = Kind::ServiceAccount.named(SYSTEM, self.name()).with(json!({})).stamped();

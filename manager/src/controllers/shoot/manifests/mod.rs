@@ -91,6 +91,8 @@ pub(super) struct Record<'a> {
     /// The newest Kubernetes that has written to etcd.
     pub(super) version: Option<&'a str>,
     pub(super) etcd: &'a Address,
+    /// The tag of the newest etcd that has run on the data.
+    pub(super) etcd_version: Option<&'a str>,
     /// The last of the owner's files that an API server has run with.
     pub(super) configs: &'a Mounted,
 }
@@ -105,6 +107,7 @@ impl Record<'_> {
             "version": self.version.unwrap_or_default(),
             "etcd-state": state,
             "etcd-url": self.etcd.url(),
+            "etcd-version": self.etcd_version.unwrap_or_default(),
         });
         self.configs.iter().for_each(|(config, source)| data[config.name()] = json!(source));
         home.id(Kind::ConfigMap, RECORD).with(json!({ "data": data })).stamped()

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::{
     Action, Check, Problem, Stage, Step, change, configs,
-    health::{has_started, is_rolled_out, is_serving},
+    health::{has_no_reconciler, has_started, is_rolled_out, is_serving},
     missing,
     teardown::stop,
 };
@@ -19,6 +19,9 @@ use crate::{
         pki::Roots,
     },
 };
+
+/// Its record does not say so.
+const FIRST_RELEASES_ETCD: &str = "3.5.21-0";
 
 #[derive(Clone, Copy)]
 pub(crate) struct Situation<'a> {
@@ -65,8 +68,14 @@ impl Situation<'_> {
         let keys = roots.fingerprint();
         let version = recorded(&blueprint.home, seed, "version");
         let (last_good, in_force) = (configs::last_good(blueprint, seed), configs::in_force(blueprint, seed));
-        let record =
-            Record { keys: &keys, cluster: self.identity, version, etcd: &addresses.etcd, configs: &last_good };
+        let record = Record {
+            etcd_version: self.etcd_that_ran(),
+            keys: &keys,
+            cluster: self.identity,
+            version,
+            etcd: &addresses.etcd,
+            configs: &last_good,
+        };
         let mut objects = vec![record.manifest(&blueprint.home), manifests::probes(&blueprint.home)];
         objects.extend(manifests::policies(blueprint, &addresses).into_iter().chain(blueprint.pull_secret.clone()));
         let files = configs::keep(blueprint, seed).into_iter().chain(self.secrets(&roots, &addresses));
@@ -78,10 +87,15 @@ impl Situation<'_> {
             self.head_start(Program::ApiServer, &[Program::ControllerManager, Program::Scheduler], recipe)?;
         }
         self.run(30, &[Program::Etcd], recipe)?;
+        let record = Record { etcd_version: Some(&blueprint.release.etcd), ..record };
+        if !blueprint.asleep && version.is_some() {
+            change(Stage::new(40, "the record"), missing(seed, [record.manifest(&blueprint.home)]))?;
+        }
         // Nothing waits for it, since it is not ready before a node has joined.
         let tunnel = blueprint.konnectivity.then(|| self.workload(Program::Konnectivity, recipe));
         change(Stage::new(45, Program::Konnectivity.name()), missing(seed, tunnel))?;
         self.run(50, &[Program::ApiServer], recipe)?;
+        self.outlast_first_release()?;
         if !blueprint.asleep {
             let (cluster, version) = (Some(self.answered(&addresses)?), blueprint.version.to_string());
             let record = Record { cluster, version: Some(&version), configs: &in_force, ..record };
@@ -134,18 +148,29 @@ impl Situation<'_> {
     /// The offered versions are configuration, and etcd damages its data if it skips a minor version or goes back.
     fn etcd_version(self) -> Check {
         let minor = |tag: &str| tag.split('.').nth(1)?.parse::<u32>().ok();
-        // One that never became ready may have a mistyped tag, from which there must be a way back.
-        let live = self.seed.get(&Program::Etcd.id(&self.blueprint.home));
-        let live = live.filter(|set| is_rolled_out(set) || set["spec"]["replicas"] == 0);
-        let image = live.and_then(|set| set["spec"]["template"]["spec"]["containers"][0]["image"].as_str());
-        let (ran, wanted) = (image.and_then(|image| image.rsplit_once("/etcd:")), &self.blueprint.release.etcd);
-        match ran.and_then(|(_, tag)| Some((tag, minor(tag)?, minor(wanted)?))) {
+        let wanted = &self.blueprint.release.etcd;
+        match self.etcd_that_ran().and_then(|tag| Some((tag, minor(tag)?, minor(wanted)?))) {
             Some((tag, old, new)) if new < old || new > old + 1 => Err(Step::Blocked(Problem::new(
                 "VersionSkew",
                 format!("The data was written by etcd {tag}, which cannot be followed by {wanted}"),
             ))),
             _ => Ok(()),
         }
+    }
+
+    fn etcd_that_ran(&self) -> Option<&str> {
+        let entry = |key| recorded(&self.blueprint.home, self.seed, key);
+        entry("etcd-version").or(entry("version").and(Some(FIRST_RELEASES_ETCD)))
+    }
+
+    /// One that keeps the endpoints itself empties them as it stops, and only a reconcile puts them back.
+    fn outlast_first_release(self) -> Check {
+        let is_going = |pod: &&Value| {
+            let deadline = pod["metadata"]["deletionTimestamp"].as_str().and_then(|time| time.parse().ok());
+            Program::ApiServer.runs_in(pod) && deadline > Some(self.now)
+        };
+        let is_clear = self.seed.all(Kind::Pod).filter(is_going).all(|pod| has_no_reconciler(&pod["spec"]));
+        if is_clear { Ok(()) } else { Err(Step::Wait(Stage::new(60, "the old API server to stop"))) }
     }
 
     fn surplus(self) -> Vec<Action> {

@@ -7,7 +7,7 @@ use crate::controllers::shoot::{
     blueprint::Home,
     configs::Config,
     manifests::Program,
-    object::{Inventory, Kind, items},
+    object::{Inventory, Kind, is_deleting, items},
 };
 
 /// What etcd says when it gives up, and what that means.
@@ -41,7 +41,10 @@ pub(crate) fn trouble(program: Program, home: &Home, seed: &Inventory) -> Option
     let Some(workload) = seed.get(&program.id(home)) else {
         return Some(Trouble { program, is_deployed: false, cause: None });
     };
-    let of_a_pod = seed.all(Kind::Pod).filter(|pod| program.runs_in(pod)).find_map(|pod| cause(program, pod));
+    // One that was evicted stays until it is collected, and has nothing to say about what came after.
+    let is_live = |pod: &&Value| pod["status"]["phase"] != "Failed" && !is_deleting(pod);
+    let of_a_pod =
+        seed.all(Kind::Pod).filter(|pod| program.runs_in(pod)).filter(is_live).find_map(|pod| cause(program, pod));
     let refusal = items(&workload["status"]["conditions"]).iter().find(|it| it["type"] == "ReplicaFailure");
     let events = seed.all(Kind::Event).filter(|event| event["involvedObject"]["uid"] == workload["metadata"]["uid"]);
     let refusal = refusal.or_else(|| events.max_by_key(|event| event["lastTimestamp"].as_str()));
@@ -95,7 +98,13 @@ pub(super) fn last_words(pod: &Value) -> Option<String> {
     };
     // An error of several lines comes after the line that announces it.
     let log = last_end(pod)?["message"].as_str()?.replace("\n\t", " ");
-    let error: String = log.lines().rev().find_map(error)?;
+    // The kubelet keeps only the end of a long error, which the paths of its fields still give away.
+    let beheaded = || {
+        let tail = log.lines().next_back().filter(|tail| tail.len() > LONGEST_QUOTE && !tail.ends_with('}'))?;
+        let (config, at) = Config::ALL.into_iter().find_map(|config| Some((config, tail.find(config.list())?)))?;
+        Some(format!("invalid {}: {}", config.title(), &tail[at..]))
+    };
+    let error: String = log.lines().rev().find_map(error).or_else(beheaded)?;
     let is_quotable = QUOTABLE.into_iter().chain(Config::ALL.map(Config::title)).any(|topic| error.contains(topic));
     is_quotable.then(|| error.chars().take(LONGEST_QUOTE).collect())
 }
@@ -125,6 +134,8 @@ mod tests {
         assert_eq!(flag, "it exited with status 1: unknown flag: --gone");
         let file = r#"E0101 run.go:72] "command failed" err="loading audit policy file: level \"Loud\"""#;
         assert!(after(Program::ApiServer, file).ends_with(r#": loading audit policy file: level "Loud""#));
+        let long = format!(r#"{}, jwt[3].issuer.url: Required value]""#, "x".repeat(2000));
+        assert!(after(Program::ApiServer, &long).contains("invalid authentication configuration: jwt[3].issuer.url"));
         let key = r#"E0101 run.go:72] "command failed" err="cannot parse the key c2VjcmV0""#;
         assert_eq!(after(Program::ApiServer, key), "it exited with status 1");
     }

@@ -34,5 +34,9 @@ pub(crate) fn is_serving(program: Program, home: &Home, seed: &Inventory) -> boo
 /// Whether the API server leaves the endpoints of the Service `kubernetes` to Troupe.
 pub(crate) fn leaves_endpoints(home: &Home, seed: &Inventory) -> bool {
     let pod = seed.get(&Program::ApiServer.id(home)).map(|deployment| &deployment["spec"]["template"]["spec"]);
-    pod.is_some_and(|pod| items(&pod["containers"][0]["command"]).iter().any(|flag| flag == NO_RECONCILER))
+    pod.is_some_and(has_no_reconciler)
+}
+
+pub(super) fn has_no_reconciler(pod_spec: &Value) -> bool {
+    items(&pod_spec["containers"][0]["command"]).iter().any(|flag| flag == NO_RECONCILER)
 }

@@ -2,11 +2,15 @@
 
 use std::collections::BTreeSet;
 
+use serde_json::Value;
+
 use super::{Action, Login, Problem, keep};
 use crate::controllers::shoot::{
     addons::{AddOn, Setting},
     joining,
-    object::{Id, Inventory, Kind, Manifest, component_of, is_deleting},
+    manifests::Program,
+    object::{Id, Inventory, Kind, Manifest, SOURCE, annotation, component_of, is_deleting, items},
+    rbac::SYSTEM,
 };
 
 pub(crate) struct Inside<'a> {
@@ -41,7 +45,15 @@ impl Inside<'_> {
         manifests.into_iter().map(|manifest| manifest.id).chain(Login::all(shoot).flat_map(Login::ids)).collect()
     }
 
+    /// Keeps them, unless the owner has written their own.
     pub(crate) fn endpoints(&self, seen: &Inventory) -> Vec<Action> {
+        let is_theirs = |live: &Value| {
+            let mut managers = items(&live["metadata"]["managedFields"]).iter();
+            annotation(live, SOURCE).is_none() && !managers.any(|it| it["manager"] == Program::ApiServer.name())
+        };
+        if self.endpoints.iter().filter_map(|manifest| seen.get(&manifest.id)).any(is_theirs) {
+            return Vec::new();
+        }
         self.endpoints.iter().flat_map(|manifest| keep(seen, manifest.clone())).collect()
     }
 
@@ -73,7 +85,13 @@ impl Inside<'_> {
     pub(crate) fn surplus(&self, parts: &Inventory) -> Vec<Action> {
         let wanted = self.ids();
         let surplus = |kind| parts.iter().filter(move |(id, live)| id.kind == kind && !is_deleting(live));
-        let surplus = Self::REMOVABLE.into_iter().flat_map(surplus).filter(|(id, _)| !wanted.contains(id));
+        // The owner's copy of one has the label too, but another name.
+        let is_ours = |Id { namespace, name, .. }: &Id| {
+            name.starts_with("troupe:")
+                || namespace == SYSTEM && (name.starts_with("troupe-access-") || AddOn::has_object(name))
+        };
+        let surplus =
+            Self::REMOVABLE.into_iter().flat_map(surplus).filter(|(id, _)| is_ours(id) && !wanted.contains(id));
         surplus.map(|(id, _)| Action::Delete(id.clone())).collect()
     }
 }

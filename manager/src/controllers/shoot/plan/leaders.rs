@@ -52,19 +52,19 @@ impl Idle {
     }
 
     pub(crate) fn problem(&self, refusal: Option<String>) -> Option<Problem> {
-        let names = self.names.join(" and ");
-        match refusal {
+        // Any write can fail once. Only these are sure to fail again.
+        let is_lasting = |refusal: &str| ["webhook", "forbidden"].iter().any(|word| refusal.contains(word));
+        let why = match refusal.as_ref() {
             Some(refusal) if refusal.contains("database space exceeded") => {
-                Some(Problem::new("EtcdFull", "etcd is full, so the Shoot refuses every write but a deletion"))
+                return Some(Problem::new("EtcdFull", "etcd is full, so the Shoot refuses every write but a deletion"));
             }
-            Some(refusal) => Some(format!("{names} cannot lead, since the Shoot lets no Lease be written: {refusal}"))
-                .map(|message| Problem::new("CannotLead", message)),
-            None if self.is_overdue => {
-                Some(format!("{names} cannot lead. Look for a webhook or role that refuses their Leases"))
-                    .map(|message| Problem::new("CannotLead", message))
+            Some(refusal) if self.is_overdue || is_lasting(refusal) => {
+                format!(", since no Lease can be written: {refusal}")
             }
-            None => None,
-        }
+            None if self.is_overdue => ". Look for a webhook or role that refuses their Leases".into(),
+            _ => return None,
+        };
+        Some(Problem::new("CannotLead", format!("{} cannot lead{why}", self.names.join(" and "))))
     }
 }
 
@@ -87,10 +87,10 @@ mod tests {
             }
             Idle::find(&seen, &seen, now)?.problem(refusal.map(String::from)).map(|problem| problem.reason)
         };
-        assert_eq!(reason(2, 9000, Some("denied")), None);
-        assert_eq!(reason(9000, 20, None), None);
+        assert_eq!(reason(2, 9000, Some("failed calling webhook")), None);
+        assert_eq!([reason(9000, 20, None), reason(9000, 20, Some("connection reset"))], [None; 2]);
         assert_eq!(reason(9000, 200, None), Some("CannotLead"));
-        assert_eq!(reason(9, 3, Some("denied")), Some("CannotLead"));
+        assert_eq!(reason(9, 3, Some("failed calling webhook")), Some("CannotLead"));
         assert_eq!(reason(20, 9000, Some("etcdserver: mvcc: database space exceeded")), Some("EtcdFull"));
     }
 }

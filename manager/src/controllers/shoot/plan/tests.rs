@@ -397,7 +397,24 @@ fn etcd_goes_up_by_one_minor_version_at_most() {
     for (tag, is_allowed) in [("3.5.32-0", true), ("3.6.5-0", true), ("3.7.0-0", false), ("3.4.16-0", false)] {
         let mut world = World::running();
         world.blueprint.release.etcd = tag.into();
+        world.edit(Kind::StatefulSet, "etcd", json!({ "status": { "readyReplicas": 0 } }));
         assert_eq!(world.settle() == Step::Done, is_allowed, "{tag}");
         assert_eq!(world.rolled.is_empty(), !is_allowed);
     }
+    let mut world = World::running();
+    world.blueprint.asleep = true;
+    for (tag, is_allowed) in [("3.6.5-0", true), ("3.7.0-0", false), ("3.5.21-0", true)] {
+        world.blueprint.release.etcd = tag.into();
+        assert_eq!(world.settle() == Step::Done, is_allowed, "{tag}, which does not run");
+    }
+}
+
+#[test]
+fn an_operation_outlasts_an_old_api_server_that_will_empty_the_endpoints() {
+    let mut world = World::running();
+    world.start_pod("kube-apiserver");
+    world.edit(Kind::Pod, "kube-apiserver", json!({ "metadata": { "deletionTimestamp": world.now + DAY } }));
+    assert!(matches!(world.next(), Step::Wait(stage) if stage.subject.contains("old API server")));
+    world.now += DAY;
+    assert_eq!(world.next(), Step::Done);
 }
