@@ -69,9 +69,18 @@ impl<'a> Kubelets<'a> {
     }
 
     pub(super) async fn report(&mut self, name: &str, available: u8) {
+        self.write_status(name, 1, available).await;
+    }
+
+    /// Reports that its one pod is available, and is still the old one.
+    pub(super) async fn report_as_behind(&mut self, name: &str) {
+        self.write_status(name, 0, 1).await;
+    }
+
+    async fn write_status(&mut self, name: &str, updated: u8, available: u8) {
         let status = json!({
             "observedGeneration": self.deployments[name]["metadata"]["generation"],
-            "replicas": 1, "updatedReplicas": 1, "readyReplicas": available, "availableReplicas": available,
+            "replicas": 1, "updatedReplicas": updated, "readyReplicas": available, "availableReplicas": available,
         });
         let mut stored = self.testbed.patch_status(DEPLOYMENT, name, status).await;
         stored["metadata"]["managedFields"].take();

@@ -1,6 +1,6 @@
 //! One run at one size. Every figure but the status's own has the cost of the daemon's status writes taken out.
 
-use anyhow::ensure;
+use anyhow::{Context, ensure};
 use serde_json::{Value, json};
 use troupe_tests::Manager;
 use troupe_tests::bench::{Labels, Metrics, Setup};
@@ -56,6 +56,11 @@ pub(super) async fn run(setup: &Setup, pools: usize) -> anyhow::Result<Measured>
     }
     meter.status = Cost { cpu: total.cpu / total.statuses, server_cpu: total.server_cpu / total.statuses, ..total };
 
+    // With one pool behind, no step changes the reason of `Ready`. The error in the cost of that many writes of the
+    // status would hide the steps' own.
+    let behind = kubelets.deployments.keys().next_back().context("no workload")?.clone();
+    kubelets.report_as_behind(&behind).await;
+    meter.until_rolling_out(true).await;
     let repairs = async {
         for name in &names {
             testbed.patch(DEPLOYMENT, name, json!({"spec": {"replicas": 7}})).await;
@@ -71,6 +76,8 @@ pub(super) async fn run(setup: &Setup, pools: usize) -> anyhow::Result<Measured>
     };
     let pools = pools + steps;
     let new_pool = meter.measure(steps, pools, new_pools).await?;
+    kubelets.report(&behind, 1).await;
+    meter.until_rolling_out(false).await;
 
     meter.change("1", Some("app:2")).await;
     let first = kubelets.serve(1, false, |_| true).await?;
@@ -125,6 +132,12 @@ impl Meter<'_> {
 
     async fn until_ready(&self, ready: usize) {
         self.testbed.wait_for(DAEMON, &daemon_name(0), |it| it["status"]["readyPools"] == ready).await;
+        self.testbed.rest(self.manager, async |_| Ok(())).await;
+    }
+
+    async fn until_rolling_out(&self, is_rolling_out: bool) {
+        let says_so = |daemon: &Value| daemon["status"]["conditions"].to_string().contains("RollingOut");
+        self.testbed.wait_for(DAEMON, &daemon_name(0), |daemon| says_so(daemon) == is_rolling_out).await;
         self.testbed.rest(self.manager, async |_| Ok(())).await;
     }
 
