@@ -125,7 +125,7 @@ fn version_names_the_kubernetes_range_and_the_examples_in_help_parse() {
     let examples: Vec<_> = help.lines().filter_map(|line| line.strip_prefix("  troupe ")).collect();
     assert!(examples.len() >= 5, "{help}");
     for example in examples {
-        let words = example.split(' ').take_while(|word| *word != "|");
+        let words = example.split(' ').take_while(|word| !["|", ">"].contains(word));
         stdout(&words.chain(["--help"]).collect::<Vec<_>>());
     }
 }

@@ -102,7 +102,9 @@ async fn the_alerts_read_metrics_that_exist(manager: &Manager) {
     let scrape = observing::get(manager, "metrics", "/metrics").await;
     let alerts = read("deploy/helm/troupe/alerts.yaml");
     let selectors = alerts.split(['(', ' ']).filter_map(|word| word.split_once("{SELECTOR"));
-    let metrics: Vec<_> = selectors.map(|(metric, _)| metric).filter(|metric| *metric != "up").collect();
+    // Prometheus makes the first. The others' controllers are off here, and their own tests read them.
+    let elsewhere = ["up", "troupe_seeds", "troupe_shoots"];
+    let metrics: Vec<_> = selectors.map(|(metric, _)| metric).filter(|metric| !elsewhere.contains(metric)).collect();
     assert!(metrics.len() >= 8, "{metrics:?}");
     for metric in metrics {
         assert!(scrape.contains(&format!("\n{metric}{{")), "{metric} is not in\n{scrape}");

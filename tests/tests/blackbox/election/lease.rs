@@ -185,7 +185,8 @@ async fn a_spent_request_limit_does_not_delay_renewal() {
     let fleet = Fleet::new(Cluster::shared().await, 2 * BURST).await;
     let lease = Lease { retry_period: Duration::from_millis(100), ..Lease::LONG };
     let limit = ["--kube-api-qps=0.01".to_owned(), format!("--kube-api-burst={BURST}")];
-    let leader = fleet.replica().elected(lease).flags(limit).start();
+    // Checking the CRDs could spend the whole burst before the first workload.
+    let leader = fleet.replica().elected(lease).flags(limit).flag("--install-crds=false").start();
     fleet.wait_for_list(DEPLOYMENT, |workloads| !workloads.is_empty()).await;
     renewals(&fleet, leader.user(), BURST + 1).await;
     assert!(fleet.list(DEPLOYMENT).await.len() <= BURST, "the limit was not in force");

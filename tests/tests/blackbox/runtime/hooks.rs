@@ -95,7 +95,7 @@ async fn a_client_for_another_cluster_that_outlives_its_reconcile_dies_with_the_
     let pest = cluster.new_admin();
     let metadata = json!({ "labels": { "swept": "true" }, "annotations": { "pester": pest.text() } });
     cluster.create(service("web", metadata)).await;
-    let writes = async || cluster.audit().await.by(&pest.user).writes().len();
+    let writes = async || cluster.audit().await.by(&pest.user).verb("create").len();
     eventually("the pest to write", async || {
         ensure!(writes().await > 0);
         Ok(())
