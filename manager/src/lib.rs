@@ -1,12 +1,15 @@
 //! Troupe's kinds, controllers and commands.
 
+mod agent;
 pub mod api;
+mod backup;
 mod census;
 mod commands;
 mod controllers;
 mod fleet;
 mod pools;
 mod seeds;
+mod updates;
 mod versions;
 mod yaml;
 

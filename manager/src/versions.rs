@@ -1,5 +1,6 @@
 //! The versions of Kubernetes that Shoots may ask for, and the images that go with each.
 
+use serde::{Deserialize, Serialize};
 use troupe_actors::Crd;
 use troupe_actors::config::{Setting, Shape, Value};
 
@@ -18,7 +19,7 @@ pub(crate) static OFFERED: Setting<Versions> = Setting::new(
 const OLDEST_MINOR: u32 = 33;
 
 /// A minor version of Kubernetes 1 with its usual patch, and the tags of the images that go with it.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Release {
     pub minor: u32,
     pub patch: u32,

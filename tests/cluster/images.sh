@@ -56,7 +56,7 @@ pack_images() {
     pack workers localhost/kubectl:local 0 '[]' busybox kubectl
 
     # The tags are those that Troupe asks for, but each of these programs is here in one version.
-    pack nodes "$registry/etcd:3.5.21-0" 0 '[]' etcd etcdctl
+    pack nodes "$registry/etcd:3.5.21-0 $registry/etcd:3.4.16-0 $registry/etcd:3.4.16-1" 0 '[]' etcd etcdctl
     cp "$(command -v nft)" /mnt/bin
     pack workers "$registry/kube-proxy:v1.33.4 $registry/kube-proxy:v1.34.3" 0 '[]' kube-proxy nft
     pack workers "$registry/coredns/coredns:v1.12.0 $registry/coredns/coredns:v1.12.1" 0 '["coredns"]' coredns

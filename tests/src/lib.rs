@@ -19,6 +19,7 @@
 mod audit;
 pub mod bench;
 mod binary;
+mod bucket;
 mod cluster;
 mod crash;
 mod fleet;
@@ -31,9 +32,11 @@ mod replica;
 mod snapshot;
 mod tail;
 mod webhook;
+mod writer;
 
 pub use audit::{Audit, AuditEvent};
 pub use binary::binary;
+pub use bucket::{BUCKET_SECRETS, Bucket};
 pub use cluster::Cluster;
 pub use crash::{Scenario, crash_at_every_write};
 pub use fleet::Fleet;
@@ -47,6 +50,7 @@ pub use troupe_sandbox::{
     Credentials, Kubeconfig, Node, PATIENCE, Sandbox, Signal, eventually, eventually_within, pinned,
 };
 pub use webhook::{Admission, Webhook};
+pub use writer::Writer;
 
 /// Compiles the guide's code. This crate is never packaged, so it may reach outside its folder.
 #[cfg(doctest)]

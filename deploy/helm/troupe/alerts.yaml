@@ -72,17 +72,29 @@
   annotations:
     summary: "The {{ $labels.kind }} {{ $labels.fleet }} is down in some pools. `troupe rollout status` has each cause."
 - alert: TroupeShootDataLost
-  expr: max by (reason) (troupe_shoots{SELECTOR,reason=~"(Keys|Volume|Data|Namespace)Lost|VolumeInPeril"}) > 0
+  expr: max by (reason) (troupe_shoots{SELECTOR,reason=~"(Keys|Volume|Data|Namespace|Quorum)Lost|VolumeInPeril"}) > 0
   for: 1m
   labels: {severity: critical}
   annotations:
     summary: "A Shoot reports {{ $labels.reason }}. `kubectl get shoots -A -o wide` names it, and what to restore."
 - alert: TroupeShootUnhealthy
-  expr: max by (reason) (troupe_shoots{SELECTOR,healthy="false",reason!~"(Keys|Volume|Data|Namespace)Lost|VolumeInPeril"}) > 0
+  expr: max by (reason) (troupe_shoots{SELECTOR,healthy="false",reason!~"(Keys|Volume|Data|Namespace|Quorum)Lost|VolumeInPeril"}) > 0
   for: 10m
   labels: {severity: warning}
   annotations:
     summary: "A Shoot reports {{ $labels.reason }}. `kubectl get shoots -A -o wide` names it, and the cause."
+- alert: TroupeShootBackupStale
+  expr: max by (reason) (troupe_shoot_backups{SELECTOR,healthy="false"}) > 0
+  for: 30m
+  labels: {severity: warning}
+  annotations:
+    summary: "A Shoot's backups report {{ $labels.reason }}. Its condition BackupReady has the cause."
+- alert: TroupeShootUpdatesHalted
+  expr: max by (reason) (troupe_shoot_updates{SELECTOR,reason="UpdateFailed"}) > 0
+  for: 5m
+  labels: {severity: warning}
+  annotations:
+    summary: "A Shoot failed with a change of its Seed or of Troupe. The Seed's condition UpdatesHalted names it."
 - alert: TroupeSeedUnhealthy
   expr: max by (reason) (troupe_seeds{SELECTOR,healthy="false"}) > 0
   for: 5m

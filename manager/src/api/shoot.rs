@@ -82,9 +82,10 @@ impl Shoot {
     "x-kubernetes-validations" = [
         rule("self.region == oldSelf.region", "region cannot be changed"),
         rule("self.provider.type == oldSelf.provider.type", "provider.type cannot be changed"),
+        rule("!has(oldSelf.seedName) || has(self.seedName)", "seedName cannot be removed once it is set"),
         rule(
-            "!has(oldSelf.seedName) || has(self.seedName) && self.seedName == oldSelf.seedName",
-            "seedName cannot be changed or removed once it is set",
+            "has(oldSelf.restoreFrom) || !has(self.restoreFrom)",
+            "restoreFrom is for a new Shoot: use `troupe shoot restore` to roll this one back",
         ),
     ],
 ))]
@@ -100,7 +101,7 @@ pub struct ShootSpec {
     /// The address ranges inside the Shoot. They cannot be changed.
     #[schemars(schema_with = "garden::networking")]
     pub networking: Networking,
-    /// The Seed to run on. Placement fills it in if it is absent. It cannot be changed once it is set.
+    /// The Seed to run on. Placement fills it in if it is absent. Changing it moves the Shoot.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "garden::dns_label")]
     pub seed_name: Option<String>,

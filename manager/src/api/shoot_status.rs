@@ -27,7 +27,7 @@ pub struct ShootStatus {
     /// What went wrong since the last operation that succeeded.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub last_errors: Vec<LastError>,
-    /// The Shoot's latest turn at the gate. Nothing is changed on the Seed unless it is `Held`.
+    /// The Shoot's latest turn at the gate. The control plane is not changed unless it is `Held`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub turn: Option<Turn>,
     /// Whether the last operation that finished left the Shoot asleep.

@@ -31,4 +31,5 @@ pub(crate) fn add_to(program: Program) -> Program {
         .command(rollout::command().args(everywhere()), rollout::run)
         .command(shoot::command().args(everywhere()), shoot::run)
         .command(convert::command().args(&to_connect), convert::run)
+        .command(crate::agent::command(), crate::agent::run)
 }

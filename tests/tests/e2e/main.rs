@@ -1,5 +1,6 @@
 //! Troupe as it is deployed: installed by the chart, in containers, on real kubelets. `.ci/e2e` runs these tests.
 
+mod availability;
 mod container;
 mod daemons;
 mod failover;
@@ -41,6 +42,7 @@ fn main() -> ExitCode {
         observing::prometheus_scrapes_the_pods_and_evaluates_the_alerts needs AnyCluster,
         shoots::a_shoot_keeps_its_data_on_a_volume_through_hibernation needs AnyCluster,
         shoots::workers_run_a_service_with_a_name_and_reach_the_api_throughout_an_upgrade needs Hosts,
+        availability::no_write_is_lost_to_a_pod_a_node_a_volume_or_an_upgrade needs Hosts,
         tunnel::the_api_server_reaches_workers_that_the_seed_has_no_route_to needs Konnectivity,
     ])
 }

@@ -26,9 +26,14 @@ pub struct Shoot<'a> {
 impl<'a> Shoot<'a> {
     /// `seed` and `shoot` are changes to the samples' specs.
     pub async fn create(suite: &'a Suite, project: Cluster, seed: Value, shoot: Value) -> Self {
+        Self::create_with(suite, &[], project, seed, shoot).await
+    }
+
+    /// The same, with more values for the chart.
+    pub async fn create_with(suite: &'a Suite, more: &[&str], project: Cluster, seed: Value, shoot: Value) -> Self {
         let values =
             ["--values=../deploy/helm/troupe/values-hosting-shoots.yaml", "--set=settings.shoot-check-interval=3s"];
-        let release = Release::install(suite, &values).await;
+        let release = Release::install(suite, &[&values, more].concat()).await;
         let changed = |sample: &str, spec| {
             let mut object = sample.into_json();
             json_patch::merge(&mut object, &json!({ "spec": spec }));

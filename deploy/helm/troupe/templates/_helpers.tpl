@@ -51,3 +51,9 @@ labels:
 {{- define "troupe.hasPolicies" -}}
 {{ if and .Values.admissionPolicies.enabled (semverCompare ">=1.30.0-0" .Capabilities.KubeVersion.Version) }}yes{{ end }}
 {{- end }}
+
+{{- define "troupe.image" -}}
+{{- with .Values.image }}
+{{- empty .digest | ternary (print .repository ":" (.tag | default $.Chart.AppVersion)) (print .repository "@" .digest) }}
+{{- end }}
+{{- end }}

@@ -44,10 +44,8 @@ spec:
       {{- end }}
       containers:
         - name: troupe
-          {{- with .Values.image }}
-          image: {{ empty .digest | ternary (print .repository ":" (.tag | default $.Chart.AppVersion)) (print .repository "@" .digest) | quote }}
-          imagePullPolicy: {{ .pullPolicy }}
-          {{- end }}
+          image: {{ include "troupe.image" . | quote }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
           args:
             - run
             - --controllers={{ include "troupe.controllers" . }}
@@ -60,6 +58,9 @@ spec:
             - --leader-elect-resource-namespace={{ .Release.Namespace }}
             - --metrics-bind-address=:8080
             - --health-probe-bind-address=:8081
+            {{- if and .Values.controllers.shoot.enabled (kindIs "invalid" (index (.Values.settings | default dict) "shoot-agent-image")) }}
+            - {{ print "--shoot-agent-image=" (include "troupe.image" .) | toJson }}
+            {{- end }}
             {{- range $flag, $value := .Values.settings }}
             {{- if not (kindIs "invalid" $value) }}
             - {{ print "--" $flag "=" (include "troupe.setting" $value) | toJson }}

@@ -117,6 +117,14 @@ static PINNED: &[Package] = &[
         sha256: "c08a38880c25d4e5ac2be81f308530d3be55a25b7ee6cbeea67552a449273c7e",
     },
     Package {
+        programs: &["minio"],
+        version: Some("2025.01.20"),
+        name: "minio-server-2025.01.20.14.49.07-hbcca054_1",
+        extension: "conda",
+        size: 32_642_210,
+        sha256: "64ec235861580506d91aea596e7459afe2587322567246a35b247318606db43b",
+    },
+    Package {
         programs: &["actionlint"],
         version: Some("1.7.12"),
         name: "actionlint-1.7.12-h8bc977c_0",

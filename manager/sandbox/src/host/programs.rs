@@ -52,7 +52,7 @@ impl Program {
 /// The path of a program at exactly this version, fetched if need be. What is installed plays no part.
 ///
 /// There are `kube-apiserver`, `kube-controller-manager` and `kube-scheduler` 1.29.4, 1.33.4 and 1.34.3;
-/// `kubeadm`, `kubectl`, `kubelet` and `kube-proxy` 1.34.3; `helm` 3.19.0 and 4.2.0; `coredns` 1.8.4; and
+/// `kubeadm`, `kubectl`, `kubelet` and `kube-proxy` 1.34.3; `helm` 3.19.0 and 4.2.0; `coredns` 1.8.4; `minio` 2025.01.20; and
 /// `actionlint` 1.7.12. `etcd` and `etcdctl` are 3.4.16, whatever is asked for.
 pub async fn pinned(program: &str, version: &str) -> Result<PathBuf> {
     match packages::fetch(program, Some(version)).await {

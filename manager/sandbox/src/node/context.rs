@@ -76,12 +76,15 @@ pub(super) struct Layout {
     pub(super) pods: PathBuf,
     /// A folder for each PersistentVolume, named as it is.
     pub(super) volumes: PathBuf,
+    /// A link to the program of each image that was loaded.
+    pub(super) images: PathBuf,
     logs: PathBuf,
 }
 
 impl Layout {
     pub(super) fn of(folder: &Folder) -> Self {
-        Self { pods: folder.node().join("pods"), volumes: folder.node().join("volumes"), logs: folder.logs() }
+        let [pods, volumes, images] = ["pods", "volumes", "images"].map(|name| folder.node().join(name));
+        Self { pods, volumes, images, logs: folder.logs() }
     }
 
     pub(super) fn pod_logs(&self, namespace: &str, pod: &str) -> PathBuf {

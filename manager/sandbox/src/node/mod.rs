@@ -16,7 +16,7 @@ mod routes;
 mod storage;
 
 use std::net::Ipv4Addr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::thread::JoinHandle;
@@ -35,7 +35,7 @@ use crate::host::process::Signal;
 ///
 /// | It has | With these limits |
 /// |---|---|
-/// | Images | `etcd:3.*`, which all run as 3.4.16; `kube-apiserver`, `kube-controller-manager` and `kube-scheduler` at `v1.33.4` and `v1.34.3`; from any repository. The command must name the program. |
+/// | Images | `etcd:3.*`, which all run as 3.4.16; `kube-apiserver`, `kube-controller-manager` and `kube-scheduler` at `v1.33.4` and `v1.34.3`; from any repository. Also those of [`load_image`](Self::load_image). The command must name the program. |
 /// | An address for each Pod | It is in `127.0.0.0/8`, and the programs are told to listen on it alone. Containers of one Pod cannot reach each other as `localhost`. |
 /// | Volumes | Secrets, ConfigMaps, projections of those, `emptyDir`, and claims of the default class `standard`. Mount paths are rewritten in arguments, variables and mounted files. |
 /// | Variables | Values, fields of the Pod, keys of Secrets and ConfigMaps, and `$(NAME)`. |
@@ -81,6 +81,16 @@ impl Node {
     /// Where its node ports listen.
     pub fn address(&self) -> Ipv4Addr {
         self.address
+    }
+
+    /// Lets Pods run a program of this machine's, as the image of the same name with any repository and tag.
+    ///
+    /// Its paths are rewritten, but it is not told where to listen, so it suits a client better than a server.
+    pub fn load_image(&self, program: &Path) -> std::io::Result<()> {
+        let link = self.layout.images.join(program.file_name().unwrap_or_default());
+        fs::create_dir_all(&self.layout.images)?;
+        let _ = fs::remove_file(&link);
+        std::os::unix::fs::symlink(std::path::absolute(program)?, link)
     }
 
     /// Signals the running containers of a Pod, and returns their process ids.

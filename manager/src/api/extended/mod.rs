@@ -2,19 +2,24 @@
 //!
 //! [`Seed`] and [`Shoot`] are public and exhaustive, so they can gain no field. The types here have the others.
 
+mod operations;
 mod seed;
 mod shoot;
 
 use std::ops::Deref;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use kube::CustomResourceExt;
+use kube::{CustomResourceExt, ResourceExt};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-pub(crate) use self::seed::{ControlPlanePods, ResourceBounds, SeedExtensions};
-pub(crate) use self::shoot::{Access, Amounts, ProxyMode, Requirements, ShootExtensions, ShootStatusExtensions};
+pub(crate) use self::operations::{
+    LastBackup, MovePhase, MoveStatus, OPERATION, ORIGINAL_IS_GONE, RESTORE, RestoreState, RestoreStatus,
+    RotationPhase, SEED_IS_LOST, ShootStatusExtensions,
+};
+pub(crate) use self::seed::{ControlPlanePods, ResourceBounds, SeedBackup, SeedExtensions};
+pub(crate) use self::shoot::{Access, Amounts, FailureDomain, ProxyMode, Requirements, ShootExtensions, TimeWindow};
 use super::kind::view_of;
 use super::schema::garden;
 use super::{Seed, Shoot};
@@ -38,6 +43,10 @@ impl ExtendedShoot {
     pub(crate) fn kubeconfig_secret(&self, entry: Option<&str>) -> String {
         let name = self.metadata.name.as_deref().unwrap_or_default();
         entry.map_or_else(|| format!("{name}.kubeconfig"), |entry| format!("{name}.kubeconfig-{entry}"))
+    }
+
+    pub(crate) fn identity(&self) -> Option<&str> {
+        self.status.as_ref()?.cluster_identity.as_deref()
     }
 
     /// The CRD that takes these minor versions, oldest first, each with its usual patch.
@@ -82,6 +91,16 @@ impl ExtendedSeed {
     pub(crate) fn allows_domain(&self, domain: &str) -> bool {
         let is_below = |suffix: &String| domain.strip_suffix(suffix).is_some_and(|rest| rest.ends_with('.'));
         self.extensions.dns.allowed_suffixes.iter().any(is_below)
+    }
+
+    /// Whether it is not ready, and its administrator has confirmed that its control planes are gone.
+    pub(crate) fn is_lost(&self) -> bool {
+        let identity = self.identity().filter(|_| self.current_health().is_some() && !self.is_ready());
+        identity.is_some() && identity == self.annotations().get(SEED_IS_LOST).map(String::as_str)
+    }
+
+    pub(crate) fn identity(&self) -> Option<&str> {
+        self.status.as_ref()?.cluster_identity.as_deref()
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::Toleration;
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::Amounts;
 use crate::api::Reference;
@@ -19,8 +19,76 @@ pub(crate) struct SeedExtensions {
     /// each control plane on the Seed, and never into a Shoot.
     #[schemars(length(max = 8))]
     pub image_pull_secrets: Vec<Reference>,
-    /// Settings for the Pods of every control plane. A change restarts them.
+    /// Settings for the Pods of every control plane. A change restarts them, a few Shoots at a time.
     pub control_planes: ControlPlanePods,
+    pub volume: Volume,
+    /// The bucket for the backups of the Seed's Shoots. Without it there are none.
+    pub backup: Option<SeedBackup>,
+    /// How changes that a Shoot's owner did not ask for are rolled out.
+    pub maintenance: Maintenance,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Volume {
+    /// The largest `controlPlane.etcd.volumeSize` that a Shoot may ask for. The default is `minimumSize`.
+    #[schemars(schema_with = "garden::size")]
+    pub maximum_size: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Maintenance {
+    /// How many Shoots are updated at a time. The default is 3.
+    #[schemars(range(min = 1, max = 100))]
+    pub max_concurrent_shoots: Option<u8>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+#[schemars(extend("required" = ["provider", "region", "providerConfig", "credentialsRef"]))]
+pub(crate) struct SeedBackup {
+    /// Only `s3`, which is any server with that API.
+    #[schemars(extend("enum" = ["s3"]))]
+    pub provider: String,
+    /// The bucket's region.
+    #[schemars(schema_with = "garden::word")]
+    pub region: String,
+    /// Where the bucket is.
+    pub provider_config: BucketConfig,
+    /// A Secret in the cluster that Troupe runs in, with the keys `accessKeyID`, `secretAccessKey` and
+    /// `encryptionKey`. The last has 32 or more random bytes, and no backup can be read without it.
+    pub credentials_ref: Reference,
+    /// How many days the backups of a deleted Shoot are kept. The default is 30.
+    #[schemars(range(min = 0, max = 3650))]
+    pub keep_deleted_days: Option<u16>,
+    /// Lets Shoots restore what another namespace backed up, as under a new management cluster.
+    #[schemars(length(max = 256))]
+    pub grants: Vec<RestoreGrant>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(default)]
+#[schemars(extend("required" = ["bucket"]))]
+pub(crate) struct BucketConfig {
+    /// Its name. It must exist.
+    #[schemars(length(max = 63), pattern("^[a-z0-9][-a-z0-9.]+[a-z0-9]$"))]
+    pub bucket: String,
+    /// The server's URL, which both Troupe and the Seed's Pods must reach. The default is Amazon's.
+    #[schemars(length(max = 253), pattern("^https?://[-A-Za-z0-9.]+(:[0-9]{1,4}|:[1-5][0-9]{4}|:6[0-5][0-9]{3})?/?$"))]
+    pub endpoint: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+#[schemars(extend("required" = ["clusterIdentity", "namespace"]))]
+pub(crate) struct RestoreGrant {
+    /// The cluster whose backups may be restored.
+    #[schemars(schema_with = "garden::dns_label")]
+    pub cluster_identity: String,
+    /// The namespace whose Shoots may restore them.
+    #[schemars(schema_with = "garden::dns_label")]
+    pub namespace: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
@@ -31,7 +99,7 @@ pub(crate) struct Dns {
     pub allowed_suffixes: Vec<String>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct ControlPlanePods {
     /// Their `nodeSelector`.
@@ -46,6 +114,8 @@ pub(crate) struct ControlPlanePods {
     /// If true they name no user or group, for a platform such as OpenShift that assigns those.
     pub platform_assigns_user: bool,
     /// What a Shoot may request, and set as a limit, for one program.
+    #[serde(skip_serializing)]
+    #[schemars(!skip_serializing)]
     pub resources: ResourceBounds,
 }
 

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::api::kind::words;
-use crate::api::schema::garden;
+use crate::api::schema::{garden, rule};
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
@@ -22,6 +22,12 @@ pub(crate) struct ShootExtensions {
     pub access: Vec<Access>,
     /// The programs on the Seed.
     pub control_plane: ControlPlane,
+    /// Backups, which are taken if the Seed has a bucket.
+    pub backup: Backup,
+    /// A backup to create the cluster from. It cannot be added to a Shoot that exists.
+    pub restore_from: Option<RestoreFrom>,
+    /// Work that the Shoot's owner did not ask for: changes of the Seed or of Troupe, renewal and defragmentation.
+    pub maintenance: Maintenance,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
@@ -140,11 +146,45 @@ pub(crate) struct Access {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub(crate) struct ControlPlane {
     /// The requests and limits of each program, within the Seed's `controlPlanes.resources`.
     #[schemars(schema_with = "garden::resources")]
     pub resources: BTreeMap<String, Requirements>,
+    /// Three etcd members and two of each other program. It is fixed once etcd has a second member.
+    pub high_availability: Option<HighAvailability>,
+    /// Settings of etcd.
+    pub etcd: Etcd,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+#[schemars(extend("required" = ["failureTolerance"]))]
+pub(crate) struct HighAvailability {
+    /// What the control plane must outlive.
+    pub failure_tolerance: FailureTolerance,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(default)]
+#[schemars(extend("required" = ["type"]))]
+pub(crate) struct FailureTolerance {
+    /// The loss of one `node`, or of one `zone`. The Seed needs three of them.
+    #[serde(rename = "type")]
+    pub type_: FailureDomain,
+}
+
+words! {
+    #[serde(rename_all = "lowercase")]
+    FailureDomain { Node, Zone }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Etcd {
+    /// The size of each member's volume, up to the Seed's `volume.maximumSize`. A volume grows, and never shrinks.
+    #[schemars(schema_with = "garden::size")]
+    pub volume_size: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -159,7 +199,46 @@ pub(crate) type Amounts = BTreeMap<String, IntOrString>;
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default)]
-pub(crate) struct ShootStatusExtensions {
-    /// The `dns.domain` that the Shoot was granted, and that no other Shoot can have.
-    pub domain: Option<String>,
+pub(crate) struct Backup {
+    /// With false, no backup is taken unless it is asked for or the Shoot moves. The default is true.
+    pub enabled: Option<bool>,
+    /// When a backup is taken, as five cron fields in UTC. The default is once a day.
+    #[schemars(schema_with = "garden::cron")]
+    pub schedule: Option<String>,
+    /// How many backups are kept. The default is 14.
+    #[schemars(range(min = 1, max = 200))]
+    pub keep: Option<u8>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+#[schemars(extend("required" = ["clusterIdentity"]))]
+pub(crate) struct RestoreFrom {
+    /// The `status.clusterIdentity` of the Shoot that was backed up.
+    #[schemars(schema_with = "garden::dns_label")]
+    pub cluster_identity: String,
+    /// The name of a backup, or `latest`, which is the default.
+    #[schemars(length(max = 15), pattern("^(latest|[0-9]{8}-[0-9]{6})$"))]
+    pub backup: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Maintenance {
+    /// The time of day at which such work may begin. Without it: any time.
+    pub time_window: Option<TimeWindow>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(default)]
+#[schemars(extend("required" = ["begin", "end"], "x-kubernetes-validations" = [
+    rule("self.begin != self.end", "begin and end must differ"),
+]))]
+pub(crate) struct TimeWindow {
+    /// Hours, minutes, seconds and the offset from UTC, such as "220000+0100".
+    #[schemars(schema_with = "garden::time_of_day")]
+    pub begin: String,
+    /// In the same form. It may be on the next day.
+    #[schemars(schema_with = "garden::time_of_day")]
+    pub end: String,
 }

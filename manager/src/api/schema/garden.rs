@@ -80,8 +80,16 @@ pub(in crate::api) fn image_repository(_: &mut SchemaGenerator) -> Schema {
     with(text(200, &pattern), "default", "registry.k8s.io")
 }
 
-pub(in crate::api) fn volume_size(_: &mut SchemaGenerator) -> Schema {
-    with(text(10, "[1-9][0-9]{0,5}[MGT]i?"), "default", "10Gi")
+pub(in crate::api) fn size(_: &mut SchemaGenerator) -> Schema {
+    text(10, "[1-9][0-9]{0,5}[MGT]i?")
+}
+
+pub(in crate::api) fn volume_size(generator: &mut SchemaGenerator) -> Schema {
+    with(size(generator), "default", "10Gi")
+}
+
+pub(in crate::api) fn time_of_day(_: &mut SchemaGenerator) -> Schema {
+    text(11, "([01][0-9]|2[0-3])[0-5][0-9][0-5][0-9][-+](0[0-9]|1[0-4])[0-5][0-9]")
 }
 
 pub(in crate::api) fn cron(_: &mut SchemaGenerator) -> Schema {
@@ -192,7 +200,18 @@ pub(in crate::api) fn offer(releases: &Releases, shoot: &mut Value) {
 
 pub(in crate::api) fn shoot_rules(releases: &Releases) -> Value {
     let no_double_dash = rule("!self.metadata.name.contains('--')", "the name cannot contain '--'");
-    json!([name_is_a_label(), patch_only_rises(releases), no_double_dash])
+    json!([name_is_a_label(), patch_only_rises(releases), no_double_dash, members_stay()])
+}
+
+/// Until etcd has grown there must be a way back, since the Seed may have too few nodes.
+fn members_stay() -> Value {
+    let field = "spec.controlPlane.highAvailability";
+    let has = |of| format!("has({of}.spec.controlPlane) && has({of}.{field})");
+    let has_grown = "has(oldSelf.status) && has(oldSelf.status.etcd) && has(oldSelf.status.etcd.members)";
+    rule(
+        &format!("!({has_grown} && {}) || {} && self.{field} == oldSelf.{field}", has("oldSelf"), has("self")),
+        "spec.controlPlane.highAvailability cannot be changed or removed once etcd has grown",
+    )
 }
 
 /// CEL for a map from each minor version to its usual patch.

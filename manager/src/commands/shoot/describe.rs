@@ -33,7 +33,7 @@ fn section(lines: &mut Vec<String>, header: [&str; 4], rows: &[[String; 4]]) {
     }
 }
 
-fn facts(shoot: &ExtendedShoot) -> [(&'static str, String); 8] {
+fn facts(shoot: &ExtendedShoot) -> [(&'static str, String); 9] {
     let (status, more, wanted) =
         (shoot.status.clone().unwrap_or_default(), &shoot.extensions, &shoot.spec.kubernetes.version);
     let home = status.technical_id.map(|namespace| format!(", in the namespace {namespace}"));
@@ -55,6 +55,7 @@ fn facts(shoot: &ExtendedShoot) -> [(&'static str, String); 8] {
         ("Address", Vec::from_iter(status.advertised_addresses.into_iter().map(|it| it.url)).join(", ")),
         ("Add-ons", Vec::from_iter(add_ons.into_iter().filter(|(_, is_on)| *is_on).map(|(name, _)| name)).join(", ")),
         ("Kubeconfigs", Vec::from_iter(entries.map(|entry| shoot.kubeconfig_secret(entry))).join(", ")),
+        ("Last backup", shoot.status_extensions.backup.last.as_ref().map(|it| it.name.clone()).unwrap_or_default()),
         ("Operation", operation.unwrap_or_default()),
     ]
 }

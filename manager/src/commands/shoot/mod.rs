@@ -1,5 +1,6 @@
 //! `troupe shoot`: uses a Shoot with no more rights than its owner has.
 
+mod backups;
 mod describe;
 mod join;
 mod login;
@@ -28,7 +29,7 @@ pub(crate) fn command() -> Command {
         .value_name("NAME")
         .help("An entry of spec.access. Without it: the administrator");
     Command::new("shoot")
-        .about("Log in to a Shoot, join a node to it, or see how it is")
+        .about("Log in to a Shoot, join a node to it, see how it is, or restore a backup")
         .subcommand_required(true)
         .arg_required_else_help(true)
         .arg(cluster::namespace_flag("Without it: the context's").global(true))
@@ -38,6 +39,8 @@ pub(crate) fn command() -> Command {
             of_a_shoot("join-command", "Create a bootstrap token, and print the command that joins a node with it")
                 .args([join::ttl_flag(), server]),
             of_a_shoot("describe", "Show its address, add-ons, conditions and Events"),
+            of_a_shoot("backups", "List the backups that it can be restored from"),
+            of_a_shoot("restore", "Roll it back to a backup. What was written since is undone").arg(backups::flag()),
         ])
 }
 
@@ -58,6 +61,8 @@ async fn shoot(flags: &ArgMatches) -> Result<()> {
             let lines = describe::lines(&garden, &shoot).await;
             return terminal::print(|out| lines.iter().try_for_each(|line| writeln!(out, "{line}")));
         }
+        "backups" => backups::list(&shoot)?,
+        "restore" => backups::restore(&garden, &shoot, flag("backup").context("no backup is given")?).await?,
         "join-command" => join::command(&Login::read(&garden, &shoot, None, flag("server")).await?, flags).await?,
         _ => {
             let login = Login::read(&garden, &shoot, flag("access"), flag("server")).await?;

@@ -4,7 +4,7 @@ mod plan;
 mod probe;
 
 use std::cell::RefCell;
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,7 +12,7 @@ use std::time::Duration;
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 use serde_json::json;
-use tracing::info;
+use tracing::{info, warn};
 use troupe_actors::config::{AnySetting, Setting};
 use troupe_actors::{
     Context, Controller, Crd, Editor, Error, Event, Index, Key, Next, RawClient, Reader, Rule, Setup, StatusWriter,
@@ -20,8 +20,10 @@ use troupe_actors::{
 
 use self::probe::{Cause, Facts, Problem};
 use crate::api::{Condition, ExtendedSeed, ExtendedShoot, Seed};
+use crate::backup::Bucket;
 use crate::census::Census;
-use crate::seeds::{SeedConnector, cluster_name, key_of};
+use crate::seeds::{SeedConnector, cluster_name, key_of, root_cause};
+use crate::updates::Update;
 use crate::versions;
 
 static PROBE_INTERVAL: Setting<Duration> = Setting::new(
@@ -33,6 +35,12 @@ static PROBE_INTERVAL: Setting<Duration> = Setting::new(
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(100);
 /// How soon a Seed that has just missed a probe gets another.
 const SECOND_CHANCE: Duration = Duration::from_secs(1);
+/// In seconds. Expired backups are looked for this often, and when a Seed changes.
+const EXPIRY_ROUND: i64 = 60 * 60;
+const LONGEST_EXPIRY: Duration = Duration::from_secs(30);
+
+/// A Seed's generation, and the number of an [`EXPIRY_ROUND`].
+type Round = (Option<i64>, i64);
 
 pub(crate) struct Seeds {
     interval: Duration,
@@ -49,6 +57,7 @@ pub(crate) struct Seeds {
     census: Census<ExtendedSeed>,
     /// The Seeds that missed their last probe.
     missed: Rc<RefCell<HashSet<Key<ExtendedSeed>>>>,
+    expired: RefCell<HashMap<Key<ExtendedSeed>, Round>>,
 }
 
 impl Controller for Seeds {
@@ -66,7 +75,7 @@ impl Controller for Seeds {
         Self {
             interval: s.setting(&PROBE_INTERVAL).max(SHORTEST_INTERVAL),
             connector: SeedConnector::new(s),
-            client: s.client(&[Rule::cluster_wide("", "namespaces", &["get"])]),
+            client: s.client(&["namespaces", "secrets"].map(|plural| Rule::cluster_wide("", plural, &["get"]))),
             seeds: s.objects(),
             shoots: s.watches(move |event, _| concerned(event, &by_host)),
             users: s.index(|shoot: &ExtendedShoot| plan::seeds_held_by(shoot)),
@@ -75,6 +84,7 @@ impl Controller for Seeds {
             status: s.status(),
             census: Census::new(s, "troupe_seeds", "Seeds, by whether they are Ready and by its reason."),
             missed: s.shared(),
+            expired: RefCell::default(),
         }
     }
 
@@ -86,8 +96,9 @@ impl Controller for Seeds {
             return Ok(Next::After(self.interval.min(SECOND_CHANCE)));
         }
         let users = self.users.get(&name);
-        let placed = users.iter().filter(|shoot| shoot.placed_on() == Some(&name)).count();
-        let status = plan::status(&seed, probed, placed, Timestamp::now());
+        let placed = || users.iter().map(Arc::as_ref).filter(|shoot| shoot.placed_on() == Some(&name));
+        let mut status = plan::status(&seed, probed, placed().count(), Timestamp::now());
+        plan::note_halt(&mut status, placed(), Timestamp::now());
         if let Some(ready) = status.conditions.iter().find(|condition| condition.type_ == Condition::READY) {
             self.census.count(Key::of(&*seed), ready.status == "True", &ready.reason);
         }
@@ -98,12 +109,13 @@ impl Controller for Seeds {
                 info!(seed = name, ready = new.status, reason = new.message, "a Seed's health changed");
             }
         }
+        self.expire_backups(&seed, &placed().filter_map(ExtendedShoot::identity).collect(), cx).await;
         Ok(Next::After(self.interval))
     }
 
     async fn cleanup(&self, seed: Arc<ExtendedSeed>, cx: &Context) -> Result<Next, Error> {
         let name = seed.name_any();
-        if let Some(user) = self.first_user(&name, cx).await? {
+        if let Some(user) = self.first_user(&seed, cx).await? {
             cx.waiting_for(format!("the deletion of the Shoot {user}"));
             // Its Shoots can be deleted only while it is known to be healthy.
             return self.reconcile(seed, cx).await;
@@ -115,6 +127,7 @@ impl Controller for Seeds {
     /// Frees the host of a Seed whose finalizer was removed by hand.
     async fn gone(&self, key: &Key<ExtendedSeed>, cx: &Context) -> Result<(), Error> {
         self.missed.borrow_mut().remove(key);
+        self.expired.borrow_mut().remove(key);
         self.census.forget(key);
         cx.close_cluster(&cluster_name(key.name()));
         if !self.hosts.get(key.name()).is_empty() {
@@ -129,6 +142,22 @@ impl Controller for Seeds {
 impl Seeds {
     async fn probe(&self, seed: &ExtendedSeed, cx: &Context) -> Result<Facts, Problem> {
         probe::probe(self.client.get(&*self.connector.connect(seed, cx).await?)).await
+    }
+
+    /// What does not fit the time limit is left for the next round, so that the probes go on.
+    async fn expire_backups(&self, seed: &ExtendedSeed, living: &HashSet<&str>, cx: &Context) {
+        let Some(settings) = &seed.extensions.backup else { return };
+        let (key, round) = (Key::of(seed), (seed.metadata.generation, Timestamp::now().as_second() / EXPIRY_ROUND));
+        if self.expired.borrow_mut().insert(key, round) == Some(round) {
+            return;
+        }
+        let expire = async {
+            let bucket = Bucket::open(settings, &self.client, cx).await?;
+            bucket.expire(|cluster| living.contains(cluster), Timestamp::now()).await
+        };
+        if let Ok(Err(error)) = tokio::time::timeout(LONGEST_EXPIRY, expire).await {
+            warn!(seed = seed.name_any(), error = root_cause(&error), "cannot delete the backups that have expired");
+        }
     }
 
     /// One lost connection is no outage, which would make every Shoot on the Seed Unknown.
@@ -156,13 +185,13 @@ impl Seeds {
     }
 
     /// A Shoot that holds the Seed. That there is none is confirmed by a live list.
-    async fn first_user(&self, seed: &str, cx: &Context) -> Result<Option<Key<ExtendedShoot>>, Error> {
-        if let Some(shoot) = self.users.get(seed).first() {
+    async fn first_user(&self, seed: &ExtendedSeed, cx: &Context) -> Result<Option<Key<ExtendedShoot>>, Error> {
+        if let Some(shoot) = self.users.get(&seed.name_any()).iter().find(|shoot| plan::holds(shoot, seed)) {
             return Ok(Some(Key::of(&**shoot)));
         }
         let shoots = self.shoots.live_list::<ExtendedShoot>(cx, None, None).await?;
         Ok(shoots.into_iter().find_map(|shoot| match shoot {
-            Ok(shoot) => plan::seeds_held_by(&shoot).iter().any(|held| held == seed).then(|| Key::of(&shoot)),
+            Ok(shoot) => plan::holds(&shoot, seed).then(|| Key::of(&shoot)),
             Err(unreadable) => Some(Key::new(unreadable.metadata.namespace.as_deref(), &unreadable.metadata.name?)),
         }))
     }
@@ -172,7 +201,7 @@ impl Seeds {
 fn concerned(event: &Event<ExtendedShoot>, by_host: &Index<ExtendedSeed>) -> Vec<Key<ExtendedSeed>> {
     let moved = match event {
         Event::Updated { old, new } => {
-            old.placed_on() != new.placed_on() || plan::seeds_held_by(old) != plan::seeds_held_by(new)
+            old.placed_on() != new.placed_on() || Update::of(old.status.as_ref()) != Update::of(new.status.as_ref()) || plan::seeds_held_by(old) != plan::seeds_held_by(new)
         }
         Event::Added(_) | Event::Deleted(_) => true,
     };

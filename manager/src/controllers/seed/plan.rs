@@ -3,18 +3,55 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
+use troupe_actors::Key;
 
 use super::probe::{Cause, Facts, Problem};
-use crate::api::{Condition, Seed, SeedStatus, Shoot, ShootCount};
+use crate::api::{Condition, ExtendedSeed, ExtendedShoot, Seed, SeedStatus, Shoot, ShootCount};
+use crate::updates::{UPDATES_HALTED, Update};
 
 /// The Seeds that a Shoot keeps from being deleted.
 ///
 /// One that only names a Seed may be placed there at any moment, unless it is being deleted itself.
-pub(super) fn seeds_held_by(shoot: &Shoot) -> Vec<String> {
+pub(super) fn seeds_held_by(shoot: &ExtendedShoot) -> Vec<String> {
     let named = shoot.spec.seed_name.as_deref().filter(|_| shoot.metadata.deletion_timestamp.is_none());
     let mut seeds: Vec<_> = shoot.placed_on().into_iter().chain(named).map(str::to_owned).collect();
+    seeds.extend(left_on(shoot).cloned());
+    seeds.sort();
     seeds.dedup();
     seeds
+}
+
+/// The Seeds that a Shoot has moved away from, and still has a copy on.
+fn left_on(shoot: &ExtendedShoot) -> impl Iterator<Item = &String> {
+    let status = &shoot.status_extensions;
+    status.left_on_seeds.iter().chain(status.move_.as_ref().map(|moving| &moving.from))
+}
+
+/// Nobody can delete a copy on a Seed that is lost, so that holds nothing.
+pub(super) fn holds(shoot: &ExtendedShoot, seed: &ExtendedSeed) -> bool {
+    let name = seed.name_any();
+    seeds_held_by(shoot).contains(&name) && !(seed.is_lost() && shoot.status_extensions.left_on_seeds.contains(&name))
+}
+
+/// Says on the Seed why its Shoots are not being updated, for as long as one that was healthy has failed.
+pub(super) fn note_halt<'a>(status: &mut SeedStatus, shoots: impl Iterator<Item = &'a ExtendedShoot>, now: Timestamp) {
+    let has_failed = |shoot: &&ExtendedShoot| Update::of(shoot.status.as_ref()) == Some(Update::UpdateFailed);
+    let failed = shoots.filter(has_failed).min_by_key(|shoot| (shoot.namespace(), shoot.name_any()));
+    let old = status.conditions.iter().position(|it| it.type_ == UPDATES_HALTED).map(|at| status.conditions.remove(at));
+    status.conditions.extend(failed.map(|shoot| {
+        let ready = shoot.status.iter().flat_map(|it| &it.conditions).find(|it| it.type_ == Condition::READY);
+        Condition {
+            type_: UPDATES_HALTED.into(),
+            status: "True".into(),
+            reason: "ShootFailed".into(),
+            message: format!(
+                "the Shoot {} failed in its update, so no other begins one: {}",
+                Key::of(shoot),
+                ready.map_or("", |ready| &ready.message)
+            ),
+            last_transition_time: old.map_or(Some(Time(now)), |old| old.last_transition_time),
+        }
+    }));
 }
 
 /// The Seeds that have a finalizer on a Shoot.
@@ -138,9 +175,9 @@ mod tests {
 
     #[test]
     fn a_deleted_shoot_that_names_the_seed_which_it_serves_as_does_not_hold_it() {
-        let mut shoot: Shoot = from_value(json!({"spec": {"seedName": "a"}})).unwrap();
+        let mut shoot: ExtendedShoot = from_value(json!({"spec": {"seedName": "a"}})).unwrap();
         assert_eq!(seeds_held_by(&shoot), ["a"]);
-        shoot.metadata.deletion_timestamp = Some(Time(at(1)));
+        shoot.base.metadata.deletion_timestamp = Some(Time(at(1)));
         assert!(seeds_held_by(&shoot).is_empty());
         assert_eq!(host_finalizers(&shoot, "a", true), None);
     }

@@ -88,7 +88,7 @@ impl Cluster<'_> {
     ) -> Result<(), ClusterError> {
         for action in actions {
             let write = resolve(action, home, seen, Timestamp::now())?;
-            let (Write::Put(Manifest { id, .. }) | Write::Stop(id) | Write::Delete(id)) = &write;
+            let (Write::Put(Manifest { id, .. }) | Write::Patch(id, _) | Write::Delete(id)) = &write;
             let id = id.clone();
             self.write(&id, write, seen).await.map_err(|error| ClusterError::of_write(&id, error))?;
         }
@@ -106,7 +106,7 @@ impl Cluster<'_> {
                 };
                 seen.wrote(manifest, json!(stored));
             }
-            Write::Stop(id) => seen.saw(id, json!(api.patch(cx, &as_read, json!({"spec": {"replicas": 0}})).await?)),
+            Write::Patch(id, patch) => seen.saw(id, json!(api.patch(cx, &as_read, patch).await?)),
             Write::Delete(id) => {
                 api.delete(cx, &as_read).await?;
                 // A finalizer may hold it. No plan waits for a Secret to go, and its data is none of ours.
@@ -129,7 +129,7 @@ impl Cluster<'_> {
 /// An action with its keys made.
 pub(super) enum Write {
     Put(Manifest),
-    Stop(Id),
+    Patch(Id, Value),
     Delete(Id),
 }
 
@@ -137,10 +137,13 @@ pub(super) fn resolve(action: Action, home: &Home, seen: &Inventory, now: Timest
     let roots = || Roots::read(seen.get(&home.id(Kind::Secret, ROOTS)).unwrap_or(&Value::Null));
     Ok(match action {
         Action::Put(manifest) => Write::Put(manifest),
-        Action::Stop(id) => Write::Stop(id),
+        Action::Stop(id) => Write::Patch(id, json!({ "spec": { "replicas": 0 } })),
+        Action::Resize(id, size) => Write::Patch(id, json!({ "spec": { "resources": { "requests": { "storage": size } } } })),
+        Action::Label(id, key, value) => Write::Patch(id, json!({ "metadata": { "labels": { key: value } } })),
         Action::Delete(id) => Write::Delete(id),
-        Action::GenerateRoots => Write::Put(roots_secret(home, &Roots::generate(now)?, now)),
-        Action::RenewRoots => Write::Put(roots_secret(home, &roots()?.renewed(now)?, now)),
+        Action::GenerateRoots => Write::Put(roots_secret(home, &Roots::generate(now)?)),
+        Action::RenewRoots => Write::Put(roots_secret(home, &roots()?.renewed(now)?)),
+        Action::Rotate => Write::Put(roots_secret(home, &roots()?.rotated(now)?)),
         Action::Issue(bundle) => Write::Put(bundle.issue(home, &roots()?, now)?),
     })
 }

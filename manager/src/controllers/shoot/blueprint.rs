@@ -4,7 +4,8 @@ use std::{collections::BTreeMap, fmt, net::Ipv4Addr, str::FromStr};
 
 use ipnet::{IpNet, Ipv4Net};
 use kube::ResourceExt;
-use serde_json::Value;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
 use super::{
     configs::Configs,
@@ -13,13 +14,15 @@ use super::{
 use crate::{
     api::{
         ExposureType, ExtendedSeed, ExtendedShoot, Shoot,
-        extended::{ControlPlanePods, Requirements},
+        extended::{ControlPlanePods, FailureDomain, Requirements},
         syntax,
     },
     versions::{Release, Versions},
 };
 
 const LONGEST_NAMESPACE: usize = 63;
+/// The name of the setting with the image of the [agent](crate::agent).
+pub(super) const AGENT_IMAGE: &str = "shoot-agent-image";
 
 /// Where on its Seed a Shoot lives.
 #[derive(Clone, Debug, PartialEq)]
@@ -77,7 +80,8 @@ impl fmt::Display for Version {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all_fields = "camelCase")]
 pub(super) enum Exposure {
     ClusterIp,
     NodePort { address: String },
@@ -93,12 +97,18 @@ pub(super) struct Findings {
     pub(super) configs: Configs,
     /// `None` if the Seed names none, or one that cannot be read.
     pub(super) pull_secret: Option<Manifest>,
+    /// The Shoot's own, as far as the Seed allows.
+    pub(super) volume_size: Option<String>,
+    pub(super) node_port: Option<u16>,
+    pub(super) agent_image: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Blueprint {
     pub(super) home: Home,
     pub(super) asleep: bool,
+    /// As the spec has it, perhaps without a patch number.
+    pub(super) asked_version: String,
     pub(super) version: Version,
     /// The tags of the other images.
     pub(super) release: Release,
@@ -110,12 +120,16 @@ pub(super) struct Blueprint {
     pub(super) host_name: Option<String>,
     pub(super) configs: Configs,
     pub(super) konnectivity: bool,
+    pub(super) tolerance: Option<FailureDomain>,
     pub(super) resources: BTreeMap<String, Requirements>,
     pub(super) services: Ipv4Net,
     pub(super) pods: Ipv4Net,
     /// The value of [`Shoot::START_AFRESH`].
     pub(super) abandon: Option<String>,
     pub(super) exposure: Exposure,
+    /// The one that its workers know, for a Shoot that moves.
+    pub(super) node_port: Option<u16>,
+    pub(super) agent_image: Option<String>,
     pub(super) image_repository: String,
     pub(super) uses_pull_secret: bool,
     pub(super) pull_secret: Option<Manifest>,
@@ -124,6 +138,7 @@ pub(super) struct Blueprint {
     pub(super) seed_minor: Option<u32>,
     pub(super) storage_class: Option<String>,
     pub(super) storage_size: String,
+    pub(super) grows_volumes: bool,
     pub(super) allowed_egress: Vec<IpNet>,
     pub(super) blocked_egress: Vec<IpNet>,
 }
@@ -136,7 +151,7 @@ impl Blueprint {
         shoot: &ExtendedShoot,
         seed: &ExtendedSeed,
         versions: &Versions,
-        Findings { asleep, domain, configs, pull_secret }: Findings,
+        Findings { asleep, domain, configs, pull_secret, volume_size, node_port, agent_image }: Findings,
     ) -> Result<Self, String> {
         let (kubernetes, networking, host) = (&shoot.spec.kubernetes, &shoot.spec.networking, &seed.spec);
         let (api_server, more) = (&kubernetes.kube_api_server, &shoot.extensions);
@@ -153,6 +168,7 @@ impl Blueprint {
         Ok(Self {
             home: Home::of(shoot),
             asleep,
+            asked_version: kubernetes.version.clone(),
             version: Version { minor: release.minor, patch: release.patch },
             release,
             api_server_gates: gates(&api_server.feature_gates)?,
@@ -162,6 +178,7 @@ impl Blueprint {
             host_name: domain.map(|domain| format!("api.{domain}")),
             configs,
             konnectivity: more.system_components.konnectivity.enabled,
+            tolerance: more.control_plane.high_availability.as_ref().map(|it| it.failure_tolerance.type_),
             resources: more.control_plane.resources.clone(),
             services: range::<Ipv4Net>(&networking.services)?.trunc(),
             pods: range::<Ipv4Net>(&networking.pods)?.trunc(),
@@ -177,16 +194,28 @@ impl Blueprint {
                     source_ranges: balancers.source_ranges.clone(),
                 },
             },
+            node_port,
+            agent_image,
             image_repository: host.image_repository.clone(),
             uses_pull_secret: !seed.extensions.image_pull_secrets.is_empty(),
             pull_secret,
             pod_settings: seed.extensions.control_planes.clone(),
             seed_minor: seed_version.and_then(|version| version.split('.').nth(1)?.parse().ok()),
             storage_class: host.volume.storage_class_name.clone(),
-            storage_size: host.volume.minimum_size.clone(),
+            grows_volumes: volume_size.is_some(),
+            storage_size: volume_size.unwrap_or_else(|| host.volume.minimum_size.clone()),
             allowed_egress: ranges(&host.networks.allow_cidrs)?,
             blocked_egress: ranges(&host.networks.block_cidrs)?,
         })
+    }
+
+    /// A digest of what the owner asks for and that restarts programs. Records keep it, so the same wishes must give the
+    /// same digest in every release.
+    pub(super) fn asked(&self) -> String {
+        let gates = [&self.api_server_gates, &self.controller_manager_gates, &self.scheduler_gates];
+        let files = Vec::from_iter(self.configs.iter().map(|(config, file)| (config.name(), file.as_ref().ok())));
+        let resources = Vec::from_iter(self.resources.iter().map(|(name, it)| (name, &it.requests, &it.limits)));
+        digest(json!([self.asked_version, gates, files, resources, self.konnectivity, self.tolerance]).to_string())
     }
 
     /// By convention the first is the API server's, and the tenth is for DNS.
@@ -209,8 +238,6 @@ fn range<T: FromStr>(text: &str) -> Result<T, String> {
 
 #[cfg(test)]
 pub(super) mod tests {
-    use serde_json::json;
-
     use super::*;
     use crate::versions::tests::built_in;
 
@@ -249,6 +276,13 @@ pub(super) mod tests {
             let (shoot, seed) = (shoot(json!({ "spec": spec })), ExtendedSeed::default());
             assert!(Blueprint::new(&shoot, &seed, &built_in(), Findings::default()).is_err(), "{spec}");
         }
+    }
+
+    #[test]
+    fn the_digest_of_an_owners_wishes_is_fixed_and_ignores_the_seed() {
+        let wishes = json!({ "kubernetes": { "kubeScheduler": { "featureGates": { "A": true } } } });
+        assert_eq!(blueprint(wishes.clone(), json!({ "imageRepository": "mirror.example" })).asked(), "DIGEST");
+        assert_ne!(blueprint(wishes, json!({})).asked(), on_seed(json!({})).asked());
     }
 
     #[test]

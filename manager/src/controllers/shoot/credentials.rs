@@ -10,11 +10,10 @@ use serde_json::{Value, json};
 
 use super::{
     blueprint::{Blueprint, Home},
-    manifests::{Addresses, KONNECTIVITY_USER, Program, SECRETS},
+    manifests::{Addresses, KONNECTIVITY_USER, Program, SECRETS, SIGNER},
     object::{Id, Kind, Manifest, SOURCE, annotation, digest},
     pki::{
-        AUTHORITY_LIFETIME, Authority, CERTIFICATE_LIFETIME, ENCRYPTION_KEY, Files, PkiError, Roots, Subject,
-        TOKEN_KEY, files_of,
+Authority, CERTIFICATE_LIFETIME, Files, PkiError, RENEW_AFTER, Roots, Subject, TOKEN_KEY, files_of, renewal_time,
     },
 };
 use crate::api::Shoot;
@@ -23,8 +22,6 @@ use crate::api::Shoot;
 pub(super) const ROOTS: &str = "roots";
 /// The user that the API server is to kubelets.
 pub(super) const KUBELET_CLIENT: &str = "kube-apiserver-kubelet-client";
-/// Annotation: when a Secret is to be made again.
-pub(super) const RENEW_AFTER: &str = "troupe.dev/renew-after";
 /// Annotation: a digest of the files that we put in a Secret.
 const CONTENTS: &str = "troupe.dev/contents";
 
@@ -37,7 +34,7 @@ pub(super) struct Bundle {
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 enum Item {
-    /// A copy of this file of the roots.
+    /// A copy of this file of the roots. During a rotation, an authority's file has both certificates.
     Root(&'static str),
     /// `<stem>.crt` and `<stem>.key`.
     Certificate(&'static str, Subject),
@@ -57,6 +54,7 @@ pub(super) fn bundles(blueprint: &Blueprint, addresses: &Addresses) -> Vec<Bundl
     let bundle = |name, items| Bundle { id: blueprint.home.id(Kind::Secret, name), items };
     let inside = |user| Kubeconfig { server: addresses.internal.url(), user: Cluster.client(user) };
     let etcd_hosts = ["etcd", "localhost", "127.0.0.1", &addresses.etcd.host].map(String::from);
+    let etcd_hosts = etcd_hosts.into_iter().chain(addresses.members.values().skip(1).cloned());
     let troupe = Cluster.client("troupe").in_group("system:masters");
     // Nobody in the Shoot can get a certificate from the front proxy's authority.
     let to_tunnel = addresses.tunnel.iter().flat_map(|tunnel| {
@@ -77,11 +75,11 @@ pub(super) fn bundles(blueprint: &Blueprint, addresses: &Addresses) -> Vec<Bundl
     });
     let mut bundles = vec![
         bundle(
-            Program::Etcd.name(),
+            Program::ETCD.name(),
             vec![
                 Root("etcd-ca.crt"),
                 // etcd's HTTP gateway calls etcd with the serving certificate.
-                Certificate("server", Etcd.server("etcd", etcd_hosts.into()).also_client()),
+                Certificate("server", Etcd.server("etcd", etcd_hosts.collect()).also_client()),
             ],
         ),
         bundle(
@@ -154,16 +152,23 @@ impl Bundle {
     }
 
     fn source(&self, roots: &Roots) -> String {
-        digest(json!([self.items, roots.files()]).to_string())
+        let is_outward = |item: &Item| matches!(item, Item::Certificate(_, subject) if subject.is_outward());
+        let signer = if roots.outward().is_some() && self.items.iter().any(is_outward) { "old" } else { "" };
+        digest(json!([self.items, roots.files()]).to_string() + signer)
     }
 }
 
 impl Item {
     fn files(&self, roots: &Roots, now: Timestamp) -> Result<Vec<(String, String)>, PkiError> {
         Ok(match self {
+            Self::Root(name) if name.ends_with(".crt") => vec![((*name).into(), roots.trusted(name)?.concat())],
+            Self::Root(name @ "ca.key") if roots.rotation().is_some() => {
+                vec![((*name).into(), roots.file(name)?.into()), (SIGNER.into(), roots.file("ca.crt")?.into())]
+            }
             Self::Root(name) => vec![((*name).into(), roots.file(name)?.into())],
             Self::Certificate(stem, subject) => {
-                let identity = roots.issue(subject, now)?;
+                let old = roots.outward().filter(|_| subject.is_outward());
+                let identity = old.as_ref().unwrap_or(roots).issue(subject, now)?;
                 vec![(format!("{stem}.crt"), identity.certificate), (format!("{stem}.key"), identity.key)]
             }
             Self::Kubeconfig { server, user } => {
@@ -172,19 +177,21 @@ impl Item {
                     "client-certificate-data": BASE64_STANDARD.encode(identity.certificate),
                     "client-key-data": BASE64_STANDARD.encode(identity.key),
                 });
-                let file = kubeconfig("shoot", server, roots.file("ca.crt")?, Some(user));
+                let file = kubeconfig("shoot", server, &roots.trusted("ca.crt")?.concat(), Some(user));
                 vec![("kubeconfig".into(), format!("{file:#}\n"))]
             }
             Self::TokenPublicKey => {
-                vec![("service-account.pub".into(), KeyPair::from_pem(roots.file(TOKEN_KEY)?)?.public_key_pem())]
+                let public = |key| Ok::<_, PkiError>(KeyPair::from_pem(key)?.public_key_pem());
+                vec![("service-account.pub".into(), roots.trusted(TOKEN_KEY)?.into_iter().map(public).collect::<Result<_, _>>()?)]
             }
             Self::EncryptionConfiguration => {
-                let provider =
-                    json!({ "secretbox": { "keys": [{ "name": "key", "secret": roots.file(ENCRYPTION_KEY)? }] } });
+                // The API server tries each provider whose name fits, so the keys need no names of their own.
+                let provider = |key| json!({ "secretbox": { "keys": [{ "name": "key", "secret": key }] } });
+                let providers = Value::from_iter(roots.encryption_keys().into_iter().map(provider));
                 let configuration = json!({
                     "apiVersion": "apiserver.config.k8s.io/v1",
                     "kind": "EncryptionConfiguration",
-                    "resources": [{ "resources": ["secrets"], "providers": [provider] }],
+                    "resources": [{ "resources": ["secrets"], "providers": providers }],
                 });
                 vec![("encryption.json".into(), configuration.to_string())]
             }
@@ -207,8 +214,8 @@ impl Item {
     }
 }
 
-pub(super) fn roots_secret(home: &Home, roots: &Roots, now: Timestamp) -> Manifest {
-    secret(home.id(Kind::Secret, ROOTS), roots.files(), now + AUTHORITY_LIFETIME / 5 * 4)
+pub(super) fn roots_secret(home: &Home, roots: &Roots) -> Manifest {
+    secret(home.id(Kind::Secret, ROOTS), &roots.stored(), roots.renew_after)
 }
 
 fn secret(id: Id, files: &Files, renew_after: Timestamp) -> Manifest {
@@ -224,10 +231,6 @@ pub(super) fn is_fresh(secret: &Value, now: Timestamp) -> bool {
 
 pub(super) fn is_due(secret: &Value, now: Timestamp) -> bool {
     renewal_time(secret).is_none_or(|time| time <= now)
-}
-
-pub(super) fn renewal_time(secret: &Value) -> Option<Timestamp> {
-    annotation(secret, RENEW_AFTER)?.parse().ok()
 }
 
 /// A digest that changes whenever a Secret's files do.

@@ -12,12 +12,16 @@ mod configs;
 mod credentials;
 pub(crate) mod gate;
 mod joining;
+mod maintenance;
 mod manifests;
+mod members;
+mod metrics;
 mod news;
 mod object;
 mod pki;
 pub(crate) mod placement;
 mod plan;
+mod platform;
 mod rbac;
 mod read;
 mod reconcile;
@@ -31,20 +35,21 @@ use std::{cell::RefCell, collections::HashMap, sync::Arc, time::Duration};
 use k8s_openapi::jiff::Timestamp;
 use kube::{Resource, ResourceExt};
 use troupe_actors::{
-    Context, Controller, Crd, Error, Index, Key, Next, RawClient, Reader, Recorder, Rule, Setup, StatusWriter,
+    Context, Controller, Crd, Editor, Error, Index, Key, Next, RawClient, Reader, Recorder, Rule, Setup, StatusWriter,
     config::{AnySetting, Setting},
 };
 
 use self::{
-    object::Rewrites,
+    metrics::Metrics,
+    object::{Id, Rewrites},
     reconcile::{Halt, Reconciliation},
     report::{Outcome, Report},
-    scheduling::Scheduler,
+    scheduling::{Scheduler, Wait},
 };
 use crate::{
     api::{ExtendedSeed, ExtendedShoot, Seed, Shoot},
-    census::Census,
     seeds::SeedConnector,
+    updates::Update,
     versions::{self, Versions},
 };
 
@@ -54,12 +59,20 @@ const CHECK_INTERVAL: Setting<Duration> = Setting::new(
     "How often a running Shoot's API server is probed, and a Seed that may not be watched is polled; at least 1s",
 );
 
+const AGENT_IMAGE: Setting<Option<String>> = Setting::new(
+    blueprint::AGENT_IMAGE,
+    "",
+    "Troupe's own image, as Seeds can pull it. Backups, moves, high availability and etcd's upkeep run it beside a Shoot",
+);
+
 /// The reason of an operation that a Seed refused or did not answer.
 const WRITE_FAILED: &str = "WriteFailed";
 /// The pause before a reconcile that read something stale is made again.
 const SOON: Duration = Duration::from_millis(100);
 /// A hibernated Shoot is checked once a day even if its watches show no change.
 const LONGEST_REST: Duration = Duration::from_secs(24 * 60 * 60);
+
+type Cursor = (String, Id);
 
 pub(crate) struct Shoots {
     scheduler: Scheduler,
@@ -73,13 +86,19 @@ pub(crate) struct Shoots {
     status: StatusWriter<ExtendedShoot>,
     seed_status: StatusWriter<ExtendedSeed>,
     events: Recorder,
-    census: Census<ExtendedShoot>,
+    editor: Editor<ExtendedShoot>,
+    metrics: Metrics,
+    agent_image: Option<String>,
     interval: Duration,
     versions: Versions,
     /// Shoots by the domain that they were granted.
     by_domain: Index<ExtendedShoot>,
     /// Held while a Shoot claims a domain.
     claiming: tokio::sync::Mutex<()>,
+    /// Held while a Shoot claims a cluster's backups.
+    restoring: tokio::sync::Mutex<()>,
+    /// The last Secret that has been encrypted again, and for which keys and data. Without it the work only begins anew.
+    rewritten: RefCell<HashMap<Key<ExtendedShoot>, Cursor>>,
     /// Without these, a Seed whose policies rewrite an image would be written to without end.
     rewrites: RefCell<HashMap<Key<ExtendedShoot>, Rewrites>>,
 }
@@ -87,7 +106,7 @@ pub(crate) struct Shoots {
 impl Controller for Shoots {
     type Object = ExtendedShoot;
     const NAME: &str = "shoot";
-    const SETTINGS: &[&dyn AnySetting] = &[&placement::STRATEGY, &CHECK_INTERVAL, &versions::OFFERED];
+    const SETTINGS: &[&dyn AnySetting] = &[&placement::STRATEGY, &CHECK_INTERVAL, &AGENT_IMAGE, &versions::OFFERED];
 
     fn setup(s: &mut Setup<Self>) -> Self {
         s.installs(Crd::of::<Seed>);
@@ -99,8 +118,9 @@ impl Controller for Shoots {
         let on_a_seed = [
             Rule::cluster_wide("", "namespaces", &kept),
             Rule::cluster_wide("", "events", &["list"]),
-            Rule::cluster_wide("", "pods", &["list", "watch"]),
-            Rule::cluster_wide("", "persistentvolumeclaims", &["list", "watch", "create"]),
+            Rule::cluster_wide("", "pods", &["get", "list", "watch", "create", "delete"]),
+            Rule::cluster_wide("", "persistentvolumeclaims", &["get", "list", "watch", "create", "patch", "delete"]),
+            Rule::cluster_wide("policy", "poddisruptionbudgets", &["get", "list", "create", "update", "delete"]),
             Rule::cluster_wide("", "configmaps", &kept),
             Rule::cluster_wide("", "secrets", &kept),
             Rule::cluster_wide("", "services", &kept),
@@ -115,6 +135,7 @@ impl Controller for Shoots {
             garden: s.client(&[
                 Rule::cluster_wide("", "secrets", &["get", "list", "create", "update", "delete"]),
                 Rule::cluster_wide("", "configmaps", &["get"]),
+                Rule::cluster_wide("", "namespaces", &["get"]),
             ]),
             seeds: s.reads(),
             shoots: s.objects(),
@@ -122,10 +143,14 @@ impl Controller for Shoots {
             seed_status: s.status(),
             events: s.events("shoot"),
             interval: s.setting(&CHECK_INTERVAL).max(Duration::from_secs(1)),
-            census: Census::new(s, "troupe_shoots", "Shoots, by whether they are free of errors and by the reason."),
+            editor: s.edits(),
+            metrics: Metrics::new(s),
+            agent_image: s.setting(&AGENT_IMAGE),
             versions,
             by_domain: s.index(|shoot: &ExtendedShoot| Vec::from_iter(shoot.status_extensions.domain.clone())),
             claiming: tokio::sync::Mutex::default(),
+            restoring: tokio::sync::Mutex::default(),
+            rewritten: RefCell::default(),
             rewrites: RefCell::default(),
         }
     }
@@ -151,7 +176,8 @@ impl Controller for Shoots {
     }
 
     async fn paused(&self, shoot: Arc<ExtendedShoot>, cx: &Context) -> Result<(), Error> {
-        self.census.count(Key::of(&*shoot), true, "Paused");
+        self.metrics.pause(Key::of(&*shoot));
+        self.scheduler.updates(|updates| updates.note(Key::of(&*shoot), None));
         if let Some(conditions) = report::paused(&shoot) {
             self.status.patch(cx, &shoot.metadata, serde_json::json!({"conditions": conditions})).await?;
         }
@@ -160,7 +186,8 @@ impl Controller for Shoots {
 
     async fn gone(&self, key: &Key<ExtendedShoot>, cx: &Context) -> Result<(), Error> {
         self.rewrites.borrow_mut().remove(key);
-        self.census.forget(key);
+        self.rewritten.borrow_mut().remove(key);
+        self.metrics.forget(key);
         cx.close_cluster(&reconcile::cluster_name(key));
         self.scheduler.forget(key, cx).await
     }
@@ -175,9 +202,10 @@ impl Shoots {
             Err(Halt::Stale) => return Ok(Next::After(SOON)),
             Err(Halt::Turned(wait)) => {
                 self.publish(shoot, &mut report, &reconcile::outcome_of(&wait), cx).await?;
-                // A deletion is not over while it waits.
+                // A deletion is not over while it waits, and backups go on.
                 let is_deleting = shoot.metadata.deletion_timestamp.is_some();
-                let is_idle = wait.next == Next::Done && is_deleting;
+                let has_backups = wait.reason == Wait::GATE && report.extended.backup.last.is_some();
+                let is_idle = wait.next == Next::Done && (is_deleting || has_backups);
                 return Ok(if is_idle { Next::After(self.interval) } else { wait.next });
             }
             Err(Halt::Error(error)) => return Err(error),
@@ -204,13 +232,15 @@ impl Shoots {
             Outcome::Pending(why) | Outcome::Failed(why) => cx.waiting_for(&why.message),
             Outcome::Running | Outcome::Asleep => {}
         }
-        let (is_healthy, reason) = news::health(&report.status);
-        self.census.count(Key::of(shoot), is_healthy, reason);
-        let Some(status) = report.to_write() else {
-            return Ok(());
-        };
-        self.status.replace(cx, &shoot.metadata, status).await?;
-        let Some(news::Event { is_warning, reason, message }) = news::event(shoot.status.as_ref(), report, outcome)
+        self.metrics.count(Key::of(shoot), report);
+        let status = report.to_write();
+        if let Some(status) = status.clone() {
+            self.status.replace(cx, &shoot.metadata, status).await?;
+        }
+        // Only now, so that no place is given away that a stored status still claims.
+        let update = shoot.placed_on().zip(Update::of(Some(&report.status)));
+        self.scheduler.updates(|updates| updates.note(Key::of(shoot), update));
+        let Some(news::Event { is_warning, reason, message }) = status.and(news::event(shoot.status.as_ref(), report, outcome))
         else {
             return Ok(());
         };

@@ -4,7 +4,7 @@ use super::{
     report::{Outcome, Report},
     scheduling::Wait,
 };
-use crate::api::{Condition, OperationState, OperationType, ShootStatus, TurnState};
+use crate::api::{Condition, OperationState, OperationType, ShootStatus, TurnState, extended::RotationPhase};
 
 pub(super) struct Event {
     pub(super) is_warning: bool,
@@ -33,9 +33,12 @@ fn activity(report: &Report) -> &'static str {
     match (status.last_operation.as_ref().map(|it| it.type_), report.rest.is_some_and(|rest| rest.is_wanted)) {
         (Some(OperationType::Create), _) => "Creating",
         (Some(OperationType::Delete), _) => "Deleting",
+        _ if report.extended.move_.is_some() => "Moving",
+        _ if report.extended.restoring().is_some() => "Restoring",
         (_, true) => "Hibernating",
         _ if status.hibernated => "Waking",
         _ if report.is_upgrade => "Upgrading",
+        _ if report.extended.rotation_phase().is_some_and(|phase| phase != RotationPhase::Completed) => "Rotating",
         _ => "Reconciling",
     }
 }

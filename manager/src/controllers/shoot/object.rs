@@ -17,6 +17,7 @@ const ANNOTATIONS: &str = "troupe.dev/annotations";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Kind {
+    CertificateSigningRequest,
     ClusterRole,
     ClusterRoleBinding,
     ConfigMap,
@@ -31,6 +32,7 @@ pub(super) enum Kind {
     Node,
     PersistentVolumeClaim,
     Pod,
+    PodDisruptionBudget,
     Role,
     RoleBinding,
     Secret,
@@ -43,6 +45,7 @@ impl Kind {
     fn api_version_and_plural(self) -> (&'static str, &'static str) {
         const RBAC: &str = "rbac.authorization.k8s.io/v1";
         match self {
+            Self::CertificateSigningRequest => ("certificates.k8s.io/v1", "certificatesigningrequests"),
             Self::ClusterRole => (RBAC, "clusterroles"),
             Self::ClusterRoleBinding => (RBAC, "clusterrolebindings"),
             Self::ConfigMap => ("v1", "configmaps"),
@@ -57,6 +60,7 @@ impl Kind {
             Self::Node => ("v1", "nodes"),
             Self::PersistentVolumeClaim => ("v1", "persistentvolumeclaims"),
             Self::Pod => ("v1", "pods"),
+            Self::PodDisruptionBudget => ("policy/v1", "poddisruptionbudgets"),
             Self::Role => (RBAC, "roles"),
             Self::RoleBinding => (RBAC, "rolebindings"),
             Self::Secret => ("v1", "secrets"),
@@ -69,7 +73,7 @@ impl Kind {
     pub(super) fn dynamic(self) -> DynamicKind {
         let (api_version, plural) = self.api_version_and_plural();
         let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
-        let is_global = matches!(self, Self::ClusterRole | Self::ClusterRoleBinding | Self::Namespace | Self::Node);
+        let is_global = matches!(self, Self::CertificateSigningRequest | Self::ClusterRole | Self::ClusterRoleBinding | Self::Namespace | Self::Node);
         let scoped = if is_global { DynamicKind::cluster_scoped } else { DynamicKind::namespaced };
         scoped(group, version, &format!("{self:?}"), plural)
     }
@@ -239,7 +243,7 @@ impl Inventory {
 }
 
 /// Whether `live` says all that `wanted` does. It may say more: the server fills in defaults.
-fn covers(live: &Value, wanted: &Value) -> bool {
+pub(super) fn covers(live: &Value, wanted: &Value) -> bool {
     match wanted {
         Value::Object(fields) => fields.iter().all(|(key, wanted)| match key.as_str() {
             // One more label would select something else.

@@ -1,6 +1,6 @@
 //! A Shoot's root keys, and the certificates that they sign.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use k8s_openapi::jiff::Timestamp;
@@ -11,18 +11,40 @@ use rcgen::{
 use serde::Serialize;
 use serde_json::Value;
 
-use super::object::digest;
+use super::object::{annotation, digest};
 
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
-pub(super) const AUTHORITY_LIFETIME: Duration = DAY.saturating_mul(3650);
+const AUTHORITY_LIFETIME: Duration = DAY.saturating_mul(3650);
 pub(super) const CERTIFICATE_LIFETIME: Duration = DAY.saturating_mul(365);
 /// Certificates are backdated by this much, for clocks that are behind.
 const SKEW: Duration = Duration::from_secs(60 * 60);
 
 pub(super) const TOKEN_KEY: &str = "service-account.key";
-pub(super) const ENCRYPTION_KEY: &str = "encryption.key";
+const ENCRYPTION_KEY: &str = "encryption.key";
 /// What cannot be made again. An authority's certificate can: its key is what others trust.
 const KEYS: [&str; 5] = ["ca.key", "etcd-ca.key", "front-proxy-ca.key", TOKEN_KEY, ENCRYPTION_KEY];
+
+/// Before the names of the second set of files, during a rotation: first the new ones, then the old.
+const OTHER: &str = "other.";
+/// The file with the [`Rotation`].
+const ROTATION: &str = "rotation";
+/// The file with the encryption keys, one on each line, that restored data still needs.
+const RESTORED_KEYS: &str = "restored-encryption.keys";
+/// Annotation: when a Secret is to be made again.
+pub(super) const RENEW_AFTER: &str = "troupe.dev/renew-after";
+
+/// How far the root keys are in being replaced. Every program runs with one stage before the next begins.
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+pub(super) enum Rotation {
+    /// The new keys are trusted, and not yet used.
+    Trusting,
+    /// They are used for all but what workers and users verify.
+    Switching,
+    /// Every Secret in the Shoot has been encrypted again.
+    Prepared,
+    /// They are used for everything, and the old are still trusted.
+    Completing,
+}
 
 /// The files of a Secret, by name.
 pub(super) type Files = std::collections::BTreeMap<String, String>;
@@ -86,6 +108,11 @@ impl Subject {
         Self { group: Some(group), ..self }
     }
 
+    /// Whether workers and users verify it, when a program shows it to them.
+    pub(super) fn is_outward(&self) -> bool {
+        self.authority == Authority::Cluster
+    }
+
     pub(super) fn also_client(self) -> Self {
         Self { is_client: true, ..self }
     }
@@ -99,7 +126,11 @@ pub(super) struct Identity {
 
 /// The keys that a Shoot cannot outlive, with its authorities' certificates.
 #[derive(Clone)]
-pub(super) struct Roots(Files);
+pub(super) struct Roots {
+    files: Files,
+    rotation: Option<Rotation>,
+    pub(super) renew_after: Timestamp,
+}
 
 impl Roots {
     pub(super) fn generate(now: Timestamp) -> Result<Self, PkiError> {
@@ -113,11 +144,18 @@ impl Roots {
             };
             files.insert(name.into(), key);
         }
-        Self(files).renewed(now)
+        Self { files, rotation: None, renew_after: now }.renewed(now)
     }
 
     pub(super) fn read(secret: &Value) -> Result<Self, PkiError> {
-        let roots = Self(files_of(secret));
+        Self::of(files_of(secret), renewal_time(secret).unwrap_or_default())
+    }
+
+    /// The reverse of [`stored`](Self::stored).
+    pub(super) fn of(mut files: Files, renew_after: Timestamp) -> Result<Self, PkiError> {
+        let stages = [Rotation::Trusting, Rotation::Switching, Rotation::Prepared, Rotation::Completing];
+        let rotation = files.remove(ROTATION).and_then(|name| stages.into_iter().find(|it| format!("{it:?}") == name));
+        let roots = Self { files, rotation, renew_after };
         KEYS.iter().try_for_each(|name| roots.file(name).map(drop))?;
         Ok(roots)
     }
@@ -127,9 +165,82 @@ impl Roots {
         for authority in [Authority::Cluster, Authority::Etcd, Authority::FrontProxy] {
             let params = valid(authority.params(), now, AUTHORITY_LIFETIME);
             let certificate = params.self_signed(&self.key_of(authority)?)?;
-            self.0.insert(format!("{}.crt", authority.stem()), certificate.pem());
+            self.files.insert(format!("{}.crt", authority.stem()), certificate.pem());
         }
+        Ok(Self { renew_after: now + AUTHORITY_LIFETIME / 5 * 4, ..self })
+    }
+
+    pub(super) fn rotation(&self) -> Option<Rotation> {
+        self.rotation
+    }
+
+    /// The next stage of a rotation, which may be its first or its end.
+    pub(super) fn rotated(mut self, now: Timestamp) -> Result<Self, PkiError> {
+        self.rotation = match self.rotation {
+            None => {
+                let new = Self::generate(now)?.files;
+                self.files.extend(new.into_iter().map(|(name, file)| (format!("{OTHER}{name}"), file)));
+                Some(Rotation::Trusting)
+            }
+            Some(Rotation::Trusting) => {
+                self = Self { renew_after: now + AUTHORITY_LIFETIME / 5 * 4, ..self.swapped() };
+                Some(Rotation::Switching)
+            }
+            Some(Rotation::Switching) => Some(Rotation::Prepared),
+            Some(Rotation::Prepared) => Some(Rotation::Completing),
+            Some(Rotation::Completing) => {
+                self.files.retain(|name, _| !name.starts_with(OTHER));
+                None
+            }
+        };
         Ok(self)
+    }
+
+    /// The old keys, while workers and users may still trust those alone.
+    pub(super) fn outward(&self) -> Option<Self> {
+        matches!(self.rotation, Some(Rotation::Switching | Rotation::Prepared)).then(|| self.swapped())
+    }
+
+    fn swapped(&self) -> Self {
+        let mut swapped = self.clone();
+        for (name, other) in self.files.iter().filter_map(|(name, file)| Some((name.strip_prefix(OTHER)?, file))) {
+            let own = swapped.files.insert(name.into(), other.clone());
+            swapped.files.extend(own.map(|own| (format!("{OTHER}{name}"), own)));
+        }
+        swapped
+    }
+
+    /// A file, and during a rotation its counterpart.
+    pub(super) fn trusted(&self, name: &str) -> Result<Vec<&str>, PkiError> {
+        Ok([self.file(name)?].into_iter().chain(self.file(&format!("{OTHER}{name}")).ok()).collect())
+    }
+
+    /// The first is the one to write with.
+    pub(super) fn encryption_keys(&self) -> Vec<&str> {
+        encryption_keys(&self.files).collect()
+    }
+
+    /// These roots, for data that was written under `theirs`.
+    pub(super) fn also_decrypting(mut self, theirs: &Files) -> Self {
+        if *theirs == self.stored() {
+            return self;
+        }
+        let restored = self.file(RESTORED_KEYS).unwrap_or_default().lines().chain(encryption_keys(theirs));
+        let others = BTreeSet::from_iter(restored.filter(|key| Some(*key) != self.file(ENCRYPTION_KEY).ok()));
+        let others = Vec::from_iter(others).join("\n");
+        self.files.extend((!others.is_empty()).then(|| (RESTORED_KEYS.into(), others)));
+        self
+    }
+
+    /// `None` if there are no keys that only restored data needs.
+    pub(super) fn without_restored_keys(&self) -> Option<Self> {
+        let mut rest = self.clone();
+        rest.files.remove(RESTORED_KEYS).map(|_| rest)
+    }
+
+    /// The record names the old keys until it follows a rotation's switch.
+    pub(super) fn has_keys(&self, fingerprint: &str) -> bool {
+        self.fingerprint() == fingerprint || self.swapped().fingerprint() == fingerprint
     }
 
     /// Tells these keys from any others, and gives nothing of them away.
@@ -138,11 +249,16 @@ impl Roots {
     }
 
     pub(super) fn files(&self) -> &Files {
-        &self.0
+        &self.files
+    }
+
+    /// The files of the Secret.
+    pub(super) fn stored(&self) -> Files {
+        self.files.clone().into_iter().chain(self.rotation.map(|it| (ROTATION.into(), format!("{it:?}")))).collect()
     }
 
     pub(super) fn file(&self, name: &str) -> Result<&str, PkiError> {
-        let file = self.0.get(name).filter(|file| !file.is_empty());
+        let file = self.files.get(name).filter(|file| !file.is_empty());
         file.map(String::as_str).ok_or_else(|| PkiError::Missing(name.into()))
     }
 
@@ -167,10 +283,23 @@ impl Roots {
     }
 }
 
+fn encryption_keys(files: &Files) -> impl Iterator<Item = &str> {
+    let names = [ENCRYPTION_KEY.to_owned(), format!("{OTHER}{ENCRYPTION_KEY}"), RESTORED_KEYS.to_owned()];
+    names.into_iter().filter_map(|name| files.get(&name)).flat_map(|file| file.lines())
+}
+
+pub(super) fn renewal_time(secret: &Value) -> Option<Timestamp> {
+    annotation(secret, RENEW_AFTER)?.parse().ok()
+}
+
 /// The files of a Secret that are text.
 pub(super) fn files_of(secret: &Value) -> Files {
-    let decode = |value: &Value| String::from_utf8(BASE64_STANDARD.decode(value.as_str()?).ok()?).ok();
     super::object::entries(&secret["data"]).filter_map(|(name, value)| Some((name.clone(), decode(value)?))).collect()
+}
+
+/// Text that an object has as Base64.
+pub(super) fn decode(value: &Value) -> Option<String> {
+    String::from_utf8(BASE64_STANDARD.decode(value.as_str()?).ok()?).ok()
 }
 
 fn valid(mut params: CertificateParams, now: Timestamp, lifetime: Duration) -> CertificateParams {

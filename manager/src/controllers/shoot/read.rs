@@ -50,12 +50,27 @@ impl Cluster<'_> {
         Ok(seen)
     }
 
+    /// Only a highly available control plane has any, and the roles of the first release may not list them.
+    pub(super) async fn read_budgets(&self, home: &Home, seen: &mut Inventory) -> Result<(), ClusterError> {
+        self.read_all(Kind::PodDisruptionBudget, Some(&home.namespace), Selector::default(), seen).await
+    }
+
+    pub(super) async fn read_all(
+        &self,
+        kind: Kind,
+        namespace: Option<&str>,
+        selector: Selector,
+        seen: &mut Inventory,
+    ) -> Result<(), ClusterError> {
+        let objects = self.api(kind).list::<Value>(&self.cx, namespace, selector).await?;
+        objects.into_iter().flatten().for_each(|object| seen.saw(id_of(kind, &object), object));
+        Ok(())
+    }
+
     /// The Events of Pods that a StatefulSet was refused.
     pub(super) async fn read_refusals(&self, home: &Home, seen: &mut Inventory) -> Result<(), ClusterError> {
         let refusals = Selector::fields("involvedObject.kind=StatefulSet,reason=FailedCreate");
-        let events = self.api(Kind::Event).list::<Value>(&self.cx, Some(&home.namespace), refusals).await?;
-        events.into_iter().flatten().for_each(|event| seen.saw(id_of(Kind::Event, &event), event));
-        Ok(())
+        self.read_all(Kind::Event, Some(&home.namespace), refusals, seen).await
     }
 
     /// The metadata of what these labels select, in one namespace or in all.

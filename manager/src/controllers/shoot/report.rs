@@ -11,11 +11,15 @@ use super::{
 };
 use crate::api::{
     Condition, ExtendedShoot, LastError, LastOperation, OperationState, OperationType, ShootStatus, TurnState,
+    extended::ShootStatusExtensions,
 };
+use crate::updates::UP_TO_DATE;
 
 const API_SERVER_AVAILABLE: &str = "APIServerAvailable";
 const CONTROL_PLANE_HEALTHY: &str = "ControlPlaneHealthy";
 const HIBERNATION_POSSIBLE: &str = "HibernationPossible";
+pub(super) const BACKUP_READY: &str = "BackupReady";
+pub(super) const ETCD_MAINTAINED: &str = "EtcdMaintained";
 /// A message may quote a webhook of the tenant's, which can say anything at any length.
 pub(super) const LONGEST_MESSAGE: usize = 4000;
 
@@ -49,14 +53,16 @@ pub(super) enum Insight {
     Access,
     Nodes,
     AddOns,
+    Rotation,
 }
 
 impl Insight {
     /// With its type, and its reason when all is well.
-    const ALL: [(Self, &str, &str); 3] = [
+    const ALL: [(Self, &str, &str); 4] = [
         (Self::Access, "AccessGranted", "RolesBound"),
         (Self::Nodes, "EveryNodeReady", "NodesReady"),
         (Self::AddOns, "SystemComponentsHealthy", "AddOnsReady"),
+        (Self::Rotation, "EveryNodeRotated", "NodesRotated"),
     ];
 }
 
@@ -71,7 +77,7 @@ pub(super) struct Rest {
 pub(super) struct Report<'a> {
     shoot: &'a ExtendedShoot,
     pub(super) status: ShootStatus,
-    pub(super) domain: Option<String>,
+    pub(super) extended: ShootStatusExtensions,
     pub(super) health: Health,
     /// What keeps the control plane from working though its programs run.
     pub(super) obstacle: Option<Problem>,
@@ -87,7 +93,7 @@ impl<'a> Report<'a> {
         Self {
             shoot,
             status: shoot.status.clone().unwrap_or_default(),
-            domain: shoot.status_extensions.domain.clone(),
+            extended: shoot.status_extensions.clone(),
             health: Health::Unchecked,
             obstacle: None,
             insights: Vec::new(),
@@ -99,11 +105,11 @@ impl<'a> Report<'a> {
 
     /// The whole status, unless the Shoot has it already.
     pub(super) fn to_write(&self) -> Option<Value> {
-        if self.shoot.status.as_ref() == Some(&self.status) && self.shoot.status_extensions.domain == self.domain {
+        if self.shoot.status.as_ref() == Some(&self.status) && self.shoot.status_extensions == self.extended {
             return None;
         }
         let mut status = json!(self.status);
-        self.domain.iter().for_each(|domain| status["domain"] = json!(domain));
+        json_patch::merge(&mut status, &without_blanks(json!(self.extended)));
         Some(status)
     }
 
@@ -264,7 +270,19 @@ impl<'a> Report<'a> {
         }
     }
 
-    fn condition(&mut self, type_: &str, status: &str, reason: &str, message: &str) {
+    /// A condition that is there, and False, only while there is a problem. With `keeps`, one that is there stays.
+    pub(super) fn warn_of(&mut self, type_: &str, problem: Option<Problem>, keeps: bool) {
+        match problem {
+            Some(problem) => self.condition(type_, "False", problem.reason, &clip(&problem.message)),
+            None => self.status.conditions.retain(|condition| keeps || condition.type_ != type_),
+        }
+    }
+
+    pub(super) fn has_reason(&self, type_: &str, reason: &str) -> bool {
+        self.status.conditions.iter().any(|condition| condition.type_ == type_ && condition.reason == reason)
+    }
+
+    pub(super) fn condition(&mut self, type_: &str, status: &str, reason: &str, message: &str) {
         let now = self.time();
         let conditions = &mut self.status.conditions;
         let same = conditions.iter().find(|old| old.type_ == type_ && old.status == status);
@@ -280,13 +298,20 @@ impl<'a> Report<'a> {
         conditions.sort_by(|a, b| a.type_.cmp(&b.type_));
     }
 
-    fn time(&self) -> Time {
+    pub(super) fn time(&self) -> Time {
         Time(whole_seconds(self.now))
     }
 
     fn age(&self, time: Option<&Time>) -> Duration {
         time.and_then(|time| self.now.duration_since(time.0).try_into().ok()).unwrap_or_default()
     }
+}
+
+/// A Shoot that uses none of a feature has no field for it.
+fn without_blanks(value: Value) -> Value {
+    let Value::Object(fields) = value else { return value };
+    let fields = fields.into_iter().map(|(name, field)| (name, without_blanks(field)));
+    fields.filter(|(_, field)| !field.is_null() && *field != json!({})).collect()
 }
 
 fn clip(text: &str) -> String {
@@ -298,6 +323,8 @@ pub(super) fn paused(shoot: &ExtendedShoot) -> Option<Vec<Condition>> {
     let old = shoot.status.as_ref().map_or(&[][..], |status| &status.conditions);
     let mut conditions = old.to_vec();
     conditions.retain(|condition| Insight::ALL.iter().all(|(_, type_, _)| condition.type_ != *type_));
+    // So that pausing a Shoot that failed lets the others of its Seed go on.
+    conditions.retain(|condition| condition.type_ != UP_TO_DATE);
     for type_ in [Condition::READY, API_SERVER_AVAILABLE, CONTROL_PLANE_HEALTHY] {
         let was_unknown = old.iter().find(|it| it.type_ == type_ && it.status == "Unknown");
         let paused = Condition {

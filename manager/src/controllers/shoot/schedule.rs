@@ -18,7 +18,6 @@ pub(super) struct Sleep {
 pub(super) fn decide(spec: &Hibernation, memory: Option<&HibernationStatus>, now: Timestamp) -> Result<Sleep, String> {
     let observed = spec.enabled.map_or("unset".into(), |enabled| enabled.to_string());
     let since = memory.filter(|memory| memory.observed == observed).map_or(whole_seconds(now), |memory| memory.since.0);
-    let parser = CronParser::builder().seconds(Seconds::Disallowed).year(Year::Disallowed).build();
     let (mut past, mut future) = (Vec::new(), Vec::new());
     for schedule in &spec.schedules {
         let zone = schedule.location.as_deref().unwrap_or("UTC");
@@ -27,7 +26,7 @@ pub(super) fn decide(spec: &Hibernation, memory: Option<&HibernationStatus>, now
         for (text, asleep) in [(&schedule.start, true), (&schedule.end, false)] {
             let Some(text) = text else { continue };
             let invalid = |error| format!("the hibernation schedule {text:?} is invalid: {error}");
-            let cron = parser.parse(text).map_err(invalid)?;
+            let cron = parser().parse(text).map_err(invalid)?;
             past.push((cron.find_previous_occurrence(&local, true).map_err(invalid)?.timestamp().as_second(), asleep));
             future.push(cron.find_next_occurrence(&local, false).map_err(invalid)?.timestamp().as_second());
         }
@@ -39,6 +38,18 @@ pub(super) fn decide(spec: &Hibernation, memory: Option<&HibernationStatus>, now
         next: future.into_iter().min().and_then(|next| Timestamp::from_second(next).ok()),
         memory: (!spec.schedules.is_empty()).then_some(HibernationStatus { observed, since: Time(since) }),
     })
+}
+
+/// The first time on a backup's schedule after this one.
+pub(super) fn next_after(cron: &str, time: Timestamp) -> Result<Timestamp, String> {
+    let invalid = |error: &dyn std::fmt::Display| format!("the backup schedule {cron:?} is invalid: {error}");
+    let time = jiff::Timestamp::from_second(time.as_second()).map_err(|error| invalid(&error))?;
+    let next = parser().parse(cron).and_then(|cron| cron.find_next_occurrence(&time.to_zoned_datetime(jiff::tz::TimeZone::UTC), false));
+    Timestamp::from_second(next.map_err(|error| invalid(&error))?.timestamp().as_second()).map_err(|error| invalid(&error))
+}
+
+fn parser() -> CronParser {
+    CronParser::builder().seconds(Seconds::Disallowed).year(Year::Disallowed).build()
 }
 
 #[cfg(test)]

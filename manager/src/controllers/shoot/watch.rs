@@ -17,9 +17,10 @@ use troupe_actors::{EveryWrite, RequestError, Selector};
 use super::{
     apply::Cluster,
     blueprint::Home,
-    credentials::{renewal_time, whole_seconds},
-    manifests::Program,
+    credentials::whole_seconds,
+    manifests::{Program, Record},
     object::{Inventory, Kind, MANAGED_BY, SOURCE, annotation},
+    pki::renewal_time,
 };
 use crate::api::{Condition, Seed};
 
@@ -58,9 +59,10 @@ pub(super) async fn pods(seed: &Cluster<'_>, home: &Home) -> Result<(), RequestE
 ///
 /// A restored claim may lack the label that the watches select, and so may whatever the Seed's admission rewrites.
 pub(super) fn next_renewal(home: &Home, seen: &Inventory) -> Option<Timestamp> {
-    let claim = seen.get(&home.id(Kind::PersistentVolumeClaim, Program::Etcd.name()));
+    let members = Record::read(home, seen).members;
+    let claims = members.iter().filter_map(|(_, it)| seen.get(&home.id(Kind::PersistentVolumeClaim, &it.claim)));
     let is_ours = |object: &&Value| annotation(object, SOURCE).is_some() || renewal_time(object).is_some();
-    let mut ours = WATCHED.into_iter().flat_map(|kind| seen.all(kind)).filter(is_ours).chain(claim);
+    let mut ours = WATCHED.into_iter().flat_map(|kind| seen.all(kind)).filter(is_ours).chain(claims);
     let is_watched = ours.all(|object| object["metadata"]["labels"][MANAGED_BY] == crate::NAME);
     seen.all(Kind::Secret).filter_map(renewal_time).min().filter(|_| is_watched)
 }
@@ -149,7 +151,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::controllers::shoot::credentials::RENEW_AFTER;
+    use crate::controllers::shoot::pki::RENEW_AFTER;
 
     #[test]
     fn a_shoot_rests_until_its_first_renewal_unless_an_object_of_its_own_lacks_the_label() {

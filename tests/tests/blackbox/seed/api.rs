@@ -144,9 +144,17 @@ async fn a_version_only_goes_up_and_what_is_fixed_stays_fixed() {
     assert_refused(ask_for("1.34.3").await, "cannot go down");
 
     edit(json!({"seedName": "first"})).await.unwrap();
+    edit(json!({"seedName": "second"})).await.unwrap();
+    assert_refused(edit(json!({"seedName": null})).await, "cannot be removed");
+    assert_refused(edit(json!({"restoreFrom": {"clusterIdentity": "old"}})).await, "troupe shoot restore");
+    let tolerate = |type_: &str| json!({"controlPlane": {"highAvailability": {"failureTolerance": {"type": type_}}}});
+    for change in [tolerate("zone"), json!({"controlPlane": null}), tolerate("node")] {
+        edit(change).await.unwrap();
+    }
+    cluster.patch_status(SHOOT, "a", json!({"etcd": {"members": 1}})).await;
     for change in [
-        json!({"seedName": "second"}),
-        json!({"seedName": null}),
+        tolerate("zone"),
+        json!({"controlPlane": null}),
         json!({"region": "elsewhere"}),
         json!({"provider": {"type": "other"}}),
         json!({"networking": {"services": "10.0.0.0/16"}}),

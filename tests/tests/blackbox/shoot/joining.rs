@@ -188,7 +188,7 @@ async fn turns_never_overlapped(garden: &Cluster) {
 }
 
 /// Does what `kubeadm token create` does, and waits until the token is good for discovery.
-async fn issue_token(inside: &Cluster) -> String {
+pub(super) async fn issue_token(inside: &Cluster) -> String {
     let (id, secret) = TOKEN;
     let fields = json!({
         "type": "bootstrap.kubernetes.io/token",

@@ -1,15 +1,21 @@
 //! Shoots, used as their owners and a Seed's administrator would use them.
 
+mod backups;
 mod causes;
 mod crash;
 mod deletion;
 mod joining;
 mod life;
 mod losses;
+mod moving;
+mod operating;
 mod people;
 mod remote_seed;
+mod rotation;
 mod settings;
 mod unruly_seeds;
+mod updates;
+mod upkeep;
 mod watching;
 
 use std::time::Duration;

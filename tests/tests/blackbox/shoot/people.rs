@@ -128,7 +128,7 @@ async fn the_commands_work(garden: &Cluster) {
 }
 
 /// What `troupe shoot` prints and warns of, or its complaint.
-async fn troupe(garden: &Cluster, arguments: &[&str]) -> Result<(String, String), String> {
+pub(super) async fn troupe(garden: &Cluster, arguments: &[&str]) -> Result<(String, String), String> {
     let file = garden.scratch("kubeconfig");
     std::fs::write(&file, garden.new_admin().text()).unwrap();
     let mut command = tokio::process::Command::new(binary("troupe"));

@@ -15,7 +15,7 @@ const ARCHIVE: &str = "TROUPE_E2E_ARCHIVE";
 const KUBERNETES: &str = "1.34.3";
 /// What Shoots are upgraded from.
 const OLDER: &str = "1.33.4";
-const PINNED: [(&str, &str); 11] = [
+const PINNED: [(&str, &str); 12] = [
     ("coredns", "1.8.4"),
     ("etcd", "3.4.16"),
     ("etcdctl", "3.4.16"),
@@ -27,6 +27,7 @@ const PINNED: [(&str, &str); 11] = [
     ("kubeadm", KUBERNETES),
     ("kubectl", KUBERNETES),
     ("kubelet", KUBERNETES),
+    ("minio", "2025.01.20"),
 ];
 
 /// How the tests ended, or why this machine cannot have a cluster. One that could start and does not is a failure.

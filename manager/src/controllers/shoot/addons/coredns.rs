@@ -52,7 +52,7 @@ pub(super) fn objects(setting: Setting, seen: &Inventory) -> Vec<Manifest> {
         ports.map(|(name, protocol, port)| json!({ "name": name, "protocol": protocol, "containerPort": port }));
     let spec = json!({
         "selector": { "matchLabels": labels },
-        "template": { "metadata": { "labels": labels }, "spec": pod(setting, &labels, &ports) },
+        "template": { "metadata": setting.pod_metadata(json!({ "labels": labels })), "spec": pod(setting, &labels, &ports) },
     });
     let labelled = |spec: Value| json!({ "metadata": { "labels": labels }, "spec": spec });
     let mut deployment = Kind::Deployment.named(SYSTEM, NAME).with(labelled(spec)).stamped();

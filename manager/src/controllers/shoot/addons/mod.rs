@@ -30,6 +30,18 @@ pub(super) struct Setting<'a> {
     pub(super) addresses: &'a Addresses,
     /// The one that the API server runs, which nothing on a node may be ahead of.
     pub(super) release: &'a Release,
+    /// Whether a rotation has published a new authority, which a program reads only when it starts.
+    pub(super) has_new_keys: bool,
+}
+
+impl Setting<'_> {
+    /// The metadata of an add-on's Pods.
+    fn pod_metadata(self, mut metadata: Value) -> Value {
+        if self.has_new_keys {
+            metadata["annotations"]["troupe.dev/rotation"] = json!("Prepared");
+        }
+        metadata
+    }
 }
 
 impl AddOn {
@@ -94,7 +106,7 @@ fn on_every_node(name: &str, setting: Setting, mut container: Value, volumes: Va
         "selector": { "matchLabels": labels },
         // With a limit of one, a single node that is down would hold up all the others.
         "updateStrategy": { "type": "RollingUpdate", "rollingUpdate": { "maxUnavailable": "25%" } },
-        "template": { "metadata": { "labels": labels, "annotations": annotations }, "spec": pod },
+        "template": { "metadata": setting.pod_metadata(json!({ "labels": labels, "annotations": annotations })), "spec": pod },
     });
     Kind::DaemonSet.named(SYSTEM, name).with(json!({ "metadata": { "labels": labels }, "spec": spec })).stamped()
 }

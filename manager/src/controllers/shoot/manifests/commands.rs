@@ -2,11 +2,12 @@
 
 use super::{
     CONFIG_FILE, PROBES, Program, Recipe,
-    network::{AGENT_PORT, ETCD_PORT, TUNNEL_PORT},
+    network::{AGENT_PORT, ETCD_PORT, PEER_PORT, TUNNEL_PORT},
 };
 use crate::controllers::shoot::{
-    blueprint::{Blueprint, Exposure, Gates},
+    blueprint::{Exposure, Gates},
     configs::Config,
+    members::Member,
 };
 
 /// Where a program finds its Secret.
@@ -25,6 +26,11 @@ pub(crate) const AGENT: &str = "konnectivity-agent";
 pub(crate) const KONNECTIVITY_USER: &str = "system:konnectivity-server";
 /// With this, the API server leaves the endpoints of the Service `kubernetes` alone.
 pub(crate) const NO_RECONCILER: &str = "--endpoint-reconciler-type=none";
+
+/// The authority that signs new certificates, while `ca.crt` has two.
+pub(crate) const SIGNER: &str = "signer.crt";
+/// The peer URL of a member that has no peers.
+const LONE_PEER: &str = "https://127.0.0.1:2380";
 
 struct Command(Vec<String>);
 
@@ -56,9 +62,10 @@ pub(super) fn folder_of(volume: &str) -> String {
 pub(super) fn arguments(program: Program, recipe: Recipe) -> Vec<String> {
     let (command, blueprint) = (Command(Vec::new()), recipe.blueprint);
     match program {
-        Program::Etcd => etcd(command),
+        Program::Etcd(member) => etcd(command, member, recipe),
+        Program::Preflight => storage(command).set("logger", "zap").set("listen-metrics-urls", metrics_url()),
         Program::ApiServer => extras(api_server(command, recipe), recipe).gates(&blueprint.api_server_gates),
-        Program::ControllerManager => controller_manager(client(command, CONTROLLER_MANAGER_PORT), blueprint)
+        Program::ControllerManager => controller_manager(client(command, CONTROLLER_MANAGER_PORT), recipe)
             .gates(&blueprint.controller_manager_gates),
         Program::Scheduler => client(command, SCHEDULER_PORT).gates(&blueprint.scheduler_gates),
         Program::Konnectivity => konnectivity(command),
@@ -66,23 +73,62 @@ pub(super) fn arguments(program: Program, recipe: Recipe) -> Vec<String> {
     .0
 }
 
-fn etcd(command: Command) -> Command {
-    const PEER: &str = "https://127.0.0.1:2380";
-    let command = command
-        .set("name", "etcd")
-        // The root of a volume belongs to root, and may hold `lost+found`.
-        .set("data-dir", format_args!("{VOLUME}/data"))
+/// The minor and patch number in the tag of an image of etcd 3.
+pub(crate) fn etcd_release(tag: &str) -> Option<(u32, u32)> {
+    let mut numbers = tag.split(['.', '-']).skip(1).map(str::parse);
+    Some((numbers.next()?.ok()?, numbers.next().and_then(Result::ok).unwrap_or_default()))
+}
+
+/// Makes the data of a lone member from a snapshot.
+pub(super) fn restore(tag: &str, snapshot: &str) -> Vec<String> {
+    let release = etcd_release(tag).unwrap_or((u32::MAX, 0));
+    // Kubernetes' images of 3.5 have no etcdutl, and from 3.6 etcdctl cannot restore.
+    let tool = if release >= (6, 0) { "etcdutl" } else { "etcdctl" };
+    let command = storage(Command([tool, "snapshot", "restore", snapshot].map(String::from).into()))
+        .set("name", Member::A.name())
+        .set("initial-advertise-peer-urls", LONE_PEER)
+        .set("initial-cluster", format_args!("{}={LONE_PEER}", Member::A.name()));
+    // Watchers have seen revisions that the snapshot lacks. This makes each of them list again.
+    let can_bump = release >= (5, 10) || ((4, 27)..(5, 0)).contains(&release);
+    if can_bump { command.set("bump-revision", 1_000_000_000).set("mark-compacted", true).0 } else { command.0 }
+}
+
+/// The root of a volume belongs to root, and may hold `lost+found`.
+fn storage(command: Command) -> Command {
+    command.set("data-dir", format_args!("{VOLUME}/data"))
+}
+
+fn metrics_url() -> String {
+    format!("http://0.0.0.0:{ETCD_HEALTH_PORT}")
+}
+
+fn etcd(command: Command, member: Member, Recipe { blueprint, addresses, quota, is_first_release, .. }: Recipe) -> Command {
+    let mut command = storage(command.set("name", member.name()))
         .set("listen-client-urls", format_args!("https://0.0.0.0:{ETCD_PORT}"))
-        .set("advertise-client-urls", format_args!("https://etcd:{ETCD_PORT}"))
-        .set("listen-metrics-urls", format_args!("http://0.0.0.0:{ETCD_HEALTH_PORT}"))
-        .set("listen-peer-urls", PEER)
-        .set("initial-advertise-peer-urls", PEER)
-        .set("initial-cluster", format_args!("etcd={PEER}"))
-        // A lone member has no peer to wait for, but sits out one election before it serves.
-        .set("heartbeat-interval", 50)
-        .set("election-timeout", 250)
-        .set("snapshot-count", 10_000)
-        .set("logger", "zap");
+        .set("advertise-client-urls", format_args!("https://{}:{ETCD_PORT}", member.name()))
+        .set("listen-metrics-urls", metrics_url());
+    command = if blueprint.tolerance.is_some() {
+        let is_stable = etcd_release(&blueprint.release.etcd).is_none_or(|(minor, _)| minor >= 6);
+        command
+            .set("listen-peer-urls", format_args!("https://0.0.0.0:{PEER_PORT}"))
+            .set("initial-advertise-peer-urls", addresses.peer_url(member))
+            // A member that was cut off cannot unseat the leader when it returns.
+            .set("pre-vote", true)
+            // A peer calls from its Pod's address, which no certificate names. It still needs one from this etcd's authority.
+            .set(&format!("{}peer-skip-client-san-verification", if is_stable { "" } else { "experimental-" }), true)
+    } else {
+        command
+            .set("listen-peer-urls", LONE_PEER)
+            .set("initial-advertise-peer-urls", LONE_PEER)
+            .set("initial-cluster", format_args!("etcd={LONE_PEER}"))
+            // A lone member has no peer to wait for, but sits out one election before it serves.
+            .set("heartbeat-interval", 50)
+            .set("election-timeout", 250)
+    };
+    command = command.set("snapshot-count", 10_000).set("logger", "zap");
+    if !is_first_release {
+        command = command.set("quota-backend-bytes", quota);
+    }
     ["", "peer-"].iter().fold(command, |command, side| {
         command
             .file(&format!("{side}cert-file"), "server.crt")
@@ -92,7 +138,8 @@ fn etcd(command: Command) -> Command {
     })
 }
 
-fn api_server(mut command: Command, Recipe { blueprint, addresses, is_first_release, .. }: Recipe) -> Command {
+fn api_server(mut command: Command, Recipe { blueprint, addresses, members, is_first_release, .. }: Recipe) -> Command {
+    let etcd = if members.has_grown { &Member::ALL[..] } else { &[Member::A] };
     match addresses.external.as_endpoint().filter(|_| is_first_release) {
         Some(ip) => command = command.set("advertise-address", ip),
         // Servers that share an address would each take it out of the Service when they stop.
@@ -112,7 +159,7 @@ fn api_server(mut command: Command, Recipe { blueprint, addresses, is_first_rele
         .set("allow-privileged", true)
         .set("profiling", false)
         .set("shutdown-watch-termination-grace-period", "2s")
-        .set("etcd-servers", addresses.etcd.url())
+        .set("etcd-servers", Vec::from_iter(etcd.iter().map(|&member| addresses.client_url(member))).join(","))
         .file("etcd-cafile", "etcd-ca.crt")
         .file("etcd-certfile", "etcd-client.crt")
         .file("etcd-keyfile", "etcd-client.key")
@@ -188,7 +235,7 @@ fn client(command: Command, port: u16) -> Command {
         .set("profiling", false)
 }
 
-fn controller_manager(command: Command, blueprint: &Blueprint) -> Command {
+fn controller_manager(command: Command, Recipe { blueprint, is_rotating, .. }: Recipe) -> Command {
     let pods = blueprint.pods;
     // A /24, unless the range is smaller, or would have more than the 2^16 parts allowed.
     let node_range = 24.clamp(pods.prefix_len(), pods.prefix_len() + 16);
@@ -197,7 +244,7 @@ fn controller_manager(command: Command, blueprint: &Blueprint) -> Command {
         .set("use-service-account-credentials", true)
         .file("service-account-private-key-file", "service-account.key")
         .file("root-ca-file", "ca.crt")
-        .file("cluster-signing-cert-file", "ca.crt")
+        .file("cluster-signing-cert-file", if is_rotating { SIGNER } else { "ca.crt" })
         .file("cluster-signing-key-file", "ca.key")
         .set("allocate-node-cidrs", true)
         .set("cluster-cidr", pods)

@@ -1,16 +1,21 @@
 //! Services, and the addresses that they get.
 
-use std::net::{Ipv4Addr, Ipv6Addr};
+use std::{
+    collections::BTreeMap,
+    net::{Ipv4Addr, Ipv6Addr},
+};
 
 use serde_json::{Value, json};
 
 use super::Program;
 use crate::controllers::shoot::{
     blueprint::{Blueprint, Exposure},
+    members::{Member, Members, Role},
     object::{Inventory, Kind, Manifest, items},
 };
 
 pub(super) const ETCD_PORT: u16 = 2379;
+pub(super) const PEER_PORT: u16 = 2380;
 const API_PORT: u16 = 6443;
 /// Where Konnectivity's server takes the API server's calls.
 pub(super) const TUNNEL_PORT: u16 = 8131;
@@ -50,7 +55,10 @@ pub(crate) fn may_be_endpoint(ip: &Ipv4Addr) -> bool {
 /// Programs call each other by cluster IP, so they need no DNS.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Addresses {
+    /// Its first member.
     pub(crate) etcd: Address,
+    /// The host of each member, if the control plane is highly available.
+    pub(crate) members: BTreeMap<Member, String>,
     /// The API server within the Seed.
     pub(crate) internal: Address,
     /// The API server as the Seed exposes it, which is where Troupe calls it. The server listens on this port's number,
@@ -90,8 +98,10 @@ impl Addresses {
         let external = exposed(Program::ApiServer.name(), API_PORT)?;
         let host = blueprint.host_name.clone().unwrap_or_else(|| external.host.clone());
         let tunnel = within(Program::Konnectivity.name(), TUNNEL_PORT).zip(exposed(AGENTS, AGENT_PORT));
+        let members = Member::ALL.into_iter().filter(|_| blueprint.tolerance.is_some());
         Some(Self {
-            etcd: within(Program::Etcd.name(), ETCD_PORT)?,
+            etcd: within(Program::ETCD.name(), ETCD_PORT)?,
+            members: members.map(|it| Some((it, within(it.name(), ETCD_PORT)?.host))).collect::<Option<_>>()?,
             internal: within(Program::ApiServer.name(), API_PORT)?,
             advertised: Address { host, port: external.port },
             external,
@@ -100,9 +110,21 @@ impl Addresses {
                 .map(|(for_api_server, for_agents)| Tunnel { for_api_server, for_agents }),
         })
     }
+
+    pub(crate) fn client_url(&self, member: Member) -> String {
+        self.url_of(member, ETCD_PORT)
+    }
+
+    pub(crate) fn peer_url(&self, member: Member) -> String {
+        self.url_of(member, PEER_PORT)
+    }
+
+    fn url_of(&self, member: Member, port: u16) -> String {
+        Address { host: self.members.get(&member).unwrap_or(&self.etcd.host).clone(), port }.url()
+    }
 }
 
-pub(crate) fn services(blueprint: &Blueprint, seed: &Inventory) -> Vec<Manifest> {
+pub(crate) fn services(blueprint: &Blueprint, seed: &Inventory, members: &Members) -> Vec<Manifest> {
     let service = |name: &str, program: Program, (port, target): (u16, &str), mut fields: Value| {
         fields["spec"]["selector"] = program.labels();
         fields["spec"]["ports"] = json!([{ "name": "https", "port": port, "targetPort": target }]);
@@ -110,8 +132,6 @@ pub(crate) fn services(blueprint: &Blueprint, seed: &Inventory) -> Vec<Manifest>
     };
     let own = |program: Program, port, fields| service(program.name(), program, (port, "https"), fields);
 
-    // With no other member to turn to, the API server gains nothing by waiting for etcd's probe.
-    let etcd = json!({ "spec": { "type": "ClusterIP", "publishNotReadyAddresses": true } });
     let mut api = exposure(Program::ApiServer.name(), blueprint, seed);
     if let Some(name) = &blueprint.host_name {
         let annotations = &mut api["metadata"]["annotations"];
@@ -120,7 +140,13 @@ pub(crate) fn services(blueprint: &Blueprint, seed: &Inventory) -> Vec<Manifest>
             annotations[format!("{EXTERNAL_DNS}/target")] = json!(address);
         }
     }
-    let mut services = vec![own(Program::Etcd, ETCD_PORT, etcd), own(Program::ApiServer, API_PORT, api)];
+    let mut services = Vec::from_iter(etcd(blueprint, members).chain([own(Program::ApiServer, API_PORT, api)]));
+    // Only at first. The Seed keeps a port that it has given out.
+    if let Some(api) = services.last_mut().filter(|api| seed.get(&api.id).is_none())
+        && let (Some(port), Exposure::NodePort { .. }) = (blueprint.node_port, &blueprint.exposure)
+    {
+        api.body["spec"]["ports"][0]["nodePort"] = json!(port);
+    }
     if blueprint.konnectivity {
         // A server is not ready before an agent has called it.
         let mut agents = exposure(AGENTS, blueprint, seed);
@@ -129,6 +155,24 @@ pub(crate) fn services(blueprint: &Blueprint, seed: &Inventory) -> Vec<Manifest>
         services.push(own(Program::Konnectivity, TUNNEL_PORT, json!({ "spec": { "type": "ClusterIP" } })));
     }
     services
+}
+
+/// No member is ready before they have reached each other, and the API server chooses among them by itself.
+fn etcd(blueprint: &Blueprint, members: &Members) -> impl Iterator<Item = Manifest> {
+    let is_replicated = blueprint.tolerance.is_some();
+    Member::ALL.into_iter().take(if is_replicated { 3 } else { 1 }).map(move |member| {
+        // A learner would refuse the API server's calls.
+        let is_voter = members.role(member) == Some(Role::Voter);
+        let client = is_voter.then(|| json!({ "name": "https", "port": ETCD_PORT, "targetPort": "https" }));
+        let peer = is_replicated.then(|| json!({ "name": "peer", "port": PEER_PORT, "targetPort": PEER_PORT }));
+        let spec = json!({
+            "type": "ClusterIP",
+            "publishNotReadyAddresses": true,
+            "selector": Program::Etcd(member).labels(),
+            "ports": Vec::from_iter(client.into_iter().chain(peer)),
+        });
+        blueprint.home.id(Kind::Service, member.name()).with(json!({ "spec": spec })).stamped()
+    })
 }
 
 /// The fields that make a Service reachable as the Seed says.

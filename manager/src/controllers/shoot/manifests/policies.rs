@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{
     Addresses, Program,
-    network::{AGENT_PORT, ETCD_PORT, TUNNEL_PORT},
+    network::{AGENT_PORT, ETCD_PORT, PEER_PORT, TUNNEL_PORT},
 };
 use crate::controllers::shoot::{
     blueprint::Blueprint,
@@ -19,7 +19,8 @@ const NAME_SERVERS: [(&str, &str, &str, u16); 2] = [
 
 /// One policy that denies everything, and one for each program that allows what it needs.
 pub(crate) fn policies(blueprint: &Blueprint, addresses: &Addresses) -> Vec<Manifest> {
-    let pods = |program: Program| json!({ "matchLabels": program.labels() });
+    let is_replicated = blueprint.tolerance.is_some();
+    let pods = |it: Program| if is_replicated { it.replicas() } else { json!({ "matchLabels": it.labels() }) };
     let peers = |program| json!([{ "podSelector": pods(program) }]);
     let tcp = |port: u16| json!([{ "protocol": "TCP", "port": port }]);
     let policy = |name: &str, pods: Value, ingress: Value, egress: Value| {
@@ -31,7 +32,7 @@ pub(crate) fn policies(blueprint: &Blueprint, addresses: &Addresses) -> Vec<Mani
 
     let api_port = tcp(addresses.external.port);
     let to_api = json!([{ "to": peers(Program::ApiServer), "ports": api_port }]);
-    let mut from_api = vec![json!({ "to": peers(Program::Etcd), "ports": tcp(ETCD_PORT) })];
+    let mut from_api = vec![json!({ "to": peers(Program::ETCD), "ports": tcp(ETCD_PORT) })];
     if blueprint.konnectivity {
         from_api.push(json!({ "to": peers(Program::Konnectivity), "ports": tcp(TUNNEL_PORT) }));
     }
@@ -41,9 +42,14 @@ pub(crate) fn policies(blueprint: &Blueprint, addresses: &Addresses) -> Vec<Mani
         from_api.push(json!({ "to": blocks }));
         from_api.extend(NAME_SERVERS.map(name_server));
     }
+    let (mut to_etcd, mut from_etcd) = (vec![json!({ "from": peers(Program::ApiServer), "ports": tcp(ETCD_PORT) })], vec![]);
+    if is_replicated {
+        to_etcd.push(json!({ "from": peers(Program::ETCD), "ports": tcp(PEER_PORT) }));
+        from_etcd.push(json!({ "to": peers(Program::ETCD), "ports": tcp(PEER_PORT) }));
+    }
     let mut policies = vec![
         policy("deny-all", json!({}), json!([]), json!([])),
-        allow(Program::Etcd, json!([{ "from": peers(Program::ApiServer), "ports": tcp(ETCD_PORT) }]), json!([])),
+        allow(Program::ETCD, json!(to_etcd), json!(from_etcd)),
         // Nodes and load balancers hide a caller's address, so only the Service can restrict callers.
         allow(Program::ApiServer, json!([{ "from": [], "ports": api_port }]), json!(from_api)),
         allow(Program::ControllerManager, json!([]), to_api.clone()),

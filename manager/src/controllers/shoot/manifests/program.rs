@@ -3,53 +3,80 @@
 use serde_json::{Value, json};
 use troupe_actors::Selector;
 
+use super::Slot;
 use crate::controllers::shoot::{
     blueprint::Home,
+    members::Member,
     object::{Id, Kind},
 };
 
-const NAME_LABEL: &str = "app.kubernetes.io/name";
+pub(super) const NAME_LABEL: &str = "app.kubernetes.io/name";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Program {
-    Etcd,
+    Etcd(Member),
     ApiServer,
     ControllerManager,
     Scheduler,
     Konnectivity,
+    /// An etcd without data, which proves that an image and a Seed's Pod settings work before a real one is stopped.
+    Preflight,
 }
 
 impl Program {
+    pub(crate) const ETCD: Self = Self::Etcd(Member::A);
+    pub(crate) const MEMBERS: [Self; 3] = [Self::ETCD, Self::Etcd(Member::B), Self::Etcd(Member::C)];
     /// Those that every Shoot has, and needs in order to be Ready.
-    pub(crate) const CORE: [Self; 4] = [Self::Etcd, Self::ApiServer, Self::ControllerManager, Self::Scheduler];
+    pub(crate) const CORE: [Self; 4] = [Self::ETCD, Self::ApiServer, Self::ControllerManager, Self::Scheduler];
 
-    /// The name of its container, workload, Service and Secret.
+    pub(crate) fn all() -> impl Iterator<Item = Self> {
+        let others = [Self::ApiServer, Self::ControllerManager, Self::Scheduler, Self::Konnectivity, Self::Preflight];
+        Self::MEMBERS.into_iter().chain(others)
+    }
+
+    /// The name of its workload and Service.
     pub(crate) fn name(self) -> &'static str {
         match self {
-            Self::Etcd => "etcd",
+            Self::Etcd(member) => member.name(),
             Self::ApiServer => "kube-apiserver",
             Self::ControllerManager => "kube-controller-manager",
             Self::Scheduler => "kube-scheduler",
             Self::Konnectivity => "konnectivity-server",
+            Self::Preflight => "etcd-preflight",
         }
+    }
+
+    /// The name of its container and Secret, which etcd's members share.
+    pub(crate) fn binary(self) -> &'static str {
+        if matches!(self, Self::Etcd(_) | Self::Preflight) { "etcd" } else { self.name() }
     }
 
     /// Its workload. Only a StatefulSet promises that two Pods never share etcd's volume.
     pub(crate) fn id(self, home: &Home) -> Id {
-        home.id(if self == Self::Etcd { Kind::StatefulSet } else { Kind::Deployment }, self.name())
+        home.id(if matches!(self, Self::Etcd(_)) { Kind::StatefulSet } else { Kind::Deployment }, self.name())
     }
 
     pub(crate) fn runs_in(self, pod: &Value) -> bool {
         pod["metadata"]["labels"][NAME_LABEL] == self.name()
     }
 
-    /// Selects the Pods of every program.
+    /// Selects the Pods of every program, and the agent's.
     pub(crate) fn selector() -> Selector {
-        let names = Self::CORE.map(Self::name).join(",");
-        Selector::labels(format!("{NAME_LABEL} in ({names},{})", Self::Konnectivity.name()))
+        let names = Vec::from_iter(Self::all().map(Self::name).chain(Slot::ALL.map(Slot::name)));
+        Selector::labels(format!("{NAME_LABEL} in ({})", names.join(",")))
     }
 
     pub(super) fn labels(self) -> Value {
         json!({ NAME_LABEL: self.name() })
+    }
+
+    /// A label selector for its Pods, and for a member of etcd those of the others too.
+    pub(super) fn replicas(self) -> Value {
+        match self {
+            Self::Etcd(_) => {
+                json!({ "matchExpressions": [{ "key": NAME_LABEL, "operator": "In", "values": Member::ALL.map(Member::name) }] })
+            }
+            _ => json!({ "matchLabels": self.labels() }),
+        }
     }
 }

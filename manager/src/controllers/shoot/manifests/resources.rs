@@ -37,7 +37,9 @@ pub(crate) fn objection(blueprint: &Blueprint) -> Option<String> {
 
 fn grant(program: Program, blueprint: &Blueprint, objections: &mut Vec<String>) -> Value {
     let (field, cpu, memory) = match program {
-        Program::Etcd => ("etcd", "100m", "128Mi"),
+        Program::Etcd(_) => ("etcd", "100m", "128Mi"),
+        // It has etcd's if the Shoot sets any, as a Seed's quota may demand.
+        Program::Preflight => ("etcd", "10m", "32Mi"),
         Program::ApiServer => ("kubeAPIServer", "250m", "512Mi"),
         Program::ControllerManager => ("kubeControllerManager", "100m", "128Mi"),
         Program::Scheduler => ("kubeScheduler", "50m", "64Mi"),
@@ -85,6 +87,10 @@ fn text(amounts: &Amounts, resource: &str) -> Option<String> {
         IntOrString::Int(number) => number.to_string(),
         IntOrString::String(text) => text.clone(),
     })
+}
+
+pub(crate) fn bytes(amount: &str) -> Option<u64> {
+    size(amount).map(|size| size / 1000)
 }
 
 /// In thousandths, so that equal amounts are equal in any spelling.

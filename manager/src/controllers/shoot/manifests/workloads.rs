@@ -3,27 +3,32 @@
 use serde_json::{Value, json};
 
 use super::{
-    PROBES, PULL_SECRET, Program, RECORD, Recipe,
+    PROBES, PULL_SECRET, Program, Recipe, availability,
     commands::{
         CONTROLLER_MANAGER_PORT, ETCD_HEALTH_PORT, KONNECTIVITY_HEALTH_PORT, PLUGINS, SCHEDULER_PORT, SECRETS, VOLUME,
         arguments, folder_of,
     },
     network::{AGENT_PORT, ETCD_PORT, TUNNEL_PORT},
+    record::{RECORD, initial_cluster_key},
     resources,
 };
 use crate::controllers::shoot::{blueprint::Blueprint, object::Manifest};
 
 /// The images name no user, so the kubelet needs a number to know that it is not root.
 const USER: u32 = 65532;
+/// Annotation, on a Pod: a digest of its Secret.
+pub(crate) const SECRET_DIGEST: &str = "troupe.dev/secret";
 
 /// `secret` is a digest of the program's Secret, so that new certificates restart it.
 pub(crate) fn workload(program: Program, recipe: Recipe, secret: &str) -> Manifest {
     let blueprint = recipe.blueprint;
     let mut spec = json!({ "selector": { "matchLabels": program.labels() }, "revisionHistoryLimit": 2 });
-    if program == Program::Etcd {
+    if let Program::Etcd(_) = program {
         spec["serviceName"] = json!(program.name());
         // The other policy never replaces a Pod that is not ready, even to repair it.
         spec["podManagementPolicy"] = json!("Parallel");
+    } else if program == Program::Preflight {
+        spec["strategy"] = json!({ "type": "Recreate" });
     } else {
         // The old Pod serves until the new one is ready, so a bad flag takes nothing down.
         spec["strategy"] = json!({ "type": "RollingUpdate", "rollingUpdate": { "maxSurge": 1, "maxUnavailable": 0 } });
@@ -31,6 +36,29 @@ pub(crate) fn workload(program: Program, recipe: Recipe, secret: &str) -> Manife
     let (volumes, mounts): (Vec<_>, Vec<_>) = volumes(program, recipe).into_iter().unzip();
     let mut container = container(program, recipe);
     container["volumeMounts"] = json!(mounts);
+    let mut pod = pod_spec(blueprint, json!([container]), json!(volumes));
+    let replicas = replicas(program, recipe);
+    if let Some(domain) = blueprint.tolerance.filter(|_| replicas > 1 || matches!(program, Program::Etcd(_))) {
+        availability::spread(&mut pod, program, domain);
+    }
+    let metadata = json!({ "labels": program.labels(), "annotations": { SECRET_DIGEST: secret } });
+    spec["template"] = json!({ "metadata": metadata, "spec": pod });
+    // Left out of the stamp, so that a workload that was stopped needs no second write.
+    let mut workload = program.id(&blueprint.home).with(json!({ "spec": spec })).stamped();
+    workload.body["spec"]["replicas"] = json!(if blueprint.asleep { 0 } else { replicas });
+    workload
+}
+
+/// The others follow once etcd has grown, so that a Seed with too few nodes leaves the Shoot as it was.
+fn replicas(program: Program, Recipe { blueprint, members, .. }: Recipe) -> u8 {
+    match program {
+        Program::Preflight if blueprint.tolerance.is_some() && members.is_lone() => 3,
+        Program::Etcd(_) | Program::Preflight => 1,
+        _ => 1 + u8::from(members.has_grown),
+    }
+}
+
+pub(super) fn pod_spec(blueprint: &Blueprint, containers: Value, volumes: Value) -> Value {
     let mut pod = json!({
         "automountServiceAccountToken": false,
         // The variables for the Service `etcd` would be taken for etcd's settings.
@@ -44,16 +72,20 @@ pub(crate) fn workload(program: Program, recipe: Recipe, secret: &str) -> Manife
             "seccompProfile": { "type": "RuntimeDefault" },
         },
         "initContainers": [],
-        "containers": [container],
+        "containers": containers,
         "volumes": volumes,
     });
     suit_the_seed(&mut pod, blueprint);
-    let metadata = json!({ "labels": program.labels(), "annotations": { "troupe.dev/secret": secret } });
-    spec["template"] = json!({ "metadata": metadata, "spec": pod });
-    // Left out of the stamp, so that a workload that was stopped needs no second write.
-    let mut workload = program.id(&blueprint.home).with(json!({ "spec": spec })).stamped();
-    workload.body["spec"]["replicas"] = json!(u8::from(!blueprint.asleep));
-    workload
+    pod
+}
+
+/// A container's security context.
+pub(super) fn restricted(capabilities: &[&str]) -> Value {
+    json!({
+        "allowPrivilegeEscalation": false,
+        "readOnlyRootFilesystem": true,
+        "capabilities": { "drop": ["ALL"], "add": capabilities },
+    })
 }
 
 /// Each volume, and its mount.
@@ -66,12 +98,14 @@ fn volumes(program: Program, recipe: Recipe) -> Vec<(Value, Value)> {
     };
     let config_map =
         |name: &str, source: &str| read_only(name, "configMap", json!({ "name": source }), &folder_of(name));
-    let secret = json!({ "secretName": program.name(), "defaultMode": 0o440 });
+    let secret = json!({ "secretName": program.binary(), "defaultMode": 0o440 });
     let mut volumes = vec![read_only("secrets", "secret", secret, SECRETS)];
     match program {
-        Program::Etcd => {
-            volumes.push(writable("data", "persistentVolumeClaim", json!({ "claimName": program.name() }), VOLUME));
+        Program::Etcd(member) => {
+            let claim = json!({ "claimName": recipe.members.claim(member) });
+            volumes.push(writable("data", "persistentVolumeClaim", claim, VOLUME));
         }
+        Program::Preflight => return vec![writable("data", "emptyDir", json!({}), VOLUME)],
         Program::ApiServer => {
             volumes.extend((!recipe.is_first_release).then(|| config_map(PROBES, PROBES)));
             volumes.extend(recipe.configs.iter().map(|(config, source)| config_map(config.name(), source)));
@@ -107,7 +141,7 @@ fn suit_the_seed(pod: &mut Value, blueprint: &Blueprint) {
 fn container(program: Program, recipe: Recipe) -> Value {
     let Recipe { blueprint, addresses, .. } = recipe;
     let port = match program {
-        Program::Etcd => ETCD_PORT,
+        Program::Etcd(_) | Program::Preflight => ETCD_PORT,
         Program::ApiServer => addresses.external.port,
         Program::ControllerManager => CONTROLLER_MANAGER_PORT,
         Program::Scheduler => SCHEDULER_PORT,
@@ -117,7 +151,7 @@ fn container(program: Program, recipe: Recipe) -> Value {
     let http = |port: u16, path| json!({ "scheme": "HTTP", "port": port, "path": path });
     let (ready, alive) = match program {
         // A restart cures neither a full etcd nor an API server whose etcd is down.
-        Program::Etcd => (
+        Program::Etcd(_) | Program::Preflight => (
             http(ETCD_HEALTH_PORT, "/health?exclude=NOSPACE"),
             http(ETCD_HEALTH_PORT, "/health?exclude=NOSPACE&serializable=true"),
         ),
@@ -131,10 +165,12 @@ fn container(program: Program, recipe: Recipe) -> Value {
     let started = if program == Program::Konnectivity { &alive } else { &ready };
     let probe = |get: &Value, period: u8, failures: u16| json!({ "httpGet": get, "periodSeconds": period, "timeoutSeconds": 15, "failureThreshold": failures });
     let env = match program {
-        Program::Etcd => json!([{
-            "name": "ETCD_INITIAL_CLUSTER_STATE",
-            "valueFrom": { "configMapKeyRef": { "name": RECORD, "key": "etcd-state" } },
-        }]),
+        // From the record, since only a member's first start needs them and no change should restart it.
+        Program::Etcd(member) => {
+            let entry = |name, key: &str| json!({ "name": name, "valueFrom": { "configMapKeyRef": { "name": RECORD, "key": key } } });
+            let peers = blueprint.tolerance.map(|_| entry("ETCD_INITIAL_CLUSTER", &initial_cluster_key(member)));
+            Value::from_iter([entry("ETCD_INITIAL_CLUSTER_STATE", "etcd-state")].into_iter().chain(peers))
+        }
         Program::ApiServer => {
             json!([{ "name": "POD_IP", "valueFrom": { "fieldRef": { "fieldPath": "status.podIP" } } }])
         }
@@ -144,12 +180,12 @@ fn container(program: Program, recipe: Recipe) -> Value {
     // Konnectivity's program is on no PATH, so its image's entrypoint starts it.
     let (command, args) = match program {
         Program::Konnectivity => (Vec::new(), flags),
-        _ => ([vec![program.name().to_owned()], flags].concat(), Vec::new()),
+        _ => ([vec![program.binary().to_owned()], flags].concat(), Vec::new()),
     };
     // The binary has this as a file capability, and cannot be started without it.
     let capabilities: &[&str] = if program == Program::ApiServer { &["NET_BIND_SERVICE"] } else { &[] };
     let mut container = json!({
-        "name": program.name(),
+        "name": program.binary(),
         "image": image(program, blueprint),
         "command": command,
         "args": args,
@@ -159,11 +195,7 @@ fn container(program: Program, recipe: Recipe) -> Value {
         "startupProbe": probe(started, 1, 600),
         "readinessProbe": probe(&ready, 2, 5),
         "livenessProbe": probe(&alive, 10, 8),
-        "securityContext": {
-            "allowPrivilegeEscalation": false,
-            "readOnlyRootFilesystem": true,
-            "capabilities": { "drop": ["ALL"], "add": capabilities },
-        },
+        "securityContext": restricted(capabilities),
     });
     if !recipe.is_first_release {
         container["terminationMessagePolicy"] = json!("FallbackToLogsOnError");
@@ -178,10 +210,10 @@ fn container(program: Program, recipe: Recipe) -> Value {
     container
 }
 
-fn image(program: Program, blueprint: &Blueprint) -> String {
+pub(super) fn image(program: Program, blueprint: &Blueprint) -> String {
     let Blueprint { image_repository: repository, release, version, .. } = blueprint;
     match program {
-        Program::Etcd => format!("{repository}/etcd:{}", release.etcd),
+        Program::Etcd(_) | Program::Preflight => format!("{repository}/etcd:{}", release.etcd),
         Program::Konnectivity => format!("{repository}/kas-network-proxy/proxy-server:{}", release.konnectivity),
         _ => format!("{repository}/{}:v{version}", program.name()),
     }

@@ -10,6 +10,8 @@ use crate::api::ExtendedShoot;
 #[derive(Debug, Default)]
 pub struct CapacityTracker {
     bookings: HashMap<Key<ExtendedShoot>, Booking>,
+    /// On the Seeds that Shoots are about to move to.
+    reservations: HashMap<Key<ExtendedShoot>, Booking>,
     used: HashMap<String, u32>,
 }
 
@@ -26,18 +28,39 @@ impl CapacityTracker {
     pub fn book(&mut self, shoot: &ExtendedShoot, seed: &str) {
         let key = Key::of(shoot);
         self.cancel(&key);
+        let booking = self.take(shoot, seed);
+        self.bookings.insert(key, booking);
+    }
+
+    /// Counts the Shoot for a second Seed, or for none. The state of the Shoot that one was made for cannot cancel it.
+    pub(crate) fn reserve(&mut self, shoot: &ExtendedShoot, seed: Option<&str>) {
+        let key = Key::of(shoot);
+        let is_pending = self.reservations.get(&key).is_some_and(|it| it.resource_version == shoot.metadata.resource_version);
+        if seed.is_some() || !is_pending {
+            self.cancel_reservation(&key);
+            let booking = seed.map(|seed| (key, self.take(shoot, seed)));
+            self.reservations.extend(booking);
+        }
+    }
+
+    pub(crate) fn cancel_reservation(&mut self, shoot: &Key<ExtendedShoot>) {
+        self.reservations.remove(shoot).inspect(|booking| self.give_back(booking));
+    }
+
+    fn take(&mut self, shoot: &ExtendedShoot, seed: &str) -> Booking {
         *self.used.entry(seed.to_owned()).or_default() += 1;
-        let resource_version = shoot.metadata.resource_version.clone();
-        self.bookings.insert(key, Booking { seed: seed.to_owned(), resource_version });
+        Booking { seed: seed.to_owned(), resource_version: shoot.metadata.resource_version.clone() }
     }
 
     pub(crate) fn cancel(&mut self, shoot: &Key<ExtendedShoot>) -> Option<Booking> {
-        let booking = self.bookings.remove(shoot)?;
+        self.bookings.remove(shoot).inspect(|booking| self.give_back(booking))
+    }
+
+    fn give_back(&mut self, booking: &Booking) {
         match self.used.get_mut(&booking.seed) {
             Some(used) if *used > 1 => *used -= 1,
             _ => _ = self.used.remove(&booking.seed),
         }
-        Some(booking)
     }
 
     pub(crate) fn booking(&self, shoot: &Key<ExtendedShoot>) -> Option<&Booking> {

@@ -1,244 +1,229 @@
 //! Creating, repairing, upgrading, hibernating and waking are one walk from the namespace to the scheduler.
 
+use std::time::Duration;
+
 use k8s_openapi::jiff::Timestamp;
 use serde_json::Value;
 
 use super::{
-    Action, Check, Problem, Stage, Step, change, configs,
+    Action, Check, Restore, Stage, Step, change, configs,
     health::{has_no_reconciler, has_started, is_rolled_out, is_serving},
-    missing,
-    teardown::stop,
+    missing, tasks,
+    teardown::{stop, stop_serving},
 };
-use crate::{
-    api::Shoot,
-    controllers::shoot::{
-        blueprint::{Blueprint, Home, Version},
-        credentials::{ROOTS, bundles, contents, is_fresh},
-        manifests::{self, AGENTS, Addresses, PULL_SECRET, Program, RECORD, Recipe, Record},
-        object::{Inventory, Kind, Manifest, SOURCE, annotation, is_deleting},
-        pki::Roots,
-    },
+use crate::controllers::shoot::{
+    blueprint::Blueprint,
+    credentials::{bundles, contents},
+    manifests::{self, AGENTS, Addresses, PULL_SECRET, Program, Recipe, Record, SECRET_DIGEST, Slot},
+    object::{Inventory, Kind, Manifest, SOURCE, annotation, is_deleting},
+    pki::Roots,
+    platform::Platform,
 };
 
-/// Its record does not say so.
-const FIRST_RELEASES_ETCD: &str = "3.5.21-0";
+/// A certificate is due 73 days before it expires. Its renewal waits for its turn until 30 are left.
+const LONGEST_HOLD: Duration = Duration::from_secs(43 * 24 * 60 * 60);
 
+/// What a plan is made from, beside the objects on the Seed.
 #[derive(Clone, Copy)]
-pub(crate) struct Situation<'a> {
+pub(crate) struct Intent<'a> {
     pub(crate) blueprint: &'a Blueprint,
-    pub(crate) seed: &'a Inventory,
     /// The cluster's identity according to the Shoot's status.
     pub(crate) identity: Option<&'a str>,
     /// The identity that the API server gave just now, if it answered.
     pub(crate) answer: Option<&'a str>,
     /// A Seed that the Shoot serves as.
     pub(crate) serves_as: Option<&'a str>,
+    pub(crate) holds_turn: bool,
+    /// Whether programs may be restarted for what the owner did not ask for.
+    pub(crate) may_update: bool,
+    pub(crate) takes_backups: bool,
+    /// The reason for which the newest backup was taken.
+    pub(crate) last_backup: Option<&'a str>,
+    pub(crate) restore: Option<&'a Restore>,
+    /// The ID of a move for which the control plane is to stop here.
+    pub(crate) departure: Option<&'a str>,
     pub(crate) now: Timestamp,
 }
 
-pub(crate) fn plan(situation: Situation) -> Step {
-    let identity = recorded(&situation.blueprint.home, situation.seed, "cluster").or(situation.identity);
-    Situation { identity, ..situation }.walk().err().unwrap_or(Step::Done)
+#[derive(Clone, Copy)]
+pub(super) struct Situation<'a> {
+    pub(super) blueprint: &'a Blueprint,
+    pub(super) seed: &'a Inventory,
+    pub(super) record: &'a Record,
+    /// According to the record, or else to the status.
+    pub(super) identity: Option<&'a str>,
+    pub(super) now: Timestamp,
+    pub(super) intent: &'a Intent<'a>,
 }
 
-/// An entry of the record on the Seed.
-pub(crate) fn recorded<'a>(home: &Home, seed: &'a Inventory, key: &str) -> Option<&'a str> {
-    seed.get(&home.id(Kind::ConfigMap, RECORD))?["data"][key].as_str().filter(|value| !value.is_empty())
+impl<'a> std::ops::Deref for Situation<'a> {
+    type Target = Intent<'a>;
+
+    fn deref(&self) -> &Intent<'a> {
+        self.intent
+    }
+}
+
+pub(crate) fn plan(intent: &Intent, seed: &Inventory) -> Step {
+    let Intent { blueprint, now, .. } = *intent;
+    let record = &Record::read(&blueprint.home, seed);
+    let identity = record.cluster.as_deref().or(intent.identity);
+    Situation { blueprint, seed, record, identity, now, intent }.walk().err().unwrap_or(Step::Done)
+}
+
+pub(crate) fn last_backup_of(move_id: &str) -> String {
+    format!("For the move {move_id}")
 }
 
 impl Situation<'_> {
     fn walk(self) -> Check {
         let Self { blueprint, seed, .. } = self;
+        let home = &blueprint.home;
         self.namespace()?;
-        self.claim_in_peril()?;
-        // Before any other loss is looked for, since a restore needs a stopped control plane.
-        if blueprint.asleep {
-            stop(&blueprint.home, seed)?;
+        if let Some(restore) = self.restore.filter(|restore| self.record.restore.as_ref() != Some(&restore.id)) {
+            return self.restore(restore);
         }
-        self.version()?;
-        self.etcd_version()?;
+        let last_backup = self.departure.map(last_backup_of);
+        if last_backup.is_some() && last_backup.as_deref() == self.last_backup {
+            return stop(home, seed);
+        }
+        self.claim_in_peril()?;
+        // Before any other loss is looked for, since a restore by hand needs a stopped control plane.
+        if blueprint.asleep {
+            stop(home, seed)?;
+        }
+        self.versions()?;
         let roots = self.roots()?;
         let claim = self.claim()?;
-        change(Stage::new(15, "the Services"), missing(seed, manifests::services(blueprint, seed)))?;
-        let addresses = Addresses::read(blueprint, seed).ok_or(Step::Wait(Stage::new(20, "an address")))?;
-        if blueprint.konnectivity && addresses.tunnel.is_none() {
-            return Err(Step::Wait(Stage::new(20, "an address for Konnectivity")));
-        }
+        let addresses = self.addresses()?;
 
-        let keys = roots.fingerprint();
-        let version = recorded(&blueprint.home, seed, "version");
-        let (last_good, in_force) = (configs::last_good(blueprint, seed), configs::in_force(blueprint, seed));
-        let record = Record {
-            etcd_version: self.etcd_that_ran(),
-            keys: &keys,
-            cluster: self.identity,
-            version,
-            etcd: &addresses.etcd,
-            configs: &last_good,
+        let in_force = configs::in_force(blueprint, seed);
+        let mut record = Record {
+            keys: Some(roots.fingerprint()),
+            cluster: self.identity.map(String::from),
+            platform: Some(Platform::of(blueprint)),
+            // A wish that is taken back half way is a new one.
+            asked: self.record.asked.clone().map(|asked| if asked == blueprint.asked() { asked } else { "changing".into() }),
+            ..self.record.clone()
         };
-        let mut objects = vec![record.manifest(&blueprint.home), manifests::probes(&blueprint.home)];
+        let save = |progress, record: &Record| {
+            change(Stage::new(progress, "the record"), missing(seed, [record.manifest(home, &addresses)]))
+        };
+        let mut objects = vec![record.manifest(home, &addresses), manifests::probes(home)];
         objects.extend(manifests::policies(blueprint, &addresses).into_iter().chain(blueprint.pull_secret.clone()));
         let files = configs::keep(blueprint, seed).into_iter().chain(self.secrets(&roots, &addresses));
         change(Stage::new(25, "the certificates"), missing(seed, objects).chain(files).chain(claim))?;
 
-        let recipe = Recipe { blueprint, addresses: &addresses, configs: &in_force, is_first_release: false };
+        let recipe = Recipe {
+            blueprint,
+            addresses: &addresses,
+            configs: &in_force,
+            members: &self.record.members,
+            quota: manifests::quota(blueprint, seed, &self.record.members),
+            is_rotating: roots.rotation().is_some(),
+            is_first_release: false,
+        };
         if self.identity.is_none() {
-            self.head_start(Program::Etcd, &[Program::ApiServer], recipe)?;
+            self.head_start(Program::ETCD, &[Program::ApiServer], recipe)?;
             self.head_start(Program::ApiServer, &[Program::ControllerManager, Program::Scheduler], recipe)?;
         }
-        self.run(30, &[Program::Etcd], recipe)?;
-        let record = Record { etcd_version: Some(&blueprint.release.etcd), ..record };
-        if !blueprint.asleep && version.is_some() {
-            change(Stage::new(40, "the record"), missing(seed, [record.manifest(&blueprint.home)]))?;
+        self.back_up_before_upgrade()?;
+        if self.etcd(recipe)? && !blueprint.asleep {
+            record.etcd_version = Some(blueprint.release.etcd.clone());
+            record.version.iter().try_for_each(|_| save(40, &record))?;
         }
+        if let Some(reason) = last_backup {
+            stop_serving(home, seed)?;
+            return self.backup(45, reason);
+        }
+        self.revoke(&addresses, &record)?;
         // Nothing waits for it, since it is not ready before a node has joined.
-        let tunnel = blueprint.konnectivity.then(|| self.workload(Program::Konnectivity, recipe));
-        change(Stage::new(45, Program::Konnectivity.name()), missing(seed, tunnel))?;
+        let tunnel = self.outdated(Program::Konnectivity, recipe).filter(|_| blueprint.konnectivity);
+        change(Stage::new(45, Program::Konnectivity.name()), tunnel.map(Action::Put))?;
         self.run(50, &[Program::ApiServer], recipe)?;
         self.outlast_first_release()?;
         if !blueprint.asleep {
-            let (cluster, version) = (Some(self.answered(&addresses)?), blueprint.version.to_string());
-            let record = Record { cluster, version: Some(&version), configs: &in_force, ..record };
-            change(Stage::new(75, "the record"), missing(seed, [record.manifest(&blueprint.home)]))?;
+            record.cluster = Some(self.answered(&addresses)?.into());
+            (record.version, record.configs) = (Some(blueprint.version.to_string()), in_force.clone());
+            save(75, &record)?;
         }
         // Neither may be newer than the API server.
         self.run(80, &[Program::ControllerManager, Program::Scheduler], recipe)?;
-        change(Stage::new(95, "what is no longer asked for to go"), self.surplus())
-    }
-
-    fn namespace(self) -> Check {
-        let home = &self.blueprint.home;
-        let name = &home.namespace;
-        let is_abandoned = self.identity.is_some() && self.identity == self.blueprint.abandon.as_deref();
-        match self.seed.get(&home.namespace_id()) {
-            Some(namespace) if !home.may_use(namespace) => {
-                let message = format!(
-                    "The namespace {name} on the Seed is not this Shoot's. To hand it over, the Seed's administrator \
-                     annotates it with {}={}",
-                    Shoot::ADOPT,
-                    home.uid
-                );
-                return Err(Step::Blocked(Problem::new("NamespaceTaken", message)));
-            }
-            Some(namespace) if is_deleting(namespace) && (is_abandoned || self.identity.is_none()) => {
-                return Err(Step::Wait(Stage::new(2, "the old namespace to go")));
-            }
-            Some(_) if is_abandoned => return Err(self.abandon()),
-            None if is_abandoned => return Err(self.unless_hosting(Step::Forget)),
-            namespace if namespace.is_none_or(is_deleting) && self.identity.is_some() => {
-                return Err(self.lost("NamespaceLost", &format!("The namespace {name} on the Seed was deleted")));
-            }
-            _ => {}
+        if !blueprint.asleep {
+            self.grow(recipe, &record)?;
+            self.await_members()?;
         }
-        change(Stage::new(5, "the namespace"), missing(self.seed, [manifests::namespace(home)]))
+        let budgets = manifests::disruption_budgets(blueprint).filter(|_| record.members.has_grown);
+        change(Stage::new(92, "the disruption budgets"), missing(seed, budgets))?;
+        change(Stage::new(93, "what is no longer asked for to go"), self.surplus())?;
+        change(Stage::new(94, "the volumes to grow"), self.resize())?;
+        save(95, &Record { asked: Some(blueprint.asked()), ..record })
     }
 
-    /// The schema sees to this, except for a Shoot that adopts another's data.
-    fn version(self) -> Check {
-        let wanted = self.blueprint.version;
-        match recorded(&self.blueprint.home, self.seed, "version").and_then(Version::parse) {
-            Some(stored) if wanted < stored || wanted.minor > stored.minor + 1 => Err(Step::Blocked(Problem::new(
-                "VersionSkew",
-                format!("The data was written by Kubernetes {stored}, which cannot be followed by {wanted}"),
-            ))),
-            _ => Ok(()),
+    /// Makes the Services, and waits for the Seed to give them addresses.
+    pub(super) fn addresses(self) -> Check<Addresses> {
+        let Self { blueprint, seed, record, .. } = self;
+        change(Stage::new(15, "the Services"), missing(seed, manifests::services(blueprint, seed, &record.members)))?;
+        let addresses = Addresses::read(blueprint, seed).ok_or(Step::Wait(Stage::new(20, "an address")))?;
+        if blueprint.konnectivity && addresses.tunnel.is_none() {
+            return Err(Step::Wait(Stage::new(20, "an address for Konnectivity")));
         }
+        Ok(addresses)
     }
 
-    /// The offered versions are configuration, and etcd damages its data if it skips a minor version or goes back.
-    fn etcd_version(self) -> Check {
-        let minor = |tag: &str| tag.split('.').nth(1)?.parse::<u32>().ok();
-        let wanted = &self.blueprint.release.etcd;
-        match self.etcd_that_ran().and_then(|tag| Some((tag, minor(tag)?, minor(wanted)?))) {
-            Some((tag, old, new)) if new < old || new > old + 1 => Err(Step::Blocked(Problem::new(
-                "VersionSkew",
-                format!("The data was written by etcd {tag}, which cannot be followed by {wanted}"),
-            ))),
-            _ => Ok(()),
-        }
-    }
-
-    fn etcd_that_ran(&self) -> Option<&str> {
-        let entry = |key| recorded(&self.blueprint.home, self.seed, key);
-        entry("etcd-version").or(entry("version").and(Some(FIRST_RELEASES_ETCD)))
+    /// As soon as etcd serves, which for a Shoot that wakes is once it has started. Restored data has its backup.
+    fn back_up_before_upgrade(self) -> Check {
+        let Self { blueprint, seed, record, .. } = self;
+        let wanted = blueprint.version.to_string();
+        let is_upgrade = record.version.as_ref().is_some_and(|ran| *ran != wanted);
+        let api_server = seed.get(&Program::ApiServer.id(&blueprint.home)).map(|deployment| &deployment["spec"]);
+        let has_begun = api_server.is_none_or(|spec| {
+            let image = spec["template"]["spec"]["containers"][0]["image"].as_str().unwrap_or_default();
+            spec["replicas"] != 0 && image.ends_with(&format!(":v{wanted}"))
+        });
+        let serves = Program::MEMBERS.into_iter().any(|member| is_serving(member, &blueprint.home, seed));
+        let is_due = self.takes_backups && is_upgrade && !has_begun && serves && !record.must_revoke;
+        if is_due && self.departure.is_none() { self.backup(26, format!("Before the upgrade to {wanted}")) } else { Ok(()) }
     }
 
     /// One that keeps the endpoints itself empties them as it stops, and only a reconcile puts them back.
     fn outlast_first_release(self) -> Check {
-        let is_going = |pod: &&Value| {
-            let deadline = pod["metadata"]["deletionTimestamp"].as_str().and_then(|time| time.parse().ok());
-            Program::ApiServer.runs_in(pod) && deadline > Some(self.now)
-        };
+        let is_going = |pod: &&Value| Program::ApiServer.runs_in(pod) && super::health::is_stopping(pod, self.now);
         let is_clear = self.seed.all(Kind::Pod).filter(is_going).all(|pod| has_no_reconciler(&pod["spec"]));
         if is_clear { Ok(()) } else { Err(Step::Wait(Stage::new(60, "the old API server to stop"))) }
     }
 
     fn surplus(self) -> Vec<Action> {
         let Self { blueprint, seed, .. } = self;
-        let mut unwanted = Vec::new();
+        let home = &blueprint.home;
+        let mut unwanted = vec![Program::Preflight.id(home)];
         if !blueprint.konnectivity {
-            let kinds = [Kind::Deployment, Kind::Service, Kind::Secret, Kind::NetworkPolicy];
-            unwanted.extend(kinds.map(|kind| blueprint.home.id(kind, Program::Konnectivity.name())));
-            unwanted.push(blueprint.home.id(Kind::Service, AGENTS));
+            let kinds = [Kind::Deployment, Kind::Service, Kind::Secret, Kind::NetworkPolicy, Kind::PodDisruptionBudget];
+            unwanted.extend(kinds.map(|kind| home.id(kind, Program::Konnectivity.name())));
+            unwanted.push(home.id(Kind::Service, AGENTS));
         }
-        unwanted.extend((!blueprint.uses_pull_secret).then(|| blueprint.home.id(Kind::Secret, PULL_SECRET)));
+        if blueprint.tolerance.is_none() {
+            unwanted.extend(Program::MEMBERS[1..].iter().map(|member| home.id(Kind::Service, member.name())));
+        }
+        unwanted.extend((!blueprint.uses_pull_secret).then(|| home.id(Kind::Secret, PULL_SECRET)));
         let is_ours = |live: &Value| annotation(live, SOURCE).is_some() && !is_deleting(live);
-        let there = unwanted.into_iter().filter(|id| seed.get(id).is_some_and(is_ours));
-        there.map(Action::Delete).chain(configs::surplus(blueprint, seed)).collect()
+        unwanted.retain(|id| seed.get(id).is_some_and(is_ours));
+        if !blueprint.asleep {
+            unwanted.extend(self.old_claims());
+        }
+        let unwanted = unwanted.into_iter().map(Action::Delete);
+        tasks::clear(Slot::Step, home, seed).into_iter().chain(unwanted).chain(configs::surplus(blueprint, seed)).collect()
     }
 
-    fn roots(self) -> Check<Roots> {
-        let home = &self.blueprint.home;
-        let (id, stage) = (home.id(Kind::Secret, ROOTS), Stage::new(10, "the root keys"));
-        let fingerprint = recorded(home, self.seed, "keys");
-        let lost = |how: &str| self.lost("KeysLost", &format!("The {id} on the Seed {how}"));
-        let Some(secret) = self.seed.get(&id) else {
-            let has_volume = self.seed.get(&manifests::claim(self.blueprint).id).is_some();
-            let were_used = self.identity.is_some() || fingerprint.is_some() || has_volume;
-            return Err(if were_used {
-                lost("is missing, with the authorities and the encryption key")
-            } else {
-                Step::Change(stage, vec![Action::GenerateRoots])
-            });
-        };
-        let roots = Roots::read(secret).map_err(|error| lost(&format!("is damaged: {error}")))?;
-        if fingerprint.is_some_and(|known| known != roots.fingerprint()) {
-            return Err(lost("holds other keys than this cluster's"));
-        }
-        change(stage, (!is_fresh(secret, self.now)).then_some(Action::RenewRoots))?;
-        Ok(roots)
-    }
-
-    /// A claim that was deleted lasts as long as a Pod on a node has it, so that Pod must stay.
-    fn claim_in_peril(self) -> Check {
-        let id = manifests::claim(self.blueprint).id;
-        let is_held =
-            self.seed.all(Kind::Pod).any(|pod| Program::Etcd.runs_in(pod) && pod["spec"]["nodeName"].is_string());
-        if !(is_held && self.identity.is_some() && self.seed.get(&id).is_some_and(is_deleting)) {
-            return Ok(());
-        }
-        let message = format!(
-            "The {id} on the Seed is being deleted, and etcd's data goes with it once etcd's Pod does. Take a \
-             snapshot, and then delete that Pod"
-        );
-        Err(Step::Blocked(Problem::new("VolumeInPeril", message)))
-    }
-
-    /// The action that makes the claim, if it is yet to be made.
-    fn claim(self) -> Check<Option<Action>> {
-        let claim = manifests::claim(self.blueprint);
-        let live = self.seed.get(&claim.id);
-        let is_lost = live.is_none_or(|live| is_deleting(live) || live["status"]["phase"] == "Lost");
-        if is_lost && self.identity.is_some() {
-            return Err(self.lost("VolumeLost", &format!("The {} on the Seed is lost, with etcd's data", claim.id)));
-        }
-        Ok(live.is_none().then_some(Action::Put(claim)))
+    /// The time by which renewals are judged. Renewal restarts programs, so it is held like any update, but not for ever.
+    pub(super) fn renewal_clock(self) -> Timestamp {
+        if self.may_update || self.blueprint.asleep { self.now } else { self.now - LONGEST_HOLD }
     }
 
     fn secrets(self, roots: &Roots, addresses: &Addresses) -> impl Iterator<Item = Action> {
         let due = bundles(self.blueprint, addresses).into_iter().filter(move |bundle| {
             let live = self.seed.get(&bundle.id);
-            !live.is_some_and(|live| bundle.is_current(live, &self.blueprint.home, roots, self.now))
+            !live.is_some_and(|live| bundle.is_current(live, &self.blueprint.home, roots, self.renewal_clock()))
         });
         due.map(Action::Issue)
     }
@@ -255,61 +240,37 @@ impl Situation<'_> {
         change(Stage::new(30, "the programs to start"), workloads)
     }
 
-    /// An upgrade of Troupe restarts nothing: a workload of the first release stays until it changes or fails.
-    fn workload(self, program: Program, recipe: Recipe) -> Manifest {
+    /// A workload of the first release stays until it changes or fails.
+    pub(super) fn workload(self, program: Program, recipe: Recipe) -> Manifest {
         let Self { blueprint, seed, .. } = self;
-        let secret = seed.get(&blueprint.home.id(Kind::Secret, program.name())).map(contents).unwrap_or_default();
+        let secret = seed.get(&blueprint.home.id(Kind::Secret, program.binary())).map(contents).unwrap_or_default();
         let first = manifests::workload(program, Recipe { is_first_release: true, ..recipe }, &secret);
         let stays = seed.has(&first) && (blueprint.asleep || is_serving(program, &blueprint.home, seed));
         if stays { first } else { manifests::workload(program, recipe, &secret) }
+    }
+
+    /// The workload to write, unless it is in place, or differs only by what must wait for the Shoot's update.
+    pub(super) fn outdated(self, program: Program, recipe: Recipe) -> Option<Manifest> {
+        let Self { blueprint, seed, record, .. } = self;
+        let wanted = self.workload(program, recipe);
+        let is_unasked = |live: &Value| {
+            let secret = |workload: &Value| annotation(&workload["spec"]["template"], SECRET_DIGEST).map(String::from);
+            // With the same source it was edited on the Seed, and is put right at once.
+            annotation(live, SOURCE) != annotation(&wanted.body, SOURCE)
+                && secret(live) == secret(&wanted.body)
+                && live["spec"]["replicas"] == wanted.body["spec"]["replicas"]
+                && record.asked.as_ref().is_none_or(|asked| *asked == blueprint.asked())
+        };
+        let is_held = !self.may_update && is_serving(program, &blueprint.home, seed) && seed.get(&wanted.id).is_some_and(is_unasked);
+        (!is_held && !seed.has(&wanted)).then_some(wanted)
     }
 
     fn run(self, progress: i32, programs: &[Program], recipe: Recipe) -> Check {
         let Self { blueprint, seed, .. } = self;
         let names: Vec<_> = programs.iter().map(|program| program.name()).collect();
         let stage = Stage::new(progress, names.join(" and "));
-        let workloads = programs.iter().map(|&program| self.workload(program, recipe));
-        change(stage.clone(), missing(seed, workloads))?;
+        change(stage.clone(), programs.iter().filter_map(|&program| self.outdated(program, recipe)).map(Action::Put))?;
         let runs = |program: &Program| seed.get(&program.id(&blueprint.home)).is_some_and(is_rolled_out);
         if blueprint.asleep || programs.iter().all(runs) { Ok(()) } else { Err(Step::Wait(stage)) }
-    }
-
-    fn answered(&self, addresses: &Addresses) -> Check<&str> {
-        let url = addresses.external.url();
-        match (self.answer, self.identity) {
-            (None, _) => Err(Step::Wait(Stage::new(70, format!("an answer from {url}")))),
-            (Some(answer), Some(identity)) if answer != identity => {
-                Err(self.lost("DataLost", &format!("etcd holds the cluster {answer} in place of {identity}")))
-            }
-            (Some(answer), _) => Ok(answer),
-        }
-    }
-
-    /// The annotation names what is given up, so one that is left in place can do no more harm.
-    fn lost(self, reason: &'static str, what: &str) -> Step {
-        let name = self.identity.unwrap_or(&self.blueprint.home.uid);
-        if self.blueprint.abandon.as_deref() == Some(name) {
-            return self.abandon();
-        }
-        let advice =
-            format!("Restore it, or annotate the Shoot with {}={name} for an empty cluster", Shoot::START_AFRESH);
-        Step::Blocked(Problem::new(reason, format!("{what}. {advice}")))
-    }
-
-    fn abandon(self) -> Step {
-        let delete = Action::Delete(self.blueprint.home.namespace_id());
-        self.unless_hosting(Step::Change(Stage::new(1, "the old namespace to go"), vec![delete]))
-    }
-
-    /// Starting afresh would take the Shoots on this one with it.
-    fn unless_hosting(self, step: Step) -> Step {
-        self.serves_as.map_or(step, |seed| {
-            let message = format!(
-                "The Shoot serves as the Seed {seed}, so it cannot start afresh. Delete that Seed, or remove the \
-                 annotation {}",
-                Shoot::START_AFRESH
-            );
-            Step::Blocked(Problem::new("ServesAsSeed", message))
-        })
     }
 }

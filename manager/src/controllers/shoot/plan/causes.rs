@@ -2,25 +2,29 @@
 
 use serde_json::Value;
 
-use super::health::is_rolled_out;
+use super::{Problem, health::is_rolled_out};
 use crate::controllers::shoot::{
     blueprint::Home,
     configs::Config,
-    manifests::Program,
+    manifests::{Program, Record},
+    members::{Member, Role},
     object::{Inventory, Kind, is_deleting, items},
 };
 
+pub(super) const ETCD_FULL: &str = "EtcdFull";
+pub(super) const NO_SPACE: &str = "database space exceeded";
+const NO_DATA: &str = "cannot fetch cluster info from peer urls";
 /// What etcd says when it gives up, and what that means.
 const OF_ETCD: [(&str, &str); 5] = [
     ("permission denied", "it may not write to its volume"),
     ("read-only file system", "its volume is read-only"),
     ("no space left on device", "its volume is full"),
-    ("cannot fetch cluster info from peer urls", "its volume has lost its data"),
+    (NO_DATA, "its volume has lost its data"),
     ("flag provided but not defined", "this version does not take Troupe's flags"),
 ];
 
 /// Only a line about one of these, or about an owner's file, is passed on. Any other could quote a key.
-const QUOTABLE: [&str; 4] = ["unknown flag", "invalid argument", "feature gate", "database space exceeded"];
+const QUOTABLE: [&str; 4] = ["unknown flag", "invalid argument", "feature gate", NO_SPACE];
 const LONGEST_QUOTE: usize = 600;
 
 /// A program that is not as it should be.
@@ -37,7 +41,30 @@ impl std::fmt::Display for Trouble {
     }
 }
 
-pub(crate) fn trouble(program: Program, home: &Home, seed: &Inventory) -> Option<Trouble> {
+/// Of the programs that should be running, and of a trial while there is one.
+pub(crate) fn troubles(home: &Home, seed: &Inventory) -> Vec<Trouble> {
+    let members = Record::read(home, seed).members;
+    let is_expected = |program: &Program| match program {
+        Program::Etcd(member) => members.role(*member).is_some_and(|role| role != Role::Joining),
+        Program::Preflight => seed.get(&program.id(home)).is_some(),
+        _ => Program::CORE.contains(program),
+    };
+    Program::all().filter(is_expected).filter_map(|program| trouble(program, home, seed)).collect()
+}
+
+/// A full etcd lets a running API server fail its writes, and kills one that starts.
+pub(crate) fn is_full(obstacle: Option<&Problem>, causes: &[String]) -> bool {
+    obstacle.is_some_and(|it| it.reason == ETCD_FULL) || causes.iter().any(|cause| cause.contains(NO_SPACE))
+}
+
+/// Whether a member has just died of an empty volume.
+pub(super) fn has_lost_data(member: Member, seed: &Inventory) -> bool {
+    let is_down = |pod: &&Value| pod["status"]["containerStatuses"][0]["state"]["running"].is_null();
+    let pods = seed.all(Kind::Pod).filter(|pod| Program::Etcd(member).runs_in(pod)).filter(is_down);
+    pods.filter_map(last_end).any(|end| end["message"].as_str().is_some_and(|log| log.contains(NO_DATA)))
+}
+
+pub(super) fn trouble(program: Program, home: &Home, seed: &Inventory) -> Option<Trouble> {
     let Some(workload) = seed.get(&program.id(home)) else {
         return Some(Trouble { program, is_deployed: false, cause: None });
     };
@@ -52,11 +79,11 @@ pub(crate) fn trouble(program: Program, home: &Home, seed: &Inventory) -> Option
     (!is_rolled_out(workload)).then_some(Trouble { program, is_deployed: true, cause })
 }
 
-/// Whether etcd's StatefulSet has tried to make its Pod, and has none. Only an Event then says why.
+/// Whether a member's StatefulSet has tried to make its Pod, and has none. Only an Event then says why.
 pub(crate) fn lacks_etcd_pod(home: &Home, seed: &Inventory) -> bool {
     let has_tried = |set: &Value| set["spec"]["replicas"] == 1 && !set["status"].is_null();
-    seed.get(&Program::Etcd.id(home)).is_some_and(has_tried)
-        && !seed.all(Kind::Pod).any(|pod| Program::Etcd.runs_in(pod))
+    let lacks_pod = |member: Program| !seed.all(Kind::Pod).any(|pod| member.runs_in(pod));
+    Program::MEMBERS.into_iter().any(|member| seed.get(&member.id(home)).is_some_and(has_tried) && lacks_pod(member))
 }
 
 fn cause(program: Program, pod: &Value) -> Option<String> {
@@ -64,7 +91,7 @@ fn cause(program: Program, pod: &Value) -> Option<String> {
         let log = end["message"].as_str().unwrap_or_default();
         let why = match program {
             _ if end["reason"] == "OOMKilled" => Some("it ran out of memory".into()),
-            Program::Etcd => {
+            Program::Etcd(_) | Program::Preflight => {
                 OF_ETCD.iter().find(|(words, _)| log.contains(words)).map(|(_, meaning)| (*meaning).into())
             }
             _ => last_words(pod),
@@ -75,10 +102,16 @@ fn cause(program: Program, pod: &Value) -> Option<String> {
             why.map_or(String::new(), |why| format!(": {why}"))
         ));
     }
+    why_waiting(pod)
+}
+
+/// What keeps a Pod from starting.
+pub(super) fn why_waiting(pod: &Value) -> Option<String> {
     let unscheduled = items(&pod["status"]["conditions"]).iter().find(|it| it["reason"] == "Unschedulable");
-    let waiting = pod["status"]["containerStatuses"][0]["state"]["waiting"]["reason"].as_str();
-    waiting
-        .filter(|reason| *reason != "ContainerCreating")
+    let containers = ["initContainerStatuses", "containerStatuses"].into_iter().flat_map(|it| items(&pod["status"][it]));
+    containers
+        .filter_map(|container| container["state"]["waiting"]["reason"].as_str())
+        .find(|reason| !["ContainerCreating", "PodInitializing"].contains(reason))
         .or_else(|| unscheduled?["message"].as_str())
         .map(String::from)
 }
@@ -124,8 +157,8 @@ mod tests {
     fn a_volume_that_etcd_may_not_write_to_is_no_lost_data() {
         let log =
             r#"{"level":"fatal","error":"cannot access data directory: mkdir /var/lib/etcd/data: permission denied"}"#;
-        assert_eq!(after(Program::Etcd, log), "it exited with status 1: it may not write to its volume");
-        assert_eq!(after(Program::Etcd, ""), "it exited with status 1");
+        assert_eq!(after(Program::ETCD, log), "it exited with status 1: it may not write to its volume");
+        assert_eq!(after(Program::ETCD, ""), "it exited with status 1");
     }
 
     #[test]

@@ -4,11 +4,11 @@
 
 use serde_json::json;
 
-use super::{Action, Problem, causes::last_words, recorded};
+use super::{Action, Problem, causes::last_words};
 use crate::controllers::shoot::{
     blueprint::Blueprint,
     configs::Config,
-    manifests::{CONFIG_FILE, Mounted, Program},
+    manifests::{CONFIG_FILE, Mounted, Program, Record},
     object::{Inventory, Kind, Manifest, annotation, component_of, digest, items},
 };
 
@@ -16,9 +16,8 @@ use crate::controllers::shoot::{
 const REFUSED: &str = "troupe.dev/refused";
 
 /// What the record has as the last good files.
-pub(super) fn last_good(blueprint: &Blueprint, seed: &Inventory) -> Mounted {
-    let entry = |config: Config| Some((config, recorded(&blueprint.home, seed, config.name())?.to_owned()));
-    Config::ALL.into_iter().filter_map(entry).collect()
+fn last_good(blueprint: &Blueprint, seed: &Inventory) -> Mounted {
+    Record::read(&blueprint.home, seed).configs
 }
 
 /// The files that the API server is to run with.

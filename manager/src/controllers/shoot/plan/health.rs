@@ -1,29 +1,48 @@
 //! Reading the state of workloads and their Pods.
 
+use k8s_openapi::jiff::Timestamp;
 use serde_json::Value;
 
 use crate::controllers::shoot::{
-    blueprint::Home,
+    blueprint::{Blueprint, Home},
     manifests::{NO_RECONCILER, Program},
     object::{Inventory, Kind, items},
 };
 
-/// Whether the one Pod that there is has the newest template, and is ready.
+/// Whether it has just the Pods that it should, each with the newest template and ready.
 pub(super) fn is_rolled_out(workload: &Value) -> bool {
-    is_up_to_date(workload) && workload["status"]["readyReplicas"] == 1
+    is_up_to_date(workload) && workload["status"]["readyReplicas"] == workload["spec"]["replicas"]
 }
 
 /// Whether the one Pod that there is has the newest template and a running process, ready or not.
 pub(super) fn has_started(program: Program, home: &Home, seed: &Inventory) -> bool {
-    let is_running = |pod: &Value| pod["status"]["containerStatuses"][0]["state"]["running"].is_object();
-    seed.get(&program.id(home)).is_some_and(is_up_to_date)
-        && seed.all(Kind::Pod).any(|pod| program.runs_in(pod) && is_running(pod))
+    seed.get(&program.id(home)).is_some_and(is_up_to_date) && is_running(program, seed)
+}
+
+/// Whether any Pod of the program has a process, ready or not.
+pub(crate) fn is_running(program: Program, seed: &Inventory) -> bool {
+    seed.all(Kind::Pod).any(|pod| program.runs_in(pod) && pod["status"]["containerStatuses"][0]["state"]["running"].is_object())
+}
+
+/// From when regular defragmentation is counted. It pauses a lone etcd, so one of the first release has none.
+pub(crate) fn defragmented_since(blueprint: &Blueprint, seed: &Inventory) -> Option<Timestamp> {
+    let etcd = seed.get(&Program::ETCD.id(&blueprint.home)).filter(|_| blueprint.agent_image.is_some())?;
+    let mut flags = items(&etcd["spec"]["template"]["spec"]["containers"][0]["command"]).iter().filter_map(Value::as_str);
+    flags.find(|flag| flag.starts_with("--quota-backend-bytes"))?;
+    etcd["metadata"]["creationTimestamp"].as_str()?.parse().ok()
 }
 
 fn is_up_to_date(workload: &Value) -> bool {
     let status = &workload["status"];
+    let wanted = &workload["spec"]["replicas"];
     status["observedGeneration"] == workload["metadata"]["generation"]
-        && ["replicas", "updatedReplicas"].iter().all(|count| status[count] == 1)
+        && wanted != 0
+        && ["replicas", "updatedReplicas"].iter().all(|count| status[count] == *wanted)
+}
+
+/// Whether a Pod that was deleted may still be serving.
+pub(super) fn is_stopping(pod: &Value, now: Timestamp) -> bool {
+    pod["metadata"]["deletionTimestamp"].as_str().and_then(|time| time.parse().ok()) > Some(now)
 }
 
 /// Whether any Pod of the program is ready, old or new.

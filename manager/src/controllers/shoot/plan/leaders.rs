@@ -5,7 +5,10 @@ use std::time::Duration;
 use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::Problem;
+use super::{
+    Problem,
+    causes::{ETCD_FULL, NO_SPACE},
+};
 use crate::controllers::shoot::{
     manifests::Program,
     object::{Id, Inventory, Kind, Manifest},
@@ -55,8 +58,8 @@ impl Idle {
         // Any write can fail once. Only these are sure to fail again.
         let is_lasting = |refusal: &str| ["webhook", "forbidden"].iter().any(|word| refusal.contains(word));
         let why = match refusal.as_ref() {
-            Some(refusal) if refusal.contains("database space exceeded") => {
-                return Some(Problem::new("EtcdFull", "etcd is full, so the Shoot refuses every write but a deletion"));
+            Some(refusal) if refusal.contains(NO_SPACE) => {
+                return Some(Problem::new(ETCD_FULL, "etcd is full, so the Shoot refuses every write but a deletion"));
             }
             Some(refusal) if self.is_overdue || is_lasting(refusal) => {
                 format!(", since no Lease can be written: {refusal}")

@@ -14,9 +14,10 @@ use crate::{
     api::{ExtendedShoot, Shoot, extended::Access},
     controllers::shoot::{
         blueprint::Home,
-        credentials::{RENEW_AFTER, is_due, kubeconfig, whole_seconds},
+        credentials::{is_due, kubeconfig, whole_seconds},
         manifests::Address,
         object::{Id, Inventory, Kind, Manifest, SOURCE, annotation, digest, is_deleting, items},
+        pki::RENEW_AFTER,
         rbac::{self, SYSTEM},
     },
 };
@@ -36,6 +37,8 @@ pub(crate) struct Login<'a> {
 pub(crate) struct Server<'a> {
     pub(crate) address: &'a Address,
     pub(crate) ca: &'a str,
+    /// Whether a rotation has made every API server sign tokens with a new key.
+    pub(crate) has_new_keys: bool,
 }
 
 /// What a kubeconfig's Secret needs.
@@ -158,7 +161,7 @@ impl<'a> Login<'a> {
     fn source(self, server: Server, seen: &Inventory) -> String {
         let account = seen.get(&self.account()).map(|account| &account["metadata"]["uid"]);
         let namespace = self.namespaces().next().map(|first| first.name).unwrap_or_default();
-        digest(json!([server.address.url(), server.ca, account]).to_string() + &namespace)
+        digest(json!([server.address.url(), server.ca, account]).to_string() + &namespace + if server.has_new_keys { "/new" } else { "" })
     }
 
     fn role(self) -> Option<Id> {

@@ -3,24 +3,33 @@
 
 mod build;
 mod causes;
+pub(super) mod chores;
 mod configs;
+mod etcd;
+mod guards;
 mod health;
 mod inside;
 mod leaders;
 mod logins;
+pub(super) mod moving;
+pub(super) mod requests;
+mod restore;
+pub(super) mod rotation;
+pub(super) mod tasks;
 mod teardown;
 #[cfg(test)]
 mod tests;
 mod workers;
 
 pub(super) use self::{
-    build::{Situation, plan, recorded},
-    causes::{lacks_etcd_pod, trouble},
+    build::{Intent, plan},
+    causes::{is_full, lacks_etcd_pod, troubles},
     configs::config_problem,
-    health::{is_serving, leaves_endpoints},
+    health::{defragmented_since, is_running, is_serving, leaves_endpoints},
     inside::Inside,
     leaders::Idle,
     logins::{Login, Publication, Server},
+    restore::{RESTORE_FAILED, Restore},
     teardown::{is_stopped, teardown},
     workers::{Nodes, add_on_problem},
 };
@@ -38,6 +47,10 @@ pub(super) enum Step {
     Blocked(Problem),
     /// The old cluster is gone, as its owner asked. Clear its identity from the status.
     Forget,
+    /// Have a backup taken, for this reason.
+    Backup(Stage, String),
+    /// A move's data is on the new Seed. Say in the status that there is no way back.
+    Fetched,
     Done,
 }
 
@@ -48,8 +61,13 @@ pub(super) enum Action {
     Delete(Id),
     /// Scale a workload to zero.
     Stop(Id),
+    /// Ask for this much storage in a claim.
+    Resize(Id, String),
+    Label(Id, &'static str, String),
     GenerateRoots,
     RenewRoots,
+    /// Take the root keys to the next stage of a rotation.
+    Rotate,
     Issue(Bundle),
 }
 
@@ -62,7 +80,7 @@ pub(super) struct Stage {
 }
 
 impl Stage {
-    fn new(progress: i32, subject: impl Into<String>) -> Self {
+    pub(super) fn new(progress: i32, subject: impl Into<String>) -> Self {
         Self { progress, subject: subject.into() }
     }
 }

@@ -7,13 +7,6 @@ use crate::controllers::shoot::{
     object::{Inventory, Kind, is_deleting},
 };
 
-/// Each stops before what it depends on, so that none spends its last moments failing.
-const ORDER: [(i32, &[Program]); 3] = [
-    (20, &[Program::ControllerManager, Program::Scheduler]),
-    (40, &[Program::ApiServer, Program::Konnectivity]),
-    (60, &[Program::Etcd]),
-];
-
 /// Needs nothing of the Shoot's spec, keys or API server, so it works on any ruin.
 pub(crate) fn teardown(home: &Home, seed: &Inventory) -> Step {
     let stage = Stage::new(80, "the namespace to go");
@@ -29,19 +22,26 @@ pub(crate) fn is_stopped(home: &Home, seed: &Inventory) -> bool {
     seed.get(&home.namespace_id()).is_some_and(|namespace| home.owns(namespace)) && stop(home, seed).is_ok()
 }
 
+/// Each stops before what it depends on, so that none spends its last moments failing.
 pub(super) fn stop(home: &Home, seed: &Inventory) -> Check {
-    for (progress, programs) in ORDER {
-        let names: Vec<_> = programs.iter().filter(|it| Program::CORE.contains(it)).map(|it| it.name()).collect();
-        let stage = Stage::new(progress, format!("{} to stop", names.join(" and ")));
-        let workloads = programs.iter().map(|program| program.id(home));
-        let running = workloads.filter(|id| seed.get(id).is_some_and(|workload| workload["spec"]["replicas"] != 0));
-        change(stage.clone(), running.map(Action::Stop))?;
-        // An evicted Pod stays until it is collected, but runs nothing.
-        let mut live =
-            seed.all(Kind::Pod).filter(|pod| !matches!(pod["status"]["phase"].as_str(), Some("Failed" | "Succeeded")));
-        if live.any(|pod| programs.iter().any(|program| program.runs_in(pod))) {
-            return Err(Step::Wait(stage));
-        }
-    }
-    Ok(())
+    stop_serving(home, seed)?;
+    stop_programs(60, &Program::MEMBERS, home, seed)
+}
+
+/// All but etcd.
+pub(super) fn stop_serving(home: &Home, seed: &Inventory) -> Check {
+    stop_programs(20, &[Program::ControllerManager, Program::Scheduler], home, seed)?;
+    stop_programs(40, &[Program::ApiServer, Program::Konnectivity], home, seed)
+}
+
+pub(super) fn stop_programs(progress: i32, programs: &[Program], home: &Home, seed: &Inventory) -> Check {
+    let is_named = |program: &&Program| programs.len() == 1 || Program::CORE.contains(program);
+    let names: Vec<_> = programs.iter().filter(is_named).map(|it| it.name()).collect();
+    let stage = Stage::new(progress, format!("{} to stop", names.join(" and ")));
+    let workloads = programs.iter().map(|program| program.id(home));
+    let running = workloads.filter(|id| seed.get(id).is_some_and(|workload| workload["spec"]["replicas"] != 0));
+    change(stage.clone(), running.map(Action::Stop))?;
+    // An evicted Pod stays until it is collected, but runs nothing.
+    let mut live = seed.all(Kind::Pod).filter(|pod| !matches!(pod["status"]["phase"].as_str(), Some("Failed" | "Succeeded")));
+    if live.any(|pod| programs.iter().any(|program| program.runs_in(pod))) { Err(Step::Wait(stage)) } else { Ok(()) }
 }

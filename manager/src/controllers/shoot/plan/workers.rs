@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Problem, trouble};
+use super::{Problem, causes::trouble};
 use crate::controllers::shoot::{
     addons::{AddOn, Setting},
     manifests::Program,

@@ -1,13 +1,21 @@
 //! One reconcile of one Shoot: read, plan and act until there is something to wait for.
 
 mod checks;
+mod chores;
+mod deletion;
 mod findings;
+mod moving;
+mod observe;
+mod requests;
 mod resources;
+mod restore;
+mod rotation;
+mod updates;
 
 use std::sync::Arc;
 
 use k8s_openapi::jiff::Timestamp;
-use serde_json::json;
+use kube::{Resource, core::ObjectMeta};
 use tracing::{Instrument, info_span};
 use troupe_actors::{Context, Error, Key, Metadata};
 
@@ -15,21 +23,23 @@ use super::{
     Shoots, WRITE_FAILED,
     apply::{Cluster, ClusterError},
     blueprint::{Blueprint, Home},
-    manifests::{Addresses, Program, resources::objection},
-    object::{Inventory, Kind},
-    pki::files_of,
-    plan::{self, Action, Problem, Situation, Stage, Step},
-    report::{Health, Outcome, Report, Rest},
+    manifests::{Record, resources::objection},
+    object::Inventory,
+    plan::{self, Intent, Problem, Stage, Step, chores::Needs},
+    report::{Health, Outcome, Report},
     scheduling::{Permit, Verdict, Wait},
     watch,
 };
 use crate::{
-    api::{AdvertisedAddress, ExtendedSeed, ExtendedShoot, Seed, Shoot},
-    seeds,
+    api::{
+        ExtendedSeed, ExtendedShoot,
+        extended::{MovePhase, ShootStatusExtensions},
+    },
+    updates::Update,
 };
 
 /// More steps than any plan has. Only something that undoes our writes can use them up.
-const MOST_STEPS: usize = 20;
+const MOST_STEPS: usize = 30;
 /// The reason of a wait that no operation explains.
 const UNHEALTHY: &str = "Unhealthy";
 
@@ -65,6 +75,19 @@ pub(super) struct Reconciliation<'a> {
     permit: Option<Permit<'a>>,
     may_write: bool,
     is_watched: bool,
+    /// The reason of a backup that the plan waits for.
+    awaited_backup: Option<String>,
+    /// Whether a chore's Pod is on the Seed.
+    has_work_left: bool,
+}
+
+/// A control plane's place on its Seed.
+struct Site<'a> {
+    seed: &'a ExtendedSeed,
+    on_seed: Cluster<'a>,
+    blueprint: &'a Blueprint,
+    /// Whether it has backups that nobody asks for.
+    takes_backups: bool,
 }
 
 /// A Shoot's API server that has just answered.
@@ -88,85 +111,117 @@ impl<'a> Reconciliation<'a> {
             permit: None,
             may_write: false,
             is_watched: false,
+            awaited_backup: None,
+            has_work_left: false,
         }
     }
 
     pub(super) async fn converge(&mut self) -> Result<Outcome, Halt> {
+        let (shoot, key) = (self.shoot, Key::of(&**self.shoot));
+        let stored = &shoot.status_extensions;
+        self.take_request().await?;
+        self.steer_move().await?;
+        self.leave_old_seeds().await;
         let seed = self.admit().await?;
-        let serves_as = self.controller.scheduler.serves_as(self.shoot);
+        let serves_as = self.controller.scheduler.serves_as(shoot);
         let findings = self.find(&seed, serves_as.as_deref()).await?;
         let (asleep, domain) = (findings.asleep, findings.domain.clone());
-        let blueprint = Blueprint::new(self.shoot, &seed, &self.controller.versions, findings);
-        let blueprint = blueprint.map_err(|why| failed("InvalidSpec", why))?;
-        objection(&blueprint).into_iter().for_each(|why| self.object("InvalidResources", why));
+        let newest = Blueprint::new(shoot, &seed, &self.controller.versions, findings);
+        let mut newest = newest.map_err(|why| failed("InvalidSpec", why))?;
+        objection(&newest).into_iter().for_each(|why| self.object("InvalidResources", why));
         let (on_seed, mut seen) = self.observe(&seed).await?;
         self.report.status.technical_id = Some(self.home.namespace.clone());
         let answer = self.probe(&seen).instrument(info_span!("probe")).await;
 
-        let (known, now) = (self.report.status.cluster_identity.clone(), self.report.now);
-        let identity = answer.as_ref().ok().map(|answer| answer.identity.as_str());
-        let (known, serves_as) = (known.as_deref(), serves_as.as_deref());
-        let next = |seed: &Inventory| {
-            plan::plan(Situation { blueprint: &blueprint, seed, identity: known, answer: identity, serves_as, now })
+        let record = Record::read(&self.home, &seen);
+        if !record.members.is_lone() {
+            // The schema sees to this, except for a Shoot that adopts another's data.
+            newest.tolerance.get_or_insert_default();
+        }
+        let may_update = record.cluster.is_none() || !asleep && Update::of(shoot.status.as_ref()).is_some_and(Update::has_begun);
+        let held = record.platform.clone().filter(|_| !may_update).map(|platform| platform.under(&newest));
+        let takes_backups = seed.extensions.backup.is_some() && shoot.extensions.backup.enabled != Some(false);
+        let site = Site { seed: &seed, on_seed, blueprint: held.as_ref().unwrap_or(&newest), takes_backups };
+        let (restore, opened) = match self.open_backup(&seen, &record).await {
+            Ok(restore) => (restore, Ok(())),
+            Err(halt @ Halt::With(_)) => (None, Err(halt)),
+            Err(halt) => return Err(halt),
         };
-        let (rewrites, key) = (&self.controller.rewrites, Key::of(&**self.shoot));
-        seen.rewrites = rewrites.borrow_mut().remove(&key).unwrap_or_default();
-        let built = self.follow(next, &on_seed, &mut seen).await;
-        let causes = self.note(&blueprint, &seen, answer.as_ref().err());
+        let intent = Intent {
+            blueprint: site.blueprint,
+            identity: shoot.identity(),
+            answer: answer.as_ref().ok().map(|answer| answer.identity.as_str()),
+            serves_as: serves_as.as_deref(),
+            holds_turn: self.report.holds_turn(),
+            may_update,
+            takes_backups,
+            last_backup: stored.backup.last.as_ref().map(|last| last.reason.as_str()),
+            restore: restore.as_ref(),
+            departure: stored.move_.as_ref().filter(|it| it.phase == MovePhase::Stopping).map(|it| it.id.as_str()),
+            now: self.report.now,
+        };
+        seen.rewrites = self.controller.rewrites.borrow_mut().remove(&key).unwrap_or_default();
+        let built = match opened {
+            Ok(()) => self.follow(|seen| plan::plan(&intent, seen), &site.on_seed, &mut seen).await,
+            refused => refused,
+        };
+        let mut causes = self.note(site.blueprint, &seen, answer.as_ref().err());
+        self.controller.rewrites.borrow_mut().insert(key.clone(), seen.rewrites.clone());
+        if built.is_ok() && intent.departure.is_some() {
+            self.turn_to(plan::moving::arrive(shoot, false)).await?;
+        }
+        self.conclude_restore(&built, takes_backups).await?;
+        let state = updates::state_of(&built, !causes.is_empty());
+        if let Some(state) = state {
+            let free = Intent { blueprint: &newest, may_update: true, ..intent };
+            let is_at_rest = !asleep && stored.restoring().is_none() && stored.move_.is_none();
+            self.pace(&seed, state, || !may_update && is_at_rest && matches!(plan::plan(&free, &seen), Step::Change(..)));
+        }
 
         // A revocation must not wait for the gate, for an operation, or for a controller manager that is down.
-        let is_same_cluster = identity.is_some() && identity == self.report.status.cluster_identity.as_deref();
+        let is_sound = intent.answer.is_some() && intent.answer == self.report.status.cluster_identity.as_deref() && !asleep;
         let is_midway = built.is_err() && self.report.holds_turn();
-        let mut ensured = Ok(());
-        if let Some(Answer { server, .. }) = answer.as_ref().ok().filter(|_| is_same_cluster && !asleep) {
+        let mut within = Ok(());
+        if let Some(Answer { server, .. }) = answer.as_ref().ok().filter(|_| is_sound) {
             let span = info_span!("ensure_resources");
-            ensured = self.ensure_resources(&blueprint, &mut seen, server, is_midway).instrument(span).await;
+            within = self.ensure_resources(site.blueprint, &mut seen, server, is_midway).instrument(span).await;
             self.report.obstacle = self.check_leaders(&seen, server).instrument(info_span!("check_leaders")).await;
+            if built.is_ok() && within.is_ok() {
+                within = self.rotate(&site, &mut seen, server).await;
+            }
         }
-        rewrites.borrow_mut().insert(key, seen.rewrites.clone());
-        verdict(built, &causes, self.report.obstacle.clone(), ensured)?;
-        self.report.domain = domain;
+        if state.is_some() && shoot.identity().is_some() {
+            let (awaited, obstacle) = (self.awaited_backup.take(), self.report.obstacle.as_ref());
+            let is_settled = built.is_ok() && within.is_ok() && is_sound;
+            let needs = Needs {
+                shoot,
+                takes_backups,
+                awaited: awaited.as_deref(),
+                is_sound: is_sound && !matches!(within, Err(Halt::With(Outcome::Working(_)))),
+                settled_since: plan::defragmented_since(site.blueprint, &seen).filter(|_| is_settled),
+                is_full: plan::is_full(obstacle, &causes),
+                now: self.report.now,
+            };
+            let problem = self.do_chores(&site, &mut seen, needs).instrument(info_span!("chores")).await;
+            causes.extend(problem.filter(|_| awaited.is_some()).map(|problem| problem.message));
+        }
+        self.controller.rewrites.borrow_mut().insert(key.clone(), seen.rewrites.clone());
+        verdict(built, &causes, self.report.obstacle.clone(), within)?;
+        self.report.extended.domain = domain;
         if self.report.status.turn.is_none() {
             // Deletion takes a Shoot that never had a turn for one that has nothing on its Seed.
             self.take_turn().await?;
         }
+        if let Some(moving) = &stored.move_ {
+            return Ok(Outcome::Pending(Problem::new("Moving", format!("The move to {} waits for a backup", moving.to))));
+        }
         if asleep {
-            self.cx.close_cluster(&cluster_name(&Key::of(&**self.shoot)));
-            self.rests_until = watch::next_renewal(&self.home, &seen).filter(|_| self.is_watched);
+            self.cx.close_cluster(&cluster_name(&key));
+            let may_rest = self.is_watched && !self.has_work_left && self.report.extended.left_on_seeds.is_empty();
+            self.rests_until = watch::next_renewal(&self.home, &seen).filter(|_| may_rest);
         }
-        let objection = self.objection.take().or_else(|| plan::config_problem(&blueprint, &seen));
+        let objection = self.objection.take().or_else(|| plan::config_problem(site.blueprint, &seen));
         Ok(objection.map_or(if asleep { Outcome::Asleep } else { Outcome::Running }, Outcome::Failed))
-    }
-
-    pub(super) async fn tear_down(&mut self) -> Result<(), Halt> {
-        if self.report.status.turn.is_none() {
-            return Ok(());
-        }
-        let seed = self.admit().await?;
-        let (on_seed, mut seen) = self.observe(&seed).await?;
-        let home = self.home.clone();
-        let gone = self.follow(|seen| plan::teardown(&home, seen), &on_seed, &mut seen).await;
-        let api_server = Some("the Shoot is being deleted".to_owned());
-        self.report.health = Health::Checked { workloads: api_server.clone(), api_server };
-        gone
-    }
-
-    /// Asks the Seed once to delete the namespace, and waits for nothing.
-    pub(super) async fn walk_away(&self) {
-        let delete = async {
-            let seed = self.controller.seeds.get(&Key::new(None, self.shoot.placed_on()?))?.ok()?;
-            let on_seed = self.connect(&seed).await.ok()?;
-            let id = self.home.namespace_id();
-            let mut seen = on_seed.read([id.clone()]).await.ok()?;
-            let ours = seen.get(&id).is_some_and(|namespace| self.home.owns(namespace));
-            on_seed.apply(Vec::from_iter(ours.then_some(Action::Delete(id))), &self.home, &mut seen).await.ok()
-        };
-        if self.report.status.turn.is_some() && delete.await.is_none() {
-            tracing::warn!(
-                technical_id = self.home.namespace,
-                "deletion was forced, and may leave a namespace on the seed"
-            );
-        }
     }
 
     async fn admit(&mut self) -> Result<Arc<ExtendedSeed>, Halt> {
@@ -175,60 +230,6 @@ impl<'a> Reconciliation<'a> {
             self.report.health = Health::Unknown;
         }
         Ok(self.permit.insert(heed(verdict)?).seed.clone())
-    }
-
-    async fn connect(&self, seed: &ExtendedSeed) -> Result<Cluster<'a>, seeds::Error> {
-        let Shoots { connector, client, .. } = self.controller;
-        Ok(Cluster { client, cx: connector.connect(seed, self.cx).await? })
-    }
-
-    /// Watches the control plane, and then reads it as it is now.
-    async fn observe(&mut self, seed: &ExtendedSeed) -> Result<(Cluster<'a>, Inventory), Halt> {
-        let permit = self.permit.as_ref().ok_or(Halt::Stale)?;
-        let observe = async {
-            let on_seed = permit.keeping_place(self.connect(seed)).await?;
-            let watched = watch::control_plane(&on_seed, &self.home).await;
-            if let Some(conditions) = watch::seed_conditions(seed, &watched) {
-                // If this fails or another Shoot comes first, the next reconcile sees to it.
-                _ = self.controller.seed_status.patch(self.cx, &seed.metadata, json!({"conditions": conditions})).await;
-            }
-            let mut seen = on_seed.read_home(&self.home).await?;
-            if plan::lacks_etcd_pod(&self.home, &seen) {
-                // The roles of the first release may not list Events.
-                _ = on_seed.read_refusals(&self.home, &mut seen).await;
-            }
-            // A changed kubeconfig is used before it is probed, and any other cluster lacks our namespace too.
-            if !seen.get(&self.home.namespace_id()).is_some_and(|namespace| self.home.owns(namespace))
-                && let Some(probed) = seed.status.as_ref().and_then(|status| status.cluster_identity.as_ref())
-                && on_seed.identity().await? != *probed
-            {
-                return Err(Error::retry("its kubeconfig leads to another cluster than the one that was probed"));
-            }
-            Ok((on_seed, seen, watched.is_ok()))
-        };
-        let (on_seed, seen, is_watched) = observe.instrument(info_span!("observe")).await.map_err(|error: Error| {
-            // The cause may name the Seed's Secret or address, which are none of the tenant's business.
-            tracing::warn!(%error, "cannot read from the seed");
-            self.report.health = Health::Unknown;
-            failed("SeedUnreachable", "The Seed cannot be read. Its status and the manager's log say why")
-        })?;
-        self.is_watched = is_watched;
-        Ok((on_seed, seen))
-    }
-
-    /// Calls the API server at the address that users are given.
-    async fn probe(&self, seen: &Inventory) -> Result<Answer<'a>, String> {
-        let access = seen.get(&self.home.id(Kind::Secret, Shoot::ACCESS_SECRET));
-        let access = access
-            .filter(|_| plan::is_serving(Program::ApiServer, &self.home, seen))
-            .ok_or("no API server is ready")?;
-        let kubeconfig = files_of(access).remove(Seed::KUBECONFIG_KEY).unwrap_or_default();
-        let name = cluster_name(&Key::of(&**self.shoot));
-        let cx = self.cx.cluster_from_kubeconfig(&name, kubeconfig.as_bytes()).await;
-        let cx = cx.map_err(|error| format!("Troupe's kubeconfig {}", error.problem()))?;
-        let server = Cluster { client: &self.controller.client, cx };
-        let identity = server.identity().await.map_err(|error| error.to_string())?;
-        Ok(Answer { server, identity })
     }
 
     async fn follow(
@@ -258,8 +259,22 @@ impl<'a> Reconciliation<'a> {
                 Step::Blocked(problem) => return Err(Halt::With(Outcome::Failed(problem))),
                 Step::Forget => {
                     self.take_turn().await?;
+                    self.release_backups().await;
                     self.report.status.cluster_identity = None;
+                    // A restore that has ended keeps `restoreFrom` from acting again.
+                    let ShootStatusExtensions { domain, restore, left_on_seeds, .. } = self.report.extended.clone();
+                    let restore = restore.filter(|_| self.report.extended.restoring().is_none());
+                    self.report.extended = ShootStatusExtensions { domain, restore, left_on_seeds, ..Default::default() };
                     return Err(Halt::With(Outcome::Working(Stage { progress: 3, subject: "a new namespace".into() })));
+                }
+                Step::Backup(stage, reason) => {
+                    self.awaited_backup = Some(reason);
+                    return Err(Halt::With(Outcome::Working(stage)));
+                }
+                Step::Fetched => {
+                    self.report.extended.move_.iter_mut().for_each(|moving| moving.phase = MovePhase::Starting);
+                    self.save().await?;
+                    return Err(Halt::Stale);
                 }
                 Step::Done => return Ok(()),
             }
@@ -275,44 +290,34 @@ impl<'a> Reconciliation<'a> {
             return Err(Halt::With(Outcome::Failed(problem)));
         }
         self.keep_turn().await?;
-        // A stale spec could undo an upgrade, and a stale status delete the wrong cluster.
-        let live = self.controller.shoots.live::<Metadata<ExtendedShoot>>(self.cx, &Key::of(&**self.shoot)).await;
-        let version = live.map_err(Error::from)?.and_then(|live| live.metadata.resource_version);
-        self.may_write = version == self.shoot.metadata.resource_version;
+        self.may_write = self.is_current().await?;
         if self.may_write { Ok(()) } else { Err(Halt::Stale) }
+    }
+
+    /// A stale spec could undo an upgrade, and a stale status delete the wrong cluster.
+    async fn is_current(&self) -> Result<bool, Error> {
+        let live = self.controller.shoots.live::<Metadata<ExtendedShoot>>(self.cx, &Key::of(&**self.shoot)).await?;
+        Ok(live.and_then(|live| live.metadata.resource_version) == self.shoot.metadata.resource_version)
+    }
+
+    /// Writes the status as it is so far, for a step that must be on record before the next is taken.
+    async fn save(&self) -> Result<ObjectMeta, Error> {
+        match self.report.to_write() {
+            Some(status) => Ok(self.controller.status.replace(self.cx, &self.shoot.metadata, status).await?),
+            None => Ok(self.shoot.metadata.clone()),
+        }
+    }
+
+    async fn tell(&self, reason: &str, message: &str) {
+        self.controller.events.normal(self.cx, &self.shoot.object_ref(&()), reason, message).await;
+    }
+
+    async fn warn(&self, reason: &str, message: &str) {
+        self.controller.events.warning(self.cx, &self.shoot.object_ref(&()), reason, message).await;
     }
 
     async fn keep_turn(&self) -> Result<(), Halt> {
         heed(self.permit.as_ref().ok_or(Halt::Stale)?.take_turn(self.cx).await?)
-    }
-
-    /// Puts in the status what the Seed shows, and returns the troubles whose cause is known.
-    fn note(&mut self, blueprint: &Blueprint, seen: &Inventory, silence: Option<&String>) -> Vec<String> {
-        let status = &mut self.report.status;
-        if let Some(identity) = plan::recorded(&self.home, seen, "cluster") {
-            status.cluster_identity = Some(identity.into());
-        }
-        if let Some(version) = plan::recorded(&self.home, seen, "version") {
-            status.kubernetes_version = Some(version.into());
-        }
-        self.report.is_upgrade =
-            status.kubernetes_version.as_ref().is_some_and(|ran| *ran != blueprint.version.to_string());
-        if let Some(Addresses { advertised, external, .. }) = Addresses::read(blueprint, seen) {
-            let addresses = [("external", &advertised), ("direct", &external)].into_iter();
-            let addresses = addresses.take(if advertised == external { 1 } else { 2 });
-            status.advertised_addresses =
-                addresses.map(|(name, at)| AdvertisedAddress { name: name.into(), url: at.url() }).collect();
-        }
-        self.report.rest = Some(Rest { is_wanted: blueprint.asleep, is_reached: plan::is_stopped(&self.home, seen) });
-        let troubles: Vec<_> = Program::CORE.into_iter().filter_map(|it| plan::trouble(it, &self.home, seen)).collect();
-        let workloads =
-            (!troubles.is_empty()).then(|| Vec::from_iter(troubles.iter().map(ToString::to_string)).join("; "));
-        self.report.health = Health::Checked { api_server: silence.cloned(), workloads };
-        troubles
-            .iter()
-            .filter(|trouble| trouble.cause.is_some() && !blueprint.asleep)
-            .map(ToString::to_string)
-            .collect()
     }
 }
 

@@ -12,9 +12,10 @@ use crate::{
         addons::{AddOn, Setting, endpoints},
         apply::{Cluster, ClusterError},
         blueprint::Blueprint,
-        manifests::{Address, Addresses, Program, may_be_endpoint},
+        credentials::ROOTS,
+        manifests::{Address, Addresses, Program, Record, may_be_endpoint},
         object::{COMPONENT, Inventory, Kind, Manifest},
-        pki::files_of,
+        pki::{Roots, Rotation, files_of},
         plan::{self, Action, Inside, Login, Publication, Server},
         report::Outcome,
     },
@@ -37,9 +38,12 @@ impl Reconciliation<'_> {
         let (Some(ca), Some(addresses)) = (ca, Addresses::read(blueprint, seed)) else {
             return Ok(());
         };
-        let running = plan::recorded(&self.home, seed, "version").and_then(|it| self.controller.versions.find(it));
+        let running = Record::read(&self.home, seed).version.filter(|ran| *ran != blueprint.version.to_string());
+        let running = running.and_then(|ran| self.controller.versions.find(&ran));
+        let roots = seed.get(&self.home.id(Kind::Secret, ROOTS)).and_then(|secret| Roots::read(secret).ok());
+        let has_new_keys = roots.and_then(|roots| roots.rotation()) >= Some(Rotation::Prepared);
         let release = running.as_ref().unwrap_or(&blueprint.release);
-        let setting = Setting { shoot: self.shoot, blueprint, addresses: &addresses, release };
+        let setting = Setting { shoot: self.shoot, blueprint, addresses: &addresses, release, has_new_keys };
         let keeps_endpoints = plan::leaves_endpoints(&self.home, seed);
         let endpoints = if keeps_endpoints { endpoints_at(&addresses.external).await } else { Vec::new() };
         let inside = Inside { setting, ca: &ca, endpoints };
@@ -50,7 +54,7 @@ impl Reconciliation<'_> {
         let mut results = vec![self.remove_surplus(&inside, server).await];
         for login in Login::all(self.shoot) {
             results.push(server.apply(login.identity(&seen), &self.home, &mut seen).await.map_err(in_shoot));
-            results.push(self.publish(login, Server { address: &addresses.advertised, ca: &ca }, &seen, server).await);
+            results.push(self.publish(login, Server { address: &addresses.advertised, ca: &ca, has_new_keys }, &seen, server).await);
         }
         let joining = if is_midway { Vec::new() } else { inside.joining(&seen) };
         let add_ons = AddOn::enabled_in(self.shoot).map(|add_on| inside.add_on(add_on, &seen));
@@ -128,7 +132,7 @@ async fn endpoints_at(address: &Address) -> Vec<Manifest> {
     if ips.is_empty() { Vec::new() } else { endpoints::objects(&ips, address.port).into() }
 }
 
-fn in_shoot(error: ClusterError) -> Halt {
+pub(super) fn in_shoot(error: ClusterError) -> Halt {
     refused("ShootRefused", error)
 }
 

@@ -7,8 +7,10 @@ use troupe_actors::{Key, TermId, is_paused};
 
 use crate::api::{ExtendedSeed, ExtendedShoot, OperationState, ShootStatus, Turn, TurnState};
 use crate::controllers::shoot::gate::{Base, Gate, Ticket};
+use crate::controllers::shoot::maintenance::Updates;
 use crate::controllers::shoot::placement::CapacityTracker;
 use crate::seeds::key_of;
+use crate::updates::Update;
 
 #[derive(Default)]
 pub(super) struct SchedulerCache {
@@ -16,6 +18,8 @@ pub(super) struct SchedulerCache {
     pub term: Option<TermId>,
     pub usage: CapacityTracker,
     pub gate: Gate,
+    /// Loaded once, and then told by each reconcile, since events may be behind.
+    pub updates: Updates,
 }
 
 impl SchedulerCache {
@@ -24,6 +28,9 @@ impl SchedulerCache {
         let mut cache = Self::default();
         seeds.iter().for_each(|seed| cache.note_seed(&seed.name_any(), Some(seed)));
         shoots.iter().for_each(|shoot| cache.note_shoot(shoot));
+        for shoot in shoots.iter().filter(|shoot| !is_paused(&shoot.metadata)) {
+            cache.updates.note(Key::of(shoot), shoot.placed_on().zip(Update::of(shoot.status.as_ref())));
+        }
         let mut turns: Vec<_> = shoots.iter().filter_map(|shoot| Some((held(shoot)?, Key::of(shoot)))).collect();
         // Two turns clash only if the older was taken away, and its Shoot did not get to say so.
         turns.sort_unstable();
@@ -44,6 +51,8 @@ impl SchedulerCache {
         if let Some(seed) = shoot.placed_on() {
             self.usage.book(shoot, seed);
         }
+        let destination = shoot.status_extensions.move_.as_ref().map(|moving| moving.to.as_str());
+        self.usage.reserve(shoot, destination.filter(|seed| Some(*seed) != shoot.placed_on()));
         self.gate.set_shoot(&key, shoot.bound_to(), is_settled(shoot));
         if let Some(ended) = turn(shoot).filter(|turn| turn.state != TurnState::Held) {
             self.gate.release(&key, ended.since.0);

@@ -22,7 +22,8 @@ use troupe_actors::{
 use self::cache::SchedulerCache;
 pub(super) use self::permit::Permit;
 use super::gate::Refusal;
-use super::placement::{STRATEGY, Strategy};
+use super::maintenance::Updates;
+use super::placement::{STRATEGY, Strategy, choose};
 use crate::api::{ExtendedSeed, ExtendedShoot, Seed, TurnState};
 use crate::seeds::key_of;
 
@@ -151,7 +152,8 @@ impl Scheduler {
         self.note_lineage(shoot);
         let wait = match (self.obstacle(shoot), shoot.placed_on()) {
             (Some(wait), _) => wait,
-            (None, Some(seed)) if shoot.spec.seed_name.as_deref() == Some(seed) => match self.healthy_seed(seed) {
+            // One that has something on its Seed stays there until a move takes it away.
+            (None, Some(seed)) if shoot.spec.seed_name.as_deref() == Some(seed) || cache::turn(shoot).is_some() => match self.healthy_seed(seed) {
                 Ok(seed) => return Ok(Verdict::Go(Permit::new(self, shoot.clone(), seed))),
                 Err(message) => Wait::new(Wait::SEED_NOT_READY, message),
             },
@@ -175,6 +177,8 @@ impl Scheduler {
             if namesake.as_ref().and_then(cache::held).is_none() {
                 cache.gate.forget(key);
             }
+            cache.updates.note(key.clone(), None);
+            cache.usage.cancel_reservation(key);
             let freed = cache.usage.cancel(key);
             namesake.inspect(|shoot| cache.note_shoot(shoot));
             freed
@@ -185,8 +189,22 @@ impl Scheduler {
         Ok(())
     }
 
+    /// Keeps room for a Shoot on the Seed that it is to move to, if that passes placement.
+    pub fn reserve(&self, shoot: &ExtendedShoot, seed: &ExtendedSeed) -> Result<(), String> {
+        self.cache.with(|cache| {
+            cache.usage.cancel_reservation(&Key::of(shoot));
+            let seed = choose(shoot, [seed], &cache.usage, self.strategy).map_err(|why| why.to_string())?;
+            cache.usage.reserve(shoot, Some(seed));
+            Ok(())
+        })
+    }
+
+    pub fn updates<T>(&self, then: impl FnOnce(&mut Updates) -> T) -> T {
+        self.cache.with(|cache| then(&mut cache.updates))
+    }
+
     /// Once in each term. The caches will not do: they may lack the last leader's last writes.
-    async fn load_cache(&self, cx: &Context) -> Result<(), Error> {
+    pub async fn load_cache(&self, cx: &Context) -> Result<(), Error> {
         let _loading = self.loading.0.lock().await;
         if self.cache.with(|cache| cache.term) != Some(cx.term()) {
             let seeds: Vec<ExtendedSeed> = self.seeds.live_list(cx, None, None).await?.into_iter().flatten().collect();

@@ -13,7 +13,7 @@ use super::image::Image;
 const FILE_FLAGS: [&str; 4] = ["dir", "file", "config", "log-path"];
 
 pub(super) struct Invocation {
-    pub(super) program: &'static str,
+    pub(super) program: String,
     pub(super) arguments: Vec<String>,
     pub(super) variables: Variables,
 }
@@ -23,16 +23,19 @@ impl Invocation {
     pub(super) fn new(image: &Image, container: &Container, variables: Variables) -> Result<Self> {
         let words = container.command.iter().chain(&container.args).flatten();
         let mut words = words.map(|word| expand(word, &variables));
-        let program = image.executable(&words.next().context("the container has no command")?)?;
+        let program = image.executable(&words.next().context("the container has no command")?)?.into();
         Ok(Self { program, arguments: words.collect(), variables })
     }
 
     /// Makes the program listen on `address` alone, and find its files in `root`.
     pub(super) fn localize(mut self, address: Ipv4Addr, root: &Root) -> Result<Self> {
-        match self.program {
-            "etcdctl" => {}
+        match self.program.as_str() {
+            // Every tag runs as an etcd that is too old for these.
+            "etcdctl" => drop(["bump-revision", "mark-compacted"].map(|flag| self.take(flag))),
             "etcd" => self.confine_etcd(address)?,
-            _ => self.confine_kubernetes(address),
+            name if name.starts_with("kube-") => self.confine_kubernetes(address),
+            // Go's programs spare loopback by themselves.
+            _ => drop(self.variables.insert("NO_PROXY".into(), "127.0.0.0/8".into())),
         }
         for argument in &mut self.arguments {
             *argument = root.rewrite(argument);
@@ -75,7 +78,7 @@ impl Invocation {
         self.take("bind-address");
         self.set("bind-address", &address.to_string());
         // The defaults of these would be this machine's address and folders.
-        match self.program {
+        match self.program.as_str() {
             "kube-apiserver" => {
                 self.default("advertise-address", &address.to_string());
                 self.default("cert-dir", "/var/run/kubernetes");
@@ -122,7 +125,7 @@ mod tests {
             Container { command: Some(command.split(' ').map(String::from).collect()), ..Container::default() };
         let variables = variables.iter().map(|&(name, value)| (name.into(), value.into()));
         let root = Root { folder: "/r".into(), mounts: vec!["/pki".into()] };
-        let invocation = Invocation::new(&Image::parse(image)?, &container, variables.collect())?;
+        let invocation = Invocation::new(&Image::parse(image, "/none".as_ref())?, &container, variables.collect())?;
         let mut arguments = invocation.localize(Ipv4Addr::new(127, 9, 9, 9), &root)?.arguments;
         arguments.sort();
         Ok(arguments)

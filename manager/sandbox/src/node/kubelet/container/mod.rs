@@ -129,7 +129,7 @@ impl<'a> ContainerRunner<'a> {
         let (cx, container) = (self.cx, self.container);
         let pull = |error| ("ErrImagePull", error);
         let configure = |error| ("CreateContainerConfigError", error);
-        let image = Image::parse(container.image.as_deref().unwrap_or_default()).map_err(pull)?;
+        let image = Image::parse(container.image.as_deref().unwrap_or_default(), &cx.node.layout.images).map_err(pull)?;
         let folder = image.fetch().await.map_err(pull)?;
         let mounted = self.files.mount(cx, container, &self.sources).await;
         mounted.map_err(|error| ("ContainerCreating", error))?;
@@ -147,7 +147,7 @@ impl<'a> ContainerRunner<'a> {
         fs::create_dir_all(node.layout.pod_logs(namespace, &pod.name_any()))?;
         let stdout = File::options().create(true).append(true).open(self.log())?;
         let stderr = stdout.try_clone()?;
-        let process = Process::spawn(folder.join(invocation.program), |command| {
+        let process = Process::spawn(folder.join(&invocation.program), |command| {
             command
                 .args(&invocation.arguments)
                 .env_clear()

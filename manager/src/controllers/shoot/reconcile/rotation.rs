@@ -1,0 +1,137 @@
+//! Takes the root keys from one stage of a rotation to the next.
+
+use std::time::{Duration, Instant};
+
+use futures::future::try_join_all;
+use k8s_openapi::api::core::v1::Secret;
+use kube::{
+    api::{Patch, PatchParams},
+    core::Request,
+    Resource,
+};
+use serde_json::json;
+use troupe_actors::{Key, Selector};
+
+use super::{Halt, Reconciliation, Site, refused, resources::in_shoot};
+use crate::{
+    api::{TurnState, extended::RotationPhase},
+    controllers::shoot::{
+        WRITE_FAILED,
+        apply::{Cluster, ClusterError},
+        credentials::{ROOTS, roots_secret},
+        manifests::Record,
+        object::{Id, Inventory, Kind, digest},
+        pki::Roots,
+        plan::{
+            Action, Problem, Stage,
+            rotation::{self, AUTHORITY, Next},
+        },
+        report::{Insight, Outcome},
+    },
+};
+
+const WRITES_AT_ONCE: usize = 8;
+/// Then the reconcile ends, and the next goes on from there.
+const LONGEST_REWRITE: Duration = Duration::from_secs(30);
+
+impl Reconciliation<'_> {
+    /// For a Shoot in which all is in place.
+    pub(super) async fn rotate(&mut self, site: &Site<'_>, seen: &mut Inventory, server: &Cluster<'_>) -> Result<(), Halt> {
+        let Some(roots) = seen.get(&self.home.id(Kind::Secret, ROOTS)).and_then(|secret| Roots::read(secret).ok()) else {
+            return Ok(());
+        };
+        let (phase, next) = rotation::next(roots.rotation(), self.report.extended.rotation_phase());
+        let (action, rewrites) = match (roots.without_restored_keys(), next) {
+            (Some(rest), _) => (Action::Put(roots_secret(&self.home, &rest)), true),
+            (None, Next::Advance) => (Action::Rotate, false),
+            (None, Next::RewriteAndAdvance) => (Action::Rotate, true),
+            (None, Next::AwaitWorkers { is_asked }) => match self.check_workers_keys(&roots, server).await? {
+                None if is_asked => (Action::Rotate, false),
+                problem => {
+                    if let Some(problem) = problem.as_ref().filter(|_| is_asked) {
+                        self.warn("OperationRefused", &format!("The rotation is not completed: {}", problem.message)).await;
+                    }
+                    self.report.insights.push((Insight::Rotation, problem));
+                    self.enter(Some(RotationPhase::Prepared), site);
+                    return Ok(());
+                }
+            },
+            (None, Next::Rest) => {
+                self.enter(phase, site);
+                return Ok(());
+            }
+        };
+        self.take_turn().await?;
+        let working = |progress, subject: &str| Err(Halt::With(Outcome::Working(Stage::new(progress, subject))));
+        if !rotation::is_quiet(&self.home, seen, self.report.now) {
+            return working(96, "all that has the earlier keys to stop");
+        }
+        if rewrites && !self.rewrite_secrets(&roots, seen, server).await.map_err(in_shoot)? {
+            return working(97, "the Secrets to be encrypted again");
+        }
+        site.on_seed.apply(vec![action], &self.home, seen).await.map_err(|error| refused(WRITE_FAILED, error))?;
+        if phase != Some(RotationPhase::Completed) {
+            self.enter(phase, site);
+        }
+        // Each stage is a walk of its own, whose progress begins again.
+        self.report.status.end_turn(TurnState::Succeeded);
+        working(10, "the programs to take the next keys")
+    }
+
+    fn enter(&mut self, phase: Option<RotationPhase>, site: &Site) {
+        let (now, status) = (self.report.time(), &mut self.report.extended);
+        let Some(phase) = phase else {
+            status.credentials.rotation = None;
+            return;
+        };
+        let rotation = status.credentials.rotation.get_or_insert_default();
+        if std::mem::replace(&mut rotation.phase, phase) != phase && phase == RotationPhase::Completed {
+            rotation.last_completion_time = Some(now.clone());
+            // A deleted Shoot comes back with the keys of its newest backup.
+            status.backup.requested = site.takes_backups.then_some(now);
+        }
+    }
+
+    /// Names the nodes that the end of the rotation would cut off.
+    async fn check_workers_keys(&self, roots: &Roots, server: &Cluster<'_>) -> Result<Option<Problem>, Halt> {
+        let label = format!("{AUTHORITY}={}", rotation::authority(roots));
+        let lagging = async || server.list_metadata(&[Kind::Node], None, &label.replace('=', "!=")).await.map_err(in_shoot);
+        let mut seen = lagging().await?;
+        let kubelets = Selector::fields("spec.signerName=kubernetes.io/kube-apiserver-client-kubelet");
+        server.read_all(Kind::CertificateSigningRequest, None, kubelets, &mut seen).await.map_err(in_shoot)?;
+        server.apply(rotation::recognise(roots, &seen), &self.home, &mut seen).await.map_err(in_shoot)?;
+        let names = Vec::from_iter(lagging().await?.iter().map(|(id, _)| id.name.clone()));
+        Ok((!names.is_empty()).then(|| {
+            let more = if names.len() > 10 { format!(" and {} more", names.len() - 10) } else { String::new() };
+            let names = names[..names.len().min(10)].join(", ");
+            let advice = format!("Join each again, or give it the new authority and a new certificate and label it {label}");
+            Problem::new("NodesNotRotated", format!("{names}{more} would be cut off. {advice}"))
+        }))
+    }
+
+    /// A patch that changes nothing makes the API server write a Secret that has an old key. Says whether all are done.
+    async fn rewrite_secrets(&self, roots: &Roots, seed: &Inventory, server: &Cluster<'_>) -> Result<bool, ClusterError> {
+        let (cursors, key, began) = (&self.controller.rewritten, Key::of(&**self.shoot), Instant::now());
+        let epoch = digest(json!([roots.stored(), Record::read(&self.home, seed).restore]).to_string());
+        let done = cursors.borrow_mut().remove(&key).filter(|(of, _)| *of == epoch).map(|(_, id)| id);
+        let secrets = server.list_metadata(&[Kind::Secret], None, "").await?;
+        let secrets = Vec::from_iter(secrets.iter().map(|(id, _)| id).filter(|id| Some(*id) > done.as_ref()));
+        let client = server.client.get(&server.cx);
+        let rewrite = async |id: &&Id| {
+            let secrets = Request::new(Secret::url_path(&(), Some(&id.namespace)));
+            let request = secrets.patch_metadata(&id.name, &PatchParams::default(), &Patch::Merge(json!({})));
+            match async { client.request_text(request.map_err(kube::Error::BuildRequest)?).await }.await {
+                Err(kube::Error::Api(status)) if status.code == 404 => Ok(()),
+                result => result.map(drop).map_err(|error| ClusterError::of_call("encrypt a Secret again", &error)),
+            }
+        };
+        for batch in secrets.chunks(WRITES_AT_ONCE) {
+            try_join_all(batch.iter().map(rewrite)).await?;
+            if let Some(last) = batch.last().filter(|_| began.elapsed() > LONGEST_REWRITE) {
+                cursors.borrow_mut().insert(key, (epoch, (*last).clone()));
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+}
