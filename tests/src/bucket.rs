@@ -12,9 +12,10 @@ use object_store::signer::Signer;
 use object_store::{ObjectStore, ObjectStoreExt, RetryConfig};
 use serde_json::{Value, json};
 use tempfile::TempDir;
+use troupe_sandbox::Process;
 
 use crate::kinds::SECRET;
-use crate::{Cluster, Process, eventually, pinned};
+use crate::{Cluster, eventually, pinned};
 
 const NAME: &str = "backups";
 const USER: &str = "troupe-tests";

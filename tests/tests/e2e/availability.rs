@@ -74,7 +74,8 @@ pub async fn no_write_is_lost_to_a_pod_a_node_a_volume_or_an_upgrade(suite: &Sui
     print!("({} writes) ", writer.assert_nothing_lost(&inside).await);
 
     a_lost_quorum_is_left_to_a_person(&shoot, &hosts).await;
-    writer.assert_nothing_lost(&shoot.log_in_at(&door).await).await;
+    let restored = shoot.log_in_at(&door).await;
+    writer.assert_nothing_lost(&restored).await;
 }
 
 async fn mistyped_images_stop_no_etcd(shoot: &Shoot<'_>) {

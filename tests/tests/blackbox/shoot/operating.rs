@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use tokio::task::JoinSet;
-use troupe_tests::{Fault, Manager, Match, Sandbox, binary};
+use troupe_tests::{Fault, Manager, Match, Sandbox, Signal, binary};
 
 use super::*;
 
@@ -40,7 +40,7 @@ pub async fn operator(garden: &Cluster) -> Operator {
             while rule.hits().is_empty() {
                 tokio::time::sleep(Duration::from_millis(50)).await;
             }
-            manager.kill().await;
+            manager.signal(Signal::Kill);
         }
     });
     Operator::Crashing { _task: task }

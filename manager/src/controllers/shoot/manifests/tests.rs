@@ -9,7 +9,7 @@ use crate::controllers::shoot::{
 /// The addresses once the Seed has filled in the Services.
 fn addresses(blueprint: &Blueprint, ingress: Value) -> Option<Addresses> {
     let mut seed = Inventory::default();
-    for (mut service, ip) in services(blueprint, &Inventory::default()).into_iter().zip(2..) {
+    for (mut service, ip) in services(blueprint, &Inventory::default(), &Members::default()).into_iter().zip(2..) {
         service.body["spec"]["clusterIP"] = json!(format!("10.0.0.{ip}"));
         service.body["spec"]["ports"][0]["nodePort"] = json!(30443);
         service.body["status"] = json!({ "loadBalancer": { "ingress": ingress } });
@@ -19,7 +19,7 @@ fn addresses(blueprint: &Blueprint, ingress: Value) -> Option<Addresses> {
 }
 
 fn pod(program: Program, blueprint: &Blueprint, addresses: &Addresses) -> Value {
-    let recipe = Recipe { blueprint, addresses, configs: &Mounted::new(), is_first_release: false };
+    let recipe = Recipe { blueprint, addresses, configs: &Mounted::new(), members: &Members::default(), quota: 1, is_rotating: false, is_first_release: false };
     workload(program, recipe, "").body["spec"]["template"]["spec"].clone()
 }
 
@@ -55,7 +55,7 @@ fn every_pod_can_run_its_official_image_under_the_restricted_profile() {
         }
         assert!(container["resources"]["requests"]["memory"].is_string());
     }
-    let etcd = pod(Program::Etcd, &blueprint, &addresses);
+    let etcd = pod(Program::ETCD, &blueprint, &addresses);
     let mount = etcd["containers"][0]["volumeMounts"][1]["mountPath"].as_str().unwrap();
     assert_eq!(flag(&etcd, "data-dir"), Some(format!("{mount}/data")));
 }
@@ -103,7 +103,7 @@ fn the_seed_chooses_the_images_the_volume_and_the_load_balancer() {
     }
     let claim = &claim(&blueprint).body["spec"];
     assert_eq!([&claim["storageClassName"], &claim["resources"]["requests"]["storage"]], ["fast", "25Gi"]);
-    let service = services(&blueprint, &Inventory::default()).remove(1).body;
+    let service = services(&blueprint, &Inventory::default(), &Members::default()).remove(1).body;
     assert_eq!(service["metadata"]["annotations"]["example.com/internal"], "yes");
     assert_eq!(service["spec"]["loadBalancerSourceRanges"], balancer["sourceRanges"]);
 }
@@ -112,7 +112,7 @@ fn the_seed_chooses_the_images_the_volume_and_the_load_balancer() {
 fn a_load_balancer_keeps_the_class_that_it_was_made_with() {
     let api_service = |type_: &str, class: Option<&str>, seed: &Inventory| {
         let settings = json!({ "loadBalancerServices": { "class": class } });
-        services(&on_seed(json!({ "exposure": { "type": type_ }, "settings": settings })), seed).remove(1)
+        services(&on_seed(json!({ "exposure": { "type": type_ }, "settings": settings })), seed, &Members::default()).remove(1)
     };
     for (type_, was, stays) in
         [("LoadBalancer", Some("old"), Some("old")), ("LoadBalancer", None, None), ("ClusterIP", None, Some("new"))]
@@ -139,7 +139,7 @@ fn the_api_server_may_call_etcd_and_what_the_seed_allows_and_nothing_else() {
     let peer = |program: Program| json!([{ "podSelector": { "matchLabels": program.labels() } }]);
     let etcd_port = json!([{ "protocol": "TCP", "port": 2379 }]);
     assert_eq!(closed[1]["ingress"], json!([{ "from": peer(Program::ApiServer), "ports": etcd_port }]));
-    assert_eq!(closed[2]["egress"], json!([{ "to": peer(Program::Etcd), "ports": etcd_port }]));
+    assert_eq!(closed[2]["egress"], json!([{ "to": peer(Program::ETCD), "ports": etcd_port }]));
 
     let open = policies_with(json!({
         "allowCIDRs": ["10.0.0.0/8", "192.0.2.0/28"],
@@ -195,4 +195,30 @@ fn the_seeds_settings_reach_every_pod_and_each_program_has_gates_of_its_own() {
         assert!(["runAsUser", "runAsGroup", "fsGroup"].iter().all(|id| pod["securityContext"].get(id).is_none()));
         assert_eq!(flag(&pod, "feature-gates").as_deref(), gates);
     }
+}
+
+#[test]
+fn a_restore_bumps_the_revision_where_etcd_can_with_the_tool_that_its_image_has() {
+    for (tag, tool, bumps) in [
+        ("3.4.16-0", "etcdctl", false),
+        ("3.4.27-0", "etcdctl", true),
+        ("3.5.9-0", "etcdctl", false),
+        ("3.5.21-0", "etcdctl", true),
+        ("3.6.5-0", "etcdutl", true),
+    ] {
+        let command = commands::restore(tag, "/snapshot").join(" ");
+        assert!(command.starts_with(&format!("{tool} snapshot restore /snapshot --data-dir=/var/lib/etcd/data ")));
+        assert_eq!(command.ends_with(" --bump-revision=1000000000 --mark-compacted=true"), bumps, "{command}");
+    }
+}
+
+#[test]
+fn members_need_zones_of_their_own_and_may_call_each_other() {
+    let blueprint = blueprint(json!({ "controlPlane": { "highAvailability": { "failureTolerance": { "type": "zone" } } } }), json!({}));
+    let addresses = addresses(&blueprint, json!([])).unwrap();
+    let affinity = pod(Program::ETCD, &blueprint, &addresses)["affinity"].to_string();
+    assert_eq!(affinity.matches("topology.kubernetes.io/zone").count(), 2, "{affinity}");
+    let policy = policies(&blueprint, &addresses).into_iter().find(|policy| policy.id.name == "etcd").unwrap().body;
+    let to_peers = json!([{ "to": [{ "podSelector": policy["spec"]["podSelector"] }], "ports": [{ "protocol": "TCP", "port": 2380 }] }]);
+    assert_eq!(policy["spec"]["egress"], to_peers);
 }

@@ -1,144 +1,16 @@
-//! Plans played against a Seed of plain data, on which every workload starts and stops at once.
-
-use std::time::Duration;
-
-use k8s_openapi::jiff::Timestamp;
-use serde_json::{Value, json};
+//! Creating, upgrading, hibernating, losing and deleting a control plane with one etcd.
 
 use super::*;
-use crate::{
-    api::Shoot,
-    controllers::shoot::{
-        apply::{Write, resolve},
-        blueprint::{Blueprint, Exposure, Version, tests::on_seed},
-        configs::Config,
-        credentials::renewal_time,
-        object::Kind,
-    },
-};
-
-const DAY: Duration = Duration::from_secs(24 * 60 * 60);
-const CLUSTER: &str = "cluster-uid";
-const RESTART_ALL: [&str; 4] = ["put etcd", "put kube-apiserver", "put kube-controller-manager", "put kube-scheduler"];
-
-#[derive(Clone)]
-struct World {
-    blueprint: Blueprint,
-    objects: std::collections::BTreeMap<Id, Value>,
-    identity: Option<&'static str>,
-    answer: Option<&'static str>,
-    serves_as: Option<&'static str>,
-    now: Timestamp,
-    /// The changes to workloads, in order.
-    rolled: Vec<String>,
-}
-
-impl World {
-    fn empty() -> Self {
-        let (blueprint, now) = (on_seed(json!({})), Timestamp::now());
-        Self {
-            blueprint,
-            objects: [].into(),
-            identity: None,
-            answer: Some(CLUSTER),
-            serves_as: None,
-            now,
-            rolled: Vec::new(),
-        }
-    }
-
-    fn running() -> Self {
-        let mut world = Self::empty();
-        assert_eq!(world.settle(), Step::Done);
-        Self { identity: Some(CLUSTER), rolled: Vec::new(), ..world }
-    }
-
-    fn seen(&self) -> Inventory {
-        let mut seen = Inventory::default();
-        self.objects.iter().for_each(|(id, object)| seen.saw(id.clone(), object.clone()));
-        seen
-    }
-
-    fn next(&self) -> Step {
-        let Self { identity, answer, serves_as, now, .. } = *self;
-        plan(Situation { blueprint: &self.blueprint, seed: &self.seen(), identity, answer, serves_as, now })
-    }
-
-    /// Takes only the first action of each step, as if the manager were killed after every write.
-    fn follow(&mut self, next: impl Fn(&Self) -> Step) -> Step {
-        for _ in 0..100 {
-            match next(self) {
-                Step::Change(_, mut actions) => self.take(actions.remove(0)),
-                other => return other,
-            }
-        }
-        panic!("the plan never ends");
-    }
-
-    fn settle(&mut self) -> Step {
-        self.follow(Self::next)
-    }
-
-    fn take(&mut self, action: Action) {
-        match resolve(action, &self.blueprint.home, &self.seen(), self.now).unwrap() {
-            Write::Put(Manifest { id, mut body }) => {
-                if id.kind == Kind::Service {
-                    body["spec"]["clusterIP"] = json!("10.0.0.2");
-                    body["spec"]["ports"][0]["nodePort"] = json!(30443);
-                } else if body["spec"]["replicas"] == 1 {
-                    body["status"] = json!({ "replicas": 1, "updatedReplicas": 1, "readyReplicas": 1 });
-                    self.rolled.push(format!("put {}", id.name));
-                }
-                self.objects.insert(id, body);
-            }
-            Write::Stop(id) => {
-                self.rolled.push(format!("stop {}", id.name));
-                self.objects.get_mut(&id).unwrap()["spec"]["replicas"] = json!(0);
-            }
-            Write::Delete(id) if id.kind == Kind::Namespace => self.objects.clear(),
-            Write::Delete(id) => _ = self.objects.remove(&id).unwrap(),
-        }
-    }
-
-    fn id(&self, kind: Kind, name: &str) -> Id {
-        if kind == Kind::Namespace { self.blueprint.home.namespace_id() } else { self.blueprint.home.id(kind, name) }
-    }
-
-    fn edit(&mut self, kind: Kind, name: &str, patch: Value) {
-        json_patch::merge(self.objects.entry(self.id(kind, name)).or_default(), &patch);
-    }
-
-    /// Adds a Pod whose process runs.
-    fn start_pod(&mut self, program: &str) {
-        let pod = json!({
-            "metadata": { "labels": { "app.kubernetes.io/name": program } },
-            "spec": { "nodeName": "node" },
-            "status": { "containerStatuses": [{ "state": { "running": {} } }] },
-        });
-        self.edit(Kind::Pod, program, pod);
-    }
-
-    fn remove(&mut self, kind: Kind, name: &str) {
-        self.objects.remove(&self.id(kind, name)).unwrap();
-    }
-
-    fn blocked_by(&self) -> &'static str {
-        match self.next() {
-            Step::Blocked(problem) => problem.reason,
-            other => panic!("{other:?}"),
-        }
-    }
-}
 
 #[test]
 fn a_shoot_is_not_done_until_its_api_server_answers() {
     let mut world = World { answer: None, ..World::empty() };
     assert!(matches!(world.settle(), Step::Wait(stage) if stage.subject.contains("https://10.0.0.2:6443")));
     assert_eq!(world.rolled, RESTART_ALL[..2]);
-    assert_eq!(recorded(&world.blueprint.home, &world.seen(), "etcd-state"), Some("new"));
+    assert_eq!(world.recorded("etcd-state"), "new");
     world.answer = Some(CLUSTER);
     assert_eq!(world.settle(), Step::Done);
-    assert_eq!(recorded(&world.blueprint.home, &world.seen(), "etcd-state"), Some("existing"));
+    assert_eq!(world.recorded("etcd-state"), "existing");
 }
 
 #[test]
@@ -169,8 +41,7 @@ fn a_new_clusters_programs_each_start_once_the_process_before_them_runs_the_newe
 fn an_upgrade_waits_for_the_old_api_server_to_go_before_it_touches_the_others() {
     let mut world = World::running();
     world.blueprint.version = Version { minor: 34, patch: 3 };
-    let Step::Change(_, mut actions) = world.next() else { panic!() };
-    world.take(actions.remove(0));
+    world.until(|world| !world.rolled.is_empty());
     world.edit(Kind::Deployment, "kube-apiserver", json!({ "status": { "replicas": 2, "readyReplicas": 2 } }));
     assert!(matches!(world.settle(), Step::Wait(_)));
     world.edit(Kind::Deployment, "kube-apiserver", json!({ "status": { "replicas": 1, "readyReplicas": 1 } }));
@@ -321,7 +192,7 @@ fn a_shoot_can_be_deleted_from_any_point_of_its_creation() {
 #[test]
 fn what_the_first_release_made_is_restarted_only_once_it_changes_or_fails() {
     let mut world = World::empty();
-    let stored = include_str!("../../../../../tests/fixtures/release-0.1.0/shoot.json").lines();
+    let stored = include_str!("../../../../../../tests/fixtures/release-0.1.0/shoot.json").lines();
     let stored: Vec<Value> = stored.map(|line| serde_json::from_str(line).unwrap()).collect();
     let of_kind = |kind: &str| stored.iter().filter(|object| object["kind"] == kind).cloned().collect::<Vec<_>>();
     let (shoot, seed) = (of_kind("Shoot").remove(0), of_kind("Seed").remove(0));
