@@ -49,7 +49,7 @@
 compile_error!("troupe-actors restarts what panics, which `panic = \"abort\"` makes impossible");
 
 // From the bottom up, the layers are: core, telemetry, supervisor, client, informer, election, crd, mailbox, cluster,
-// controller, manager and cli. Each imports only those beneath it.
+// webhook, controller, manager and cli. Each imports only those beneath it.
 mod cli;
 mod client;
 mod cluster;
@@ -62,6 +62,7 @@ mod mailbox;
 mod manager;
 mod supervisor;
 mod telemetry;
+mod webhook;
 
 // Their types are in this crate's signatures, or they are how a controller logs.
 pub use clap;
@@ -85,6 +86,7 @@ pub use self::{
         printable,
     },
     crd::{Crd, CrdBuilder},
-    informer::Event,
-    manager::{Manager, ManagerBuilder, ManagerError, SharedReader, SharedWaker},
+    informer::{Event, SharedReader},
+    manager::{Manager, ManagerBuilder, ManagerError, SharedWaker},
+    webhook::{Admission, Verdict, Webhook},
 };

@@ -48,6 +48,7 @@ pack_images() {
     pack common "$pause_image" 65535 '["sleep", "inf"]' busybox
     pack common docker.io/library/busybox:1.35 0 '[]' busybox
     pack nodes docker.io/library/troupe:e2e 65532:65532 '["troupe"]' troupe
+    pack nodes docker.io/library/cronjob:e2e 65532:65532 '["cronjob"]' cronjob
     pack nodes docker.io/prom/prometheus:v2.42.0 65534 '["prometheus"]' prometheus
     for program in kube-apiserver kube-controller-manager kube-scheduler; do
         pack nodes "$registry/$program:v1.33.4" 0 '[]' "$program@1.33.4"

@@ -52,6 +52,10 @@ pub use troupe_sandbox::{
 pub use webhook::{Admission, Webhook};
 pub use writer::Writer;
 
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/webhooks.md")]
+struct WebhookGuide;
+
 /// Compiles the guide's code. This crate is never packaged, so it may reach outside its folder.
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/writing-a-controller.md")]

@@ -3,6 +3,7 @@
 mod failure;
 mod log_writer;
 mod logging;
+mod manifests;
 mod print;
 mod roles;
 mod run;
@@ -21,7 +22,8 @@ use crate::{
 
 type Action = Box<dyn FnOnce(&ArgMatches) -> ExitCode>;
 
-/// A controller manager, with the commands `run`, `status`, `crds`, `rbac`, `config` and `completions`.
+/// A controller manager, with the commands `run`, `status`, `crds`, `rbac`, `manifests`, `config` and
+/// `completions`. One that has webhooks also has `webhooks`.
 ///
 /// Its name is also the Lease's default name, the field manager, and in capitals the prefix of its
 /// environment variables. To keep `main` to yourself, take [`Manager`](crate::Manager) instead.
@@ -127,6 +129,8 @@ impl Program {
             "status" => print::write_stdout(outside_runtime(|| status::report(&schema, args))?.as_bytes()),
             "crds" => print::crds(&catalog.select(config()?)?),
             "rbac" => print::rbac(&catalog.select(config()?)?, args),
+            "webhooks" => print::webhooks(&catalog.select(config()?)?),
+            "manifests" => print::manifests(&manifests::Installation::new(catalog, &schema, args)?),
             _ => print::config(&catalog.select(config()?)?),
         }?;
         Ok(ExitCode::SUCCESS)
@@ -139,6 +143,11 @@ impl Program {
         let range = self.kubernetes.map(|range| format!(" (Kubernetes {range})")).unwrap_or_default();
         let heading = if self.examples.is_empty() { "" } else { "\n\nExamples:" };
         let examples = self.examples.iter().map(|(purpose, command)| format!("\n  # {purpose}\n  {command}\n"));
+        let webhooks = || configured("webhooks", "Print the webhook configurations and their Service");
+        let later =
+            self.catalog.has_webhooks().then(webhooks).into_iter().chain([manifests::command(self.catalog.name)]);
+        // A program may have had commands of these names before the library did.
+        let later = later.filter(|ours| self.commands.iter().all(|(added, _)| added.get_name() != ours.get_name()));
         Command::new(self.catalog.name)
             .version(format!("{}{range}", self.catalog.version))
             .about(self.about)
@@ -150,6 +159,7 @@ impl Program {
             .subcommands(self.commands.iter().map(|(command, _)| command.clone()))
             .subcommand(configured("crds", "Print the CRDs of the enabled controllers"))
             .subcommand(configured("rbac", "Print the roles that the enabled controllers need").arg(roles::argument()))
+            .subcommands(later)
             .subcommand(configured("config", "Print the effective configuration"))
             .subcommand(Command::new("completions").about("Print a shell's completion script").arg(shell))
     }

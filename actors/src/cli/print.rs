@@ -6,7 +6,7 @@ use clap::{ArgMatches, Command};
 use clap_complete::Shell;
 use serde::Serialize;
 
-use super::roles;
+use super::{manifests::Installation, roles};
 use crate::manager::{ControllerSet, ManagerError};
 
 pub(super) fn crds(set: &ControllerSet) -> Result<(), ManagerError> {
@@ -14,7 +14,17 @@ pub(super) fn crds(set: &ControllerSet) -> Result<(), ManagerError> {
 }
 
 pub(super) fn rbac(set: &ControllerSet, args: &ArgMatches) -> Result<(), ManagerError> {
-    output(set, &documents(roles::objects(set, args))?)
+    output(set, &documents(roles::objects(set, roles::account(args)))?)
+}
+
+pub(super) fn webhooks(set: &ControllerSet) -> Result<(), ManagerError> {
+    let objects =
+        set.webhooks.iter().flat_map(|webhooks| webhooks.service().into_iter().chain(webhooks.configurations()));
+    output(set, &documents(objects)?)
+}
+
+pub(super) fn manifests(installation: &Installation) -> Result<(), ManagerError> {
+    output(&installation.set, &documents(installation.objects())?)
 }
 
 pub(super) fn config(set: &ControllerSet) -> Result<(), ManagerError> {

@@ -23,9 +23,9 @@ const AGGREGATES: [(&str, &[&str]); 2] =
     [("view", &["get", "list", "watch"]), ("edit", &["create", "update", "patch", "delete", "deletecollection"])];
 
 #[derive(Clone)]
-struct Account {
-    namespace: String,
-    name: String,
+pub(super) struct Account {
+    pub(super) namespace: String,
+    pub(super) name: String,
 }
 
 struct Role<'a> {
@@ -43,12 +43,15 @@ pub(super) fn argument() -> Arg {
         .help("Also print the bindings that give this ServiceAccount the roles")
 }
 
+pub(super) fn account(args: &ArgMatches) -> Option<&Account> {
+    args.get_one(SERVICE_ACCOUNT)
+}
+
 /// The program's own roles, each followed by its binding, and then those for people.
-pub(super) fn objects(set: &ControllerSet, args: &ArgMatches) -> Vec<Value> {
-    let account = args.get_one::<Account>(SERVICE_ACCOUNT);
+pub(super) fn objects(set: &ControllerSet, account: Option<&Account>) -> Vec<Value> {
     let crds: Vec<CustomResourceDefinition> = set.crds().into_values().map(Into::into).collect();
     let mut objects = Vec::new();
-    for role in for_controllers(set, &crds).into_iter().chain(for_election(set, account)) {
+    for role in for_controllers(set, &crds).into_iter().chain(for_election(set, account)).chain(for_webhooks(set)) {
         objects.push(role.object());
         objects.extend(account.map(|account| role.binding(account)));
     }
@@ -88,6 +91,18 @@ fn for_election<'a>(set: &'a ControllerSet, account: Option<&'a Account>) -> Opt
         namespace: election.namespace.as_deref().or(account.map(|account| &*account.namespace)),
         rules: rbac::merge(&LeaseLock::rules(&election.name)),
     })
+}
+
+fn for_webhooks(set: &ControllerSet) -> Vec<Role<'_>> {
+    let Some(webhooks) = &set.webhooks else { return Vec::new() };
+    let places = [("Role", Some(webhooks.options.namespace.as_str())), ("ClusterRole", None)];
+    let role = |(rules, (kind, namespace))| Role {
+        kind,
+        name: webhooks.options.name(),
+        namespace,
+        rules: rbac::merge(&rules),
+    };
+    webhooks.rules().into_iter().flatten().zip(places).map(role).collect()
 }
 
 fn for_people(program: &str, crds: &[CustomResourceDefinition]) -> Vec<Value> {

@@ -42,6 +42,11 @@ impl Definition {
         (self.define)()
     }
 
+    pub(super) fn amend(&mut self, change: impl Fn(Crd) -> Crd + 'static) {
+        let define = self.define.clone();
+        self.define = Rc::new(move || change(define()));
+    }
+
     /// Runs beside the controller's reconciles, which wait for their caches and not for this.
     pub(super) fn keep_installed(&self, home: &Connection, inputs: &Arc<Inputs>) -> LocalBoxFuture<'static, ()> {
         (self.keep)(self.define.clone(), self.is_optional, home, inputs.clone())

@@ -19,6 +19,7 @@ use crate::{
     crd::Owner,
     informer::{Cache, Change, Entry},
     telemetry::Telemetry,
+    webhook::Webhook,
 };
 
 /// What every `setup` of a program draws on.
@@ -44,6 +45,7 @@ pub(crate) struct ControllerSpec {
     pub(crate) name: &'static str,
     pub(crate) id: TypeId,
     pub(crate) only_when_named: bool,
+    pub(crate) has_webhooks: bool,
     pub(crate) settings: &'static [&'static dyn AnySetting],
     pub(super) set_up: fn(Arc<Inputs>, Rc<Kept>) -> Result<Instance, String>,
 }
@@ -54,6 +56,7 @@ impl ControllerSpec {
             name: C::NAME,
             id: TypeId::of::<C>(),
             only_when_named: C::ONLY_WHEN_NAMED,
+            has_webhooks: C::WEBHOOKS,
             settings: C::SETTINGS,
             set_up: Setup::<C>::run,
         }
@@ -88,6 +91,7 @@ pub(crate) struct Declarations {
     pub(crate) sources: Vec<Rc<Source>>,
     pub(crate) rules: Vec<Rule>,
     pub(crate) crds: Vec<Definition>,
+    pub(crate) webhooks: Vec<Webhook>,
     /// Why it cannot be confined by `--namespaces`.
     pub(crate) needs_all_namespaces: Option<&'static str>,
     pub(super) workers: usize,

@@ -67,6 +67,10 @@ pub trait Controller: Sized + 'static {
     /// `*` is to keep its meaning.
     const ONLY_WHEN_NAMED: bool = false;
 
+    /// Whether `setup` declares [webhooks](Setup::defaults). It gives the program the `--webhook-*` flags, which must be
+    /// known before `setup` runs.
+    const WEBHOOKS: bool = false;
+
     /// Declares all that the controller reads and writes, and builds it from the handles that this gives.
     ///
     /// It does no I/O, and must declare the same each time: it also runs to derive RBAC rules and

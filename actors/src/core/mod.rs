@@ -21,7 +21,7 @@ pub(crate) use self::{
     dynamic::Names,
     key::Id,
     kind::{Kind, ViewId},
-    text::explain,
+    text::{explain, is_dns_label},
     view::{Header, is_namespaced},
     write_id::{Uid, WriteId, digest},
 };

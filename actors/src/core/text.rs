@@ -17,6 +17,12 @@ pub fn printable(text: &str) -> String {
     line
 }
 
+/// Whether this can name a namespace or a Service.
+pub(crate) fn is_dns_label(name: &str) -> bool {
+    let allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
+    (1..=63).contains(&name.len()) && name.chars().all(allowed) && !name.starts_with('-') && !name.ends_with('-')
+}
+
 /// An error and its causes on one line, leaving out any cause that the line already quotes.
 pub(crate) fn explain(error: &(dyn Error + 'static)) -> String {
     let mut line = String::new();

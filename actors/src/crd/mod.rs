@@ -58,6 +58,34 @@ impl Crd {
         CrdBuilder::new(group, version, kind, plural)
     }
 
+    /// Also serves the version of `K`, unless it does already. Objects are still stored in the first version.
+    ///
+    /// The API server converts between versions by changing only `apiVersion`. Where their fields differ, use
+    /// [`Setup::converts`](crate::Setup::converts) instead.
+    ///
+    /// # Panics
+    /// If `K` is of another kind or scope.
+    #[must_use]
+    pub fn with_version<K: CustomResourceExt>(mut self) -> Self {
+        let (ours, theirs) = (&mut self.0.spec, Self::of::<K>().0.spec);
+        let kind = |spec: &CustomResourceDefinitionSpec| {
+            format!("{} {}.{} ({})", spec.scope, spec.names.plural, spec.group, spec.names.kind)
+        };
+        assert!(kind(ours) == kind(&theirs), "{} cannot be a version of {}", kind(&theirs), kind(ours));
+        for mut version in theirs.versions {
+            version.storage = false;
+            if ours.versions.iter().all(|known| known.name != version.name) {
+                ours.versions.push(version);
+            }
+        }
+        self
+    }
+
+    /// Each version, as `group/version`.
+    pub(crate) fn api_versions(&self) -> impl Iterator<Item = String> {
+        self.0.spec.versions.iter().map(|version| format!("{}/{}", self.0.spec.group, version.name))
+    }
+
     /// The CRD's name: `<plural>.<group>`.
     pub fn name(&self) -> &str {
         self.0.metadata.name.as_deref().unwrap_or_default()

@@ -10,6 +10,7 @@ mod cache;
 mod entry;
 mod event;
 mod reflector;
+mod shared_reader;
 mod store;
 #[cfg(test)]
 mod tests;
@@ -21,7 +22,6 @@ use std::{rc::Rc, sync::Arc};
 
 use actix::{Actor, ActorContext, AsyncContext, Context, Handler, Message, WrapFuture};
 
-pub use self::event::Event;
 use self::reflector::Reflector;
 pub(crate) use self::{
     cache::{Cache, CacheSpec},
@@ -30,6 +30,7 @@ pub(crate) use self::{
     store::{Store, Unindexed},
     writer::CacheWriter,
 };
+pub use self::{event::Event, shared_reader::SharedReader};
 use crate::{client::Transport, supervisor::Stop};
 
 /// Something that takes events. No method may wait, or run an author's code.

@@ -1,13 +1,18 @@
 //! A program's controllers, and those of them that are switched on.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
-use troupe_config::{Config, Options, Schema, settings};
+use troupe_config::{Address, Config, Options, Schema, settings};
 
 use super::ManagerError;
 use crate::{
     controller::{ControllerSpec, Declarations, Inputs},
+    core::is_dns_label,
     crd::{Crd, Owner},
+    webhook::{self, WebhookOptions, Webhooks},
 };
 
 /// All that a program could run.
@@ -22,6 +27,8 @@ pub(crate) struct Catalog {
 pub(crate) struct ControllerSet {
     pub(crate) inputs: Arc<Inputs>,
     pub(crate) members: Vec<(ControllerSpec, Declarations)>,
+    /// `None` if the members have none, or serving them is switched off.
+    pub(crate) webhooks: Option<Webhooks>,
 }
 
 impl Catalog {
@@ -31,7 +38,12 @@ impl Catalog {
 
     pub(crate) fn schema(&self) -> Result<Schema, troupe_config::Error> {
         let own = self.controllers.iter().flat_map(|spec| spec.settings);
-        Schema::new(self.name, settings::ALL.iter().chain(own).copied().collect())
+        let of_webhooks = webhook::SETTINGS.iter().filter(|_| self.has_webhooks());
+        Schema::new(self.name, settings::ALL.iter().chain(of_webhooks).chain(own).copied().collect())
+    }
+
+    pub(crate) fn has_webhooks(&self) -> bool {
+        self.controllers.iter().any(|spec| spec.has_webhooks)
     }
 
     pub(crate) fn check_names(&self) -> Result<(), ManagerError> {
@@ -59,9 +71,29 @@ impl Catalog {
         let on = on.filter(|spec| !spec.only_when_named || selection.is_named(spec.name));
         let members = on.map(|spec| Ok((*spec, spec.declarations(&inputs)?))).collect::<Result<_, String>>();
         let members: Vec<(ControllerSpec, Declarations)> = members.map_err(ManagerError::other)?;
-        let set = ControllerSet { inputs, members };
+        let set = ControllerSet { webhooks: self.webhooks(&inputs, &members)?, inputs, members };
         set.check_namespaces()?;
         Ok(set)
+    }
+
+    fn webhooks(
+        &self,
+        inputs: &Inputs,
+        members: &[(ControllerSpec, Declarations)],
+    ) -> Result<Option<Webhooks>, ManagerError> {
+        let hooks: Vec<_> = members.iter().flat_map(|(_, declared)| &declared.webhooks).cloned().collect();
+        if hooks.is_empty() {
+            return Ok(None);
+        }
+        if !is_dns_label(&format!("{}-webhooks", self.name)) {
+            return Err(ManagerError::other(format!("the program's name, {:?}, cannot name a Service", self.name)));
+        }
+        let mut names = BTreeSet::new();
+        if let Some(twice) = hooks.iter().find(|hook| !names.insert(hook.name())) {
+            return Err(ManagerError::other(format!("two controllers declare the webhook {}", twice.name())));
+        }
+        let options = WebhookOptions::new(self.name, &inputs.config, &inputs.options.namespaces).transpose()?;
+        Ok(options.filter(|options| options.address != Address::Off).map(|options| Webhooks { options, hooks }))
     }
 }
 

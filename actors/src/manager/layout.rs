@@ -1,6 +1,6 @@
 //! Which actor runs on which thread.
 
-use std::{any::TypeId, cell::RefCell, io, rc::Rc, sync::Arc, time::Duration};
+use std::{any::TypeId, cell::RefCell, io, net::TcpListener, rc::Rc, sync::Arc, time::Duration};
 
 use actix::ArbiterHandle;
 use troupe_config::Election;
@@ -15,12 +15,14 @@ use crate::{
     informer::Cache,
     mailbox::Inbox,
     supervisor::{Child, ChildGuard, Stage, Supervisor, Threads},
+    telemetry::{Listener, RuntimeEvent},
+    webhook::{RunningWebhooks, Serving, Webhooks},
 };
 
 /// For controllers whose work the end of the term has cancelled.
 const MOMENT: Duration = Duration::from_secs(1);
 
-/// Each controller has a thread, and so has the elector. A cache that only one controller uses is filled on that
+/// Each controller has a thread, and so have the elector and the webhooks. A cache that only one controller uses is filled on that
 /// controller's thread, which saves a wake-up for each event. All other informers share one.
 pub(super) struct Layout {
     pub(super) supervisor: Supervisor,
@@ -29,6 +31,7 @@ pub(super) struct Layout {
     keyring: Arc<Keyring>,
     children: Vec<ChildGuard>,
     caches: Vec<Arc<RunningCache>>,
+    webhooks: Option<RunningWebhooks>,
 }
 
 /// What can be reached from any thread.
@@ -36,6 +39,7 @@ pub(crate) struct Handles {
     pub(super) inputs: Arc<Inputs>,
     pub(super) leadership: Leadership,
     pub(super) controllers: Vec<ControllerHandle>,
+    pub(super) webhooks: Option<Arc<Serving>>,
 }
 
 pub(super) struct ControllerHandle {
@@ -46,9 +50,10 @@ pub(super) struct ControllerHandle {
 
 impl Layout {
     pub(super) async fn start(
-        ControllerSet { inputs, members }: ControllerSet,
+        ControllerSet { inputs, members, webhooks }: ControllerSet,
         cluster: ClusterConfig,
         lease: Option<(Id, Election)>,
+        webhook_socket: Option<TcpListener>,
     ) -> io::Result<(Self, Handles)> {
         // Renewing the Lease takes credentials, so they are refreshed on a thread that does nothing else.
         let (mut threads, (made, keyring)) = (Threads::default(), tokio::sync::oneshot::channel());
@@ -60,7 +65,10 @@ impl Layout {
             keyring: keyring.await.map_err(io::Error::other)?,
             children: Vec::new(),
             caches: Vec::new(),
+            webhooks: None,
         };
+        let webhooks = webhooks.zip(webhook_socket).map(|(webhooks, socket)| layout.start_webhooks(&webhooks, socket));
+        let webhooks = webhooks.transpose()?;
         let (leadership, allowance) = match lease {
             Some((lease, election)) => (layout.start_elector(lease, election)?, MOMENT),
             None => (Leadership::uncontested(), inputs.options.graceful_shutdown_timeout),
@@ -87,7 +95,17 @@ impl Layout {
             };
             clusters.home.share(layout.run(thread, &cache), owner);
         }
-        Ok((layout, Handles { inputs, leadership, controllers }))
+        Ok((layout, Handles { inputs, leadership, controllers, webhooks }))
+    }
+
+    /// Their client has no rate limit, so that a certificate never waits behind other requests.
+    fn start_webhooks(&mut self, webhooks: &Webhooks, socket: TcpListener) -> io::Result<Arc<Serving>> {
+        let (supervisor, thread, telemetry) =
+            (self.supervisor.clone(), self.spawn("webhooks")?, &self.inputs.telemetry);
+        let host = InformerThread { supervisor, thread, endpoint: self.endpoint("webhooks", None) };
+        telemetry
+            .record(RuntimeEvent::Serving { what: Listener::Webhooks, address: &socket.local_addr()?.to_string() });
+        Ok(self.webhooks.insert(webhooks.start(socket, &host, telemetry)?).serving.clone())
     }
 
     fn start_elector(&mut self, lease: Id, election: Election) -> io::Result<Leadership> {

@@ -22,15 +22,12 @@ pub(crate) use self::{
     run::Prepared,
     traces::Traces,
 };
-pub use self::{
-    error::ManagerError,
-    handles::{SharedReader, SharedWaker},
-};
+pub use self::{error::ManagerError, handles::SharedWaker};
 use crate::{
     client::crypto,
     controller::{Controller, ControllerSpec},
     core::View,
-    informer::Cache,
+    informer::{Cache, SharedReader},
 };
 
 /// Controllers that run inside a program which has a `main` of its own. [`Program`](crate::Program) is one such.
@@ -71,8 +68,12 @@ impl Manager {
         ManagerBuilder { catalog: Catalog { name, version, controllers: Vec::new() }, flags: Vec::new(), client: None }
     }
 
-    /// Waits until every cache that `setup` declared has been filled, or its kind found absent, as `/readyz` does.
+    /// Waits until every cache that `setup` declared has been filled, or its kind found absent, and until any webhooks
+    /// have a certificate.
     pub async fn ready(&self) {
+        if let Some(serving) = &self.handles.webhooks {
+            serving.ready().await;
+        }
         for cache in self.handles.inputs.caches.all() {
             cache.until(Cache::is_warm).await;
         }

@@ -8,11 +8,13 @@ use super::listener::{Answer, not_found, text};
 use crate::{
     informer::Cache,
     supervisor::{Supervisor, Threads},
+    webhook::Serving,
 };
 
 pub(super) struct Probes {
     pub(super) threads: Rc<RefCell<Threads>>,
     pub(super) caches: Vec<Arc<Cache>>,
+    pub(super) webhooks: Option<Arc<Serving>>,
     pub(super) supervisor: Supervisor,
 }
 
@@ -41,6 +43,8 @@ impl Probes {
                 report(probe, ping.chain(threads).collect(), only, uri.query(), &degraded)
             }
             "readyz" => {
+                let ping = ping
+                    .chain(self.webhooks.iter().map(|it| Check::new("webhooks", it.is_ready(), "no certificate yet")));
                 let check = |cache: &Arc<Cache>| Check::new(&cache.kind().resource, cache.is_warm(), "not listed yet");
                 report(probe, ping.chain(self.caches.iter().map(check)).collect(), only, uri.query(), &[])
             }

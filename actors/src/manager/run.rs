@@ -17,6 +17,7 @@ use crate::{
     controller::Inputs,
     core::Id,
     telemetry::{Listener, RuntimeEvent},
+    webhook,
 };
 
 const POD_NAMESPACE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";
@@ -31,6 +32,7 @@ pub(crate) struct Prepared {
     probes: Option<TcpListener>,
     metrics: Option<TcpListener>,
     status: Option<TcpListener>,
+    webhooks: Option<TcpListener>,
 }
 
 pub(crate) struct Running {
@@ -57,17 +59,21 @@ impl Prepared {
             probes: bind(&settings::HEALTH_PROBE_BIND_ADDRESS, config)?,
             metrics: bind(&settings::METRICS_BIND_ADDRESS, config)?,
             status: bind(&settings::STATUS_BIND_ADDRESS, config)?,
+            webhooks: set.webhooks.as_ref().map(|_| bind(&webhook::BIND_ADDRESS, config)).transpose()?.flatten(),
             set,
         })
     }
 
     /// Call this within an actix system. Its thread becomes that of the supervisor and the listeners.
     pub(crate) async fn start(self, traces: Option<Traces>) -> Result<(Running, Handles), ManagerError> {
-        let Self { set, cluster, lease, probes, metrics, status } = self;
+        let Self { set, cluster, lease, probes, metrics, status, webhooks } = self;
         let inputs = set.inputs.clone();
         let telemetry = &inputs.telemetry;
         telemetry.record(RuntimeEvent::Connecting { context: &cluster.context, server: &cluster.server() });
-        let started = Layout::start(set, cluster, lease).await;
+        // A Pod gets no call until it is ready, so readiness cannot wait for a list that needs its own conversion.
+        let mut awaited = inputs.caches.all();
+        awaited.retain(|cache| !set.webhooks.as_ref().is_some_and(|webhooks| webhooks.converts(cache)));
+        let started = Layout::start(set, cluster, lease, webhooks).await;
         let (layout, handles) =
             started.map_err(|error| ManagerError::other(format!("cannot start a thread: {error}")))?;
         if let Some(socket) = metrics {
@@ -85,7 +91,7 @@ impl Prepared {
         }
         if let Some(socket) = probes {
             let (threads, supervisor) = (layout.threads.clone(), layout.supervisor.clone());
-            let probes = Probes { threads, caches: inputs.caches.all(), supervisor };
+            let probes = Probes { threads, caches: awaited, webhooks: handles.webhooks.clone(), supervisor };
             serve(Listener::Probes, socket, telemetry, async move |request| probes.answer(&request.uri).await)?;
         }
         Ok((Running { layout, traces }, handles))

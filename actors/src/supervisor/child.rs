@@ -22,6 +22,8 @@ pub(super) type Life = Box<dyn FnMut(CancellationToken) -> LocalBoxFuture<'stati
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Stage {
     Informers,
+    /// The last writes of the controllers may be sent to them.
+    Webhooks,
     Controllers,
     Elector,
 }

@@ -144,6 +144,18 @@ pub(crate) enum RuntimeEvent<'a> {
         error: &'a str,
     },
 
+    WebhookFailed {
+        webhook: &'a str,
+        error: &'a str,
+    },
+    CertificateLoaded {
+        /// In seconds since 1970.
+        expires: i64,
+    },
+    CertificateFailed {
+        error: &'a str,
+    },
+
     StandingBy {
         identity: &'a str,
         lease: &'a Id,
@@ -173,4 +185,5 @@ pub(crate) enum Listener {
     Probes,
     Metrics,
     Status,
+    Webhooks,
 }

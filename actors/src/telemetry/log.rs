@@ -6,11 +6,12 @@ use std::{
     time::Duration,
 };
 
+use k8s_openapi::jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 use tracing::{debug, error, info, warn};
 
-use super::{Ending, Listener, RuntimeEvent};
+use super::{Ending, Listener, RuntimeEvent, brief};
 use crate::core::digest;
 
 /// How long a lasting trouble goes unmentioned before it is logged again.
@@ -34,6 +35,7 @@ impl Log {
             Serving { what: Listener::Probes, address } => info!(address, "serving probes"),
             Serving { what: Listener::Metrics, address } => info!(address, "serving metrics"),
             Serving { what: Listener::Status, address } => info!(address, "serving status"),
+            Serving { what: Listener::Webhooks, address } => info!(address, "serving webhooks"),
             ShuttingDown { signal } => info!(signal, "shutting down"),
             ExportFailed { error } => warn!(error, "cannot export spans"),
             ExportResumed => info!("exporting spans again"),
@@ -79,6 +81,18 @@ impl Log {
                 warn!(error, "cannot record an Event");
             }
 
+            // Whoever can reach the port could flood the log, and the caller is told each time.
+            WebhookFailed { webhook, error } if self.is_news(webhook, "") => {
+                warn!(webhook, error = brief(error.to_owned()), "a call of a webhook failed");
+            }
+            CertificateLoaded { expires } => {
+                let expires = Timestamp::from_second(expires).unwrap_or(Timestamp::MAX).to_string();
+                info!(expires, "serving webhooks with a new certificate");
+            }
+            CertificateFailed { error } if self.is_news("certificate", error) => {
+                warn!(error, "the webhooks may not be reachable");
+            }
+
             StandingBy { identity, lease } => {
                 info!(identity, lease = lease.as_str(), "standing by")
             }
@@ -89,6 +103,7 @@ impl Log {
             LeaseReleased => info!("released the Lease"),
 
             CrdFailed { .. } | EventLost { .. } | NewHolder { .. } | Warned { .. } => {}
+            WebhookFailed { .. } | CertificateFailed { .. } => {}
             RenewalInDoubt | LeaseFailed { .. } | LeaseReached => {}
         }
     }

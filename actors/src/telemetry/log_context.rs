@@ -3,6 +3,8 @@
 //! A `tracing` span would do, at 6% of a simple reconcile's CPU. So our own log turns that span off and reads a
 //! task-local value when it has a line to write. Another subscriber, or a filter that names the span, still gets it.
 
+use std::sync::Arc;
+
 use tracing::{Instrument, info_span};
 
 use crate::core::Id;
@@ -18,6 +20,7 @@ tokio::task_local! {
 pub(crate) enum LogContext {
     Reconcile { controller: &'static str, id: Id },
     Task { controller: &'static str, task: &'static str },
+    Webhook { controller: &'static str, webhook: Arc<str> },
 }
 
 impl LogContext {
@@ -31,6 +34,9 @@ impl LogContext {
                 info_span!(target: LOG_ONLY, "reconcile", controller, namespace = id.namespace(), object = id.name())
             }
             Self::Task { controller, task } => info_span!(target: LOG_ONLY, "task", controller, task),
+            Self::Webhook { controller, webhook } => {
+                info_span!(target: LOG_ONLY, "webhook", controller, webhook = &**webhook)
+            }
         };
         CURRENT.scope(self, work.instrument(span))
     }
@@ -39,6 +45,7 @@ impl LogContext {
         match self {
             Self::Reconcile { .. } => "reconcile",
             Self::Task { .. } => "task",
+            Self::Webhook { .. } => "webhook",
         }
     }
 
@@ -46,6 +53,7 @@ impl LogContext {
         let (controller, namespace, what) = match self {
             Self::Reconcile { controller, id } => (controller, id.namespace(), ("object", id.name())),
             Self::Task { controller, task } => (controller, None, ("task", *task)),
+            Self::Webhook { controller, webhook } => (controller, None, ("webhook", &**webhook)),
         };
         [("controller", *controller)].into_iter().chain(namespace.map(|name| ("namespace", name))).chain([what])
     }

@@ -12,6 +12,7 @@ mod metrics;
 mod registry;
 pub(crate) mod snapshot;
 pub(crate) mod spans;
+mod webhook_stats;
 
 use std::{
     sync::{Arc, OnceLock},
@@ -31,6 +32,7 @@ pub(crate) use self::{
     meters::RequestMeters,
     registry::{ProgramInfo, Wiring},
     snapshot::InformerState,
+    webhook_stats::{CERTIFICATES_ACTOR, CallOutcome, HookStats, SERVER_ACTOR, WebhookStats},
 };
 use self::{log::Log, metrics::Metrics, registry::StatusRegistry, spans::Spans};
 

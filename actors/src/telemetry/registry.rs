@@ -6,7 +6,7 @@ use std::{
 };
 
 use super::{
-    CacheStats, ControllerStats, Ending, RuntimeEvent, Telemetry, brief,
+    CacheStats, ControllerStats, Ending, RuntimeEvent, Telemetry, WebhookStats, brief,
     metrics::Metrics,
     now,
     snapshot::{
@@ -43,6 +43,7 @@ pub(super) struct StatusRegistry {
     reconcile_panics: BTreeMap<String, Incident>,
     pub(super) caches: Vec<Weak<CacheStats>>,
     election: Option<Election>,
+    pub(super) webhooks: Option<Arc<WebhookStats>>,
 }
 
 impl Default for StatusRegistry {
@@ -54,6 +55,7 @@ impl Default for StatusRegistry {
             reconcile_panics: BTreeMap::new(),
             caches: Vec::new(),
             election: None,
+            webhooks: None,
         }
     }
 }
@@ -230,6 +232,7 @@ impl Telemetry {
                 .iter()
                 .map(|(stats, wiring)| registry.controller(stats, wiring, leading))
                 .collect(),
+            webhooks: registry.webhooks.as_ref().map(|stats| stats.snapshot(|name| registry.actor(name))),
             keys,
             keys_matching,
             keys_total,

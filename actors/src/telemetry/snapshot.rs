@@ -17,6 +17,9 @@ pub(crate) struct Snapshot {
     pub(crate) trace_url: Option<String>,
     pub(crate) informers: Vec<Informer>,
     pub(crate) controllers: Vec<Controller>,
+    /// Absent if the program serves none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) webhooks: Option<Webhooks>,
     /// The first of the keys that match the search, failing ones before the others.
     pub(crate) keys: Vec<KeyState>,
     pub(crate) keys_matching: usize,
@@ -57,6 +60,30 @@ pub(crate) struct Actor {
 pub(crate) struct Incident {
     pub(crate) at: i64,
     pub(crate) message: String,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Webhooks {
+    pub(crate) server: Actor,
+    pub(crate) certificates: Actor,
+    /// Absent until there is a certificate.
+    pub(crate) certificate_expires: Option<i64>,
+    /// Why the API server may be unable to call them, and since when.
+    pub(crate) error: Option<Incident>,
+    pub(crate) hooks: Vec<Webhook>,
+}
+
+/// The calls that this replica got.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Webhook {
+    pub(crate) name: String,
+    pub(crate) in_flight: u64,
+    pub(crate) calls: u64,
+    pub(crate) denials: u64,
+    pub(crate) failures: u64,
+    pub(crate) last_failure: Option<Incident>,
 }
 
 /// All caches of one resource on one cluster.

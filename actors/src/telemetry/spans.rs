@@ -9,15 +9,19 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use http::{HeaderValue, Request, StatusCode};
+use http::{HeaderMap, HeaderValue, Request, StatusCode};
 use opentelemetry::{
     Context, KeyValue,
+    propagation::TextMapPropagator,
     trace::{Link, Span as _, SpanBuilder, SpanContext, SpanKind, Status, TraceContextExt, Tracer},
 };
-use opentelemetry_sdk::trace::{SdkTracer, Span};
+use opentelemetry_sdk::{
+    propagation::TraceContextPropagator,
+    trace::{SdkTracer, Span},
+};
 use parking_lot::Mutex;
 
-use super::{Ending, brief};
+use super::{CallOutcome, Ending, brief};
 use crate::core::{Id, Kind, WriteId};
 
 /// At least this many of the latest writes are remembered, for their echoes to link to.
@@ -124,6 +128,16 @@ impl Spans {
         Some(span)
     }
 
+    /// Begins the span of a webhook's call, in the API server's trace if that has one.
+    pub(crate) fn webhook(&self, name: &str, headers: &HeaderMap) -> Context {
+        let caller = TraceContextPropagator::new().extract(&opentelemetry_http::HeaderExtractor(headers));
+        let span = SpanBuilder::from_name(format!("webhook {name}"))
+            .with_kind(SpanKind::Server)
+            .with_attributes([KeyValue::new("troupe.webhook", name.to_owned())])
+            .start_with_context(&self.tracer, &caller);
+        Context::new().with_span(span)
+    }
+
     /// A trace of one span, for something that happened to the manager itself.
     pub(super) fn milestone(&self, name: String, lasts: Duration, attribute: KeyValue, error: Option<&str>) {
         let mut span =
@@ -165,6 +179,21 @@ pub(crate) fn end_request(mut span: Span, answer: Result<StatusCode, String>) ->
     }
     span.end();
     Some(span.span_context().clone()).filter(SpanContext::is_sampled)
+}
+
+/// Says on the current span which object it is about.
+pub(crate) fn name_object(kind: &str, namespace: Option<&str>, name: &str) {
+    Context::map_current(|trace| trace.span().set_attributes(about(kind, &Id::new(namespace, name), None)));
+}
+
+pub(crate) fn end_webhook(trace: &Context, status: StatusCode, outcome: &CallOutcome) {
+    let span = trace.span();
+    span.set_attribute(KeyValue::new("http.response.status_code", i64::from(status.as_u16())));
+    match outcome {
+        CallOutcome::Failed(why) => span.set_status(Status::error(brief(why.clone()))),
+        _ => span.set_attribute(KeyValue::new("troupe.allowed", matches!(outcome, CallOutcome::Allowed))),
+    }
+    span.end();
 }
 
 fn about(kind: &str, id: &Id, more: Option<KeyValue>) -> impl Iterator<Item = KeyValue> + use<> {

@@ -57,6 +57,9 @@ pub enum Error {
         /// The answer, or why there was none.
         reason: String,
     },
+    /// Manifests could not be read.
+    #[error("cannot apply the manifests: {0}")]
+    Manifests(String),
     /// Roles could not be read, or did not take effect.
     #[error("cannot grant roles: {0}")]
     Roles(String),

@@ -28,6 +28,7 @@ mod error;
 mod host;
 mod https;
 mod jaeger;
+mod manifests;
 mod node;
 mod sandbox;
 mod wait;

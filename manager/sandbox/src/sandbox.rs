@@ -17,6 +17,7 @@ use crate::host::folder::Folder;
 use crate::host::process::Process;
 use crate::host::programs::Program;
 use crate::https::Https;
+use crate::manifests;
 use crate::node::Node;
 
 const ADMIN: &str = "admin";
@@ -152,6 +153,11 @@ impl Sandbox {
     /// Other kinds are skipped, and so are the roles for people, which aggregate into `view` and `edit`.
     pub async fn grant(&self, user: &str, yaml: &str) -> Result<()> {
         rbac::grant(&self.client, &self.api_server.url(), user, yaml).await
+    }
+
+    /// Applies each object in `yaml`, such as a program's `webhooks` prints, as `kubectl apply --server-side` would.
+    pub async fn apply(&self, yaml: &str) -> Result<()> {
+        manifests::apply(&self.client, &self.api_server.url(), yaml).await
     }
 
     /// A client of the user `admin`, for the Tokio runtime that this is called on.

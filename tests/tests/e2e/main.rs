@@ -2,6 +2,7 @@
 
 mod availability;
 mod container;
+mod cronjob;
 mod daemons;
 mod failover;
 mod fleet;
@@ -40,6 +41,7 @@ fn main() -> ExitCode {
         upgrading::the_released_chart_upgrades_and_rolls_back_without_restarting_a_daemon needs AnyCluster,
         observing::the_status_page_is_reached_by_port_forward_alone needs AnyCluster,
         observing::prometheus_scrapes_the_pods_and_evaluates_the_alerts needs AnyCluster,
+        cronjob::the_example_installs_restarts_comes_back_and_uninstalls_from_its_manifests needs Hosts,
         shoots::a_shoot_keeps_its_data_on_a_volume_through_hibernation needs AnyCluster,
         shoots::workers_run_a_service_with_a_name_and_reach_the_api_throughout_an_upgrade needs Hosts,
         availability::no_write_is_lost_to_a_pod_a_node_a_volume_or_an_upgrade needs Hosts,

@@ -4,7 +4,7 @@ use super::terminal::table;
 use crate::core::printable;
 use crate::telemetry::snapshot::{
     Actor, Controller, ControllerState, Election, Incident, Informer, InformerState, KeyState, Sample, Snapshot,
-    Trouble, qualified,
+    Trouble, Webhook, Webhooks, qualified,
 };
 
 pub(super) fn render(snapshot: &Snapshot) -> String {
@@ -32,6 +32,7 @@ pub(super) fn render(snapshot: &Snapshot) -> String {
             ["INFORMER", "STATE", "RESTARTS", "OBJECTS", "UNREADABLE", "EVENTS", "RELISTS"],
             snapshot.informers.iter().map(informer),
         ),
+        snapshot.webhooks.as_ref().map(|each| webhooks(each, *now)).unwrap_or_default(),
         table(["ACTOR", "AGO", "LAST PANIC OR ERROR"], incidents(snapshot)),
         table(
             ["KEY", "CONTROLLER", "STATE", "FOR", "ATTEMPTS", "NEXT-RUN", "TRACE", "WHY"],
@@ -112,6 +113,20 @@ fn informer(informer: &Informer) -> [String; 7] {
     ]
 }
 
+fn webhooks(Webhooks { hooks, certificate_expires, .. }: &Webhooks, now: i64) -> String {
+    let row = |hook: &Webhook| {
+        let [busy, calls, denials, failures] =
+            [hook.in_flight, hook.calls, hook.denials, hook.failures].map(|count| count.to_string());
+        [hook.name.clone(), busy, calls, denials, failures]
+    };
+    let certificate = match certificate_expires.map(|at| at.saturating_sub(now)) {
+        None => "There is no certificate yet".to_owned(),
+        Some(..0) => "The certificate has expired".to_owned(),
+        Some(millis) => format!("The certificate expires in {}", duration(millis)),
+    };
+    format!("{}{certificate}.\n", table(["WEBHOOK", "BUSY", "CALLS", "DENIED", "FAILED"], hooks.iter().map(row)))
+}
+
 fn incidents(snapshot: &Snapshot) -> impl Iterator<Item = [String; 3]> {
     let row = |name: &str, incident: &Option<Incident>| {
         let Incident { at, message } = incident.as_ref()?;
@@ -133,7 +148,12 @@ fn incidents(snapshot: &Snapshot) -> impl Iterator<Item = [String; 3]> {
     let errors = snapshot.informers.iter().filter_map(move |each| {
         row(&format!("informer of {}", qualified(&each.resource, each.cluster.as_deref())), &each.last_error)
     });
-    crashes.chain(panics).chain(errors)
+    let webhooks = snapshot.webhooks.iter().flat_map(move |Webhooks { server, certificates, error, hooks, .. }| {
+        let own = [(server, &server.last_crash), (certificates, &certificates.last_crash), (certificates, error)];
+        let own = own.into_iter().filter_map(move |(actor, incident)| row(&actor.name, incident));
+        own.chain(hooks.iter().filter_map(move |hook| row(&hook.name, &hook.last_failure)))
+    });
+    crashes.chain(panics).chain(errors).chain(webhooks)
 }
 
 fn key(key: &KeyState, now: i64) -> [String; 8] {

@@ -3,6 +3,7 @@
 mod kinds;
 mod predicate;
 mod reads;
+mod webhooks;
 mod writes;
 
 use std::{marker::PhantomData, rc::Rc, sync::Arc, time::Duration};
@@ -39,6 +40,7 @@ pub struct Setup<C> {
     routes: Vec<Route>,
     outside_keys: Vec<OutsideKeys>,
     indexes: usize,
+    webhooks: webhooks::Pending,
     mistake: Option<String>,
     controller: PhantomData<C>,
 }
@@ -169,6 +171,7 @@ impl<C: Controller> Setup<C> {
                 sources: Vec::new(),
                 rules: Vec::new(),
                 crds: Vec::new(),
+                webhooks: Vec::new(),
                 workers: DEFAULT_WORKERS,
                 time_limit: DEFAULT_TIME_LIMIT,
                 finalizer: None,
@@ -183,6 +186,7 @@ impl<C: Controller> Setup<C> {
             routes: Vec::new(),
             outside_keys: Vec::new(),
             indexes: 0,
+            webhooks: webhooks::Pending::default(),
             mistake: None,
             controller: PhantomData,
         };
@@ -190,6 +194,7 @@ impl<C: Controller> Setup<C> {
         setup.route::<C::Object>(|change| Some(vec![change.id.clone()]));
         let objects = setup.source::<C::Object>().cache.clone();
         setup.check_narrowing();
+        setup.finish_webhooks();
         let Self { inputs, mut declared, routes, predicates, outside_keys, mistake, .. } = setup;
         let routes = guard(routes, &predicates);
         declared.kind.clone_from(&objects.kind().name);

@@ -45,7 +45,7 @@ pub async fn run_this_program() -> Result<ExitCode, String> {
     }
 
     let this = env::current_exe().expect("this program has a path");
-    let mut files = vec![this.clone(), binary("troupe")];
+    let mut files = vec![this.clone(), binary("troupe"), binary("cronjob")];
     files.extend(env::var_os(ARCHIVE).map(PathBuf::from));
     files.extend(std::fs::read_dir(programs).expect(PROGRAMS).map(|entry| entry.expect(PROGRAMS).path()));
     for (program, version) in PINNED {

@@ -4,7 +4,7 @@
 import { byId, render } from "./dom.js";
 import { followSearch, matches, query } from "./search.js";
 import { drawSummary } from "./summary.js";
-import { drawActors, drawKeys } from "./tables.js";
+import { drawActors, drawKeys, drawWebhooks } from "./tables.js";
 import { drawTree } from "./tree.js";
 import { duration, listed } from "./words.js";
 
@@ -59,7 +59,7 @@ function show(snapshot) {
   render(byId("about"), listed(version, `up ${duration(now - started)}`));
   setLive(true);
   byId("main").hidden = false;
-  for (const draw of [drawSummary, drawTree, drawKeys, drawActors]) draw(snapshot);
+  for (const draw of [drawSummary, drawTree, drawKeys, drawWebhooks, drawActors]) draw(snapshot);
   // The browser could not scroll to a section that was still hidden.
   const wanted = document.getElementById(location.hash.slice(1) || (query() && "keys-title"));
   if (isFirst) wanted?.scrollIntoView();

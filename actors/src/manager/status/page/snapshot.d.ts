@@ -9,6 +9,7 @@ export interface Snapshot {
   traceUrl: string | null;
   informers: Informer[];
   controllers: Controller[];
+  webhooks?: Webhooks;
   keys: KeyState[];
   keysMatching: number;
   keysTotal: number;
@@ -36,6 +37,23 @@ export interface Actor {
 export interface Incident {
   at: number;
   message: string;
+}
+
+export interface Webhooks {
+  server: Actor;
+  certificates: Actor;
+  certificateExpires: number | null;
+  error: Incident | null;
+  hooks: Webhook[];
+}
+
+export interface Webhook {
+  name: string;
+  inFlight: number;
+  calls: number;
+  denials: number;
+  failures: number;
+  lastFailure: Incident | null;
 }
 
 export interface Informer {

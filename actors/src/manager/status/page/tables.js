@@ -1,4 +1,4 @@
-// The table of keys, and the table of actors.
+// The tables of keys, of webhooks and of actors.
 
 /** @import { Child } from "./dom.js" */
 /** @import { Actor, Incident, KeyState, Snapshot } from "./snapshot.d.ts" */
@@ -6,12 +6,14 @@
 import { byId, html, render } from "./dom.js";
 import {
   badge,
+  certificatesState,
   controllerState,
   counted,
   duration,
   electorState,
   informerState,
   number,
+  serverState,
   whoKnows,
 } from "./words.js";
 
@@ -24,6 +26,9 @@ const TONES = /** @type {const} */ ({
   waiting: "warn",
   paused: "idle",
 });
+
+/** @type {Record<string, string>} */
+const LAST_ERRORS = { elector: "lost touch", webhooks: "began" };
 
 /** @type {(headings: string[], rows: Row[]) => Element} */
 function table(headings, rows) {
@@ -102,8 +107,35 @@ function trace({ key, traceId }, template) {
   return html("a", link, html("code", {}, traceId.slice(0, 7)));
 }
 
+/** @param {Snapshot} snapshot */
+export function drawWebhooks({ webhooks, now }) {
+  byId("webhooks-panel").hidden = !webhooks;
+  if (!webhooks) return;
+  const expires = webhooks.certificateExpires;
+  const state =
+    expires !== null && expires > now ? `expires in ${duration(expires - now)}` : "has expired";
+  render(byId("certificate"), expires === null ? "No certificate yet" : `The certificate ${state}`);
+  const rows = webhooks.hooks.map(({ name, inFlight, calls, denials, failures, lastFailure }) => ({
+    key: name,
+    cells: [
+      [html("code", {}, name)],
+      ...[inFlight, calls, denials, failures].map((count) => [number(count)]),
+      lastFailure
+        ? [
+            html("p", { class: "message" }, lastFailure.message),
+            note(`${duration(now - lastFailure.at)} ago`),
+          ]
+        : [],
+    ],
+  }));
+  render(
+    byId("webhooks"),
+    table(["Webhook", "Under way", "Calls", "Denied", "Failed", "Last failure"], rows),
+  );
+}
+
 /** @type {(snapshot: Snapshot) => Member[]} */
-export const members = ({ election, controllers, informers }) => [
+export const members = ({ election, controllers, informers, webhooks }) => [
   ...(election
     ? [
         {
@@ -120,6 +152,17 @@ export const members = ({ election, controllers, informers }) => [
     state: controllerState(one),
     lastReconcilePanic: one.lastReconcilePanic,
   })),
+  ...(webhooks
+    ? [
+        { actor: webhooks.server, role: "webhooks", state: serverState(webhooks) },
+        {
+          actor: webhooks.certificates,
+          role: "webhooks",
+          state: certificatesState(webhooks),
+          lastError: webhooks.error,
+        },
+      ]
+    : []),
   ...informers.flatMap((one) =>
     one.actors.map((actor) => ({
       actor,
@@ -150,7 +193,7 @@ export function drawActors(snapshot) {
       [
         ...told("crashed", actor.lastCrash),
         ...told("a reconcile panicked", lastReconcilePanic),
-        ...told(role === "elector" ? "lost touch" : "failed to read", lastError),
+        ...told(LAST_ERRORS[role] ?? "failed to read", lastError),
       ],
     ],
   }));

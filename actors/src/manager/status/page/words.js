@@ -1,6 +1,6 @@
 // Numbers, times and states as people read them.
 
-/** @import { Actor, Controller, Election, Informer } from "./snapshot.d.ts" */
+/** @import { Actor, Controller, Election, Informer, Webhooks } from "./snapshot.d.ts" */
 import { html } from "./dom.js";
 
 /** @typedef {{ label: string, tone: "good" | "warn" | "bad" | "idle" }} State */
@@ -64,6 +64,18 @@ export function electorState({ leading, error, actor }) {
     trouble([actor]) ?? { label: leading ? "leading" : "standby", tone: leading ? "good" : "idle" }
   );
 }
+
+/** @type {(webhooks: Webhooks) => State} */
+export const serverState = ({ server, certificateExpires }) =>
+  trouble([server]) ??
+  (certificateExpires === null
+    ? { label: "waiting", tone: "warn" }
+    : { label: "serving", tone: "good" });
+
+/** @type {(webhooks: Webhooks) => State} */
+export const certificatesState = ({ certificates, error }) =>
+  trouble([certificates]) ??
+  (error ? { label: "failing", tone: "bad" } : { label: "working", tone: "good" });
 
 /** An identity ends in a UUID, whose start tells replicas apart. @param {string} identity */
 export const short = (identity) => identity.replace(/(_[0-9a-f]{8})-[0-9a-f-]{27}$/, "$1");

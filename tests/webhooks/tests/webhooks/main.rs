@@ -1,0 +1,6 @@
+//! Webhooks as a real API server calls them. The program is `doorman`, with only the rights that it prints.
+
+mod calls;
+mod certificates;
+mod printing;
+mod site;
