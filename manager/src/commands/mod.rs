@@ -4,6 +4,7 @@ mod cluster;
 mod convert;
 #[cfg(feature = "demo")]
 mod demo;
+mod new;
 mod plan;
 mod rollout;
 mod shoot;
@@ -32,4 +33,5 @@ pub(crate) fn add_to(program: Program) -> Program {
         .command(shoot::command().args(everywhere()), shoot::run)
         .command(convert::command().args(&to_connect), convert::run)
         .command(crate::agent::command(), crate::agent::run)
+        .command(new::command(), new::run)
 }

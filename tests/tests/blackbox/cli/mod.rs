@@ -2,6 +2,7 @@
 
 mod errors;
 mod lifecycle;
+mod new;
 mod printing;
 
 use std::process::{Command, Output};

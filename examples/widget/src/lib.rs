@@ -1,0 +1,4 @@
+//! An operator for the kind `Widget`.
+
+pub mod api;
+pub mod controller;
