@@ -25,7 +25,8 @@ users:
     user: {token: "$token"}
 END
     serve control-plane etcd --data-dir="$state/etcd" --logger=zap
-    serve control-plane kube-apiserver \
+    # This host has no kube-proxy, so the API server picks the endpoints of a webhook's Service itself.
+    serve control-plane kube-apiserver --enable-aggregator-routing \
         --advertise-address="$control_plane" --cert-dir="$state" --etcd-servers=http://127.0.0.1:2379 \
         --authorization-mode=RBAC --token-auth-file="$state/tokens" \
         --enable-admission-plugins=OwnerReferencesPermissionEnforcement \
