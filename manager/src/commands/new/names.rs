@@ -13,7 +13,7 @@ const TAKEN_CRATES: &str = "abstract as async await become box break const conti
     trait true try type typeof unsafe unsized use virtual where while yield alloc core proc-macro std test build deps \
     examples incremental anyhow k8s-openapi kube schemars serde serde-json tokio troupe-actors troupe-config troupe-sandbox";
 /// The types that the kind's module and its derives name.
-const TAKEN_TYPES: &str = "Box Clone Debug Default Into Option PartialEq Result Self String Vec";
+const TAKEN_TYPES: &str = "Box Clone Debug Default Into Option PartialEq Result S Self String Vec";
 
 pub(super) fn program(name: &str) -> Result<String, String> {
     if !is_label(name) || !name.starts_with(|c: char| c.is_ascii_lowercase()) || name.len() > LONGEST_PROGRAM {
@@ -37,7 +37,7 @@ pub(super) fn kind(kind: &str) -> Result<String, String> {
     if !is_word || kind.len() > LONGEST_KIND {
         return Err(format!("write up to {LONGEST_KIND} of A-Z, a-z and 0-9, with a capital first"));
     }
-    unless_in(TAKEN_TYPES, kind, "Rust has a type of this name")
+    unless_in(TAKEN_TYPES, kind, "the code uses this name for another type")
 }
 
 fn unless_in(taken: &str, name: &str, why: &str) -> Result<String, String> {

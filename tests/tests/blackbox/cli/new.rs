@@ -79,7 +79,7 @@ fn a_name_that_would_not_build_or_install_is_refused_and_nothing_is_written() {
         (["widget", "example", "Widget", ".."], "with a dot"),
         (["widget", "apps.k8s.io", "Widget", ".."], "Kubernetes' own"),
         (["widget", "example.com", "widget", ".."], "with a capital first"),
-        (["widget", "example.com", "String", ".."], "Rust has a type of this name"),
+        (["widget", "example.com", "String", ".."], "for another type"),
         (["widget", "example.com", "Widget", "."], "has no actors/Cargo.toml"),
         (["widget", "example.com", "Widget", "https://git.example/\"\n"], "control characters"),
     ] {
