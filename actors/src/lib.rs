@@ -49,7 +49,7 @@
 compile_error!("troupe-actors restarts what panics, which `panic = \"abort\"` makes impossible");
 
 // From the bottom up, the layers are: core, telemetry, supervisor, client, informer, election, crd, mailbox, cluster,
-// controller, manager and cli. Each imports only those beneath it.
+// controller, manager, cli and testing. Each imports only those beneath it.
 mod cli;
 mod client;
 mod cluster;
@@ -62,6 +62,7 @@ mod mailbox;
 mod manager;
 mod supervisor;
 mod telemetry;
+pub mod testing;
 
 // Their types are in this crate's signatures, or they are how a controller logs.
 pub use clap;
@@ -77,8 +78,8 @@ pub use self::{
     cli::Program,
     client::{ConnectError, Fenced, KubeconfigError, RequestError, connect_unfenced},
     controller::{
-        Api, ClusterContext, Context, Controller, Editor, Error, Index, PAUSED_ANNOTATION, RawClient, Reader, Recorder,
-        Setup, StatusWriter, TermId, Waker, Watch, Writer, is_paused,
+        Api, ClusterContext, Context, Controller, Editor, Error, ErrorContext, Index, PAUSED_ANNOTATION, ProbeCheck,
+        RawClient, Reader, Recorder, Setup, StatusWriter, TermId, Waker, Watch, Writer, is_paused,
     },
     core::{
         Cached, Conditions, DynamicKind, EveryWrite, Key, Metadata, Next, Rule, Selector, Unreadable, View, changed,

@@ -26,10 +26,15 @@ pub struct Schema {
 }
 
 impl Schema {
-    /// Fails on a name that is malformed or taken, and on a default that does not parse.
+    /// Fails on a name that is malformed or taken, and on a default that does not parse. A setting that is listed twice
+    /// counts once.
     pub fn new(program: &str, settings: Vec<&'static dyn AnySetting>) -> Result<Self, Error> {
         let mut entries: Vec<Entry> = Vec::new();
-        for spec in settings.iter().map(|setting| setting.spec()) {
+        for (index, &setting) in settings.iter().enumerate() {
+            if settings[..index].iter().any(|&earlier| std::ptr::addr_eq(earlier, setting)) {
+                continue;
+            }
+            let spec = setting.spec();
             let refuse = |why: &str| Error::new(format_args!("setting {:?}", spec.name), why);
             if !names::is_label(spec.name) {
                 return Err(refuse("a name is words of a-z and 0-9, joined by '-'"));

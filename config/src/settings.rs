@@ -52,6 +52,10 @@ settings! {
         "Where to serve /healthz and /readyz; 0 is off";
     METRICS_BIND_ADDRESS: Address = "metrics-bind-address", ":8080",
         "Where to serve /metrics; 0 is off";
+    METRICS_SECURE: bool = "metrics-secure", "false",
+        "Serve /metrics over TLS, and only to a bearer token whose user may `get` that URL by Kubernetes' RBAC";
+    METRICS_CERT_DIR: Option<PathBuf> = "metrics-cert-dir", "",
+        "The folder with tls.crt and tls.key for --metrics-secure. Without it: a self-signed certificate";
     STATUS_BIND_ADDRESS: Address = "status-bind-address", "127.0.0.1:8082",
         "Where to serve the status page, which shows object names to anyone who can reach it; 0 is off";
     STATUS_TRACE_URL: Option<String> = "status-trace-url", "",

@@ -63,7 +63,7 @@ fn for_controllers<'a>(set: &'a ControllerSet, crds: &[CustomResourceDefinition]
         installed.flat_map(|name| Rule::to_keep(&Kind::of::<CustomResourceDefinition>(), name)).collect();
 
     let mut places = BTreeMap::<Option<&str>, Vec<&Rule>>::new();
-    for rule in set.members.iter().flat_map(|(_, declared)| &declared.rules).chain(&installing) {
+    for rule in set.members.iter().flat_map(|(_, declared)| &declared.rules).chain(&set.own_rules) {
         match rule.namespaces(&options.namespaces) {
             Some(namespaces) => {
                 namespaces.into_iter().for_each(|name| places.entry(Some(name)).or_default().push(rule))
@@ -71,6 +71,7 @@ fn for_controllers<'a>(set: &'a ControllerSet, crds: &[CustomResourceDefinition]
             None => places.entry(None).or_default().push(rule),
         }
     }
+    installing.iter().for_each(|rule| places.entry(None).or_default().push(rule));
     let role = |(namespace, rules): (Option<&'a str>, Vec<&Rule>)| Role {
         kind: if namespace.is_some() { "Role" } else { "ClusterRole" },
         name: set.inputs.owner.program.clone(),

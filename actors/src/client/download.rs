@@ -36,7 +36,8 @@ pub(super) struct Limits {
 pub(crate) struct Download {
     /// When its request left, after any wait for the rate limit.
     pub(crate) sent: Instant,
-    incoming: Incoming,
+    /// `None` for a body that was whole from the start.
+    incoming: Option<Incoming>,
     limits: Limits,
     gzip: Option<Box<GzDecoder<Vec<u8>>>>,
     /// Bytes that have arrived, and have yet to be unzipped or handed out.
@@ -51,7 +52,12 @@ impl Download {
     pub(super) fn new(incoming: Incoming, sent: Instant, limits: Limits, is_zipped: bool) -> Self {
         let (gzip, credit) =
             (is_zipped.then(|| GzDecoder::new(Vec::new()).into()), limits.patience.unwrap_or_default());
-        Self { sent, incoming, limits, gzip, unread: Bytes::new(), size: 0, credit, stall: None }
+        Self { sent, incoming: Some(incoming), limits, gzip, unread: Bytes::new(), size: 0, credit, stall: None }
+    }
+
+    pub(super) fn of(unread: Bytes) -> Self {
+        let (sent, limits) = (Instant::now(), Limits { patience: None, largest: usize::MAX, per_line: false });
+        Self { sent, incoming: None, limits, gzip: None, unread, size: 0, credit: Duration::ZERO, stall: None }
     }
 
     /// Reads the whole body, and leaves it to be read again.
@@ -63,7 +69,8 @@ impl Download {
 
     /// Says whether there was more.
     fn poll_refill(&mut self, cx: &mut Context<'_>) -> Poll<Result<bool, BoxError>> {
-        let Poll::Ready(frame) = Pin::new(&mut self.incoming).poll_frame(cx) else {
+        let Some(incoming) = &mut self.incoming else { return Poll::Ready(Ok(false)) };
+        let Poll::Ready(frame) = Pin::new(incoming).poll_frame(cx) else {
             let Some(patience) = self.limits.patience else { return Poll::Pending };
             ready!(self.stall.get_or_insert_with(|| Box::pin(sleep(self.credit))).as_mut().poll(cx));
             return Poll::Ready(Err(Silence(patience).into()));
@@ -120,6 +127,6 @@ impl Body for Download {
     }
 
     fn is_end_stream(&self) -> bool {
-        self.unread.is_empty() && self.gzip.is_none() && self.incoming.is_end_stream()
+        self.unread.is_empty() && self.gzip.is_none() && self.incoming.as_ref().is_none_or(Incoming::is_end_stream)
     }
 }

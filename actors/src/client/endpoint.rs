@@ -7,7 +7,7 @@ use hyper_rustls::{FixedServerNameResolver, HttpsConnector, HttpsConnectorBuilde
 use tower::BoxError;
 
 use super::{
-    Term,
+    Stub, Term,
     connector::Connector,
     credentials::Keyring,
     throttle::{Rate, Throttle},
@@ -39,6 +39,8 @@ pub(crate) struct Endpoint {
     pub(super) throttle: Throttle,
     pub(super) sizes: Sizes,
     pub(super) telemetry: Telemetry,
+    /// If present, it gets every request, and nothing is sent anywhere.
+    pub(super) stub: Option<Arc<dyn Stub>>,
 }
 
 impl Endpoint {
@@ -51,7 +53,15 @@ impl Endpoint {
             throttle: Throttle::new(rate),
             sizes: HOME_SIZES,
             telemetry,
+            stub: None,
         })
+    }
+
+    /// Like [`new`](Self::new), but `stub` answers for it and for every endpoint that is derived from it.
+    pub(crate) fn stubbed(keyring: Arc<Keyring>, stub: Arc<dyn Stub>, telemetry: Telemetry) -> Arc<Self> {
+        let mut endpoint = Self::new(keyring, "test", None, telemetry);
+        Arc::get_mut(&mut endpoint).expect("nobody else has it yet").stub = Some(stub);
+        endpoint
     }
 
     /// Another server of the same cluster.
@@ -81,6 +91,7 @@ impl Endpoint {
             throttle: Throttle::new(self.throttle.rate),
             sizes,
             telemetry,
+            stub: self.stub.clone(),
         })
     }
 

@@ -3,14 +3,13 @@
 use k8s_openapi::{
     api::core::v1::{Event, EventSource, ObjectReference},
     apimachinery::pkg::apis::meta::v1::Time,
-    jiff::Timestamp,
 };
 use kube::{api::Patch, core::ObjectMeta};
 use serde_json::json;
 
 use super::{RequestError, RestClient, Transport};
 use crate::{
-    core::{Id, Kind, Rule, digest},
+    core::{Id, Kind, Rule, clock, digest},
     telemetry::RuntimeEvent,
 };
 
@@ -29,7 +28,7 @@ pub(crate) fn new(component: &str, about: &ObjectReference, severity: &str, reas
     let message = &message[..message.floor_char_boundary(LONGEST_MESSAGE)];
     let subject = about.name.as_deref().unwrap_or_default();
     let prefix = subject[..subject.floor_char_boundary(LONGEST_PREFIX)].trim_end_matches(['-', '.']);
-    let now = Some(Time(Timestamp::now()));
+    let now = Some(Time(clock::now()));
     Event {
         metadata: ObjectMeta {
             name: Some(format!("{prefix}.{:016x}", digest((&about.uid, component, severity, reason, message)))),

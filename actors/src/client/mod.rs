@@ -15,6 +15,7 @@ mod page;
 mod pool;
 mod rest;
 mod shape;
+mod stub;
 #[cfg(test)]
 mod tests;
 mod throttle;
@@ -30,6 +31,7 @@ pub(crate) use self::{
     kubeconfig::{ClusterConfig, untrusted},
     outbox::Outbox,
     rest::{Reply, RestClient, Warnings},
+    stub::Stub,
     throttle::Rate,
     transport::Transport,
 };

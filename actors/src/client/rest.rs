@@ -5,7 +5,7 @@ use http_body_util::BodyExt;
 use hyper::body::Body;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIResourceList;
 use kube::{
-    api::{DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams, Preconditions, WatchParams},
+    api::{DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams, WatchParams},
     core::{ListMeta, ObjectMeta, Status, request},
 };
 use opentelemetry::trace::SpanContext;
@@ -224,9 +224,8 @@ impl<'a> RestClient<'a> {
         self.write("apply", id, request).await
     }
 
-    pub(crate) async fn delete(self, id: &Id, preconditions: Preconditions) -> Result<Reply, RequestError> {
-        let params = DeleteParams::background().preconditions(preconditions);
-        self.fetch("delete", id.as_str(), self.collection(id.namespace()).delete(id.name(), &params)).await
+    pub(crate) async fn delete(self, id: &Id, params: &DeleteParams) -> Result<Reply, RequestError> {
+        self.fetch("delete", id.as_str(), self.collection(id.namespace()).delete(id.name(), params)).await
     }
 
     /// The object that a write stored, as a cache would hold it.

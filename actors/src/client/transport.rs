@@ -19,7 +19,7 @@ use super::{
     not_found,
     pool::{Pool, Unreachable},
     shape::Shape,
-    warnings,
+    stub, warnings,
 };
 use crate::{
     core::explain,
@@ -86,6 +86,9 @@ impl Transport {
 
     /// A 404 that comes back is the API server's own.
     pub(super) async fn send(&self, request: Request<Body>) -> Answer {
+        if let Some(stub) = &self.endpoint.stub {
+            return Box::pin(stub::send(&**stub, &self.endpoint.url, request)).await;
+        }
         let (method, uri) = (request.method().clone(), request.uri().clone());
         let mut response = self.send_repeatedly(request).await?;
         if response.status() == StatusCode::NOT_FOUND {

@@ -9,7 +9,7 @@ use actix::{
 use futures::{FutureExt, Stream, StreamExt, future::OptionFuture};
 use tokio::{
     task::JoinSet,
-    time::{Instant, timeout},
+    time::{Instant, sleep, timeout},
 };
 
 use super::{
@@ -104,6 +104,7 @@ pub(crate) struct ControllerActor {
 impl ControllerActor {
     pub(super) fn new(env: Rc<ControllerEnv>, mailbox: Rc<RefCell<Mailbox>>, kept: Rc<Kept>) -> Self {
         let instance = env.set_up(&kept);
+        mailbox.borrow_mut().queue.debounce = instance.declared.debounce;
         Self { env, mailbox, kept, instance, work: None, services: None, synced: false, stopping: false, alarm: None }
     }
 
@@ -205,13 +206,7 @@ impl ControllerActor {
     fn read_inbox(&self, now: Instant) {
         let Some(work) = &self.work else { return };
         let mailbox = &mut *self.mailbox.borrow_mut();
-        let notices = self.env.inbox.take();
-        let mut complete = notices.is_some();
-        for notice in notices.into_iter().flatten() {
-            complete &= self.instance.route(notice, &work.scope.watches, mailbox, now);
-        }
-        if !complete {
-            let keys = self.instance.recover(mailbox, now);
+        if let Some(keys) = self.instance.read_inbox(&self.env.inbox, &work.scope.watches, mailbox, now) {
             self.env.inputs.telemetry.record(RuntimeEvent::Recovering { controller: self.env.spec.name, keys });
         }
     }
@@ -267,6 +262,15 @@ impl ControllerActor {
         }
     }
 
+    fn resync_every(&self, period: Duration, ctx: &mut ActorCx) {
+        let ticks = futures::stream::repeat(period).then(sleep);
+        self.listen(ticks, ctx, |actor, ()| {
+            if actor.synced && actor.work.is_some() {
+                actor.mailbox.borrow_mut().recover(&actor.instance.objects, Instant::now());
+            }
+        });
+    }
+
     /// Calls `hear` for each item, and advances. Unlike with `add_stream`, the stream's end is not the actor's.
     fn listen<T: 'static>(
         &self,
@@ -299,6 +303,9 @@ impl Actor for ControllerActor {
         self.listen(self.env.inbox.clone().rings(), ctx, |_, ()| {});
         self.listen(self.env.leadership.changes(), ctx, |_, ()| {});
         self.open_outside_keys(ctx);
+        if let Some(period) = self.instance.declared.resync_period {
+            self.resync_every(period, ctx);
+        }
         let (services, declared) = (self.services.insert(Spawned::new(ctx)), &self.instance.declared);
         for service in declared.tasks.iter().filter(|task| task.is_service) {
             services.spawn(service.start(&self.env, None, &declared.sources).map(|()| None));

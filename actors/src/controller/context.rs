@@ -9,6 +9,7 @@ use std::{
     sync::Arc,
 };
 
+use k8s_openapi::jiff::Timestamp;
 use kube::core::ObjectMeta;
 use sha2::{Digest, Sha256};
 
@@ -20,7 +21,7 @@ use super::{
 use crate::{
     client::{Fenced, KubeconfigError, Reply, RestClient, Transport, Warnings, untrusted},
     cluster::Connection,
-    core::{Id, Kind, Uid, WriteId},
+    core::{Id, Kind, Uid, WriteId, clock},
     informer::Cache,
     mailbox::ClusterWait,
 };
@@ -80,6 +81,11 @@ impl Context {
     /// term may have been overtaken by another replica's work.
     pub fn term(&self) -> TermId {
         TermId(self.run.scope.term().number())
+    }
+
+    /// The time of day. Unlike `Timestamp::now`, it can be [set by a test](crate::testing::Harness::set_time).
+    pub fn now(&self) -> Timestamp {
+        clock::now()
     }
 
     /// Says what this key is waiting for. The status page shows it until the key's next run.

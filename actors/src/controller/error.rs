@@ -1,12 +1,15 @@
 //! Why a reconcile fails.
 
-use std::{fmt, time::Duration};
+use std::{error::Error as StdError, fmt, iter, time::Duration};
 
 use tower::BoxError;
 
 use crate::{client::RequestError, core::explain, telemetry::Ending};
 
 /// Why a reconcile failed. `?` turns any error into one that is retried with backoff.
+///
+/// It also takes an `anyhow::Error`, and turns into one. A terminal error, or one with a delay, stays so on its way
+/// there and back.
 pub struct Error {
     cause: BoxError,
     terminal: bool,
@@ -35,9 +38,18 @@ impl Error {
         self.terminal
     }
 
-    /// The request whose failure this is, if it is one's.
+    /// The delay that [`retry_after`](Self::retry_after) was given.
+    pub fn delay(&self) -> Option<Duration> {
+        self.retry_in
+    }
+
+    /// The request whose failure this is, if it is one's, also beneath any context.
     pub fn request(&self) -> Option<&RequestError> {
-        self.cause.downcast_ref()
+        find(&self.cause)
+    }
+
+    fn context(self, context: impl fmt::Display) -> Self {
+        Self { cause: Box::new(InContext { context: context.to_string(), source: self.cause }), ..self }
     }
 
     /// This runs the author's `Display` and `Drop`, so call it where a panic is caught.
@@ -49,8 +61,67 @@ impl Error {
 
 impl<E: Into<BoxError>> From<E> for Error {
     fn from(cause: E) -> Self {
-        Self::retry(cause)
+        let cause = cause.into();
+        let (terminal, retry_in) =
+            find(&cause).map_or((false, None), |Carried(error)| (error.terminal, error.retry_in));
+        Self { cause, terminal, retry_in }
     }
+}
+
+impl From<Error> for anyhow::Error {
+    fn from(error: Error) -> Self {
+        // anyhow hides the type of its outermost error when it is boxed, so ours goes one level down.
+        let text = error.to_string();
+        Self::new(Carried(error)).context(text)
+    }
+}
+
+/// `context` and `with_context` for a `Result` whose error is an [`Error`]. They work as anyhow's, which take only other
+/// errors, and both traits can be in scope at once.
+pub trait ErrorContext<T>: sealed::Sealed {
+    /// Puts `context` in front of the error's message. Whether and when it is retried stays the same.
+    fn context(self, context: impl fmt::Display) -> Result<T, Error>;
+
+    /// Like [`context`](Self::context), for a text that is made only if there is an error.
+    fn with_context<C: fmt::Display>(self, context: impl FnOnce() -> C) -> Result<T, Error>;
+}
+
+impl<T> ErrorContext<T> for Result<T, Error> {
+    fn context(self, context: impl fmt::Display) -> Self {
+        self.map_err(|error| error.context(context))
+    }
+
+    fn with_context<C: fmt::Display>(self, context: impl FnOnce() -> C) -> Self {
+        self.map_err(|error| error.context(context()))
+    }
+}
+
+mod sealed {
+    pub trait Sealed {}
+
+    impl<T> Sealed for Result<T, super::Error> {}
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{context}")]
+struct InContext {
+    context: String,
+    source: BoxError,
+}
+
+/// An [`Error`] as a standard one. It cannot be that itself, since `?` could then not convert every other.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct Carried(Error);
+
+/// The outermost error of type `T` among `cause` and its sources.
+fn find<T: StdError + 'static>(cause: &BoxError) -> Option<&T> {
+    let outermost: &(dyn StdError + 'static) = &**cause;
+    let mut chain = iter::successors(Some(outermost), |&error| match error.downcast_ref() {
+        Some(Carried(carried)) => Some(&*carried.cause),
+        None => error.source(),
+    });
+    chain.find_map(|error| error.downcast_ref())
 }
 
 impl fmt::Display for Error {
@@ -62,5 +133,36 @@ impl fmt::Display for Error {
 impl fmt::Debug for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Error").field("cause", &self.cause).field("terminal", &self.terminal).finish()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use anyhow::Context;
+
+    use super::*;
+
+    fn refused() -> Result<(), RequestError> {
+        Err(RequestError::closed("pods"))
+    }
+
+    #[test]
+    fn a_request_is_found_beneath_either_context() {
+        let inner = || -> Result<(), Error> { Ok(refused().context("inner")?) };
+        let error = inner().with_context(|| "outer").unwrap_err();
+        assert_eq!(error.to_string(), "outer: inner: cannot watch pods: the watch was closed");
+        assert!(error.request().is_some());
+        assert!(Error::from(anyhow::Error::from(error)).request().is_some());
+    }
+
+    #[test]
+    fn an_error_is_retried_the_same_after_a_trip_through_anyhow() {
+        let delay = Duration::from_secs(7);
+        let terminal = Error::from(anyhow::Error::from(Error::terminal("bad spec")));
+        assert_eq!((terminal.is_terminal(), terminal.to_string()), (true, "bad spec".into()));
+        let later = Error::from(anyhow::Error::from(Error::retry_after("busy", delay)).context("cannot scale"));
+        assert_eq!((later.is_terminal(), later.delay()), (false, Some(delay)));
+        assert_eq!(later.to_string(), "cannot scale: busy");
+        assert!(Err::<(), _>(terminal).context("outer").unwrap_err().is_terminal());
     }
 }

@@ -12,7 +12,7 @@ use std::{
 use futures::{future::LocalBoxFuture, stream::LocalBoxStream};
 use troupe_config::{AnySetting, Config, Options};
 
-use super::{Context, Controller, Error, Setup, TermId, installer::Definition, task::Task};
+use super::{Context, Controller, Error, ProbeChecks, Setup, TermId, installer::Definition, task::Task};
 use crate::{
     cluster::DeclaredCaches,
     core::{Id, Key, Next, Rule, ViewId},
@@ -27,6 +27,7 @@ pub(crate) struct Inputs {
     pub(crate) config: Config,
     pub(crate) options: Options,
     pub(crate) caches: DeclaredCaches,
+    pub(crate) checks: ProbeChecks,
     pub(crate) telemetry: Telemetry,
 }
 
@@ -34,7 +35,7 @@ impl Inputs {
     pub(crate) fn new(owner: Owner, config: Config, options: Options) -> Arc<Self> {
         let telemetry = Telemetry::default();
         let caches = DeclaredCaches::new(telemetry.clone());
-        Arc::new(Self { owner, config, options, caches, telemetry })
+        Arc::new(Self { owner, config, options, caches, checks: ProbeChecks::default(), telemetry })
     }
 }
 
@@ -92,6 +93,8 @@ pub(crate) struct Declarations {
     pub(crate) needs_all_namespaces: Option<&'static str>,
     pub(super) workers: usize,
     pub(super) time_limit: Duration,
+    pub(super) debounce: Duration,
+    pub(super) resync_period: Option<Duration>,
     pub(super) finalizer: Option<Rc<str>>,
     pub(super) tasks: Vec<Task>,
     pub(super) term_hooks: Vec<Box<dyn Fn(TermId)>>,

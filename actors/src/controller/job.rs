@@ -115,7 +115,7 @@ impl Job {
         panics::catch_async(hooks).await.unwrap_or_else(|panic| Some(Ending::Panicked(panic)))
     }
 
-    async fn call_hooks(&self, cx: &Context) -> Result<Ending, Error> {
+    pub(super) async fn call_hooks(&self, cx: &Context) -> Result<Ending, Error> {
         let (Instance { logic, objects, declared, .. }, id) = (&*self.instance, &self.item.id);
         let current = objects.store().get(id);
         cx.run.uid.set(current.as_ref().map(Entry::uid));

@@ -1,6 +1,7 @@
 //! Controllers: what an author writes, and the actor that runs it.
 
 mod actor;
+mod checks;
 mod context;
 mod env;
 mod error;
@@ -12,6 +13,7 @@ mod job;
 mod routing;
 mod settling;
 mod setup;
+mod single_run;
 mod task;
 mod term;
 #[cfg(test)]
@@ -24,15 +26,18 @@ use kube::core::ObjectMeta;
 use troupe_config::AnySetting;
 
 pub use self::{
+    checks::ProbeCheck,
     context::{ClusterContext, Context},
-    error::Error,
+    error::{Error, ErrorContext},
     handles::{Api, Editor, Index, RawClient, Reader, Recorder, StatusWriter, Waker, Watch, Writer},
     setup::Setup,
     term::TermId,
 };
 pub(crate) use self::{
+    checks::{Probe, ProbeChecks},
     env::ControllerEnv,
     instance::{ControllerSpec, Declarations, Inputs},
+    single_run::SingleRun,
 };
 use crate::core::{Key, Next, Unreadable, View};
 
@@ -55,12 +60,13 @@ pub fn is_paused(meta: &ObjectMeta) -> bool {
 #[allow(async_fn_in_trait, reason = "the futures stay on one thread, so no `Send` bound is wanted")]
 pub trait Controller: Sized + 'static {
     /// The kind that is reconciled, as the view to read it by.
-    type Object: View;
+    // For this bound rustc ignores `View`'s own message, but it quotes the line with its comment.
+    type Object: View; // A CustomResource needs #[kube(derive = "PartialEq")]
 
     /// The name in `--controllers` and in logs: lower-case letters, digits and dashes.
     const NAME: &'static str;
 
-    /// The controller's own flags. Read them with [`Setup::setting`].
+    /// The controller's own flags. Read them with [`Setup::setting`]. Controllers that list the same `static` share it.
     const SETTINGS: &'static [&'static dyn AnySetting] = &[];
 
     /// Whether `*` in `--controllers` leaves it out. A controller that is added to a released program needs this, if

@@ -6,12 +6,28 @@ use super::{instance::Instance, watches::Watches};
 use crate::{
     core::{Id, panics},
     informer::Change,
-    mailbox::{Cause, Mailbox, Notice},
+    mailbox::{Cause, Inbox, Mailbox, Notice},
 };
 
 impl Instance {
+    /// Queues the keys that the inbox concerns. If that took a [recovery](Self::recover), gives its result.
+    pub(super) fn read_inbox(
+        &self,
+        inbox: &Inbox,
+        watches: &Watches,
+        mailbox: &mut Mailbox,
+        now: Instant,
+    ) -> Option<usize> {
+        let notices = inbox.take();
+        let mut complete = notices.is_some();
+        for notice in notices.into_iter().flatten() {
+            complete &= self.route(notice, watches, mailbox, now);
+        }
+        (!complete).then(|| self.recover(mailbox, now))
+    }
+
     /// Queues the keys that a notice concerns. Returns false if there is no telling which those are.
-    pub(super) fn route(&self, notice: Notice, watches: &Watches, mailbox: &mut Mailbox, now: Instant) -> bool {
+    fn route(&self, notice: Notice, watches: &Watches, mailbox: &mut Mailbox, now: Instant) -> bool {
         match notice {
             Notice::Change(change) => return self.route_change(&change, mailbox, now),
             Notice::Watched(watch, Some(change)) => {
@@ -39,7 +55,7 @@ impl Instance {
 
     /// The one answer to missed changes, whether by an overflow, a crash, a stalled cache or standing
     /// by. Returns the number of the controller's own objects.
-    pub(super) fn recover(&self, mailbox: &mut Mailbox, now: Instant) -> usize {
+    fn recover(&self, mailbox: &mut Mailbox, now: Instant) -> usize {
         self.declared.resync_hooks.iter().for_each(|hook| hook());
         let objects = mailbox.recover(&self.objects, now);
         // Other kinds may point at keys that have no object, and `gone` is owed those too.

@@ -4,11 +4,12 @@ use std::{borrow::Cow, ops::Deref};
 
 use k8s_openapi::{
     apimachinery::pkg::apis::meta::v1::{Condition, Time},
-    jiff::Timestamp,
     schemars::{JsonSchema, Schema, SchemaGenerator, json_schema},
 };
 use kube::core::ObjectMeta;
 use serde::{Deserialize, Serialize};
+
+use super::clock;
 
 /// The API server's limit for the conditions of its own kinds.
 const LONGEST_MESSAGE: usize = 32 * 1024;
@@ -51,7 +52,7 @@ impl Conditions {
             reason: reason.into(),
             message: message[..message.floor_char_boundary(LONGEST_MESSAGE)].into(),
             observed_generation: of.generation,
-            last_transition_time: since.unwrap_or_else(|| Time(Timestamp::now())),
+            last_transition_time: since.unwrap_or_else(|| Time(clock::now())),
         };
         let changed = self.get(type_) != Some(&new);
         match self.0.iter_mut().find(|old| old.type_ == type_) {
@@ -114,6 +115,8 @@ impl JsonSchema for Conditions {
 
 #[cfg(test)]
 mod tests {
+    use k8s_openapi::jiff::Timestamp;
+
     use super::*;
 
     fn at(generation: i64) -> ObjectMeta {

@@ -66,9 +66,16 @@ impl<K: View> Key<K> {
         Self::from_id(Id::new(namespace.filter(|_| is_namespaced::<K>()), name))
     }
 
-    /// The key of `object`.
+    /// The key of `object`. For one in an `Arc` there is `Key::from(&object)`.
     pub fn of(object: &K) -> Self {
         Self::from_id(Id::of(object.meta()))
+    }
+}
+
+// `of` cannot take both: a generic argument would stop the coercions that its callers rely on.
+impl<K: View> From<&Arc<K>> for Key<K> {
+    fn from(object: &Arc<K>) -> Self {
+        Self::of(object)
     }
 }
 
@@ -144,6 +151,12 @@ mod tests {
     fn a_key_reads_as_kubectl_writes_it() {
         assert_eq!(Key::<ConfigMap>::new(Some("shop"), "web").to_string(), "shop/web");
         assert_eq!(Key::<Node>::new(None, "edge-1").to_string(), "edge-1");
+    }
+
+    #[test]
+    fn an_arc_gives_the_key_of_its_object_with_no_type_named() {
+        let metadata = ObjectMeta { name: Some("edge-1".into()), ..ObjectMeta::default() };
+        assert_eq!(Key::from(&Arc::new(Node { metadata, ..Node::default() })).name(), "edge-1");
     }
 
     #[test]

@@ -2,6 +2,7 @@
 
 mod backoff;
 pub mod changed;
+pub(crate) mod clock;
 mod conditions;
 mod dynamic;
 mod every_write;

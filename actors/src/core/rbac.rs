@@ -18,11 +18,13 @@ pub struct Rule {
 }
 
 /// Where a right is needed when the program has `--namespaces`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 enum Reach {
     Cluster,
     WatchedNamespaces,
     Namespace(&'static str),
+    /// In this namespace alone, also without `--namespaces`.
+    Only(String),
     OtherClusters,
 }
 
@@ -77,9 +79,20 @@ impl Rule {
         Self { reach: Reach::Namespace(namespace), ..self }
     }
 
+    pub(crate) fn only_in(self, namespace: &str) -> Self {
+        Self { reach: Reach::Only(namespace.into()), ..self }
+    }
+
+    /// Whether it concerns this kind, or a subresource of it, on the home cluster.
+    pub(crate) fn is_on(&self, kind: &Kind) -> bool {
+        let plural = self.resource.split('/').next();
+        self.group == kind.group && plural == Some(&kind.plural) && self.reach != Reach::OtherClusters
+    }
+
     /// The namespaces in which Roles suffice, or `None` if it takes a ClusterRole. No `watched` means all.
-    pub(crate) fn namespaces<'a>(&self, watched: &'a [String]) -> Option<Vec<&'a str>> {
-        match self.reach {
+    pub(crate) fn namespaces<'a>(&'a self, watched: &'a [String]) -> Option<Vec<&'a str>> {
+        match &self.reach {
+            Reach::Only(namespace) => Some(vec![namespace]),
             Reach::OtherClusters => Some(Vec::new()),
             _ if watched.is_empty() => None,
             Reach::Cluster => None,

@@ -35,11 +35,16 @@ use crate::core::{Names, panics, strip_managed_fields};
 /// ```
 ///
 /// kube's `DynamicObject` is a view of any kind: see [`Setup::with_kind`](crate::Setup::with_kind).
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is no view, which takes `kube::Resource`, `Deserialize`, `PartialEq`, `Send` and `Sync`",
+    note = "a `CustomResource` gets `PartialEq` from `#[kube(derive = \"PartialEq\")]`, if its spec and status derive it too"
+)]
 pub trait View:
     Resource<DynamicType: Names, Scope: 'static> + DeserializeOwned + PartialEq + Send + Sync + 'static
 {
 }
 
+#[diagnostic::do_not_recommend]
 impl<K> View for K where
     K: Resource<DynamicType: Names, Scope: 'static> + DeserializeOwned + PartialEq + Send + Sync + 'static
 {

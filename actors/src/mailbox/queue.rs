@@ -122,6 +122,8 @@ pub(crate) struct Queue {
     ready: Lanes<Ticket>,
     delayed: BTreeMap<(Instant, Ticket), Id>,
     clusters: BTreeMap<Arc<str>, ClusterQueue>,
+    /// How long a key waits after a change, to gather those that follow.
+    pub(crate) debounce: Duration,
     last_ticket: Ticket,
     adds: u64,
     retries: u64,
@@ -130,8 +132,9 @@ pub(crate) struct Queue {
 impl Queue {
     pub(crate) fn add(&mut self, id: Id, cause: Cause, now: Instant) {
         let lane = cause.lane();
+        let debounce = if matches!(cause, Cause::Change(_)) { self.debounce } else { Duration::ZERO };
         let Some(slot) = self.slots.get_mut(&id) else {
-            return self.enqueue(id, lane, now, None);
+            return self.enqueue_at(id, lane, now + debounce, now);
         };
         let when = match (&mut slot.place, cause) {
             (Place::Running { write_ids, .. }, Cause::Change(write_id)) if write_ids.len() < MOST_WRITE_IDS => {
@@ -146,10 +149,11 @@ impl Queue {
             (Place::Delayed(due, _), _) => slot.backoff.is_some().then(|| When::Due((*due).min(now + CURE))),
         };
         let Some(slot) = self.take(&id) else { return };
-        match when {
-            Some(when) => self.put(id, lane.max(slot.lane), when, slot.backoff),
-            // The delay is void, and with it the urgency of whatever asked for it.
-            None => self.enqueue(id, lane, now, None),
+        match (when, slot.place) {
+            (Some(when), _) => self.put(id, lane.max(slot.lane), when, slot.backoff),
+            // The delay is void, and with it the urgency of whatever asked for it. But a debounce must not prolong it.
+            (None, Place::Delayed(due, _)) => self.enqueue_at(id, lane, due.min(now + debounce), now),
+            (None, _) => self.enqueue(id, lane, now, None),
         }
     }
 
@@ -235,6 +239,10 @@ impl Queue {
                 self.delay(id, lane.max(news.unwrap_or(lane)), now + wait, Some(backoff), pace);
             }
             (Outcome::Hold(delay), _) => self.delay(id, lane, now + delay, None, Pace::Held),
+            (outcome, Some(lane)) if changed_by_others && woken.is_none() => {
+                let wait = if let Outcome::After(delay) = outcome { delay.min(self.debounce) } else { self.debounce };
+                self.enqueue_at(id, lane, now + wait, now);
+            }
             (_, Some(lane)) => self.enqueue(id, lane, now, None),
             (Outcome::After(delay), None) => self.delay(id, lane, now + delay.min(LONGEST_DELAY), None, Pace::Own),
             (Outcome::Done | Outcome::Terminal, None) => {}
@@ -260,7 +268,7 @@ impl Queue {
 
     /// Drops every key.
     pub(super) fn clear(&mut self) {
-        *self = Self { adds: self.adds, retries: self.retries, ..Self::default() };
+        *self = Self { debounce: self.debounce, adds: self.adds, retries: self.retries, ..Self::default() };
     }
 
     pub(crate) fn load(&self) -> QueueLoad {
@@ -304,6 +312,15 @@ impl Queue {
     fn enqueue(&mut self, id: Id, lane: Lane, since: Instant, backoff: Option<Box<Backoff>>) {
         self.adds += 1;
         self.put(id, lane, When::ReadySince(since), backoff);
+    }
+
+    /// Later changes do not move `due`, so a key that never stops changing still runs.
+    fn enqueue_at(&mut self, id: Id, lane: Lane, due: Instant, now: Instant) {
+        if due <= now {
+            return self.enqueue(id, lane, now, None);
+        }
+        self.put(id.clone(), lane, When::Due(due), None);
+        self.slots.entry(id).and_modify(|slot| slot.pace = Pace::Held);
     }
 
     fn delay(&mut self, id: Id, lane: Lane, due: Instant, backoff: Option<Box<Backoff>>, pace: Pace) {

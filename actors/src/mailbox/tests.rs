@@ -193,3 +193,32 @@ fn nothing_brings_a_held_key_forward() {
     rig.now += MINUTE;
     assert_eq!(rig.drain(), ["a"]);
 }
+
+#[test]
+fn a_debounce_gathers_changes_and_is_not_prolonged_by_them() {
+    let mut rig = Rig::new();
+    rig.queue.debounce = MINUTE;
+    for _ in 0..3 {
+        rig.add("a", Cause::Change(THEIRS));
+        assert_eq!(rig.start(), None);
+        rig.now += MINUTE / 3;
+    }
+    assert_eq!(rig.drain(), ["a"]);
+    rig.add("a", Cause::Change(THEIRS));
+    rig.finish("a", Outcome::Done);
+    assert_eq!(rig.wait(), MINUTE);
+}
+
+#[test]
+fn a_debounce_delays_no_echo_timer_or_waker() {
+    let mut rig = Rig::new();
+    rig.queue.debounce = MINUTE;
+    rig.add("a", Cause::Outside);
+    assert_eq!(rig.drain(), ["a"]);
+    rig.add("a", Cause::Change(OURS));
+    rig.finish("a", Outcome::Done);
+    assert_eq!(rig.drain(), ["a"]);
+    rig.finish("a", Outcome::After(MINUTE / 2));
+    rig.add("a", Cause::Change(THEIRS));
+    assert_eq!(rig.wait(), MINUTE / 2);
+}

@@ -46,7 +46,7 @@ pub(super) struct ControllerHandle {
 
 impl Layout {
     pub(super) async fn start(
-        ControllerSet { inputs, members }: ControllerSet,
+        ControllerSet { inputs, members, .. }: ControllerSet,
         cluster: ClusterConfig,
         lease: Option<(Id, Election)>,
     ) -> io::Result<(Self, Handles)> {
@@ -134,7 +134,7 @@ impl Layout {
         }
     }
 
-    fn endpoint(&self, actor: &str, rate: Option<Rate>) -> Arc<Endpoint> {
+    pub(super) fn endpoint(&self, actor: &str, rate: Option<Rate>) -> Arc<Endpoint> {
         // The server takes the part before the slash as the field manager.
         let user_agent = format!("{}/{} ({actor})", self.inputs.owner.program, self.inputs.owner.version);
         Endpoint::new(self.keyring.clone(), &user_agent, rate, self.inputs.telemetry.clone())

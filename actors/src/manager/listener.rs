@@ -3,6 +3,7 @@
 use std::{collections::VecDeque, convert::Infallible, net, rc::Rc, time::Duration};
 
 use bytes::Bytes;
+use futures::{FutureExt, TryFutureExt, future};
 use http::{HeaderValue, Method, Response, StatusCode, header, request::Parts};
 use http_body_util::Full;
 use hyper::{server::conn::http1, service::service_fn};
@@ -12,6 +13,8 @@ use tokio::{
     task::JoinHandle,
     time::{sleep, timeout},
 };
+use tokio_rustls::TlsAcceptor;
+use tokio_util::either::Either;
 use troupe_config::{Address, Config, Setting};
 
 use super::ManagerError;
@@ -53,16 +56,27 @@ pub(super) fn serve(
     telemetry: &Telemetry,
     respond: impl AsyncFn(Parts) -> Answer + 'static,
 ) -> Result<(), ManagerError> {
+    serve_over(None, what, socket, telemetry, respond)
+}
+
+/// Like [`serve`], over TLS if that is given.
+pub(super) fn serve_over(
+    tls: Option<TlsAcceptor>,
+    what: Listener,
+    socket: net::TcpListener,
+    telemetry: &Telemetry,
+    respond: impl AsyncFn(Parts) -> Answer + 'static,
+) -> Result<(), ManagerError> {
     let address = socket.local_addr().map_err(ManagerError::other)?.to_string();
     let socket =
         socket.set_nonblocking(true).and_then(|()| TcpListener::from_std(socket)).map_err(ManagerError::other)?;
-    actix::spawn(accept(socket, respond));
+    actix::spawn(accept(socket, tls, respond));
     telemetry.record(RuntimeEvent::Serving { what, address: &address });
     Ok(())
 }
 
 /// Answers GET and HEAD, one request for each connection, and never reads a body.
-async fn accept(listener: TcpListener, respond: impl AsyncFn(Parts) -> Answer + 'static) {
+async fn accept(listener: TcpListener, tls: Option<TlsAcceptor>, respond: impl AsyncFn(Parts) -> Answer + 'static) {
     let (respond, mut open) = (Rc::new(respond), VecDeque::<JoinHandle<_>>::new());
     loop {
         let Ok((stream, _)) = listener.accept().await else {
@@ -87,7 +101,12 @@ async fn accept(listener: TcpListener, respond: impl AsyncFn(Parts) -> Answer + 
         });
         let mut http = http1::Builder::new();
         http.keep_alive(false).max_buf_size(LARGEST_REQUEST);
-        open.push_back(actix::spawn(timeout(CONNECTION_LIMIT, http.serve_connection(TokioIo::new(stream), service))));
+        let handshake = match &tls {
+            Some(tls) => tls.accept(stream).map_ok(Either::Left).left_future(),
+            None => future::ok(Either::Right(stream)).right_future(),
+        };
+        let connection = async move { http.serve_connection(TokioIo::new(handshake.await.ok()?), service).await.ok() };
+        open.push_back(actix::spawn(timeout(CONNECTION_LIMIT, connection)));
         // One at a time, or a flood on this listener would fill the thread's queue ahead of the probes.
         tokio::task::yield_now().await;
     }

@@ -6,6 +6,7 @@ mod error;
 mod handles;
 mod layout;
 mod listener;
+mod metrics;
 mod probes;
 mod run;
 mod status;

@@ -6,24 +6,25 @@ use http::{StatusCode, Uri};
 
 use super::listener::{Answer, not_found, text};
 use crate::{
+    controller::{Inputs, Probe},
     informer::Cache,
     supervisor::{Supervisor, Threads},
 };
 
 pub(super) struct Probes {
     pub(super) threads: Rc<RefCell<Threads>>,
-    pub(super) caches: Vec<Arc<Cache>>,
+    pub(super) inputs: Arc<Inputs>,
     pub(super) supervisor: Supervisor,
 }
 
 struct Check {
     name: String,
-    failure: Option<&'static str>,
+    failure: Option<String>,
 }
 
 impl Check {
     fn new(name: &str, passes: bool, otherwise: &'static str) -> Self {
-        Self { name: name.to_owned(), failure: (!passes).then_some(otherwise) }
+        Self { name: name.to_owned(), failure: (!passes).then(|| otherwise.to_owned()) }
     }
 }
 
@@ -32,17 +33,20 @@ impl Probes {
         let path = uri.path().trim_matches('/');
         let (probe, only) = path.split_once('/').map_or((path, None), |(probe, check)| (probe, Some(check)));
         let ping = iter::once(Check::new("ping", true, ""));
+        let own = |probe| self.inputs.checks.of(probe).into_iter().map(|(name, failure)| Check { name, failure });
         match probe {
             "healthz" => {
                 // A restart of the process would not help these, so they are named and fail nothing.
                 let degraded = self.supervisor.degraded().await;
                 let threads = self.threads.borrow();
                 let threads = threads.responsive().map(|(name, fine)| Check::new(name, fine, "its thread is stuck"));
-                report(probe, ping.chain(threads).collect(), only, uri.query(), &degraded)
+                report(probe, ping.chain(threads).chain(own(Probe::Liveness)).collect(), only, uri.query(), &degraded)
             }
             "readyz" => {
                 let check = |cache: &Arc<Cache>| Check::new(&cache.kind().resource, cache.is_warm(), "not listed yet");
-                report(probe, ping.chain(self.caches.iter().map(check)).collect(), only, uri.query(), &[])
+                let caches = self.inputs.caches.all();
+                let checks = ping.chain(caches.iter().map(check)).chain(own(Probe::Readiness));
+                report(probe, checks.collect(), only, uri.query(), &[])
             }
             _ => not_found(),
         }
@@ -54,11 +58,11 @@ fn report(probe: &str, mut checks: Vec<Check>, only: Option<&str>, query: Option
     if checks.is_empty() {
         return not_found();
     }
-    let parameters = || query.unwrap_or_default().split('&').map(|pair| pair.split_once('=').unwrap_or((pair, "")));
+    let parameters = || form_urlencoded::parse(query.unwrap_or_default().as_bytes());
     let (mut lines, mut passed) = (String::new(), true);
     for Check { name, failure } in &checks {
         _ = match failure {
-            _ if parameters().any(|pair| pair == ("exclude", name)) => {
+            _ if parameters().any(|(key, value)| key == "exclude" && value == **name) => {
                 writeln!(lines, "[+]{name} excluded: ok")
             }
             None => writeln!(lines, "[+]{name} ok"),

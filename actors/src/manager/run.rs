@@ -2,13 +2,13 @@
 
 use std::{fs, net::TcpListener, time::Duration};
 
-use http::StatusCode;
 use troupe_config::{Election, settings};
 
 use super::{
     ControllerSet, ManagerError, Traces, descriptors,
     layout::{Handles, Layout},
-    listener::{answer, bind, not_found, serve},
+    listener::{bind, serve},
+    metrics::MetricsServer,
     probes::Probes,
     status::Status,
 };
@@ -29,7 +29,7 @@ pub(crate) struct Prepared {
     cluster: ClusterConfig,
     lease: Option<(Id, Election)>,
     probes: Option<TcpListener>,
-    metrics: Option<TcpListener>,
+    metrics: Option<MetricsServer>,
     status: Option<TcpListener>,
 }
 
@@ -55,7 +55,7 @@ impl Prepared {
             cluster,
             lease: options.election.as_ref().map(|election| lease(election, &set.inputs)).transpose()?,
             probes: bind(&settings::HEALTH_PROBE_BIND_ADDRESS, config)?,
-            metrics: bind(&settings::METRICS_BIND_ADDRESS, config)?,
+            metrics: MetricsServer::bind(&set.inputs)?,
             status: bind(&settings::STATUS_BIND_ADDRESS, config)?,
             set,
         })
@@ -70,12 +70,8 @@ impl Prepared {
         let started = Layout::start(set, cluster, lease).await;
         let (layout, handles) =
             started.map_err(|error| ManagerError::other(format!("cannot start a thread: {error}")))?;
-        if let Some(socket) = metrics {
-            let shared = telemetry.clone();
-            serve(Listener::Metrics, socket, telemetry, async move |request| match request.uri.path() {
-                "/metrics" => answer(StatusCode::OK, "text/plain; version=0.0.4; charset=utf-8", shared.metrics()),
-                _ => not_found(),
-            })?;
+        if let Some(server) = metrics {
+            server.start(&layout, telemetry)?;
         }
         if let Some(socket) = status {
             let on_loopback = socket.local_addr().is_ok_and(|address| address.ip().to_canonical().is_loopback());
@@ -85,7 +81,7 @@ impl Prepared {
         }
         if let Some(socket) = probes {
             let (threads, supervisor) = (layout.threads.clone(), layout.supervisor.clone());
-            let probes = Probes { threads, caches: inputs.caches.all(), supervisor };
+            let probes = Probes { threads, inputs: inputs.clone(), supervisor };
             serve(Listener::Probes, socket, telemetry, async move |request| probes.answer(&request.uri).await)?;
         }
         Ok((Running { layout, traces }, handles))

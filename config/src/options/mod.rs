@@ -36,6 +36,10 @@ pub struct Options {
     pub health_probe: Address,
     /// `--metrics-bind-address`.
     pub metrics: Address,
+    /// `--metrics-secure`.
+    pub metrics_secure: bool,
+    /// `--metrics-cert-dir`, which is set only with `metrics_secure`.
+    pub metrics_cert_dir: Option<PathBuf>,
     /// `--status-bind-address`.
     pub status: Address,
     /// `--status-trace-url`: an HTTP URL that has `{id}` in it.
@@ -62,6 +66,12 @@ impl Options {
             warnings.push("no controller is on; for all but one, write --controllers='*,-name'".to_owned());
         }
         let elects = config.get(&settings::LEADER_ELECT);
+        // A schema that was put together by hand for 0.1.0 lacks the later settings.
+        let metrics_secure = config.try_get(&settings::METRICS_SECURE).unwrap_or_default();
+        let metrics_cert_dir = config.try_get(&settings::METRICS_CERT_DIR).flatten();
+        if metrics_cert_dir.is_some() && !metrics_secure {
+            return Err(config.invalid(&settings::METRICS_CERT_DIR, "it has no effect without --metrics-secure"));
+        }
         Ok(Self {
             kubeconfig: config.get(&settings::KUBECONFIG),
             context: config.get(&settings::CONTEXT),
@@ -74,6 +84,8 @@ impl Options {
             election: elects.then(|| Election::new(config)).transpose()?,
             health_probe: config.get(&settings::HEALTH_PROBE_BIND_ADDRESS),
             metrics: config.get(&settings::METRICS_BIND_ADDRESS),
+            metrics_secure,
+            metrics_cert_dir,
             status: config.get(&settings::STATUS_BIND_ADDRESS),
             trace_url: refine(config, &settings::STATUS_TRACE_URL, |url| url.map(trace_url).transpose())?,
             graceful_shutdown_timeout: config.get(&settings::GRACEFUL_SHUTDOWN_TIMEOUT),

@@ -114,3 +114,10 @@ fn a_wrongly_declared_setting_is_refused_by_name() {
     assert!(error(&MALFORMED).starts_with("setting \"--x\": a name is"));
     assert!(error(&UNPARSABLE).starts_with("setting \"x\": bad default"));
 }
+
+#[test]
+fn a_setting_that_is_listed_twice_is_one_flag() {
+    let schema = Schema::new("troupe", vec![&settings::CONTEXT, &settings::LOG_LEVEL, &settings::CONTEXT]).unwrap();
+    let flags: Vec<_> = schema.args().iter().map(|arg| arg.get_id().to_string()).collect();
+    assert_eq!(flags, ["config", "context", "log-level"]);
+}

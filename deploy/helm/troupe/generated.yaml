@@ -19,6 +19,9 @@ settings:
   - shoot-placement-strategy
   - shoot-check-interval
   - shoot-versions
+metrics:
+  - {apiGroups: ["authentication.k8s.io"], resources: [tokenreviews], verbs: [create]}
+  - {apiGroups: ["authorization.k8s.io"], resources: [subjectaccessreviews], verbs: [create]}
 election:
   - {apiGroups: [""], resources: [events], verbs: [create, get, patch]}
   - {apiGroups: ["coordination.k8s.io"], resources: [leases], verbs: [create]}

@@ -67,6 +67,12 @@ resources:
 podDisruptionBudget:
   enabled: true
 
+metrics:
+  # Serve them over TLS, and only to tokens that may get /metrics, as the ClusterRole <name>-metrics-reader allows.
+  secure: false
+  # A Secret with tls.crt, tls.key and ca.crt for <name>.<namespace>.svc. Without it: a self-signed certificate.
+  certSecret: ""
+
 # This and the alerts need the Prometheus Operator's CRDs.
 serviceMonitor:
   enabled: false

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use proc_macro2::{Delimiter, TokenStream, TokenTree};
 
 /// The modules of `actors/src`. Each imports only those before it.
-const LAYERS: [&str; 12] = [
+const LAYERS: [&str; 13] = [
     "core",
     "telemetry",
     "supervisor",
@@ -20,6 +20,7 @@ const LAYERS: [&str; 12] = [
     "controller",
     "manager",
     "cli",
+    "testing",
 ];
 
 #[test]

@@ -3,7 +3,7 @@
 use std::{marker::PhantomData, ops::Deref, rc::Rc};
 
 use kube::{
-    api::{Patch, Preconditions},
+    api::{DeleteParams, Patch, Preconditions, PropagationPolicy},
     core::ObjectMeta,
 };
 use serde::{
@@ -129,9 +129,30 @@ impl<K: View> Writer<K> {
     /// Deletes the object if it is still as `of` has it, leaving its dependents to the garbage
     /// collector. One that is gone already is no error.
     pub async fn delete(&self, cx: &Context, of: &ObjectMeta) -> Result<(), RequestError> {
+        self.delete_with(cx, of, DeleteParams::default()).await
+    }
+
+    /// Like [`delete`](Self::delete), with options such as `DeleteParams::orphan()` or
+    /// `DeleteParams::foreground().grace_period(0)`.
+    ///
+    /// The preconditions always come from `of`. Without a propagation policy it is `Background`, for every kind.
+    pub async fn delete_with(
+        &self,
+        cx: &Context,
+        of: &ObjectMeta,
+        mut params: DeleteParams,
+    ) -> Result<(), RequestError> {
         let (api, id) = (cx.api(&self.kind), Id::of(of));
-        let preconditions = preconditions(of).map_err(|why| api.failure("delete", id.as_str(), why))?;
-        match cx.write(&self.kind, &id, Intent::delete(of), api.delete(&id, preconditions)).await {
+        params.preconditions = Some(preconditions(of).map_err(|why| api.failure("delete", id.as_str(), why))?);
+        params.propagation_policy.get_or_insert(PropagationPolicy::Background);
+        if params.dry_run {
+            return api
+                .delete(&id, &params)
+                .await
+                .map(drop)
+                .or_else(|error| error.is_object_missing().then_some(()).ok_or(error));
+        }
+        match cx.write(&self.kind, &id, Intent::delete(of), api.delete(&id, &params)).await {
             Ok(reply) => {
                 cx.deleted(&self.kind, of, &reply);
                 // With a finalizer the reply is the object, and its echo an update.
@@ -216,6 +237,46 @@ impl<K: View> StatusWriter<K> {
             serde_json::from_value(operations).map_err(|error| api.failure("patch", id.as_str(), error))?;
         let reply = cx.write(kind, &id, intent, api.patch(&id, Some("status"), &Patch::Json(operations))).await?;
         acknowledge(cx, kind, "patch", &id, &reply, header).map(|stored| stored.metadata)
+    }
+
+    /// [`apply`](Self::apply), for a status of any type that serializes.
+    pub async fn apply_typed(
+        &self,
+        cx: &Context,
+        of: &ObjectMeta,
+        status: &impl Serialize,
+    ) -> Result<ObjectMeta, RequestError> {
+        self.apply(cx, of, self.encode(cx, "apply", of, status)?).await
+    }
+
+    /// [`patch`](Self::patch), for a status of any type that serializes. A `None` removes its field, unless serde skips it.
+    pub async fn patch_typed(
+        &self,
+        cx: &Context,
+        of: &ObjectMeta,
+        status: &impl Serialize,
+    ) -> Result<ObjectMeta, RequestError> {
+        self.patch(cx, of, self.encode(cx, "patch", of, status)?).await
+    }
+
+    /// [`replace`](Self::replace), for a status of any type that serializes.
+    pub async fn replace_typed(
+        &self,
+        cx: &Context,
+        of: &ObjectMeta,
+        status: &impl Serialize,
+    ) -> Result<ObjectMeta, RequestError> {
+        self.replace(cx, of, self.encode(cx, "patch", of, status)?).await
+    }
+
+    fn encode(
+        &self,
+        cx: &Context,
+        verb: &'static str,
+        of: &ObjectMeta,
+        status: &impl Serialize,
+    ) -> Result<Value, RequestError> {
+        serde_json::to_value(status).map_err(|error| cx.api(&self.0.kind).failure(verb, Id::of(of).as_str(), error))
     }
 }
 

@@ -12,7 +12,7 @@ use troupe_config::{Setting, Value};
 
 use self::predicate::{Predicate, guard};
 use super::{
-    Context, Controller, Error, TermId,
+    Context, Controller, Error, Probe, ProbeCheck, TermId,
     installer::Definition,
     instance::{Declarations, Inputs, Instance, Kept, OutsideKeys, Route},
     task::Task,
@@ -24,6 +24,8 @@ use crate::{
 
 const DEFAULT_WORKERS: usize = 4;
 const DEFAULT_TIME_LIMIT: Duration = Duration::from_secs(120);
+const LONGEST_DEBOUNCE: Duration = Duration::from_secs(60 * 60);
+const SHORTEST_RESYNC: Duration = Duration::from_secs(1);
 
 /// The one source of a controller's watches, CRDs and RBAC rules. See [`Controller::setup`].
 pub struct Setup<C> {
@@ -35,6 +37,8 @@ pub struct Setup<C> {
     /// The kind that a dynamic view stands for just now.
     dynamic_kind: Option<DynamicKind>,
     selectors: Vec<(Kind, Selector)>,
+    /// Resources, each with a namespace that it is confined to.
+    namespaces: Vec<(String, String)>,
     predicates: Vec<Predicate>,
     routes: Vec<Route>,
     outside_keys: Vec<OutsideKeys>,
@@ -59,6 +63,42 @@ impl<C: Controller> Setup<C> {
             self.mistake("its time limit is zero");
         }
         self.declared.time_limit = limit;
+    }
+
+    /// Has a key wait this long after a change, so that one reconcile covers a burst. The default is no wait, and the
+    /// most is an hour.
+    ///
+    /// The wait counts from the first change, so a key that never stops changing still runs. It does not follow the
+    /// key's own writes or a waker, and prolongs no backoff or [`Next::After`].
+    pub fn debounce(&mut self, wait: Duration) {
+        if wait > LONGEST_DEBOUNCE {
+            self.mistake("its debounce is longer than an hour");
+        }
+        self.declared.debounce = wait;
+    }
+
+    /// Reconciles every object once in each `period`, of a second or more, although nothing has changed. It is for
+    /// drift that no watch shows, as in an outside system.
+    ///
+    /// The objects come from the cache, and queue behind fresh changes.
+    pub fn resync_every(&mut self, period: Duration) {
+        if period < SHORTEST_RESYNC {
+            self.mistake("its resync period is shorter than a second");
+        }
+        self.declared.resync_period = Some(period);
+    }
+
+    /// Adds the check `controller/name` to `/readyz`. It fails until it is told to [pass](ProbeCheck::pass).
+    ///
+    /// Keep it up to date from a [`service`](Self::service), since a standby runs no reconcile or task.
+    pub fn readiness_check(&mut self, name: &str) -> ProbeCheck {
+        self.probe_check(Probe::Readiness, name)
+    }
+
+    /// Adds the check `controller/name` to `/healthz`. It passes until it is told to [fail](ProbeCheck::fail), which has
+    /// the kubelet restart the whole program.
+    pub fn liveness_check(&mut self, name: &str) -> ProbeCheck {
+        self.probe_check(Probe::Liveness, name)
     }
 
     /// Has the program refuse `--namespaces` while this controller is on, for the reason given.
@@ -126,7 +166,7 @@ impl<C: Controller> Setup<C> {
             self.mistake(format!("the finalizer {name:?} needs a domain, as in \"example.com/cleanup\""));
         }
         let kind = self.own_kind();
-        self.allow(Rule::on(&kind, &["patch"]));
+        self.allow_on(&kind, Rule::on(&kind, &["patch"]));
         self.declared.finalizer = Some(name.into());
     }
 
@@ -171,6 +211,8 @@ impl<C: Controller> Setup<C> {
                 crds: Vec::new(),
                 workers: DEFAULT_WORKERS,
                 time_limit: DEFAULT_TIME_LIMIT,
+                debounce: Duration::ZERO,
+                resync_period: None,
                 finalizer: None,
                 tasks: Vec::new(),
                 term_hooks: Vec::new(),
@@ -180,6 +222,7 @@ impl<C: Controller> Setup<C> {
             dynamic_kind: None,
             predicates: Vec::new(),
             selectors: Vec::new(),
+            namespaces: Vec::new(),
             routes: Vec::new(),
             outside_keys: Vec::new(),
             indexes: 0,
@@ -213,7 +256,34 @@ impl<C: Controller> Setup<C> {
         self.declared.rules.push(rule);
     }
 
+    /// Allows `rule` wherever the controller uses `kind`.
+    fn allow_on(&mut self, kind: &Kind, rule: Rule) {
+        match self.namespaces_of(kind).as_slice() {
+            [] => self.allow(rule),
+            namespaces => namespaces.iter().for_each(|namespace| self.allow(rule.clone().only_in(namespace))),
+        }
+    }
+
+    /// Those that [`in_namespace`](Self::in_namespace) has named for a kind.
+    fn namespaces_of(&self, kind: &Kind) -> Vec<String> {
+        let named = self.namespaces.iter().filter(|(resource, _)| *resource == kind.resource);
+        named.map(|(_, namespace)| namespace.clone()).collect()
+    }
+
+    fn probe_check(&mut self, probe: Probe, name: &str) -> ProbeCheck {
+        if !is_label(name) {
+            self.mistake(format!("the check {name:?} needs a name of up to 63 lower-case letters, digits and dashes"));
+        }
+        self.inputs.checks.declare(probe, format!("{}/{name}", C::NAME))
+    }
+
     fn mistake(&mut self, mistake: impl Into<String>) {
         self.mistake.get_or_insert(mistake.into());
     }
+}
+
+/// Whether `name` is a DNS label, as a namespace's is.
+fn is_label(name: &str) -> bool {
+    let allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
+    (1..=63).contains(&name.len()) && name.chars().all(allowed) && !name.starts_with('-') && !name.ends_with('-')
 }

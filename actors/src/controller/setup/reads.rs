@@ -4,7 +4,7 @@ use std::{cell::Cell, rc::Rc};
 
 use futures::{Stream, StreamExt};
 
-use super::Setup;
+use super::{Setup, is_label};
 use crate::{
     controller::{Controller, Index, Reader, Waker, handles::Postings, instance::Source},
     core::{Id, Key, Kind, Rule, Selector, View},
@@ -24,6 +24,26 @@ impl<C: Controller> Setup<C> {
             ));
         }
         self.selectors.push((kind, selector));
+    }
+
+    /// Confines the watch and the rights on the kind of `K` to one namespace, in place of all or of `--namespaces`.
+    /// `rbac` then prints a Role there.
+    ///
+    /// It holds for every view of the kind in this controller, and must come before anything else that uses one.
+    /// Each further call adds a namespace.
+    pub fn in_namespace<K: View>(&mut self, namespace: &str) {
+        let kind = self.kind::<K>();
+        if !kind.namespaced {
+            self.mistake(format!("`in_namespace` names {}, which is cluster-scoped", kind.name));
+        } else if !is_label(namespace) {
+            self.mistake(format!("`in_namespace` is given {namespace:?}, which is no name of a namespace"));
+        } else if self.declared.rules.iter().any(|rule| rule.is_on(&kind)) {
+            self.mistake(format!("`in_namespace` must come before any other use of {}", kind.name));
+        }
+        let entry = (kind.resource, namespace.to_owned());
+        if !self.namespaces.contains(&entry) {
+            self.namespaces.push(entry);
+        }
     }
 
     /// Lets an update of `K` wake the controller only if `matters(old, new)`, as with
@@ -61,7 +81,7 @@ impl<C: Controller> Setup<C> {
     pub fn owns<K: View>(&mut self) -> Reader<K> {
         let kind = self.own_kind();
         // Where the cluster enforces it, this is the right to set `blockOwnerDeletion`.
-        self.allow(Rule::on_subresource(&kind, "finalizers", &["update"]));
+        self.allow_on(&kind, Rule::on_subresource(&kind, "finalizers", &["update"]));
         self.route::<K>(move |change| Some(owners(&kind, change)))
     }
 
@@ -126,8 +146,10 @@ impl<C: Controller> Setup<C> {
         }
         let selector = self.selectors.iter().find(|(selected, _)| selected.view == kind.view);
         let selector = selector.map(|(_, selector)| selector.clone()).unwrap_or_default();
-        let cache = self.inputs.caches.of(CacheSpec::new::<K>(kind, selector, &self.inputs.options.namespaces));
-        self.allow(Rule::on(cache.kind(), &["get", "list", "watch"]));
+        let named = self.namespaces_of(&kind);
+        let namespaces = if named.is_empty() { &self.inputs.options.namespaces } else { &named };
+        let cache = self.inputs.caches.of(CacheSpec::new::<K>(kind, selector, namespaces));
+        self.allow_on(cache.kind(), Rule::on(cache.kind(), &["get", "list", "watch"]));
         let source = Rc::new(Source { cache, optional: Cell::new(false), wakes: Cell::new(false) });
         self.declared.sources.push_mut(source).clone()
     }

@@ -12,7 +12,7 @@ impl<C: Controller> Setup<C> {
     /// The means to change objects of kind `K`.
     pub fn edits<K: View>(&mut self) -> Editor<K> {
         let kind = self.kind::<K>();
-        self.allow(Rule::on(&kind, &["patch", "update"]));
+        self.allow_on(&kind, Rule::on(&kind, &["patch", "update"]));
         self.allow_events();
         Editor::new(kind, self.field_manager())
     }
@@ -20,14 +20,14 @@ impl<C: Controller> Setup<C> {
     /// The means to create, change and delete objects of kind `K`.
     pub fn writes<K: View>(&mut self) -> Writer<K> {
         let kind = self.kind::<K>();
-        self.allow(Rule::on(&kind, &["create", "delete"]));
+        self.allow_on(&kind, Rule::on(&kind, &["create", "delete"]));
         Writer::new(self.edits())
     }
 
     /// The means to write the status of objects of kind `K`.
     pub fn status<K: View>(&mut self) -> StatusWriter<K> {
         let kind = self.kind::<K>();
-        self.allow(Rule::on_subresource(&kind, "status", &["patch", "update"]));
+        self.allow_on(&kind, Rule::on_subresource(&kind, "status", &["patch", "update"]));
         self.allow_events();
         StatusWriter::new(Editor::new(Kind { metadata_only: true, ..kind }, self.field_manager()))
     }
@@ -47,8 +47,9 @@ impl<C: Controller> Setup<C> {
 
     /// Whoever writes needs them too, since the runtime reports a write that keeps being undone.
     fn allow_events(&mut self) {
-        self.allow(events::rule());
-        if !self.own_kind().namespaced {
+        let own = self.own_kind();
+        self.allow_on(&own, events::rule());
+        if !own.namespaced {
             self.allow(events::rule().within(events::CLUSTER_NAMESPACE));
         }
     }

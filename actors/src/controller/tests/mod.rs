@@ -2,6 +2,7 @@
 
 mod clusters;
 mod lifecycle;
+mod pacing;
 mod wiring;
 
 use std::{

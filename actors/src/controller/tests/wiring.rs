@@ -1,8 +1,8 @@
 //! What `setup` may declare.
 
-use std::{cell::Cell, sync::Arc};
+use std::{cell::Cell, sync::Arc, time::Duration};
 
-use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+use k8s_openapi::api::core::v1::{ConfigMap, Node, Secret};
 use kube::core::DynamicObject;
 use prometheus::{IntCounter, IntGauge};
 
@@ -41,7 +41,19 @@ fn set_up(inputs: &Arc<Inputs>, declare: Declare) -> Result<(), String> {
 
 #[test]
 fn a_mistake_is_reported_by_name_at_start_up() {
-    let mistakes: [(Declare, &str); 6] = [
+    let mistakes: [(Declare, &str); 12] = [
+        (|s| s.debounce(Duration::MAX), "its debounce is longer than an hour"),
+        (|s| s.resync_every(Duration::ZERO), "its resync period is shorter than a second"),
+        (|s| _ = s.readiness_check("a b"), "the check \"a b\" needs a name"),
+        (|s| s.in_namespace::<Node>("a"), "`in_namespace` names Node, which is cluster-scoped"),
+        (|s| s.in_namespace::<Secret>(""), "is no name of a namespace"),
+        (
+            |s| {
+                s.status::<Metadata<Secret>>();
+                s.in_namespace::<Secret>("a");
+            },
+            "`in_namespace` must come before any other use of Secret",
+        ),
         (|s| _ = s.reads::<DynamicObject>(), "a dynamic view has no kind"),
         (
             |s| {

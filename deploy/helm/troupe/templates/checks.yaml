@@ -19,8 +19,12 @@
   {{- fail "alerts.enabled needs serviceMonitor.enabled, or alerts.selector if you scrape Troupe in another way" }}
 {{- end }}
 
+{{- if and (.Values.metrics).certSecret (not (.Values.metrics).secure) }}
+  {{- fail "metrics.certSecret needs metrics.secure" }}
+{{- end }}
+
 {{- $free := (.Files.Get "generated.yaml" | fromYaml).settings }}
-{{- $instead := dict "controllers" "controllers.<name>.enabled" "namespaces" "namespaces" "install-crds" "installCRDs" }}
+{{- $instead := dict "controllers" "controllers.<name>.enabled" "namespaces" "namespaces" "install-crds" "installCRDs" "metrics-secure" "metrics.secure" }}
 {{- $settings := dict }}
 {{- range $flag, $value := .Values.settings }}
   {{- if hasKey $instead $flag }}

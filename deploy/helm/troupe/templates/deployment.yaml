@@ -59,6 +59,12 @@ spec:
             - --leader-elect-resource-name={{ include "troupe.name" . }}
             - --leader-elect-resource-namespace={{ .Release.Namespace }}
             - --metrics-bind-address=:8080
+            {{- if (.Values.metrics).secure }}
+            - --metrics-secure=true
+            {{- end }}
+            {{- if (.Values.metrics).certSecret }}
+            - --metrics-cert-dir=/etc/troupe/metrics
+            {{- end }}
             - --health-probe-bind-address=:8081
             {{- range $flag, $value := .Values.settings }}
             {{- if not (kindIs "invalid" $value) }}
@@ -99,3 +105,13 @@ spec:
             capabilities:
               drop: [ALL]
           terminationMessagePolicy: FallbackToLogsOnError
+      {{- with (.Values.metrics).certSecret }}
+          volumeMounts:
+            - name: metrics-certificate
+              mountPath: /etc/troupe/metrics
+              readOnly: true
+      volumes:
+        - name: metrics-certificate
+          secret:
+            secretName: {{ quote . }}
+      {{- end }}

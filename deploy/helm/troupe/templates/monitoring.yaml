@@ -27,6 +27,33 @@ spec:
   endpoints:
     - port: metrics
       interval: {{ .Values.serviceMonitor.interval }}
+      {{- if (.Values.metrics).secure }}
+      scheme: https
+      bearerTokenFile: /var/run/secrets/kubernetes.io/serviceaccount/token
+      tlsConfig:
+        {{- with .Values.metrics.certSecret }}
+        serverName: {{ include "troupe.name" $ }}.{{ $.Release.Namespace }}.svc
+        ca:
+          secret:
+            name: {{ quote . }}
+            key: ca.crt
+        {{- else }}
+        insecureSkipVerify: true
+        {{- end }}
+      {{- end }}
+{{- end }}
+
+{{- if (.Values.metrics).secure }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ include "troupe.name" . }}-metrics-reader
+  labels:
+    {{- include "troupe.labels" . | nindent 4 }}
+rules:
+  - nonResourceURLs: [/metrics]
+    verbs: [get]
 {{- end }}
 
 {{- if .Values.alerts.enabled }}

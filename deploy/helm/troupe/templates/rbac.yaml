@@ -23,6 +23,9 @@
     {{- end }}
   {{- end }}
 {{- end }}
+{{- if (.Values.metrics).secure }}
+  {{- $_ := concat (get $places "" | default list) $generated.metrics | set $places "" }}
+{{- end }}
 
 {{- $election := toJson $generated.election | replace "LEASE" $name | fromJsonArray }}
 {{- $roles := list (dict "name" (print $name "-leader-election") "namespace" .Release.Namespace "rules" $election) }}

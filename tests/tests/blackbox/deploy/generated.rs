@@ -10,7 +10,7 @@ use crate::cli::{stdout, troupe};
 const REGENERATE: &str = "TROUPE_TEST_REGENERATE=1 cargo test --workspace --test blackbox deploy::generated";
 
 /// The chart sets these, or a Pod has no use for them.
-const FIXED_FLAGS: [&str; 11] = [
+const FIXED_FLAGS: [&str; 13] = [
     "config",
     "context",
     "controllers",
@@ -21,6 +21,8 @@ const FIXED_FLAGS: [&str; 11] = [
     "leader-elect-resource-name",
     "leader-elect-resource-namespace",
     "metrics-bind-address",
+    "metrics-cert-dir",
+    "metrics-secure",
     "namespaces",
 ];
 
@@ -44,7 +46,7 @@ async fn the_charts_rules_are_the_binarys_and_the_plain_manifest_is_the_charts()
     let names = controllers();
     let (all, daemons) = (only(&names.iter().map(String::as_str).collect::<Vec<_>>()), only(&["yurtappdaemon"]));
     let alone: Vec<_> = names.iter().map(|name| only(&[name])).collect();
-    let mixed: [&[&str]; 8] = [
+    let mixed: [&[&str]; 9] = [
         &[],
         &[LEAVING_OPENYURT],
         &[HOSTING_SHOOTS],
@@ -53,9 +55,11 @@ async fn the_charts_rules_are_the_binarys_and_the_plain_manifest_is_the_charts()
         &["--set=namespaces={shop,troupe-system}"],
         &["--set=namespaces={default},installCRDs=false,controllers.establishing.enabled=true"],
         &[&daemons, "--set=namespaces={shop}"],
+        &[&daemons, "--set=namespaces={shop},metrics.secure=true"],
     ];
     for values in mixed.into_iter().map(Vec::from).chain(alone.iter().map(|one| vec![one.as_str()])) {
-        let objects = helm.render(&values).await;
+        let mut objects = helm.render(&values).await;
+        objects.retain(|object| object["metadata"]["name"] != "troupe-metrics-reader");
         let (chart, binary) =
             (rights::granted(&objects, "troupe-system", "troupe"), rights::of_binary(&flags(&objects)));
         let differences: Vec<_> = chart.symmetric_difference(&binary).collect();
@@ -81,6 +85,8 @@ fn facts() -> String {
     let all = help.lines().filter_map(|line| line.strip_prefix("      --")?.split([' ', '[']).next());
     yaml.extend(all.filter(|flag| !FIXED_FLAGS.contains(flag)).map(|flag| format!("  - {flag}\n")));
 
+    let metrics = rights::of_binary(&["--controllers=-establishing", "--leader-elect=false", "--metrics-secure"]);
+    yaml += &format!("metrics:\n{}", rules(&metrics, "  "));
     let election = rights::of_binary(&["--controllers=-establishing", "--leader-elect-resource-name=placeholder"]);
     yaml += &format!("election:\n{}controllers:\n", rules(&election, "  ").replace("placeholder", "LEASE"));
     for controller in controllers() {

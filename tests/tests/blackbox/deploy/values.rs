@@ -72,6 +72,8 @@ async fn values_that_cannot_work_are_refused_by_name() {
         ("--set=namespaces={shop},controllers.shoot.enabled=true", "namespaces cannot be set with the seed or shoot"),
         ("--set=controllers.nodepool.enabled=false,controllers.nodepool.takeOver=true", "takeOver needs"),
         ("--set=alerts.enabled=true", "alerts.enabled needs serviceMonitor.enabled"),
+        ("--set=metrics.certSecret=tls", "metrics.certSecret needs metrics.secure"),
+        ("--set=settings.metrics-secure=true", "use the value metrics.secure"),
         ("--set=settings.namespaces=shop", "would not change the roles"),
         ("--set=settings.leader-elect=false", "settings.leader-elect is unknown, or is set by the chart"),
         ("--set=settings.loglevel=debug", "log-level"),
@@ -84,6 +86,30 @@ async fn values_that_cannot_work_are_refused_by_name() {
     ] {
         let refusal = helm.try_template(&[values]).await.expect_err(values);
         assert!(refusal.contains(complaint), "{values}: {refusal}");
+    }
+}
+
+#[tokio::test]
+async fn secure_metrics_reach_the_pod_and_prometheus_and_may_be_missing_from_old_values() {
+    for version in [OLD, NEW] {
+        let helm = Helm::new(version).await;
+        let endpoint = |objects: &[Value]| first(objects, "ServiceMonitor")["spec"]["endpoints"][0].clone();
+        let objects = helm.render(&[EVERY_OPTION, "--set=metrics=null"]).await;
+        assert_eq!(endpoint(&objects), json!({ "port": "metrics", "interval": "30s" }));
+
+        let objects = helm.render(&[EVERY_OPTION, "--set=metrics.secure=true"]).await;
+        assert_eq!(endpoint(&objects)["tlsConfig"], json!({ "insecureSkipVerify": true }));
+        assert!(objects.iter().any(|role| role["rules"][0]["nonResourceURLs"] == json!(["/metrics"])));
+
+        let objects = helm.render(&[EVERY_OPTION, "--set=metrics.secure=true,metrics.certSecret=tls"]).await;
+        let config = stdout(&[&["config"], &flags(&objects)[..]].concat()).into_json();
+        let (mount, pod) =
+            (&container(&objects)["volumeMounts"][0], &first(&objects, "Deployment")["spec"]["template"]);
+        assert_eq!((&config["metrics-secure"], &config["metrics-cert-dir"]), (&json!(true), &mount["mountPath"]));
+        assert_eq!(pod["spec"]["volumes"], json!([{ "name": mount["name"], "secret": { "secretName": "tls" } }]));
+        let trust =
+            json!({ "serverName": "troupe.troupe-system.svc", "ca": { "secret": { "name": "tls", "key": "ca.crt" } } });
+        assert_eq!((&endpoint(&objects)["scheme"], &endpoint(&objects)["tlsConfig"]), (&json!("https"), &trust));
     }
 }
 

@@ -10,6 +10,7 @@ mod logs;
 pub mod metrics;
 mod on_call;
 mod page;
+mod secure_metrics;
 mod traces;
 
 use anyhow::ensure;

@@ -1,0 +1,57 @@
+//! Checks that controllers add to the probes.
+
+use std::{collections::BTreeMap, fmt::Display, sync::Arc};
+
+use parking_lot::Mutex;
+
+use crate::core::printable;
+
+const LONGEST_REASON: usize = 1024;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Probe {
+    Liveness,
+    Readiness,
+}
+
+/// One line of `/readyz` or `/healthz`. From [`Setup::readiness_check`](crate::Setup::readiness_check) or
+/// [`Setup::liveness_check`](crate::Setup::liveness_check).
+///
+/// A probe reports what it was last told, so no code of a controller's can hold one up. That outlives panics and
+/// restarts, and any thread may change it.
+#[derive(Clone, Debug)]
+pub struct ProbeCheck {
+    failure: Arc<Mutex<Option<String>>>,
+}
+
+impl ProbeCheck {
+    /// Lets the check pass from now on.
+    pub fn pass(&self) {
+        *self.failure.lock() = None;
+    }
+
+    /// Fails the check, and so its probe, from now on. Whoever can reach the probes can read the first KiB of `reason`.
+    pub fn fail(&self, reason: impl Display) {
+        let reason = reason.to_string();
+        *self.failure.lock() = Some(printable(&reason[..reason.floor_char_boundary(LONGEST_REASON)]));
+    }
+}
+
+/// The checks of all of a program's controllers.
+#[derive(Default)]
+pub(crate) struct ProbeChecks(Mutex<BTreeMap<(Probe, String), ProbeCheck>>);
+
+impl ProbeChecks {
+    /// Gives the same check each time that `setup` runs.
+    pub(super) fn declare(&self, probe: Probe, name: String) -> ProbeCheck {
+        let failure = (probe == Probe::Readiness).then(|| "not checked yet".to_owned());
+        self.0.lock().entry((probe, name)).or_insert_with(|| ProbeCheck { failure: Arc::new(failure.into()) }).clone()
+    }
+
+    /// The name of each of a probe's checks, and why it fails if it does.
+    pub(crate) fn of(&self, probe: Probe) -> Vec<(String, Option<String>)> {
+        let all = self.0.lock();
+        let own = all.iter().filter(|((of, _), _)| *of == probe);
+        own.map(|((_, name), check)| (name.clone(), check.failure.lock().clone())).collect()
+    }
+}
