@@ -1,7 +1,8 @@
 //! Builds the programs under test.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use escargot::CargoBuild;
 use parking_lot::Mutex;
@@ -13,6 +14,28 @@ pub fn binary(name: &str) -> PathBuf {
     // `cargo test --workspace` has already compiled everything with.
     let build = || executable(cargo().arg("--workspace").bin(name).test("blackbox"), name);
     BUILT.lock().entry(name.to_owned()).or_insert_with(build).clone()
+}
+
+/// What rustc says of each source, as a library that depends on `troupe_actors` alone.
+pub fn compiler_errors<const N: usize>(sources: [String; N]) -> [String; N] {
+    let mut flags = Vec::new();
+    for message in cargo().arg("--workspace").test("blackbox").exec().expect("cargo runs") {
+        let message: serde_json::Value = message.expect("cargo builds").decode_custom().expect("cargo prints JSON");
+        if let Some(file) = message["filenames"][0].as_str().filter(|_| message["target"]["name"] == "troupe_actors") {
+            let folder = Path::new(file).parent().expect("a file is in a folder").display();
+            flags.extend([format!("--extern=troupe_actors={file}"), format!("-Ldependency={folder}")]);
+        }
+    }
+    let folder = tempfile::tempdir().expect("a folder");
+    sources.map(|source| {
+        std::fs::write(folder.path().join("lib.rs"), source).expect("a file");
+        let mut rustc = Command::new("rustc");
+        // As under Cargo, so that it finds the library's sources to quote them.
+        rustc.current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/.."));
+        rustc.args(["--edition=2024", "--crate-type=lib", "--emit=metadata", "--out-dir"]).arg(folder.path());
+        let output = rustc.args(&flags).arg(folder.path().join("lib.rs")).output().expect("rustc runs");
+        String::from_utf8_lossy(&output.stderr).into_owned()
+    })
 }
 
 /// The path of `troupe` as it ships, optimised and without the demo, or of an optimised contender.

@@ -8,9 +8,7 @@ use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 use troupe_sandbox::{Builder, Credentials, Kubeconfig, Node, Sandbox};
 
-use crate::audit::AuditEvent;
 use crate::kinds::{CLUSTER_ROLE, CLUSTER_ROLE_BINDING, NAMESPACE};
-use crate::tail::Tail;
 
 /// The user that a test's own requests come from.
 const TESTER: &str = "tester";
@@ -27,11 +25,8 @@ pub struct Cluster {
 /// The part that tests can share, since it belongs to none of their runtimes.
 #[derive(Default)]
 pub(crate) struct Plane {
-    /// This and the audit log are absent from a cluster that was started elsewhere.
+    /// Absent from a cluster that was started elsewhere.
     sandbox: Option<Sandbox>,
-    pub(crate) audit: Option<Mutex<Tail<Arc<AuditEvent>>>>,
-    /// The users whom a proxy can speak for.
-    pub(crate) users: Arc<Mutex<Vec<Kubeconfig>>>,
     /// The plural and whether it is namespaced, by API version and kind.
     pub(crate) discovered: Mutex<BTreeMap<(String, String), (String, bool)>>,
     names: AtomicUsize,
@@ -40,8 +35,7 @@ pub(crate) struct Plane {
 impl Plane {
     async fn start(builder: Builder) -> Arc<Self> {
         let sandbox = builder.audit().start().await.unwrap_or_else(|error| panic!("{error}"));
-        let audit = Mutex::new(Tail::open(sandbox.audit_log().expect("auditing is on"), AuditEvent::parse));
-        Arc::new(Self { sandbox: Some(sandbox), audit: Some(audit), names: AtomicUsize::new(1), ..Self::default() })
+        Arc::new(Self { sandbox: Some(sandbox), names: AtomicUsize::new(1), ..Self::default() })
     }
 
     fn sandbox(&self) -> &Sandbox {
@@ -144,18 +138,12 @@ impl Cluster {
 
     /// A new user who may do everything.
     pub fn new_admin(&self) -> Kubeconfig {
-        self.enrol(self.sandbox().admin(&self.unique("admin")))
+        self.sandbox().admin(&self.unique("admin")).expect("a certificate")
     }
 
     /// A new user who may do nothing until [`grant`](Self::grant) says so.
     pub fn new_user(&self) -> Kubeconfig {
-        self.enrol(self.sandbox().user(&self.unique("user")))
-    }
-
-    fn enrol(&self, user: Result<Kubeconfig, troupe_sandbox::Error>) -> Kubeconfig {
-        let user = user.expect("a certificate");
-        self.plane.users.lock().push(user.clone());
-        user
+        self.sandbox().user(&self.unique("user")).expect("a certificate")
     }
 
     /// Makes this list of RBAC rules the user's rights in the whole cluster, replacing earlier ones.

@@ -1,29 +1,27 @@
-//! Kills a manager at each of its writes in turn, and checks that its successor ends in the same state.
+//! The sandbox's fault tests, for scenarios that are written with a [`Cluster`].
 
-use std::pin::pin;
-use std::time::Duration;
+use std::cell::RefCell;
+use std::path::Path;
+use std::rc::Rc;
 
-use anyhow::ensure;
+use anyhow::Result;
 use serde_json::Value;
+use troupe_sandbox::Signal;
+use troupe_sandbox::faults::{self, FaultTest, Run};
 
-use crate::audit::Audit;
 use crate::cluster::Cluster;
-use crate::eventually;
 use crate::kinds::Kind;
 use crate::manager::Manager;
-use crate::proxy::{Fault, Match, Request, Rule};
 use crate::replica::Replica;
 
-/// How long a manager must write nothing to count as finished.
-const QUIET: Duration = Duration::from_millis(250);
-/// The same, where there is no end state to compare with yet.
-const SETTLED: Duration = Duration::from_secs(2);
-
-/// A story that [`crash_at_every_write`] tells many times, each time in a new namespace.
+/// A story that [`survives_faults`] tells many times, each time in a new namespace.
 #[allow(async_fn_in_trait, reason = "scenarios run on their test's thread")]
 pub trait Scenario {
     /// The kinds that make up the end state. Include the owners of all of them.
     const KINDS: &[Kind<'static>];
+
+    /// At how many writes each fault is tried, unless `TROUPE_FAULTS` is set.
+    const SAMPLE: usize = 2;
 
     /// The manager under test, such as `cluster.manager().controllers("x").in_own_namespace()`.
     fn manager(&self, cluster: &Cluster) -> Replica;
@@ -44,99 +42,70 @@ pub trait Scenario {
     async fn clean_up(&self, _cluster: &Cluster) {}
 }
 
-/// Plays a scenario undisturbed, and then twice for each write: the manager is killed before the
-/// server sees that write, or after the server applied it, and another is started. Each run must
-/// reach the undisturbed end state and fall quiet there. Returns the number of crashes.
-///
-/// Events are no crash points: they are best effort, and no part of the state.
-pub async fn crash_at_every_write(cluster: &Cluster, scenario: &impl Scenario) -> usize {
-    let expected = undisturbed(&cluster.in_new_namespace().await, scenario).await;
-    let mut crashes = 0;
-    for fault in [Fault::Hold, Fault::HoldReply] {
-        // Conflicts vary the number of writes, so go on until a run ends before its crash.
-        for earlier_writes in 0.. {
-            let wanted = Match::writes().and(|request| request.resource != "events").skip(earlier_writes).times(1);
-            if !crashed(&cluster.in_new_namespace().await, scenario, wanted, fault, &expected).await {
-                assert!(earlier_writes > 0, "the scenario made no write");
-                break;
-            }
-            crashes += 1;
-        }
-    }
-    crashes
+/// Runs a [`FaultTest`], under which a new manager must also write nothing to a settled cluster. Returns the number of
+/// the scenario's writes.
+pub async fn survives_faults<S: Scenario>(cluster: &Cluster, scenario: &S) -> usize {
+    let adapter = Adapter { cluster, scenario, managers: RefCell::default() };
+    let test = FaultTest::new(cluster.sandbox()).sample(S::SAMPLE).forbid_writes_on_restart();
+    let report = test.run(&adapter).await.unwrap_or_else(|failure| panic!("{failure}"));
+    eprintln!("{} cases passed, on {} writes", report.cases.len(), report.writes);
+    report.writes
 }
 
-async fn undisturbed(cluster: &Cluster, scenario: &impl Scenario) -> Value {
-    scenario.arrange(cluster).await;
-    let manager = scenario.manager(cluster).start();
-    scenario.play(cluster).await;
-    cluster.wait_until_quiet(manager.user(), SETTLED).await;
-    let state = scenario.observe(cluster).await;
-    manager.kill().await;
-
-    let successor = scenario.manager(cluster).ready().await;
-    cluster.wait_until_quiet(successor.user(), SETTLED).await;
-    let writes = cluster.audit().await.by(successor.user()).writes().succeeded();
-    let writes = writes.filter(|write| write.resource != "events");
-    assert!(writes.is_empty(), "a new manager wrote to a settled cluster: {writes:?}");
-    drop(successor);
-    scenario.clean_up(cluster).await;
-    state
-}
-
-/// One run. Returns whether it came to the write at which it was to crash.
-async fn crashed(cluster: &Cluster, scenario: &impl Scenario, wanted: Match, fault: Fault, expected: &Value) -> bool {
-    scenario.arrange(cluster).await;
-    let proxy = cluster.proxy();
-    let trap = proxy.inject(wanted, fault);
-    let first = scenario.manager(cluster).through(&proxy).start();
-
-    let mut play = pin!(scenario.play(cluster));
-    let mut played = false;
-    let write = tokio::select! {
-        biased;
-        write = sprung(&trap) => Some(write),
-        () = async {
-            play.as_mut().await;
-            played = true;
-            settle(cluster, scenario, &first, expected).await;
-        } => trap.hits().pop(),
-    };
-    first.kill().await;
-    if let Some(write) = &write {
-        eprintln!("killed the manager at {write} ({fault:?})");
-        let successor = scenario.manager(cluster).start();
-        if !played {
-            play.await;
-        }
-        successor.wait_until_ready().await;
-        settle(cluster, scenario, &successor, expected).await;
-    }
-    scenario.clean_up(cluster).await;
-    write.is_some()
-}
-
-async fn sprung(trap: &Rule) -> Request {
-    loop {
-        if let Some(write) = trap.hits().pop() {
-            return write;
-        }
-        tokio::time::sleep(Duration::from_millis(2)).await;
+impl Cluster {
+    /// The [`faults::snapshot`] of this namespace.
+    pub async fn snapshot(&self, kinds: &[Kind<'_>]) -> Value {
+        let kinds: Vec<_> = kinds.iter().map(|kind| (kind.api_version, kind.name)).collect();
+        faults::snapshot(&self.client(), self.namespace(), &kinds).await.expect("the objects can be listed")
     }
 }
 
-async fn settle(cluster: &Cluster, scenario: &impl Scenario, manager: &Manager, expected: &Value) {
-    eventually("the end state of the undisturbed run, and no more writes", async || {
-        let since = Audit::now();
-        let state = scenario.observe(cluster).await;
-        let difference = || {
-            similar::TextDiff::from_lines(&format!("{expected:#}"), &format!("{state:#}")).unified_diff().to_string()
-        };
-        ensure!(state == *expected, "\n{}", difference());
-        tokio::time::sleep(QUIET).await;
-        let writes = cluster.audit().await.since(since).by(manager.user()).writes();
-        ensure!(writes.is_empty(), "{writes:?}");
+struct Adapter<'a, S> {
+    cluster: &'a Cluster,
+    scenario: &'a S,
+    /// Those of the latest run. They are kept so that they print their logs if it failed.
+    managers: RefCell<Vec<Rc<Manager>>>,
+}
+
+struct KillOnDrop(Rc<Manager>);
+
+impl Drop for KillOnDrop {
+    fn drop(&mut self) {
+        self.0.signal(Signal::Kill);
+    }
+}
+
+impl<S> Adapter<'_, S> {
+    fn cluster(&self, run: &Run) -> Cluster {
+        self.cluster.in_namespace(&run.namespace)
+    }
+}
+
+impl<S: Scenario> faults::Scenario for Adapter<'_, S> {
+    type Operator = KillOnDrop;
+
+    fn start(&self, run: &Run, kubeconfig: &Path) -> Result<KillOnDrop> {
+        let replica = self.scenario.manager(&self.cluster(run)).flag(format!("--kubeconfig={}", kubeconfig.display()));
+        Ok(KillOnDrop(self.managers.borrow_mut().push_mut(replica.start().into()).clone()))
+    }
+
+    async fn arrange(&self, run: &Run) -> Result<()> {
+        self.managers.take();
+        self.scenario.arrange(&self.cluster(run)).await;
         Ok(())
-    })
-    .await;
+    }
+
+    async fn play(&self, run: &Run) -> Result<()> {
+        self.scenario.play(&self.cluster(run)).await;
+        Ok(())
+    }
+
+    async fn observe(&self, run: &Run) -> Result<Value> {
+        Ok(self.scenario.observe(&self.cluster(run)).await)
+    }
+
+    async fn clean_up(&self, run: &Run) -> Result<()> {
+        self.scenario.clean_up(&self.cluster(run)).await;
+        Ok(())
+    }
 }

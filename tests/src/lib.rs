@@ -28,23 +28,21 @@ mod manager;
 mod objects;
 mod proxy;
 mod replica;
-mod snapshot;
 mod tail;
 mod webhook;
 
-pub use audit::{Audit, AuditEvent};
-pub use binary::binary;
+pub use binary::{binary, compiler_errors};
 pub use cluster::Cluster;
-pub use crash::{Scenario, crash_at_every_write};
+pub use crash::{Scenario, survives_faults};
 pub use fleet::Fleet;
 pub use https::{Issuer, JsonServer};
 pub use kinds::Kind;
 pub use manager::Manager;
 pub use objects::Manifest;
-pub use proxy::{Fault, Match, Proxy, Request, Rule};
 pub use replica::{Lease, Replica};
+pub use troupe_sandbox::proxy::{Fault, Match, Proxy, Request, Rule};
 pub use troupe_sandbox::{
-    Credentials, Kubeconfig, Node, PATIENCE, Sandbox, Signal, eventually, eventually_within, pinned,
+    Audit, AuditEvent, Credentials, Kubeconfig, Node, PATIENCE, Sandbox, Signal, eventually, eventually_within, pinned,
 };
 pub use webhook::{Admission, Webhook};
 
@@ -52,3 +50,7 @@ pub use webhook::{Admission, Webhook};
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/writing-a-controller.md")]
 struct Guide;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/testing-an-operator.md")]
+struct TestingGuide;

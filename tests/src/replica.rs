@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use troupe_sandbox::Kubeconfig;
+use troupe_sandbox::proxy::Proxy;
 
 use crate::binary::binary;
 use crate::cluster::Cluster;
 use crate::manager::Manager;
-use crate::proxy::Proxy;
 
 /// The Lease that replicas compete for, in their cluster handle's namespace, and their timings.
 #[derive(Clone, Copy, Debug)]

@@ -16,7 +16,7 @@ use tokio::net::TcpListener;
 use tokio::task::{JoinHandle, JoinSet};
 
 use crate::cluster::Cluster;
-use crate::proxy::{RUNTIME, Tls};
+use crate::proxy::RUNTIME;
 use crate::{Kind, eventually};
 
 const CONFIGURATION: Kind = Kind::new("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration");
@@ -49,7 +49,7 @@ impl Cluster {
         let listener = std::net::TcpListener::bind("127.0.0.1:0").expect("a free port");
         listener.set_nonblocking(true).expect("a socket");
         let url = format!("https://{}", listener.local_addr().expect("a bound socket"));
-        let (tls, calls) = (Tls::new(self).expect("TLS for the webhook"), Arc::<Mutex<Vec<Value>>>::default());
+        let (tls, calls) = (self.acceptor().expect("TLS for the webhook"), Arc::<Mutex<Vec<Value>>>::default());
         let webhook = Webhook { task: RUNTIME.spawn(accept(listener, tls, Arc::new(admit), calls.clone())), calls };
 
         let text = |field: &str| probe[field].as_str().expect("the probe has a type");
@@ -88,10 +88,15 @@ impl Drop for Webhook {
     }
 }
 
-async fn accept(listener: std::net::TcpListener, tls: Tls, admit: Arc<Admit>, calls: Arc<Mutex<Vec<Value>>>) {
+async fn accept(
+    listener: std::net::TcpListener,
+    tls: tokio_rustls::TlsAcceptor,
+    admit: Arc<Admit>,
+    calls: Arc<Mutex<Vec<Value>>>,
+) {
     let (listener, mut connections) = (TcpListener::from_std(listener).expect("a socket"), JoinSet::new());
     while let Ok((stream, _)) = listener.accept().await {
-        let (acceptor, admit, calls) = (tls.acceptor.clone(), admit.clone(), calls.clone());
+        let (acceptor, admit, calls) = (tls.clone(), admit.clone(), calls.clone());
         connections.spawn(async move {
             let service = hyper::service::service_fn(|request| review(request, &*admit, &calls));
             let stream = TokioIo::new(acceptor.accept(stream).await.ok()?);

@@ -1,11 +1,12 @@
 //! The operator against a real API server, with no rights but those that it prints.
 
-use std::{fs, process::Command};
+use std::{fs, path::Path, process::Command};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 use troupe_actors::kube::Client;
 use troupe_actors::kube::api::{DeleteParams, GetParams, Patch, PatchParams, Request};
+use troupe_sandbox::faults::{FaultTest, Run, Scenario, snapshot};
 use troupe_sandbox::{Process, Sandbox, eventually};
 
 const PROGRAM: &str = env!("CARGO_BIN_EXE_mirror");
@@ -105,5 +106,49 @@ async fn copies_follow_the_source_and_the_namespaces_and_overwrite_nothing() -> 
     let requests: Vec<_> = requests.filter(|request| request["user"]["username"] == "operator").collect();
     assert!(requests.iter().any(|request| request["requestObject"]["reason"] == "NameTaken"), "no Event");
     assert_eq!(requests.iter().find(|request| request["responseStatus"]["code"] == 403), None);
+    Ok(())
+}
+
+/// The run's namespace gets a copy, which then follows its source.
+struct Follow;
+
+impl Scenario for Follow {
+    type Operator = Process;
+
+    fn start(&self, _: &Run, kubeconfig: &Path) -> Result<Process> {
+        let flags = ["--leader-elect=false", "--kinds=v1:ConfigMap:configmaps", "--kubeconfig"];
+        Ok(Process::spawn(PROGRAM, |command| _ = command.arg("run").args(&FLAGS[1..]).args(flags).arg(kubeconfig))?)
+    }
+
+    async fn play(&self, run: &Run) -> Result<()> {
+        let admin = Admin(run.client.clone());
+        admin.namespace(&run.namespace, "web").await?;
+        admin.settings("default", json!({ "colour": "red" })).await?;
+        admin.mirror("ConfigMap").await;
+        admin.expect_reason("Copied").await;
+        admin.settings("default", json!({ "colour": "blue" })).await?;
+        admin.expect(&config_maps(&run.namespace), "/data/colour", json!("blue")).await;
+        Ok(())
+    }
+
+    async fn observe(&self, run: &Run) -> Result<Value> {
+        snapshot(&run.client, &run.namespace, &[("example.com/v1", "Mirror"), ("v1", "ConfigMap")]).await
+    }
+
+    async fn clean_up(&self, run: &Run) -> Result<()> {
+        run.client.request_text(Request::new(MIRRORS).delete("settings", &DeleteParams::default())?).await?;
+        Admin(run.client.clone()).namespace(&run.namespace, "closed").await
+    }
+}
+
+#[tokio::test]
+async fn copies_end_the_same_after_a_fault_at_any_write() -> Result<()> {
+    let sandbox = Sandbox::start().await?;
+    // Only the first operator would install the CRD, and every run must make the same writes.
+    let (installer, client) = (start(&sandbox).await?, sandbox.client().await?);
+    eventually("the CRD", async || Ok(client.request_text(Request::new(MIRRORS).list(&Default::default())?).await?))
+        .await;
+    drop(installer);
+    FaultTest::new(&sandbox).sample(1).run(&Follow).await?;
     Ok(())
 }

@@ -73,6 +73,12 @@ pub enum Error {
         /// What the system said.
         cause: io::Error,
     },
+    /// The audit log was asked for, and there is none.
+    #[error("the sandbox has no audit log: build it with `audit()`")]
+    NotAudited,
+    /// A proxy could not start.
+    #[error("cannot start a proxy: {0}")]
+    Proxy(String),
 }
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;

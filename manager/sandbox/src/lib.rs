@@ -18,20 +18,27 @@
 //!
 //! With [`Builder::node`] the sandbox also runs Pods of the control plane's own programs.
 //!
+//! [`faults`] tests an operator against crashes, lost replies and stale caches. For faults of your own choosing there
+//! is a [`proxy`], and [`Sandbox::audit`] shows who did what.
+//!
 //! Nothing here is tied to the Tokio runtime that started it, so tests with a runtime each can
 //! share one sandbox.
 
+mod audit;
 mod auth;
 mod builder;
 mod control_plane;
 mod error;
+pub mod faults;
 mod host;
 mod https;
 mod jaeger;
 mod node;
+pub mod proxy;
 mod sandbox;
 mod wait;
 
+pub use audit::{Audit, AuditEvent};
 pub use auth::kubeconfig::{Credentials, Kubeconfig};
 pub use auth::pki::Identity;
 pub use builder::Builder;

@@ -1,8 +1,11 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use serde_json::json;
 
+use crate::audit::{Audit, AuditLog};
 use crate::auth::kubeconfig::{Credentials, Kubeconfig};
 use crate::auth::pki::{Authority, Identity};
 use crate::auth::rbac;
@@ -18,6 +21,7 @@ use crate::host::process::Process;
 use crate::host::programs::Program;
 use crate::https::Https;
 use crate::node::Node;
+use crate::proxy::Proxy;
 
 const ADMIN: &str = "admin";
 const ADMINS: &str = "system:masters";
@@ -32,7 +36,9 @@ pub struct Sandbox {
     etcd: Etcd,
     kubernetes: Option<String>,
     api_server_flags: Flags,
-    audit_log: Option<PathBuf>,
+    audit_log: Option<AuditLog>,
+    /// The client certificates that were given out, whose users a proxy can speak for.
+    issued: Arc<Mutex<Vec<Identity>>>,
     authority: Authority,
     client: Https,
     _service_addresses: Option<Block>,
@@ -83,7 +89,8 @@ impl Sandbox {
             etcd,
             kubernetes,
             api_server_flags,
-            audit_log,
+            audit_log: audit_log.map(AuditLog::new),
+            issued: Arc::default(),
             authority,
             client,
             _service_addresses: service_addresses,
@@ -132,7 +139,19 @@ impl Sandbox {
     /// With [`Builder::audit`], the file of audit events, one JSON object a line. They include the
     /// bodies of requests, but not those of Secrets.
     pub fn audit_log(&self) -> Option<&Path> {
-        self.audit_log.as_deref()
+        self.audit_log.as_ref().map(AuditLog::path)
+    }
+
+    /// With [`Builder::audit`], every request that was answered before this call, and every watch that was opened.
+    pub async fn audit(&self) -> Result<Audit> {
+        let log = self.audit_log.as_ref().ok_or(Error::NotAudited)?;
+        log.read(&self.client, &self.api_server.url()).await
+    }
+
+    /// Starts a proxy that injects faults, in front of [`api_server`](Self::api_server) or an added one. Give each
+    /// replica its own to fault them one by one.
+    pub fn proxy(&self, server: &ApiServer) -> Result<Proxy> {
+        Proxy::start(server.url(), &self.authority.certificate, &self.serving_identity()?, self.issued.clone())
     }
 
     /// A user who may do everything.
@@ -178,6 +197,9 @@ impl Sandbox {
     }
 
     fn access(&self, user: &str, credentials: Credentials) -> Kubeconfig {
+        if let Credentials::Certificate(identity) = &credentials {
+            self.issued.lock().push(identity.clone());
+        }
         let authority = self.authority.certificate.clone();
         Kubeconfig { server: self.api_server.url(), authority, user: user.into(), credentials }
     }

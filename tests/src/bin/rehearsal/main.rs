@@ -1,9 +1,11 @@
 //! Controllers that misbehave on cue, for the black-box tests of the runtime.
 
+mod archivist;
 mod copier;
 mod embedder;
 mod follower;
 mod heckler;
+mod innkeeper;
 mod janitor;
 mod prompter;
 mod provider;
@@ -13,7 +15,10 @@ use std::process::ExitCode;
 
 use troupe_actors::{Program, clap::Command};
 
-use self::{copier::Copier, follower::Follower, heckler::Heckler, janitor::Janitor, prompter::Prompter};
+use self::{
+    archivist::Archivist, copier::Copier, follower::Follower, heckler::Heckler, innkeeper::Innkeeper, janitor::Janitor,
+    prompter::Prompter,
+};
 
 fn main() -> anyhow::Result<ExitCode> {
     match std::env::var("OWN_MAIN").as_deref() {
@@ -34,6 +39,9 @@ fn program() -> ExitCode {
         .controller::<Heckler>()
         .controller::<Prompter>()
         .controller::<Follower>()
+        .controller::<Archivist<true>>()
+        .controller::<Archivist<false>>()
+        .controller::<Innkeeper>()
         .command(Command::new("provider"), |_| provider::is_chosen())
         .main()
 }

@@ -1,6 +1,6 @@
 use serde_json::json;
 use troupe_tests::kinds::{CONTROLLER_REVISION, DAEMON, DEPLOYMENT, NODE_POOL};
-use troupe_tests::{Cluster, Kind, Replica, Scenario, crash_at_every_write};
+use troupe_tests::{Cluster, Kind, Replica, Scenario, survives_faults};
 
 use super::*;
 use crate::openyurt::{self, SITES, STOCK};
@@ -38,7 +38,7 @@ impl Scenario for Life {
 }
 
 #[tokio::test]
-async fn a_daemon_ends_the_same_after_a_crash_at_any_write() {
+async fn a_daemon_ends_the_same_after_a_fault_at_any_write() {
     let (fleet, installer) = Fleet::start(Cluster::shared().await, &[]).await;
     for (name, later) in [("life-a", "yes"), ("life-b", "no")] {
         let pool = json!({"metadata": {"labels": {"life": "early", "later": later}}, "spec": {}});
@@ -46,7 +46,7 @@ async fn a_daemon_ends_the_same_after_a_crash_at_any_write() {
     }
     fleet.path(DAEMON).await;
     drop(installer);
-    assert!(crash_at_every_write(&fleet, &Life).await >= 16);
+    assert!(survives_faults(&fleet, &Life).await >= 8);
 }
 
 /// Troupe starts on a fleet whose daemon got a new image, to be rolled out in stages, after OpenYurt had stopped.
@@ -78,9 +78,9 @@ impl Scenario for StagedTakeover {
 }
 
 #[tokio::test]
-async fn a_takeover_with_a_staged_change_ends_the_same_after_a_crash_at_any_write() {
+async fn a_takeover_with_a_staged_change_ends_the_same_after_a_fault_at_any_write() {
     let cluster = Cluster::shared_as("openyurt-crashes", troupe_tests::Sandbox::builder()).await;
     openyurt::install_crds(&cluster).await;
     openyurt::load(&cluster, openyurt::objects(SITES)).await;
-    assert!(crash_at_every_write(&cluster, &StagedTakeover).await >= 8);
+    assert!(survives_faults(&cluster, &StagedTakeover).await >= 4);
 }

@@ -1,7 +1,7 @@
 //! RolloutPolicies, pauses, and what the daemon says of them.
 
 use troupe_tests::kinds::{CONTROLLER_REVISION, POLICY};
-use troupe_tests::{Scenario, crash_at_every_write};
+use troupe_tests::{Scenario, survives_faults};
 
 use super::*;
 
@@ -77,7 +77,7 @@ impl Scenario for Rollback {
 }
 
 #[tokio::test]
-async fn waves_and_a_rollback_end_the_same_after_a_crash_at_any_write() {
+async fn waves_and_a_rollback_end_the_same_after_a_fault_at_any_write() {
     let (fleet, installer) = Fleet::start(Cluster::shared().await, &[]).await;
     for (name, wave) in [("waves-a", "rest"), ("waves-b", "canary")] {
         fleet.create(NODE_POOL.object(name, json!({"metadata": {"labels": {"waves": wave}}, "spec": {}}))).await;
@@ -85,7 +85,7 @@ async fn waves_and_a_rollback_end_the_same_after_a_crash_at_any_write() {
     }
     futures::join!(fleet.path(DAEMON), fleet.path(POLICY));
     drop(installer);
-    assert!(crash_at_every_write(&fleet, &Rollback).await >= 14);
+    assert!(survives_faults(&fleet, &Rollback).await >= 7);
 }
 
 #[tokio::test]

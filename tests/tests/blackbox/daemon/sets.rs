@@ -1,7 +1,7 @@
 //! The `yurtappset` controller, on what OpenYurt v1.7 leaves behind.
 
-use troupe_tests::kinds::SET;
-use troupe_tests::{Manifest, Sandbox};
+use troupe_tests::kinds::{CONTROLLER_REVISION, SET};
+use troupe_tests::{Manifest, Sandbox, Scenario, survives_faults};
 
 use super::*;
 use crate::cli::stdout;
@@ -99,4 +99,37 @@ async fn the_set_that_convert_prints_gives_the_daemons_pods() {
     fleet.create(set.into_json()).await;
     let all = fleet.wait_for_list(DEPLOYMENT, |all| all.len() == 2).await;
     assert!(all.iter().all(|it| pods(it)["spec"] == pods(&old)["spec"]), "{all:#?}");
+}
+
+/// This set is created, and then changes its image and loses a pool.
+struct Life(Value);
+
+impl Scenario for Life {
+    const KINDS: &[Kind<'static>] = &[SET, DEPLOYMENT, CONTROLLER_REVISION];
+
+    fn manager(&self, cluster: &Cluster) -> Replica {
+        cluster.manager().controllers("yurtappset").in_own_namespace().flag("--install-crds=false")
+    }
+
+    async fn play(&self, cluster: &Cluster) {
+        cluster.create(&self.0).await;
+        cluster.wait_for(SET, "web", |set| set["status"]["totalWorkloads"] == 2).await;
+        let path = "/spec/workload/workloadTemplate/deploymentTemplate/spec/template/spec/containers/0/image";
+        let edits =
+            json!([{"op": "replace", "path": path, "value": "web:2"}, {"op": "remove", "path": "/spec/pools/1"}]);
+        cluster.patch(SET, "web", edits).await;
+        cluster.wait_for_list(DEPLOYMENT, |all| all.len() == 1 && image(&all[0]) == "web:2").await;
+    }
+}
+
+#[tokio::test]
+async fn a_set_ends_the_same_after_a_fault_at_any_write() {
+    let fleet = Fleet(Cluster::shared().await);
+    let installer = fleet.replica().controllers("yurtappdaemon,yurtappset").start();
+    fleet.add_pools(&["a", "b"]).await;
+    fleet.path(SET).await;
+    drop(installer);
+    let mut set = fleet.app_set();
+    set["spec"]["pools"] = json!([fleet.pool("a"), fleet.pool("b")]);
+    assert!(survives_faults(&fleet, &Life(set)).await >= 7);
 }

@@ -6,7 +6,7 @@ use k8s_openapi::ByteString;
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 use troupe_tests::kinds::CRD;
-use troupe_tests::{Audit, Cluster, Fault, Kind, Match, Replica, Scenario, crash_at_every_write};
+use troupe_tests::{Audit, Cluster, Fault, Kind, Match, Replica, Scenario, survives_faults};
 
 use super::{
     Turn, condition, definition, establishing, is_established, named, pending, remove, wait_until_established,
@@ -178,7 +178,7 @@ impl Scenario for TwoCrds {
 }
 
 #[tokio::test]
-async fn a_crash_at_any_write_ends_in_the_same_state() {
+async fn a_fault_at_any_write_ends_in_the_same_state() {
     let cluster = Turn::take().await;
-    assert!(crash_at_every_write(&cluster, &TwoCrds).await >= 4);
+    assert!(survives_faults(&cluster, &TwoCrds).await >= 2);
 }

@@ -1,4 +1,4 @@
-use troupe_tests::{Kind, Match, Replica, Scenario, crash_at_every_write};
+use troupe_tests::{Kind, Match, Replica, Scenario, survives_faults};
 
 use super::*;
 
@@ -64,10 +64,10 @@ impl Scenario for JoinAndRelease {
 }
 
 #[tokio::test]
-async fn a_crash_at_any_write_ends_in_the_same_state() {
+async fn a_fault_at_any_write_ends_in_the_same_state() {
     let site = Site::enter().await;
-    // Before and after each of: two labels, two joins, two statuses and one release.
-    assert!(crash_at_every_write(&site, &JoinAndRelease).await >= 14);
+    // Two labels, two joins, two statuses and one release.
+    assert!(survives_faults(&site, &JoinAndRelease).await >= 7);
 }
 
 #[tokio::test]

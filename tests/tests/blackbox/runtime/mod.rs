@@ -1,13 +1,16 @@
 //! The runtime's guarantees, shown with the controllers of the `rehearsal` program.
 
 pub mod clusters;
+mod diagnostics;
 mod embedding;
 mod events;
+mod fault_tests;
 mod fights;
 mod hooks;
 mod isolation;
 mod lifecycle;
 mod offers;
+mod options;
 mod waking;
 mod watches;
 

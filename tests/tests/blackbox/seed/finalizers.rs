@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use troupe_tests::kinds::{SEED, SHOOT};
-use troupe_tests::{Cluster, Fault, Kind, Match, Replica, Scenario, crash_at_every_write};
+use troupe_tests::{Cluster, Fault, Kind, Match, Replica, Scenario, survives_faults};
 
 use super::{install_crds, prober, ready, seed, shoot, wait_for_reason};
 
@@ -83,8 +83,8 @@ impl Scenario for ServeAndRetire {
 }
 
 #[tokio::test]
-async fn a_crash_at_any_write_leaves_no_finalizer_behind() {
+async fn a_fault_at_any_write_leaves_no_finalizer_behind() {
     let garden = Cluster::start().await;
     install_crds(&garden).await;
-    assert!(crash_at_every_write(&garden, &ServeAndRetire).await >= 10);
+    assert!(survives_faults(&garden, &ServeAndRetire).await >= 5);
 }

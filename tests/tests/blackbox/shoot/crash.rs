@@ -4,7 +4,7 @@ use std::pin::pin;
 
 use http::Method;
 use troupe_tests::kinds::{CONFIG_MAP, DEPLOYMENT, STATEFUL_SET};
-use troupe_tests::{Fault, Match, Sandbox, Scenario, crash_at_every_write};
+use troupe_tests::{Fault, Match, Sandbox, Scenario, survives_faults};
 
 use super::*;
 
@@ -13,6 +13,7 @@ struct BornAsleep;
 
 impl Scenario for BornAsleep {
     const KINDS: &[Kind<'static>] = &[SHOOT, SECRET];
+    const SAMPLE: usize = 1;
 
     fn manager(&self, garden: &Cluster) -> Replica {
         manager(garden).controllers("shoot").flag("--install-crds=false")
@@ -44,13 +45,13 @@ impl Scenario for BornAsleep {
 }
 
 #[tokio::test]
-async fn building_and_deleting_a_shoot_survive_a_crash_before_and_after_every_write() {
+async fn building_and_deleting_a_shoot_survive_a_fault_at_any_write() {
     let garden = Cluster::start().await;
     let prober = manager(&garden).start();
     garden.create(seed(json!({}))).await;
     garden.wait_for(SEED, "local", |seed| condition(seed, "Ready")["status"] == "True").await;
     prober.kill().await;
-    assert!(crash_at_every_write(&garden, &BornAsleep).await >= 50);
+    assert!(survives_faults(&garden, &BornAsleep).await >= 25);
 }
 
 #[tokio::test]

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use hyper::body::Incoming;
+use bytes::Bytes;
+use http_body_util::Full;
 use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::HttpConnector;
@@ -14,40 +15,36 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::WebPkiClientVerifier;
 use rustls::{ClientConfig, RootCertStore, ServerConfig};
 use tokio_rustls::TlsAcceptor;
-use troupe_sandbox::{Credentials, Identity, Kubeconfig};
 
-use crate::cluster::Cluster;
+use crate::auth::pki::Identity;
 
-pub(super) type Upstream = Client<HttpsConnector<HttpConnector>, Incoming>;
+pub(super) type Upstream = Client<HttpsConnector<HttpConnector>, Full<Bytes>>;
 
-pub(crate) struct Tls {
-    pub(crate) acceptor: TlsAcceptor,
+pub(super) struct Tls {
+    pub(super) acceptor: TlsAcceptor,
     roots: Arc<RootCertStore>,
-    users: Arc<Mutex<Vec<Kubeconfig>>>,
+    users: Arc<Mutex<Vec<Identity>>>,
 }
 
 impl Tls {
-    pub(crate) fn new(cluster: &Cluster) -> anyhow::Result<Self> {
+    pub(super) fn new(authority: &str, own: &Identity, users: Arc<Mutex<Vec<Identity>>>) -> anyhow::Result<Self> {
         let mut roots = RootCertStore::empty();
-        roots.add(CertificateDer::from_pem_slice(cluster.new_user().authority.as_bytes())?)?;
+        roots.add(CertificateDer::from_pem_slice(authority.as_bytes())?)?;
         let roots = Arc::new(roots);
         let verifier =
             WebPkiClientVerifier::builder_with_provider(roots.clone(), ring()).allow_unauthenticated().build()?;
-        let (certificate, key) = decode(&cluster.sandbox().serving_identity()?)?;
+        let (certificate, key) = decode(own)?;
         let config = ServerConfig::builder_with_provider(ring())
             .with_safe_default_protocol_versions()?
             .with_client_cert_verifier(verifier)
             .with_single_cert(vec![certificate], key)?;
-        Ok(Self { acceptor: Arc::new(config).into(), roots, users: cluster.plane.users.clone() })
+        Ok(Self { acceptor: Arc::new(config).into(), roots, users })
     }
 
     /// A client with the certificate that a caller showed. Tokens need none: they travel in a header.
     pub(super) fn upstream(&self, shown: Option<&CertificateDer>) -> anyhow::Result<Upstream> {
-        let known = self.users.lock().iter().rev().find_map(|user| match &user.credentials {
-            Credentials::Certificate(identity) => {
-                decode(identity).ok().filter(|(certificate, _)| Some(certificate) == shown)
-            }
-            _ => None,
+        let known = shown.and_then(|shown| {
+            self.users.lock().iter().rev().flat_map(decode).find(|(certificate, _)| certificate == shown)
         });
         let config = ClientConfig::builder_with_provider(ring())
             .with_safe_default_protocol_versions()?

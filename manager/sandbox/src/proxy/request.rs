@@ -32,10 +32,14 @@ pub struct Request {
     pub accept_encoding: String,
     /// The `traceparent` header.
     pub traceparent: Option<String>,
+    /// The object's name, which a create has in its body. It is empty if the server is to generate it.
+    pub(crate) object: String,
+    /// The status with which the server answered, once it has.
+    pub(crate) code: Option<u16>,
 }
 
 impl Request {
-    pub(super) fn new(number: usize, method: &Method, uri: &str) -> Self {
+    pub(crate) fn new(number: usize, method: &Method, uri: &str) -> Self {
         let (path, query) = uri.split_once('?').unwrap_or((uri, ""));
         let segments: Vec<_> = path.split('/').filter(|segment| !segment.is_empty()).collect();
         let target = match segments.as_slice() {
@@ -62,6 +66,8 @@ impl Request {
             arrived: Instant::now(),
             verb,
             resource,
+            object: name.clone(),
+            code: None,
             name,
             subresource,
             uri: uri.to_owned(),
@@ -69,6 +75,19 @@ impl Request {
             accept_encoding: String::new(),
             traceparent: None,
         }
+    }
+
+    /// The path and selectors, which a list has in common with the watch that follows it.
+    pub(crate) fn selection(&self) -> String {
+        self.uri_with(|pair| pair.starts_with("labelSelector=") || pair.starts_with("fieldSelector="))
+    }
+
+    /// The path, and the parameters that `keep` picks, sorted.
+    pub(super) fn uri_with(&self, keep: impl Fn(&str) -> bool) -> String {
+        let (path, query) = self.uri.split_once('?').unwrap_or((&self.uri, ""));
+        let mut kept: Vec<_> = query.split('&').filter(|pair| keep(pair)).collect();
+        kept.sort_unstable();
+        format!("{path}?{}", kept.join("&"))
     }
 }
 

@@ -26,9 +26,10 @@ pub(super) fn cut_when_idle(body: Body, limit: Duration) -> Body {
 }
 
 pub(super) fn trickle(body: Body, bytes_per_second: usize) -> Body {
+    let bytes_per_second = bytes_per_second.max(1);
     let drip = move |data: Bytes| {
         stream::unfold(data, move |mut rest| async move {
-            let piece = rest.split_to(rest.len().min(bytes_per_second / 10));
+            let piece = rest.split_to(rest.len().min(bytes_per_second.div_ceil(10)));
             sleep(Duration::from_secs_f64(piece.len() as f64 / bytes_per_second as f64)).await;
             (!piece.is_empty()).then(|| (Ok(Frame::data(piece)), rest))
         })

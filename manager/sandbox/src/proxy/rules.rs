@@ -8,10 +8,11 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use super::request::{Match, Request};
-use crate::eventually;
+use crate::wait::eventually;
 
 /// What happens to a request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Fault {
     /// It is forwarded late.
     Delay(Duration),
@@ -131,11 +132,12 @@ impl Rule {
         self.entry.struck.lock().clone()
     }
 
-    /// Waits for the `count`-th [hit](Self::hits), counting from 1, and returns it.
+    /// Waits for the `count`-th [hit](Self::hits), counting from 1, and returns it. It panics as
+    /// [`eventually`] does.
     pub async fn wait_for_hit(&self, count: usize) -> Request {
         eventually(&format!("{count} requests to meet {:?}", self.entry.fault), async || {
             let hits = self.hits();
-            hits.get(count - 1).cloned().with_context(|| format!("{} did", hits.len()))
+            hits.get(count.saturating_sub(1)).cloned().with_context(|| format!("{} did", hits.len()))
         })
         .await
     }

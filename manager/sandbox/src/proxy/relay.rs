@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::bail;
 use http::{Method, Response, StatusCode};
-use http_body_util::{BodyExt, Full, StreamBody};
+use http_body_util::{BodyExt, Full, Limited, StreamBody};
 use hyper::body::Incoming;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
@@ -14,8 +14,12 @@ use tokio::net::TcpStream;
 
 use super::link::{self, Body};
 use super::request::Request;
+use super::rewind::Rewind;
 use super::rules::{Fault, Rules};
 use super::tls::{Tls, Upstream};
+
+/// Several times what the API server takes.
+const LARGEST_REQUEST: usize = 32 << 20;
 
 pub(super) struct Relay {
     pub(super) server: String,
@@ -23,6 +27,7 @@ pub(super) struct Relay {
     pub(super) rules: Rules,
     pub(super) handshakes: Rules,
     pub(super) requests: Mutex<Vec<Request>>,
+    pub(super) rewind: Mutex<Option<Rewind>>,
 }
 
 impl Relay {
@@ -40,24 +45,31 @@ impl Relay {
     }
 
     /// An error cuts the connection.
-    async fn answer(
-        &self,
-        upstream: &Upstream,
-        mut message: http::Request<Incoming>,
-    ) -> anyhow::Result<Response<Body>> {
+    async fn answer(&self, upstream: &Upstream, message: http::Request<Incoming>) -> anyhow::Result<Response<Body>> {
+        let (head, body) = message.into_parts();
+        let Ok(body) = Limited::new(body, LARGEST_REQUEST).collect().await.map(|body| body.to_bytes()) else {
+            return reply(413, &status(413)?);
+        };
+        let sent: Value =
+            if head.method == Method::POST { serde_json::from_slice(&body).unwrap_or_default() } else { Value::Null };
+        let mut message = http::Request::from_parts(head, Full::new(body));
         let request = {
             let mut requests = self.requests.lock();
             let header = |name| Some(message.headers().get(name)?.to_str().ok()?.to_owned());
-            let request = Request {
+            let mut request = Request {
                 accept: header("accept").unwrap_or_default(),
                 accept_encoding: header("accept-encoding").unwrap_or_default(),
                 traceparent: header("traceparent"),
                 ..Request::new(requests.len(), message.method(), &message.uri().to_string())
             };
+            if let Some(name) = sent["metadata"]["name"].as_str() {
+                name.clone_into(&mut request.object);
+            }
             requests.push(request.clone());
             request
         };
-        *message.uri_mut() = format!("{}{}", self.server, request.uri).parse()?;
+        let rewound = self.rewind.lock().as_mut().and_then(|rewind| rewind.uri(&request));
+        *message.uri_mut() = format!("{}{}", self.server, rewound.as_ref().unwrap_or(&request.uri)).parse()?;
         let rule = self.rules.claim(&request);
         if let Some(rule) = rule.as_ref().filter(|rule| !rule.fault.strikes_the_reply()) {
             rule.record(&request);
@@ -81,6 +93,7 @@ impl Relay {
             }
         }
         let answer = upstream.request(message).await?;
+        self.requests.lock()[request.number].code = Some(answer.status().as_u16());
         if let Some(rule) = rule.as_ref().filter(|rule| rule.fault.strikes_the_reply()) {
             rule.record(&request);
             if rule.fault == Fault::LoseReply {

@@ -1,0 +1,48 @@
+//! What a test's author writes.
+
+use std::path::Path;
+
+use anyhow::Result;
+use serde_json::Value;
+
+/// A story that a [`FaultTest`](super::FaultTest) tells many times, each time in a new namespace.
+///
+/// An error or a panic in any method fails the test, with the fault that was being tried.
+#[allow(async_fn_in_trait, reason = "scenarios run on their test's thread")]
+pub trait Scenario {
+    /// A running operator, such as a [`Process`](crate::Process). Dropping it must kill it at once.
+    type Operator;
+
+    /// Starts the operator with this kubeconfig, which is an admin's and leads through a proxy.
+    ///
+    /// Turn leader election off, or each successor waits for a Lease to expire. Confine the operator to the run's
+    /// namespace, or else remove the run's objects in [`clean_up`](Self::clean_up).
+    fn start(&self, run: &Run, kubeconfig: &Path) -> Result<Self::Operator>;
+
+    /// Creates what exists before the operator starts.
+    async fn arrange(&self, _run: &Run) -> Result<()> {
+        Ok(())
+    }
+
+    /// Makes edits while the operator runs. Wait for the full effect of each before the next, so that every run takes
+    /// the same path.
+    async fn play(&self, run: &Run) -> Result<()>;
+
+    /// The state by which runs are compared, usually a [`snapshot`](super::snapshot). It may include the world outside
+    /// Kubernetes, and must leave out whatever is random.
+    async fn observe(&self, run: &Run) -> Result<Value>;
+
+    /// Removes what a later run would meet, such as cluster-scoped objects. The operator is gone by now.
+    async fn clean_up(&self, _run: &Run) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// One telling of a [`Scenario`].
+#[non_exhaustive]
+pub struct Run {
+    /// An admin's client. Its requests meet no fault.
+    pub client: kube::Client,
+    /// A namespace that was created for this run.
+    pub namespace: String,
+}

@@ -1,0 +1,28 @@
+//! Filling a client's caches with a state of the past, which the real server still has.
+
+use std::collections::HashSet;
+
+use super::request::{Match, Request};
+
+pub(super) struct Rewind {
+    version: String,
+    fills_a_cache: Match,
+    /// A later list of the same is a live read or a relist, and gets the present.
+    listed: HashSet<(String, String)>,
+}
+
+impl Rewind {
+    pub(super) fn new(version: String, fills_a_cache: Match) -> Self {
+        Self { version, fills_a_cache, listed: HashSet::new() }
+    }
+
+    /// The path and query to send in place of the request's own, if any. Later pages follow the first by their token.
+    pub(super) fn uri(&mut self, request: &Request) -> Option<String> {
+        let is_wanted = request.verb == "list" && self.fills_a_cache.covers(request);
+        if !is_wanted || !self.listed.insert((request.selection(), request.accept.clone())) {
+            return None;
+        }
+        let version = format!("resourceVersion={}&resourceVersionMatch=Exact", self.version);
+        Some(format!("{}&{version}", request.uri_with(|pair| !pair.starts_with("resourceVersion"))))
+    }
+}
