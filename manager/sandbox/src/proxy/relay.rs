@@ -68,7 +68,7 @@ impl Relay {
             requests.push(request.clone());
             request
         };
-        let rewound = self.rewind.lock().as_mut().and_then(|rewind| rewind.uri(&request));
+        let rewound = self.rewind.lock().as_ref().and_then(|rewind| rewind.uri(&request));
         *message.uri_mut() = format!("{}{}", self.server, rewound.as_ref().unwrap_or(&request.uri)).parse()?;
         let rule = self.rules.claim(&request);
         if let Some(rule) = rule.as_ref().filter(|rule| !rule.fault.strikes_the_reply()) {
@@ -94,6 +94,9 @@ impl Relay {
         }
         let answer = upstream.request(message).await?;
         self.requests.lock()[request.number].code = Some(answer.status().as_u16());
+        if let Some(rewind) = self.rewind.lock().as_mut().filter(|_| answer.status().is_success()) {
+            rewind.succeeded(&request);
+        }
         if let Some(rule) = rule.as_ref().filter(|rule| rule.fault.strikes_the_reply()) {
             rule.record(&request);
             if rule.fault == Fault::LoseReply {

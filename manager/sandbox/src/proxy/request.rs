@@ -77,9 +77,10 @@ impl Request {
         }
     }
 
-    /// The path and selectors, which a list has in common with the watch that follows it.
+    /// The path, the selectors and whether it asks for metadata alone, which a list has in common with the watch that follows it.
     pub(crate) fn selection(&self) -> String {
-        self.uri_with(|pair| pair.starts_with("labelSelector=") || pair.starts_with("fieldSelector="))
+        let uri = self.uri_with(|pair| pair.starts_with("labelSelector=") || pair.starts_with("fieldSelector="));
+        if self.accept.contains("PartialObjectMetadata") { uri + " metadata" } else { uri }
     }
 
     /// The path, and the parameters that `keep` picks, sorted.

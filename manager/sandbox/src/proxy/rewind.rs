@@ -8,7 +8,7 @@ pub(super) struct Rewind {
     version: String,
     fills_a_cache: Match,
     /// A later list of the same is a live read or a relist, and gets the present.
-    listed: HashSet<(String, String)>,
+    listed: HashSet<String>,
 }
 
 impl Rewind {
@@ -17,12 +17,19 @@ impl Rewind {
     }
 
     /// The path and query to send in place of the request's own, if any. Later pages follow the first by their token.
-    pub(super) fn uri(&mut self, request: &Request) -> Option<String> {
+    pub(super) fn uri(&self, request: &Request) -> Option<String> {
         let is_wanted = request.verb == "list" && self.fills_a_cache.covers(request);
-        if !is_wanted || !self.listed.insert((request.selection(), request.accept.clone())) {
+        if !is_wanted || self.listed.contains(&request.selection()) {
             return None;
         }
         let version = format!("resourceVersion={}&resourceVersionMatch=Exact", self.version);
         Some(format!("{}&{version}", request.uri_with(|pair| !pair.starts_with("resourceVersion"))))
+    }
+
+    /// Only a list that succeeds counts, or its retry would fill the cache with the present and test nothing.
+    pub(super) fn succeeded(&mut self, request: &Request) {
+        if request.verb == "list" {
+            self.listed.insert(request.selection());
+        }
     }
 }
