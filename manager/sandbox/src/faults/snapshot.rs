@@ -28,8 +28,19 @@ pub async fn snapshot(client: &Client, namespace: &str, kinds: &[(&str, &str)]) 
     aliases.push((namespace.to_owned(), "NAMESPACE".to_owned()));
     let mut state = json!(objects);
     forget_times(&mut state);
-    let text = aliases.iter().fold(state.to_string(), |text, (from, to)| text.replace(from, to));
-    Ok(serde_json::from_str(&text)?)
+    Ok(serde_json::from_str(&replace_all(state.to_string(), &aliases))?)
+}
+
+/// An alias has its object's name, which may have the UID of an older object in it, so one pass is not enough.
+fn replace_all(mut text: String, aliases: &[(String, String)]) -> String {
+    for _ in aliases {
+        let replaced = aliases.iter().fold(text.clone(), |text, (from, to)| text.replace(from, to));
+        if replaced == text {
+            break;
+        }
+        text = replaced;
+    }
+    text
 }
 
 async fn list(client: &Client, namespace: &str, api_version: &str, kind: &str) -> kube::Result<Vec<DynamicObject>> {
@@ -48,5 +59,17 @@ fn forget_times(value: &mut Value) {
         Value::Array(items) => items.iter_mut().for_each(forget_times),
         Value::Object(fields) => fields.values_mut().for_each(forget_times),
         _ => {}
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_uid_in_the_name_of_another_object_is_hidden_in_its_alias_too() {
+        let aliases =
+            [("111", "uid of Owner/a"), ("222", "uid of Child/a-111")].map(|(from, to)| (from.into(), to.into()));
+        assert_eq!(replace_all("222".into(), &aliases), "uid of Child/a-uid of Owner/a");
     }
 }
