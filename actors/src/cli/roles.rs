@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use crate::{
     core::{Kind, Rule, rbac},
     election::LeaseLock,
-    manager::ControllerSet,
+    manager::{ControllerSet, metrics_rules},
 };
 
 const GROUP: &str = "rbac.authorization.k8s.io";
@@ -59,11 +59,12 @@ pub(super) fn objects(set: &ControllerSet, args: &ArgMatches) -> Vec<Value> {
 fn for_controllers<'a>(set: &'a ControllerSet, crds: &[CustomResourceDefinition]) -> Vec<Role<'a>> {
     let options = &set.inputs.options;
     let installed = crds.iter().filter(|_| options.install_crds).filter_map(|crd| crd.metadata.name.as_deref());
-    let installing: Vec<_> =
+    let mut cluster_wide: Vec<_> =
         installed.flat_map(|name| Rule::to_keep(&Kind::of::<CustomResourceDefinition>(), name)).collect();
+    cluster_wide.extend(metrics_rules(options));
 
     let mut places = BTreeMap::<Option<&str>, Vec<&Rule>>::new();
-    for rule in set.members.iter().flat_map(|(_, declared)| &declared.rules).chain(&set.own_rules) {
+    for rule in set.members.iter().flat_map(|(_, declared)| &declared.rules) {
         match rule.namespaces(&options.namespaces) {
             Some(namespaces) => {
                 namespaces.into_iter().for_each(|name| places.entry(Some(name)).or_default().push(rule))
@@ -71,7 +72,7 @@ fn for_controllers<'a>(set: &'a ControllerSet, crds: &[CustomResourceDefinition]
             None => places.entry(None).or_default().push(rule),
         }
     }
-    installing.iter().for_each(|rule| places.entry(None).or_default().push(rule));
+    cluster_wide.iter().for_each(|rule| places.entry(None).or_default().push(rule));
     let role = |(namespace, rules): (Option<&'a str>, Vec<&Rule>)| Role {
         kind: if namespace.is_some() { "Role" } else { "ClusterRole" },
         name: set.inputs.owner.program.clone(),

@@ -4,10 +4,9 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use troupe_config::{Config, Options, Schema, settings};
 
-use super::{ManagerError, metrics};
+use super::ManagerError;
 use crate::{
     controller::{ControllerSpec, Declarations, Inputs},
-    core::Rule,
     crd::{Crd, Owner},
 };
 
@@ -23,8 +22,6 @@ pub(crate) struct Catalog {
 pub(crate) struct ControllerSet {
     pub(crate) inputs: Arc<Inputs>,
     pub(crate) members: Vec<(ControllerSpec, Declarations)>,
-    /// The rights that the manager needs for itself.
-    pub(crate) own_rules: Vec<Rule>,
 }
 
 impl Catalog {
@@ -62,7 +59,7 @@ impl Catalog {
         let on = on.filter(|spec| !spec.only_when_named || selection.is_named(spec.name));
         let members = on.map(|spec| Ok((*spec, spec.declarations(&inputs)?))).collect::<Result<_, String>>();
         let members: Vec<(ControllerSpec, Declarations)> = members.map_err(ManagerError::other)?;
-        let set = ControllerSet { own_rules: metrics::rules(&inputs.options), inputs, members };
+        let set = ControllerSet { inputs, members };
         set.check_namespaces()?;
         Ok(set)
     }

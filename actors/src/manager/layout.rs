@@ -46,7 +46,7 @@ pub(super) struct ControllerHandle {
 
 impl Layout {
     pub(super) async fn start(
-        ControllerSet { inputs, members, .. }: ControllerSet,
+        ControllerSet { inputs, members }: ControllerSet,
         cluster: ClusterConfig,
         lease: Option<(Id, Election)>,
     ) -> io::Result<(Self, Handles)> {

@@ -20,6 +20,7 @@ use tokio::sync::oneshot;
 use self::layout::{ControllerHandle, Handles};
 pub(crate) use self::{
     controllers::{Catalog, ControllerSet},
+    metrics::rules as metrics_rules,
     run::Prepared,
     traces::Traces,
 };

@@ -12,8 +12,9 @@ use crate::{
 };
 
 pub(super) struct Probes {
-    pub(super) threads: Rc<RefCell<Threads>>,
     pub(super) inputs: Arc<Inputs>,
+    pub(super) threads: Rc<RefCell<Threads>>,
+    pub(super) caches: Vec<Arc<Cache>>,
     pub(super) supervisor: Supervisor,
 }
 
@@ -44,8 +45,7 @@ impl Probes {
             }
             "readyz" => {
                 let check = |cache: &Arc<Cache>| Check::new(&cache.kind().resource, cache.is_warm(), "not listed yet");
-                let caches = self.inputs.caches.all();
-                let checks = ping.chain(caches.iter().map(check)).chain(own(Probe::Readiness));
+                let checks = ping.chain(self.caches.iter().map(check)).chain(own(Probe::Readiness));
                 report(probe, checks.collect(), only, uri.query(), &[])
             }
             _ => not_found(),

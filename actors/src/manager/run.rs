@@ -81,7 +81,7 @@ impl Prepared {
         }
         if let Some(socket) = probes {
             let (threads, supervisor) = (layout.threads.clone(), layout.supervisor.clone());
-            let probes = Probes { threads, inputs: inputs.clone(), supervisor };
+            let probes = Probes { inputs: inputs.clone(), threads, caches: inputs.caches.all(), supervisor };
             serve(Listener::Probes, socket, telemetry, async move |request| probes.answer(&request.uri).await)?;
         }
         Ok((Running { layout, traces }, handles))

@@ -27,7 +27,7 @@ const PATH: &str = "/metrics";
 const REVIEWS_PER_SECOND: u32 = 20;
 
 /// The rights that serving takes.
-pub(super) fn rules(options: &Options) -> Vec<Rule> {
+pub(crate) fn rules(options: &Options) -> Vec<Rule> {
     if options.metrics_secure { reviewer::rules().into() } else { Vec::new() }
 }
 
