@@ -152,7 +152,7 @@ impl Layout {
         }
     }
 
-    fn endpoint(&self, actor: &str, rate: Option<Rate>) -> Arc<Endpoint> {
+    pub(super) fn endpoint(&self, actor: &str, rate: Option<Rate>) -> Arc<Endpoint> {
         // The server takes the part before the slash as the field manager.
         let user_agent = format!("{}/{} ({actor})", self.inputs.owner.program, self.inputs.owner.version);
         Endpoint::new(self.keyring.clone(), &user_agent, rate, self.inputs.telemetry.clone())

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use proc_macro2::{Delimiter, TokenStream, TokenTree};
 
 /// The modules of `actors/src`. Each imports only those before it.
-const LAYERS: [&str; 13] = [
+const LAYERS: [&str; 14] = [
     "core",
     "telemetry",
     "supervisor",
@@ -21,6 +21,7 @@ const LAYERS: [&str; 13] = [
     "controller",
     "manager",
     "cli",
+    "testing",
 ];
 
 #[test]
