@@ -32,7 +32,7 @@ impl Controller for CronJobs {
     }
 
     async fn reconcile(&self, cron_job: Arc<CronJob>, cx: &Context) -> Result<Next, Error> {
-        let (meta, now) = (cron_job.meta(), Timestamp::now().as_second());
+        let (meta, now) = (cron_job.meta(), cx.now().as_second());
         let owned = self.cached.owned_by(meta.uid.as_deref().unwrap_or_default());
         let jobs: Vec<_> = owned.into_iter().flatten().filter_map(|job| Some((run_of(&job)?, job))).collect();
         let runs: Vec<Run> = jobs.iter().map(|(run, _)| *run).collect();
@@ -83,4 +83,26 @@ fn run_of(job: &Job) -> Option<Run> {
         _ => None,
     });
     Some((i64::from(minute) * 60, state.unwrap_or(State::Active)))
+}
+
+#[cfg(test)]
+mod tests {
+    use troupe_actors::testing::Harness;
+
+    use super::*;
+
+    #[test]
+    fn a_due_run_gets_a_job_named_after_its_minute() {
+        let mut harness = Harness::<CronJobs>::new();
+        harness.set_time("1970-01-01T00:10:30Z".parse().unwrap());
+        let metadata = json!({ "namespace": "shop", "name": "report", "creationTimestamp": "1970-01-01T00:01:00Z" });
+        let spec = json!({ "schedule": "*/10 * * * *", "jobTemplate": { "spec": { "template": {} } } });
+        let woken = harness.put(
+            &json!({ "apiVersion": "batch.example.com/v1", "kind": "CronJob", "metadata": metadata, "spec": spec }),
+        );
+
+        let outcome = harness.reconcile(&woken[0]);
+        assert_eq!(outcome.writes.iter().map(ToString::to_string).collect::<Vec<_>>(), ["create jobs shop/report-10"]);
+        assert_eq!(outcome.result.unwrap(), Next::After(Duration::from_secs(570)));
+    }
 }

@@ -17,7 +17,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use kube::client::ConfigExt;
 use rustls::{
     ClientConfig,
-    pki_types::{CertificateDer, pem::PemObject},
+    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
+    sign::CertifiedKey,
 };
 use secrecy::ExposeSecret;
 use tower::BoxError;
@@ -80,6 +81,18 @@ impl TlsSettings {
 pub(crate) fn authorities(pem: &[u8]) -> Result<Vec<Vec<u8>>, String> {
     let found: Vec<_> = CertificateDer::pem_slice_iter(pem).flatten().map(|der| der.to_vec()).collect();
     if found.is_empty() { Err("the certificate authority holds no PEM certificate".into()) } else { Ok(found) }
+}
+
+/// The `tls.crt` and `tls.key` in a folder. No error quotes the key.
+pub(crate) fn server_certificate(dir: &Path) -> Result<CertifiedKey, String> {
+    let (certificate, key) = (dir.join("tls.crt"), dir.join("tls.key"));
+    let chain: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(&read(&certificate)?).collect();
+    let chain = chain.ok().filter(|chain| !chain.is_empty());
+    let chain = chain.ok_or_else(|| format!("{certificate:?} is not a PEM certificate"))?;
+    let secret = PrivateKeyDer::from_pem_slice(&read(&key)?);
+    let secret = secret.map_err(|_| format!("{key:?} is not a PEM private key without a passphrase"))?;
+    let pair = CertifiedKey::from_der(chain, secret, &crypto::provider());
+    pair.map_err(|error| format!("{key:?} cannot be used with {certificate:?}: {error}"))
 }
 
 pub(crate) fn read(file: &Path) -> Result<Vec<u8>, String> {

@@ -19,7 +19,7 @@ use super::{
     task::Task,
 };
 use crate::{
-    core::{DynamicKind, Kind, Next, Rule, Selector},
+    core::{DynamicKind, Kind, Next, Rule, Selector, is_dns_label},
     crd::Crd,
 };
 
@@ -276,7 +276,7 @@ impl<C: Controller> Setup<C> {
     }
 
     fn probe_check(&mut self, probe: Probe, name: &str) -> ProbeCheck {
-        if !is_label(name) {
+        if !is_dns_label(name) {
             self.mistake(format!("the check {name:?} needs a name of up to 63 lower-case letters, digits and dashes"));
         }
         self.inputs.checks.declare(probe, format!("{}/{name}", C::NAME))
@@ -285,10 +285,4 @@ impl<C: Controller> Setup<C> {
     fn mistake(&mut self, mistake: impl Into<String>) {
         self.mistake.get_or_insert(mistake.into());
     }
-}
-
-/// Whether `name` is a DNS label, as a namespace's is.
-fn is_label(name: &str) -> bool {
-    let allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
-    (1..=63).contains(&name.len()) && name.chars().all(allowed) && !name.starts_with('-') && !name.ends_with('-')
 }

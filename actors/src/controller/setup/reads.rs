@@ -4,10 +4,10 @@ use std::{cell::Cell, rc::Rc};
 
 use futures::{Stream, StreamExt};
 
-use super::{Setup, is_label};
+use super::Setup;
 use crate::{
     controller::{Controller, Index, Reader, Waker, handles::Postings, instance::Source},
-    core::{Id, Key, Kind, Rule, Selector, View},
+    core::{Id, Key, Kind, Rule, Selector, View, is_dns_label},
     informer::{CacheSpec, Change, Entry, Event},
 };
 
@@ -35,7 +35,7 @@ impl<C: Controller> Setup<C> {
         let kind = self.kind::<K>();
         if !kind.namespaced {
             self.mistake(format!("`in_namespace` names {}, which is cluster-scoped", kind.name));
-        } else if !is_label(namespace) {
+        } else if !is_dns_label(namespace) {
             self.mistake(format!("`in_namespace` is given {namespace:?}, which is no name of a namespace"));
         } else if self.declared.rules.iter().any(|rule| rule.is_on(&kind)) {
             self.mistake(format!("`in_namespace` must come before any other use of {}", kind.name));

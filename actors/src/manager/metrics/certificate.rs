@@ -1,7 +1,7 @@
 //! The certificate of the metrics listener.
 
 use std::{
-    path::{Path, PathBuf},
+    path::PathBuf,
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -9,7 +9,7 @@ use std::{
 use parking_lot::Mutex;
 use rustls::{
     ServerConfig,
-    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
+    pki_types::PrivateKeyDer,
     server::{ClientHello, ResolvesServerCert},
     sign::{CertifiedKey, SingleCertAndKey},
 };
@@ -23,7 +23,9 @@ const FRESH_FOR: Duration = Duration::from_secs(1);
 /// Serves the files in `dir`, or else a self-signed certificate.
 pub(super) fn acceptor(dir: Option<PathBuf>, program: &str) -> Result<TlsAcceptor, String> {
     let certificate: Arc<dyn ResolvesServerCert> = match dir {
-        Some(dir) => Arc::new(Files { latest: Mutex::new((load(&dir)?, Instant::now())), dir }),
+        Some(dir) => {
+            Arc::new(Files { latest: Mutex::new((tls::server_certificate(&dir)?.into(), Instant::now())), dir })
+        }
         None => Arc::new(SingleCertAndKey::from(self_signed(program)?)),
     };
     let config = ServerConfig::builder_with_provider(crypto::provider()).with_safe_default_protocol_versions();
@@ -43,25 +45,13 @@ impl ResolvesServerCert for Files {
         let (certificate, read) = &mut *self.latest.lock();
         if read.elapsed() >= FRESH_FOR {
             *read = Instant::now();
-            match load(&self.dir) {
-                Ok(loaded) => *certificate = loaded,
+            match tls::server_certificate(&self.dir) {
+                Ok(loaded) => *certificate = loaded.into(),
                 Err(error) => tracing::warn!(error, "the metrics keep their old certificate"),
             }
         }
         Some(certificate.clone())
     }
-}
-
-/// No error quotes the key.
-fn load(dir: &Path) -> Result<Arc<CertifiedKey>, String> {
-    let (certificate, key) = (dir.join("tls.crt"), dir.join("tls.key"));
-    let chain: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(&tls::read(&certificate)?).collect();
-    let chain = chain.ok().filter(|chain| !chain.is_empty());
-    let chain = chain.ok_or_else(|| format!("{certificate:?} is not a PEM certificate"))?;
-    let secret = PrivateKeyDer::from_pem_slice(&tls::read(&key)?);
-    let secret = secret.map_err(|_| format!("{key:?} is not a PEM private key without a passphrase"))?;
-    let pair = CertifiedKey::from_der(chain, secret, &crypto::provider());
-    pair.map(Arc::new).map_err(|error| format!("{key:?} cannot be used with {certificate:?}: {error}"))
 }
 
 fn self_signed(program: &str) -> Result<CertifiedKey, String> {

@@ -4,7 +4,6 @@
 //! write is conditional, so replicas that race agree.
 
 mod authority;
-mod files;
 mod injection;
 mod secret;
 
@@ -29,7 +28,7 @@ use self::{
 };
 use super::{WebhookOptions, Webhooks};
 use crate::{
-    client::{Endpoint, Term, Transport},
+    client::{Endpoint, Term, Transport, tls},
     core::{Backoff, EveryWrite, Kind, Metadata, Rule, Selector},
     informer::{Cache, CacheSpec},
     supervisor::Stop,
@@ -140,7 +139,13 @@ impl Shared {
     /// While the files are unusable, as between the writes of the two, the last good certificate is served.
     async fn follow_files(&self, folder: &Path) {
         loop {
-            let loaded = files::load(folder).map(|(key, expires)| self.serve(key, expires));
+            let loaded = tls::server_certificate(folder).and_then(|key| {
+                let validity = key.cert.first().and_then(|own| authority::validity(own));
+                let [_, expires] =
+                    validity.ok_or_else(|| format!("tls.crt in {folder:?} has no period of validity"))?;
+                self.serve(key, expires);
+                Ok(())
+            });
             self.report(loaded.err());
             sleep(FILES_PERIOD).await;
         }
