@@ -50,7 +50,8 @@ impl Bucket {
             .with_access_key_id(USER)
             .with_secret_access_key(BUCKET_SECRETS[0])
             .with_retry(RetryConfig { max_retries: 0, ..RetryConfig::default() });
-        let mut bucket = Self { program: program.into(), address, server: None, store: store.build().expect("a client"), folder };
+        let mut bucket =
+            Self { program: program.into(), address, server: None, store: store.build().expect("a client"), folder };
         bucket.resume().await;
         bucket
     }

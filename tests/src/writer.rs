@@ -66,8 +66,10 @@ impl Writer {
     /// Checks that the cluster has every write that was acknowledged, and returns their number.
     pub async fn assert_nothing_lost(&self, cluster: &Cluster) -> usize {
         let acknowledged = self.log.lock().acknowledged.clone();
-        let (maps, ours) = (Api::<ConfigMap>::namespaced(cluster.client(), "default"), ListParams::default().labels(LABEL));
-        let stored = eventually("a list", async || Ok(timeout(RETRY_AFTER * 10, maps.list_metadata(&ours)).await??)).await;
+        let (maps, ours) =
+            (Api::<ConfigMap>::namespaced(cluster.client(), "default"), ListParams::default().labels(LABEL));
+        let stored =
+            eventually("a list", async || Ok(timeout(RETRY_AFTER * 10, maps.list_metadata(&ours)).await??)).await;
         let stored = BTreeSet::from_iter(stored.iter().map(ResourceExt::name_any));
         let lost = Vec::from_iter(acknowledged.iter().filter(|name| !stored.contains(*name)));
         assert!(lost.is_empty(), "acknowledged and lost: {lost:?}");
@@ -80,7 +82,11 @@ async fn write(config: kube::Config, log: Arc<Mutex<Log>>) {
     let mut maps = connect();
     loop {
         let name = format!("write-{:016x}", fastrand::u64(..));
-        let metadata = ObjectMeta { name: Some(name.clone()), labels: Some([(LABEL.into(), String::new())].into()), ..Default::default() };
+        let metadata = ObjectMeta {
+            name: Some(name.clone()),
+            labels: Some([(LABEL.into(), String::new())].into()),
+            ..Default::default()
+        };
         let (map, retry) = (ConfigMap { metadata, ..Default::default() }, Instant::now() + RETRY_AFTER);
         match timeout(RETRY_AFTER, maps.create(&Default::default(), &map)).await {
             Ok(Ok(_)) => {

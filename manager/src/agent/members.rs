@@ -48,13 +48,19 @@ pub(super) async fn admit(etcd: &Etcd, peer: &str, voters: &[(String, String)]) 
             match voters.iter().find(|(voter, _)| *voter == name) {
                 Some((_, url)) if peer_urls == [url.as_str()] => {}
                 // A lone member has a loopback address.
-                Some((_, url)) => etcd.call("Cluster/MemberUpdate", &Change { id, peer_url: Some(url.clone()) }).await?,
+                Some((_, url)) => {
+                    etcd.call("Cluster/MemberUpdate", &Change { id, peer_url: Some(url.clone()) }).await?
+                }
                 // It has no name before it first starts.
                 None if is_learner && name.is_empty() && peer_urls == [peer] => is_added = true,
                 None => etcd.call("Cluster/MemberRemove", &Change { id, peer_url: None }).await?,
             }
         }
-        if is_added { Ok(()) } else { etcd.call("Cluster/MemberAdd", &Add { peer_url: peer.into(), is_learner: true }).await }
+        if is_added {
+            Ok(())
+        } else {
+            etcd.call("Cluster/MemberAdd", &Add { peer_url: peer.into(), is_learner: true }).await
+        }
     })
     .await
 }

@@ -41,15 +41,28 @@ pub(crate) struct Instructions {
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) enum Task {
     /// Makes `peer` a new learner. `voters` has the name and peer URL of each member that stays.
-    Admit { peer: String, voters: Vec<(String, String)> },
-    Promote { peer: String },
+    Admit {
+        peer: String,
+        voters: Vec<(String, String)>,
+    },
+    Promote {
+        peer: String,
+    },
     /// Also frees an etcd that is full, if its data then fits `quota`.
-    Defragment { quota: u64 },
+    Defragment {
+        quota: u64,
+    },
     /// Deletes the keys with these prefixes.
-    Delete { prefixes: Vec<String> },
+    Delete {
+        prefixes: Vec<String>,
+    },
     Upload(Upload),
     /// Saves a snapshot as `file`, and removes what an earlier attempt restored to `data`.
-    Download { from: Download, file: PathBuf, data: PathBuf },
+    Download {
+        from: Download,
+        file: PathBuf,
+        data: PathBuf,
+    },
 }
 
 pub(crate) fn command() -> Command {

@@ -159,7 +159,8 @@ impl Reader {
 
     fn open(&mut self, length: usize, file: &mut impl Write) -> Result<()> {
         let (stream, mut chunk) = (self.stream.as_mut(), self.buffer.split_to(length));
-        let text = stream.ok_or(CipherError::Unauthentic).and_then(|stream| stream.open(&mut chunk)).map_err(damaged)?;
+        let text =
+            stream.ok_or(CipherError::Unauthentic).and_then(|stream| stream.open(&mut chunk)).map_err(damaged)?;
         file.write_all(text).context("cannot save the snapshot")
     }
 }

@@ -52,7 +52,8 @@ impl Bucket {
     /// The caller gives up its worker, since a bucket can be slow.
     pub(crate) async fn open(settings: &SeedBackup, client: &RawClient, cx: &Context) -> Result<Self, BucketError> {
         let (source, home) = (&settings.credentials_ref, cx.home());
-        let secret = client.api::<Secret>().get::<Secret>(&home, &Key::new(Some(&source.namespace), &source.name)).await;
+        let secret =
+            client.api::<Secret>().get::<Secret>(&home, &Key::new(Some(&source.namespace), &source.name)).await;
         let unusable = |why: &str| BucketError::Credentials(why.into());
         let secret = secret.map_err(|_| unusable("cannot be read"))?.ok_or_else(|| unusable("does not exist"))?;
         cx.release_worker();
@@ -121,7 +122,12 @@ impl Bucket {
         })
     }
 
-    pub(crate) async fn download(&self, cluster: &str, backup: &str, key: cipher::Key) -> Result<Download, BucketError> {
+    pub(crate) async fn download(
+        &self,
+        cluster: &str,
+        backup: &str,
+        key: cipher::Key,
+    ) -> Result<Download, BucketError> {
         Ok(Download { key, parts: self.parts(Method::GET, cluster, backup).await? })
     }
 
@@ -210,7 +216,9 @@ mod tests {
             let data = files.map(|(name, text)| (name.into(), ByteString(text.into())));
             let mut settings = SeedBackup::default();
             settings.provider_config.bucket = "bucket".into();
-            Bucket::new(&settings, Secret { data: Some(data.into()), ..Secret::default() }).err().map(|it| it.to_string())
+            Bucket::new(&settings, Secret { data: Some(data.into()), ..Secret::default() })
+                .err()
+                .map(|it| it.to_string())
         };
         crate::agent::choose_cryptography();
         assert_eq!(refusal("\u{feff}id\r\n", &"k".repeat(32)), None);

@@ -25,7 +25,8 @@ const RECOVERY: Duration = Duration::from_secs(400);
 pub async fn no_write_is_lost_to_a_pod_a_node_a_volume_or_an_upgrade(suite: &Suite) {
     let (hosts, project) = (suite.hosts(), suite.namespace("restricted").await);
     let (bucket, door) = (Bucket::start_at("minio".as_ref(), ROUTER).await, hosts.address("node-1"));
-    let seed = json!({ "exposure": { "type": "NodePort", "address": door }, "backup": bucket.for_seed(&project).await });
+    let seed =
+        json!({ "exposure": { "type": "NodePort", "address": door }, "backup": bucket.for_seed(&project).await });
     let spec = json!({ "kubernetes": { "version": "1.33", "kubeProxy": null }, "systemComponents": null });
     let shoot = Shoot::create_with(suite, &[VERSIONS], project, seed, spec).await;
     let inside = shoot.log_in_at(&door).await;
@@ -59,11 +60,17 @@ pub async fn no_write_is_lost_to_a_pod_a_node_a_volume_or_an_upgrade(suite: &Sui
     writer.longest_gap().await;
 
     let wiped = wipe(&shoot, &hosts, "etcd-0").await;
-    eventually_within(RECOVERY, "the old claim to go", async || Ok(ensure!(shoot.on_seed.try_get(CLAIM, &wiped).await?.is_none()))).await;
+    eventually_within(RECOVERY, "the old claim to go", async || {
+        Ok(ensure!(shoot.on_seed.try_get(CLAIM, &wiped).await?.is_none()))
+    })
+    .await;
     is_whole(&shoot).await;
     report("volume wiped").await;
 
-    shoot.project.patch(SHOOT, NAME, json!({ "metadata": { "annotations": { "troupe.dev/operation": "defragment" } } })).await;
+    shoot
+        .project
+        .patch(SHOOT, NAME, json!({ "metadata": { "annotations": { "troupe.dev/operation": "defragment" } } }))
+        .await;
     shoot.awaits("a defragmentation", |it| it["status"]["etcd"]["lastDefragmentationTime"].is_string()).await;
     report("defragmentation").await;
 
@@ -79,11 +86,15 @@ pub async fn no_write_is_lost_to_a_pod_a_node_a_volume_or_an_upgrade(suite: &Sui
 
 async fn mistyped_images_stop_no_etcd(shoot: &Shoot<'_>) {
     let etcd = async || shoot.on_seed.get(POD, "etcd-0").await.expect("etcd")["metadata"]["uid"].take();
-    let repository = async |name| shoot.project.patch(SEED, "local", json!({ "spec": { "imageRepository": name } })).await;
+    let repository =
+        async |name| shoot.project.patch(SEED, "local", json!({ "spec": { "imageRepository": name } })).await;
     let before = etcd().await;
     // Nothing listens there.
     repository("127.0.0.1:9/mistyped").await;
-    shoot.project.wait_for(SEED, "local", |seed| condition(seed, "UpdatesHalted")["message"].to_string().contains("ImagePull")).await;
+    shoot
+        .project
+        .wait_for(SEED, "local", |seed| condition(seed, "UpdatesHalted")["message"].to_string().contains("ImagePull"))
+        .await;
     repository("registry.k8s.io").await;
     shoot.awaits("the cure", |it| condition(it, "UpToDate").is_null()).await;
     assert_eq!(etcd().await, before);
@@ -97,7 +108,10 @@ async fn a_lost_quorum_is_left_to_a_person(shoot: &Shoot<'_>, hosts: &Hosts) {
         ready["reason"] == "QuorumLost" && text(&ready["message"]).contains("troupe.dev/operation=backup")
     };
     shoot.awaits("the quorum to be missed", is_reported).await;
-    shoot.project.patch(SHOOT, NAME, json!({ "metadata": { "annotations": { "troupe.dev/operation": "backup" } } })).await;
+    shoot
+        .project
+        .patch(SHOOT, NAME, json!({ "metadata": { "annotations": { "troupe.dev/operation": "backup" } } }))
+        .await;
     shoot.awaits("a backup", |it| it["status"]["backup"]["last"]["reason"] == "Requested").await;
     let old = shoot.project.get(SECRET, "dev.kubeconfig").await;
     output(shoot.command("restore").arg("--backup=latest")).await.expect("the command");

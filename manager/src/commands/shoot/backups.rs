@@ -28,7 +28,8 @@ pub(super) async fn restore(garden: &Cluster, shoot: &ExtendedShoot, wanted: &st
     }
     ensure!(shoot.status_extensions.move_.is_none(), "the Shoot is moving to another Seed");
     let backup = available(shoot)?.iter().rfind(|backup| wanted == LATEST || *backup == wanted);
-    let backup = backup.with_context(|| format!("there is no backup {wanted:?}. `troupe shoot backups {name}` lists them"))?;
+    let backup =
+        backup.with_context(|| format!("there is no backup {wanted:?}. `troupe shoot backups {name}` lists them"))?;
     let annotations = json!({ OPERATION: format!("{RESTORE}{backup}") });
     let patch = json!({"metadata": {"uid": shoot.uid(), "annotations": annotations}});
     garden.patch(&ApiResource::erase::<Shoot>(&()), &namespace, &name, &Patch::Merge(patch)).await?;
@@ -37,6 +38,9 @@ pub(super) async fn restore(garden: &Cluster, shoot: &ExtendedShoot, wanted: &st
 
 fn available(shoot: &ExtendedShoot) -> Result<&[String]> {
     let names = &shoot.status_extensions.backup.available;
-    ensure!(!names.is_empty(), "the Shoot has no backup. Its Seed needs spec.backup, and its condition BackupReady says more");
+    ensure!(
+        !names.is_empty(),
+        "the Shoot has no backup. Its Seed needs spec.backup, and its condition BackupReady says more"
+    );
     Ok(names)
 }

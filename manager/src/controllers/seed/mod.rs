@@ -201,7 +201,9 @@ impl Seeds {
 fn concerned(event: &Event<ExtendedShoot>, by_host: &Index<ExtendedSeed>) -> Vec<Key<ExtendedSeed>> {
     let moved = match event {
         Event::Updated { old, new } => {
-            old.placed_on() != new.placed_on() || Update::of(old.status.as_ref()) != Update::of(new.status.as_ref()) || plan::seeds_held_by(old) != plan::seeds_held_by(new)
+            old.placed_on() != new.placed_on()
+                || Update::of(old.status.as_ref()) != Update::of(new.status.as_ref())
+                || plan::seeds_held_by(old) != plan::seeds_held_by(new)
         }
         Event::Added(_) | Event::Deleted(_) => true,
     };

@@ -138,7 +138,9 @@ pub(super) fn resolve(action: Action, home: &Home, seen: &Inventory, now: Timest
     Ok(match action {
         Action::Put(manifest) => Write::Put(manifest),
         Action::Stop(id) => Write::Patch(id, json!({ "spec": { "replicas": 0 } })),
-        Action::Resize(id, size) => Write::Patch(id, json!({ "spec": { "resources": { "requests": { "storage": size } } } })),
+        Action::Resize(id, size) => {
+            Write::Patch(id, json!({ "spec": { "resources": { "requests": { "storage": size } } } }))
+        }
         Action::Label(id, key, value) => Write::Patch(id, json!({ "metadata": { "labels": { key: value } } })),
         Action::Delete(id) => Write::Delete(id),
         Action::GenerateRoots => Write::Put(roots_secret(home, &Roots::generate(now)?)),

@@ -13,7 +13,8 @@ use super::{
     manifests::{Addresses, KONNECTIVITY_USER, Program, SECRETS, SIGNER},
     object::{Id, Kind, Manifest, SOURCE, annotation, digest},
     pki::{
-Authority, CERTIFICATE_LIFETIME, Files, PkiError, RENEW_AFTER, Roots, Subject, TOKEN_KEY, files_of, renewal_time,
+        Authority, CERTIFICATE_LIFETIME, Files, PkiError, RENEW_AFTER, Roots, Subject, TOKEN_KEY, files_of,
+        renewal_time,
     },
 };
 use crate::api::Shoot;
@@ -182,7 +183,10 @@ impl Item {
             }
             Self::TokenPublicKey => {
                 let public = |key| Ok::<_, PkiError>(KeyPair::from_pem(key)?.public_key_pem());
-                vec![("service-account.pub".into(), roots.trusted(TOKEN_KEY)?.into_iter().map(public).collect::<Result<_, _>>()?)]
+                vec![(
+                    "service-account.pub".into(),
+                    roots.trusted(TOKEN_KEY)?.into_iter().map(public).collect::<Result<_, _>>()?,
+                )]
             }
             Self::EncryptionConfiguration => {
                 // The API server tries each provider whose name fits, so the keys need no names of their own.

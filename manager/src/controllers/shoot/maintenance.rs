@@ -105,7 +105,10 @@ mod tests {
         let closed = Request { is_in_window: false, ..usual };
         assert_eq!(updates.request(key("a"), closed), WaitingForWindow);
         assert_eq!(updates.request(key("broken"), Request { is_healthy: false, ..closed }), Repairing);
-        assert_eq!(["a", "a", "b"].map(|name| updates.request(key(name), usual)), [Updating, Updating, WaitingForOthers]);
+        assert_eq!(
+            ["a", "a", "b"].map(|name| updates.request(key(name), usual)),
+            [Updating, Updating, WaitingForOthers]
+        );
 
         updates.note(key("broken"), proceed(Repairing, State::Failing, false).map(|update| ("eu", update)));
         assert_eq!(updates.request(key("b"), usual), Updating);

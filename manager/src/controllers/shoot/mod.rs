@@ -240,7 +240,8 @@ impl Shoots {
         // Only now, so that no place is given away that a stored status still claims.
         let update = shoot.placed_on().zip(Update::of(Some(&report.status)));
         self.scheduler.updates(|updates| updates.note(Key::of(shoot), update));
-        let Some(news::Event { is_warning, reason, message }) = status.and(news::event(shoot.status.as_ref(), report, outcome))
+        let Some(news::Event { is_warning, reason, message }) =
+            status.and(news::event(shoot.status.as_ref(), report, outcome))
         else {
             return Ok(());
         };

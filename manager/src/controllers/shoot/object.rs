@@ -73,7 +73,14 @@ impl Kind {
     pub(super) fn dynamic(self) -> DynamicKind {
         let (api_version, plural) = self.api_version_and_plural();
         let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
-        let is_global = matches!(self, Self::CertificateSigningRequest | Self::ClusterRole | Self::ClusterRoleBinding | Self::Namespace | Self::Node);
+        let is_global = matches!(
+            self,
+            Self::CertificateSigningRequest
+                | Self::ClusterRole
+                | Self::ClusterRoleBinding
+                | Self::Namespace
+                | Self::Node
+        );
         let scoped = if is_global { DynamicKind::cluster_scoped } else { DynamicKind::namespaced };
         scoped(group, version, &format!("{self:?}"), plural)
     }

@@ -44,8 +44,11 @@ pub(super) fn decide(spec: &Hibernation, memory: Option<&HibernationStatus>, now
 pub(super) fn next_after(cron: &str, time: Timestamp) -> Result<Timestamp, String> {
     let invalid = |error: &dyn std::fmt::Display| format!("the backup schedule {cron:?} is invalid: {error}");
     let time = jiff::Timestamp::from_second(time.as_second()).map_err(|error| invalid(&error))?;
-    let next = parser().parse(cron).and_then(|cron| cron.find_next_occurrence(&time.to_zoned_datetime(jiff::tz::TimeZone::UTC), false));
-    Timestamp::from_second(next.map_err(|error| invalid(&error))?.timestamp().as_second()).map_err(|error| invalid(&error))
+    let next = parser()
+        .parse(cron)
+        .and_then(|cron| cron.find_next_occurrence(&time.to_zoned_datetime(jiff::tz::TimeZone::UTC), false));
+    Timestamp::from_second(next.map_err(|error| invalid(&error))?.timestamp().as_second())
+        .map_err(|error| invalid(&error))
 }
 
 fn parser() -> CronParser {

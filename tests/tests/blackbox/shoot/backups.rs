@@ -51,7 +51,10 @@ async fn a_shoot_is_backed_up_and_rolled_back_and_neither_a_bad_backup_nor_a_los
         bucket.put(path, bytes).await;
         request(&garden, "dev", "restore=latest").await;
         let restore = restored(&garden, "dev").await;
-        assert!(restore["state"] == "Failed" && text(&restore["message"]).contains("cut short or altered"), "{restore}");
+        assert!(
+            restore["state"] == "Failed" && text(&restore["message"]).contains("cut short or altered"),
+            "{restore}"
+        );
     }
     reaches(&garden, "dev", "Running").await;
     assert_eq!(pods().await, running);
@@ -59,7 +62,8 @@ async fn a_shoot_is_backed_up_and_rolled_back_and_neither_a_bad_backup_nor_a_los
     // An upgrade waits for its backup, and the Shoot goes on serving.
     bucket.stop();
     request(&garden, "dev", "backup").await;
-    let failed = awaits(&garden, SHOOT, "dev", |shoot| condition(shoot, "BackupReady")["reason"] == "BackupFailed").await;
+    let failed =
+        awaits(&garden, SHOOT, "dev", |shoot| condition(shoot, "BackupReady")["reason"] == "BackupFailed").await;
     assert_eq!(condition(&failed, "Ready")["status"], "True");
     edit(&garden, "dev", json!({ "kubernetes": { "version": "1.34" } })).await;
     says(&garden, "dev", "Progressing", "bucket is away").await;

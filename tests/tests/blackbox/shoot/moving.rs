@@ -18,7 +18,8 @@ async fn a_shoot_moves_with_its_data_and_keys_and_leaves_a_seed_that_is_lost() {
     };
     garden.create(on(&garden, bucket.for_seed(&garden).await)).await;
     let mut second = on(&far, bucket.for_seed(&garden).await);
-    let changes = json!({ "secretRef": { "namespace": garden.namespace(), "name": "far" }, "taints": [{ "key": "new" }] });
+    let changes =
+        json!({ "secretRef": { "namespace": garden.namespace(), "name": "far" }, "taints": [{ "key": "new" }] });
     json_patch::merge(&mut second, &json!({ "metadata": { "name": "far" }, "spec": changes }));
     garden.create(second).await;
     garden.create(shoot("dev", json!({ "seedName": "local", "dns": { "domain": "dev.localhost" } }))).await;
@@ -30,7 +31,8 @@ async fn a_shoot_moves_with_its_data_and_keys_and_leaves_a_seed_that_is_lost() {
     let at = |host: &Cluster| {
         let mut file: Value = serde_json::from_str(&original).unwrap();
         let server = &mut file["clusters"][0]["cluster"];
-        server["server"] = json!(text(&server["server"]).replace("api.dev.localhost", &host.node().address().to_string()));
+        server["server"] =
+            json!(text(&server["server"]).replace("api.dev.localhost", &host.node().address().to_string()));
         server["tls-server-name"] = json!("api.dev.localhost");
         file.to_string()
     };
@@ -40,7 +42,10 @@ async fn a_shoot_moves_with_its_data_and_keys_and_leaves_a_seed_that_is_lost() {
     remember(&garden.log_in(&at(&garden)).await, "data").await;
     edit(&garden, "dev", json!({ "tolerations": [{ "key": "new" }] })).await;
     let moved = settles_on(&garden, "far").await;
-    assert_eq!((&moved["status"]["clusterIdentity"], address(&moved)), (&created["status"]["clusterIdentity"], address(&created)));
+    assert_eq!(
+        (&moved["status"]["clusterIdentity"], address(&moved)),
+        (&created["status"]["clusterIdentity"], address(&created))
+    );
     assert_eq!(garden.get(NAMESPACE, namespace).await, None);
     let inside = garden.log_in(&at(&far)).await;
     assert!(recalls(&inside, "data").await);

@@ -35,7 +35,8 @@ pub async fn operator(garden: &Cluster) -> Operator {
     let replica = replica.through(&proxy);
     task.spawn(async move {
         loop {
-            let writes = Match::writes().and(|write| write.resource != "events" && !write.resource.starts_with("customresource"));
+            let writes = Match::writes()
+                .and(|write| write.resource != "events" && !write.resource.starts_with("customresource"));
             let (rule, manager) = (proxy.inject(writes, Fault::HoldReply), replica.start());
             while rule.hits().is_empty() {
                 tokio::time::sleep(Duration::from_millis(50)).await;

@@ -29,7 +29,8 @@ async fn the_keys_are_replaced_in_two_phases_that_spare_clients_and_workers_and_
     assert_eq!(writer.distrusted(), [""; 0]);
     assert!(text(&condition(&prepared, "EveryNodeRotated")["message"]).contains(worker.name()), "{prepared:#}");
     request(&garden, "dev", "rotate-credentials-complete").await;
-    let is_refusal = |event: &Value| event["reason"] == "OperationRefused" && text(&event["message"]).contains(worker.name());
+    let is_refusal =
+        |event: &Value| event["reason"] == "OperationRefused" && text(&event["message"]).contains(worker.name());
     garden.wait_for_list(EVENT, |events| events.iter().any(is_refusal)).await;
     enters(&garden, "Prepared").await;
 

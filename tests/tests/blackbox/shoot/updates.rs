@@ -25,7 +25,9 @@ async fn a_mistake_on_the_seed_reaches_one_shoot_and_stops_no_etcd() {
         let pods = futures::future::join_all(homes.iter().map(|home| home.get(POD, "etcd-0"))).await;
         Vec::from_iter(pods.into_iter().map(|pod| pod.unwrap()["metadata"]["uid"].take()))
     };
-    let stands = async |name, reason: &str| awaits(&garden, SHOOT, name, |it| condition(it, "UpToDate")["reason"] == reason).await;
+    let stands = async |name, reason: &str| {
+        awaits(&garden, SHOOT, name, |it| condition(it, "UpToDate")["reason"] == reason).await
+    };
     let select = async |os| {
         let settings = json!({ "nodeSelector": { "kubernetes.io/os": os }, "tolerations": [{ "key": "ours", "operator": "Exists" }] });
         garden.patch(SEED, "local", json!({ "spec": { "controlPlanes": settings } })).await
@@ -45,7 +47,8 @@ async fn a_mistake_on_the_seed_reaches_one_shoot_and_stops_no_etcd() {
     let gates = json!({ "kubeScheduler": { "featureGates": { "ContextualLogging": false } } });
     edit(&garden, "second", json!({ "kubernetes": gates })).await;
     reaches(&garden, "second", "Running").await;
-    let scheduler = async || homes[1].get(DEPLOYMENT, "kube-scheduler").await.unwrap()["spec"]["template"]["spec"].take();
+    let scheduler =
+        async || homes[1].get(DEPLOYMENT, "kube-scheduler").await.unwrap()["spec"]["template"]["spec"].take();
     assert!(scheduler().await.to_string().contains("ContextualLogging") && scheduler().await["nodeSelector"].is_null());
     assert_eq!(etcds().await, before);
 

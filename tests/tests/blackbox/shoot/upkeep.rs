@@ -21,7 +21,8 @@ async fn an_etcd_that_fills_up_is_freed_and_its_quota_follows_a_volume_that_grow
     request(&garden, "dev", "defragment").await;
     let first = defragmented(&awaits(&garden, SHOOT, "dev", |shoot| defragmented(shoot).is_string()).await);
 
-    let large = |round: u8| CONFIG_MAP.object("large", json!({ "data": { "text": round.to_string().repeat(300_000) } }));
+    let large =
+        |round: u8| CONFIG_MAP.object("large", json!({ "data": { "text": round.to_string().repeat(300_000) } }));
     let mut refusal = None;
     for round in 100..200 {
         refusal = inside.try_apply(large(round)).await.err();
@@ -38,7 +39,8 @@ async fn an_etcd_that_fills_up_is_freed_and_its_quota_follows_a_volume_that_grow
     edit(&garden, "dev", json!({ "controlPlane": { "etcd": { "volumeSize": "1Ti" } } })).await;
     says(&garden, "dev", "InvalidResources", "maximum of 10Gi").await;
     assert_eq!(home.get(CLAIM, "etcd").await.unwrap()["spec"]["resources"]["requests"]["storage"], "10Gi");
-    let has_quota = |bytes: u64| move |etcd: &Value| etcd.to_string().contains(&format!("--quota-backend-bytes={bytes}"));
+    let has_quota =
+        |bytes: u64| move |etcd: &Value| etcd.to_string().contains(&format!("--quota-backend-bytes={bytes}"));
     assert!(has_quota(15 << 20)(&home.get(STATEFUL_SET, "etcd").await.unwrap()));
     // A local node has no resizer, which would do this.
     home.patch_status(CLAIM, "etcd", json!({ "capacity": { "storage": "10Gi" } })).await;

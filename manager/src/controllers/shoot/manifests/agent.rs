@@ -63,14 +63,16 @@ impl Agent<'_> {
     pub(in crate::controllers::shoot) fn on_etcd(self, name: &str, task: Task) -> Vec<Manifest> {
         let items = ["etcd-ca.crt", "etcd-client.crt", "etcd-client.key"].map(|it| json!({ "key": it, "path": it }));
         let secret = json!({ "secretName": Program::ApiServer.name(), "items": items, "defaultMode": 0o440 });
-        let container = self.container(name, json!({ "name": "secrets", "mountPath": SECRETS, "readOnly": true }), None);
+        let container =
+            self.container(name, json!({ "name": "secrets", "mountPath": SECRETS, "readOnly": true }), None);
         self.objects(name, task, vec![container], vec![json!({ "name": "secrets", "secret": secret })])
     }
 
     /// Fills a new claim from a backup. etcd's own tool sees the snapshot only once all of it has proved authentic.
     pub(in crate::controllers::shoot) fn restoring(self, name: &str, from: Download, claim: &str) -> Vec<Manifest> {
         let (file, data) = (format!("{SCRATCH}/snapshot.db"), format!("{VOLUME}/data"));
-        let mounts = [("scratch", SCRATCH), ("data", VOLUME)].map(|(name, at)| json!({ "name": name, "mountPath": at }));
+        let mounts =
+            [("scratch", SCRATCH), ("data", VOLUME)].map(|(name, at)| json!({ "name": name, "mountPath": at }));
         let tool = json!({
             "name": "restore",
             "image": image(Program::ETCD, self.blueprint),
@@ -125,11 +127,15 @@ impl Agent<'_> {
 
 /// The agent may call anything, since a bucket has no fixed address. Nothing of a tenant's runs in it.
 fn policies(home: &Home) -> Vec<Manifest> {
-    let agents = json!({ "matchExpressions": [{ "key": NAME_LABEL, "operator": "In", "values": Slot::ALL.map(Slot::name) }] });
+    let agents =
+        json!({ "matchExpressions": [{ "key": NAME_LABEL, "operator": "In", "values": Slot::ALL.map(Slot::name) }] });
     let ingress = json!([{ "from": [{ "podSelector": agents }], "ports": [{ "protocol": "TCP", "port": ETCD_PORT }] }]);
     let policies = [
         ("agent", json!({ "podSelector": agents, "policyTypes": ["Egress"], "egress": [{}] })),
-        ("agent-to-etcd", json!({ "podSelector": Program::ETCD.replicas(), "policyTypes": ["Ingress"], "ingress": ingress })),
+        (
+            "agent-to-etcd",
+            json!({ "podSelector": Program::ETCD.replicas(), "policyTypes": ["Ingress"], "ingress": ingress }),
+        ),
     ];
     policies.map(|(name, spec)| home.id(Kind::NetworkPolicy, name).with(json!({ "spec": spec })).stamped()).into()
 }

@@ -102,7 +102,11 @@ fn metrics_url() -> String {
     format!("http://0.0.0.0:{ETCD_HEALTH_PORT}")
 }
 
-fn etcd(command: Command, member: Member, Recipe { blueprint, addresses, quota, is_first_release, .. }: Recipe) -> Command {
+fn etcd(
+    command: Command,
+    member: Member,
+    Recipe { blueprint, addresses, quota, is_first_release, .. }: Recipe,
+) -> Command {
     let mut command = storage(command.set("name", member.name()))
         .set("listen-client-urls", format_args!("https://0.0.0.0:{ETCD_PORT}"))
         .set("advertise-client-urls", format_args!("https://{}:{ETCD_PORT}", member.name()))

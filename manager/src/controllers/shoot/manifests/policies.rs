@@ -42,7 +42,8 @@ pub(crate) fn policies(blueprint: &Blueprint, addresses: &Addresses) -> Vec<Mani
         from_api.push(json!({ "to": blocks }));
         from_api.extend(NAME_SERVERS.map(name_server));
     }
-    let (mut to_etcd, mut from_etcd) = (vec![json!({ "from": peers(Program::ApiServer), "ports": tcp(ETCD_PORT) })], vec![]);
+    let (mut to_etcd, mut from_etcd) =
+        (vec![json!({ "from": peers(Program::ApiServer), "ports": tcp(ETCD_PORT) })], vec![]);
     if is_replicated {
         to_etcd.push(json!({ "from": peers(Program::ETCD), "ports": tcp(PEER_PORT) }));
         from_etcd.push(json!({ "to": peers(Program::ETCD), "ports": tcp(PEER_PORT) }));

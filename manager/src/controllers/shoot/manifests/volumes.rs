@@ -29,7 +29,8 @@ pub(crate) fn request(claim: &Value) -> Option<&str> {
 
 /// In bytes. It follows the smallest volume, once that has really grown.
 pub(crate) fn quota(blueprint: &Blueprint, seed: &Inventory, members: &Members) -> u64 {
-    let sizes = claims(blueprint, seed, members).flat_map(|it| [request(it), it["status"]["capacity"]["storage"].as_str()]);
+    let sizes =
+        claims(blueprint, seed, members).flat_map(|it| [request(it), it["status"]["capacity"]["storage"].as_str()]);
     quota_of(sizes.flatten().filter_map(bytes).min().or(bytes(&blueprint.storage_size)).unwrap_or_default())
 }
 

@@ -35,7 +35,8 @@ impl CapacityTracker {
     /// Counts the Shoot for a second Seed, or for none. The state of the Shoot that one was made for cannot cancel it.
     pub(crate) fn reserve(&mut self, shoot: &ExtendedShoot, seed: Option<&str>) {
         let key = Key::of(shoot);
-        let is_pending = self.reservations.get(&key).is_some_and(|it| it.resource_version == shoot.metadata.resource_version);
+        let is_pending =
+            self.reservations.get(&key).is_some_and(|it| it.resource_version == shoot.metadata.resource_version);
         if seed.is_some() || !is_pending {
             self.cancel_reservation(&key);
             let booking = seed.map(|seed| (key, self.take(shoot, seed)));

@@ -103,7 +103,11 @@ impl Situation<'_> {
             cluster: self.identity.map(String::from),
             platform: Some(Platform::of(blueprint)),
             // A wish that is taken back half way is a new one.
-            asked: self.record.asked.clone().map(|asked| if asked == blueprint.asked() { asked } else { "changing".into() }),
+            asked: self
+                .record
+                .asked
+                .clone()
+                .map(|asked| if asked == blueprint.asked() { asked } else { "changing".into() }),
             ..self.record.clone()
         };
         let save = |progress, record: &Record| {
@@ -183,7 +187,11 @@ impl Situation<'_> {
         });
         let serves = Program::MEMBERS.into_iter().any(|member| is_serving(member, &blueprint.home, seed));
         let is_due = self.takes_backups && is_upgrade && !has_begun && serves && !record.must_revoke;
-        if is_due && self.departure.is_none() { self.backup(26, format!("Before the upgrade to {wanted}")) } else { Ok(()) }
+        if is_due && self.departure.is_none() {
+            self.backup(26, format!("Before the upgrade to {wanted}"))
+        } else {
+            Ok(())
+        }
     }
 
     /// One that keeps the endpoints itself empties them as it stops, and only a reconcile puts them back.
@@ -212,7 +220,11 @@ impl Situation<'_> {
             unwanted.extend(self.old_claims());
         }
         let unwanted = unwanted.into_iter().map(Action::Delete);
-        tasks::clear(Slot::Step, home, seed).into_iter().chain(unwanted).chain(configs::surplus(blueprint, seed)).collect()
+        tasks::clear(Slot::Step, home, seed)
+            .into_iter()
+            .chain(unwanted)
+            .chain(configs::surplus(blueprint, seed))
+            .collect()
     }
 
     /// The time by which renewals are judged. Renewal restarts programs, so it is held like any update, but not for ever.
@@ -261,7 +273,9 @@ impl Situation<'_> {
                 && live["spec"]["replicas"] == wanted.body["spec"]["replicas"]
                 && record.asked.as_ref().is_none_or(|asked| *asked == blueprint.asked())
         };
-        let is_held = !self.may_update && is_serving(program, &blueprint.home, seed) && seed.get(&wanted.id).is_some_and(is_unasked);
+        let is_held = !self.may_update
+            && is_serving(program, &blueprint.home, seed)
+            && seed.get(&wanted.id).is_some_and(is_unasked);
         (!is_held && !seed.has(&wanted)).then_some(wanted)
     }
 

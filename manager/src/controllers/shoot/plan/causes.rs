@@ -108,7 +108,8 @@ fn cause(program: Program, pod: &Value) -> Option<String> {
 /// What keeps a Pod from starting.
 pub(super) fn why_waiting(pod: &Value) -> Option<String> {
     let unscheduled = items(&pod["status"]["conditions"]).iter().find(|it| it["reason"] == "Unschedulable");
-    let containers = ["initContainerStatuses", "containerStatuses"].into_iter().flat_map(|it| items(&pod["status"][it]));
+    let containers =
+        ["initContainerStatuses", "containerStatuses"].into_iter().flat_map(|it| items(&pod["status"][it]));
     containers
         .filter_map(|container| container["state"]["waiting"]["reason"].as_str())
         .find(|reason| !["ContainerCreating", "PodInitializing"].contains(reason))

@@ -65,7 +65,10 @@ impl Needs<'_> {
         let own = status.backup.requested.as_ref().map(|_| "Requested").or(is_scheduled.then_some("Scheduled"));
         let name = name_at(now);
         // A second one of the same name would overwrite the first.
-        let reason = self.awaited.or(own.filter(|_| !is_busy)).filter(|_| status.backup.last.as_ref().is_none_or(|it| it.name < name));
+        let reason = self
+            .awaited
+            .or(own.filter(|_| !is_busy))
+            .filter(|_| status.backup.last.as_ref().is_none_or(|it| it.name < name));
 
         let last = status.etcd.last_defragmentation_time.as_ref().map(|time| time.0);
         let is_stale = self.settled_since.is_some_and(|since| now > last.unwrap_or(since) + BETWEEN_DEFRAGMENTATIONS);
@@ -124,7 +127,15 @@ mod tests {
     }
 
     fn needs<'a>(shoot: &'a ExtendedShoot, time: &str) -> Needs<'a> {
-        Needs { shoot, takes_backups: true, awaited: None, is_sound: true, settled_since: None, is_full: false, now: at(time) }
+        Needs {
+            shoot,
+            takes_backups: true,
+            awaited: None,
+            is_sound: true,
+            settled_since: None,
+            is_full: false,
+            now: at(time),
+        }
     }
 
     #[test]

@@ -31,7 +31,8 @@ impl Situation<'_> {
             self.seed.get(&self.claim_of(*member)).is_some_and(is_deleting) && self.seed.all(Kind::Pod).any(is_held)
         };
         let in_peril = self.record.members.voters().into_iter().find(is_in_peril);
-        let Some(member) = in_peril.filter(|_| self.identity.is_some() && !self.has_majority(|it| !self.is_lost(it))) else {
+        let Some(member) = in_peril.filter(|_| self.identity.is_some() && !self.has_majority(|it| !self.is_lost(it)))
+        else {
             return Ok(());
         };
         let message = format!(
@@ -63,7 +64,8 @@ impl Situation<'_> {
         let Self { blueprint, seed, record, .. } = self;
         let (voters, stage) = (record.members.voters(), Stage::new(30, "etcd"));
         let intact = Vec::from_iter(voters.iter().copied().filter(|&member| !self.is_lost(member)));
-        let outdated = intact.iter().filter_map(|&member| Some((member, self.outdated(Program::Etcd(member), recipe)?)));
+        let outdated =
+            intact.iter().filter_map(|&member| Some((member, self.outdated(Program::Etcd(member), recipe)?)));
         let (mut serving, idle): (Vec<_>, Vec<_>) =
             outdated.partition(|(member, _)| is_serving(Program::Etcd(*member), &blueprint.home, seed));
         change(stage.clone(), idle.into_iter().map(|(_, workload)| Action::Put(workload)))?;
@@ -133,7 +135,8 @@ impl Situation<'_> {
     }
 
     pub(super) fn await_members(self) -> Check {
-        let down = Vec::from_iter(self.record.members.voters().into_iter().filter(|&it| !self.runs(it)).map(Member::name));
+        let down =
+            Vec::from_iter(self.record.members.voters().into_iter().filter(|&it| !self.runs(it)).map(Member::name));
         if down.is_empty() { Ok(()) } else { Err(Step::Wait(Stage::new(90, down.join(" and ")))) }
     }
 
@@ -145,7 +148,10 @@ impl Situation<'_> {
             claim.and_then(manifests::request).is_some_and(|request| bytes(request) < bytes(size))
         };
         let claims = self.record.members.iter().map(|(member, _)| self.claim_of(member));
-        claims.filter(|id| self.blueprint.grows_volumes && is_small(id)).map(|id| Action::Resize(id, size.clone())).collect()
+        claims
+            .filter(|id| self.blueprint.grows_volumes && is_small(id))
+            .map(|id| Action::Resize(id, size.clone()))
+            .collect()
     }
 
     /// Claims that a restore or a new member has superseded. They go only once what replaces them serves.
@@ -187,7 +193,9 @@ impl Situation<'_> {
         let members = &self.record.members;
         let claim = self.seed.get(&self.claim_of(member));
         claim.is_none_or(|claim| is_deleting(claim) || claim["status"]["phase"] == "Lost")
-            || members.voters().len() > 1 && members.role(member) == Some(Role::Voter) && has_lost_data(member, self.seed)
+            || members.voters().len() > 1
+                && members.role(member) == Some(Role::Voter)
+                && has_lost_data(member, self.seed)
     }
 
     fn runs(self, member: Member) -> bool {
@@ -211,7 +219,8 @@ fn quorum_lost(members: impl Iterator<Item = Member>, how: &str) -> Step {
 
 /// Whether a Pod that started as `live` shows that one will start as `wanted`.
 fn starts_alike(live: &Value, wanted: &Value) -> bool {
-    let fields = ["affinity", "imagePullSecrets", "nodeSelector", "priorityClassName", "securityContext", "tolerations"];
+    let fields =
+        ["affinity", "imagePullSecrets", "nodeSelector", "priorityClassName", "securityContext", "tolerations"];
     let has_same = |field: &&str| covers(&live[field], &wanted[field]);
     let lost_a_secret = wanted["imagePullSecrets"].is_null() && !live["imagePullSecrets"].is_null();
     live["containers"][0]["image"] == wanted["containers"][0]["image"] && fields.iter().all(has_same) && !lost_a_secret

@@ -100,7 +100,8 @@ impl Situation<'_> {
             return self.abandon();
         }
         let restore = if self.last_backup.is_some() { "Run `troupe shoot restore`" } else { "Restore it" };
-        let advice = format!("{restore}, or annotate the Shoot with {}={name} for an empty cluster", Shoot::START_AFRESH);
+        let advice =
+            format!("{restore}, or annotate the Shoot with {}={name} for an empty cluster", Shoot::START_AFRESH);
         Step::Blocked(Problem::new(reason, format!("{what}. {advice}")))
     }
 

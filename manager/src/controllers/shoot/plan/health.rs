@@ -21,13 +21,15 @@ pub(super) fn has_started(program: Program, home: &Home, seed: &Inventory) -> bo
 
 /// Whether any Pod of the program has a process, ready or not.
 pub(crate) fn is_running(program: Program, seed: &Inventory) -> bool {
-    seed.all(Kind::Pod).any(|pod| program.runs_in(pod) && pod["status"]["containerStatuses"][0]["state"]["running"].is_object())
+    seed.all(Kind::Pod)
+        .any(|pod| program.runs_in(pod) && pod["status"]["containerStatuses"][0]["state"]["running"].is_object())
 }
 
 /// From when regular defragmentation is counted. It pauses a lone etcd, so one of the first release has none.
 pub(crate) fn defragmented_since(blueprint: &Blueprint, seed: &Inventory) -> Option<Timestamp> {
     let etcd = seed.get(&Program::ETCD.id(&blueprint.home)).filter(|_| blueprint.agent_image.is_some())?;
-    let mut flags = items(&etcd["spec"]["template"]["spec"]["containers"][0]["command"]).iter().filter_map(Value::as_str);
+    let mut flags =
+        items(&etcd["spec"]["template"]["spec"]["containers"][0]["command"]).iter().filter_map(Value::as_str);
     flags.find(|flag| flag.starts_with("--quota-backend-bytes"))?;
     etcd["metadata"]["creationTimestamp"].as_str()?.parse().ok()
 }

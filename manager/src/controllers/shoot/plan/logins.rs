@@ -161,7 +161,11 @@ impl<'a> Login<'a> {
     fn source(self, server: Server, seen: &Inventory) -> String {
         let account = seen.get(&self.account()).map(|account| &account["metadata"]["uid"]);
         let namespace = self.namespaces().next().map(|first| first.name).unwrap_or_default();
-        digest(json!([server.address.url(), server.ca, account]).to_string() + &namespace + if server.has_new_keys { "/new" } else { "" })
+        digest(
+            json!([server.address.url(), server.ca, account]).to_string()
+                + &namespace
+                + if server.has_new_keys { "/new" } else { "" },
+        )
     }
 
     fn role(self) -> Option<Id> {

@@ -109,7 +109,12 @@ mod tests {
     use crate::controllers::shoot::blueprint::tests::shoot;
 
     /// The Seed and the phase that a Shoot on `here` goes to.
-    fn after(here: &str, wanted: &str, phase: Value, is_lost: bool) -> Option<(String, Option<MovePhase>, Vec<String>)> {
+    fn after(
+        here: &str,
+        wanted: &str,
+        phase: Value,
+        is_lost: bool,
+    ) -> Option<(String, Option<MovePhase>, Vec<String>)> {
         let status = json!({
             "seedName": here, "clusterIdentity": "cluster", "turn": { "state": "Succeeded", "since": "2027-01-01T00:00:00.000000Z" },
             "move": phase.is_string().then(|| json!({ "from": "old", "to": "new", "phase": phase })),
@@ -131,6 +136,9 @@ mod tests {
     fn nothing_stops_before_a_backup_has_worked_unless_the_old_seed_is_lost() {
         assert_eq!(after("old", "new", Value::Null, false), Some(("old".into(), Some(MovePhase::Preparing), vec![])));
         assert_eq!(after("old", "new", json!("Preparing"), false), None);
-        assert_eq!(after("old", "new", json!("Preparing"), true), Some(("new".into(), Some(MovePhase::Restoring), vec![])));
+        assert_eq!(
+            after("old", "new", json!("Preparing"), true),
+            Some(("new".into(), Some(MovePhase::Restoring), vec![]))
+        );
     }
 }

@@ -90,7 +90,8 @@ impl Situation<'_> {
         if !record.must_revoke {
             return Ok(());
         }
-        let (name, stage) = (format!("revoke-{}", record.members.claim(Member::A)), Stage::new(42, "old credentials to go"));
+        let (name, stage) =
+            (format!("revoke-{}", record.members.claim(Member::A)), Stage::new(42, "old credentials to go"));
         let delete = |agent: Agent| agent.on_etcd(&name, Task::Delete { prefixes: REVOCABLE.map(String::from).into() });
         self.task(stage.clone(), (&name, "RevocationFailed"), addresses, delete)?;
         let record = Record { must_revoke: false, ..record.clone() };

@@ -33,7 +33,9 @@ pub(crate) enum Next {
     /// Encrypt every Secret with the present key first.
     RewriteAndAdvance,
     /// Workers may join anew. If the owner has asked, and all have, advance.
-    AwaitWorkers { is_asked: bool },
+    AwaitWorkers {
+        is_asked: bool,
+    },
 }
 
 /// The phase is what the keys on the Seed say, but for what the owner has asked for and they do not show yet.
@@ -68,7 +70,8 @@ pub(crate) fn authority(roots: &Roots) -> String {
 /// A certificate that a kubelet renewed by itself proves nothing: it may not trust the new authority.
 pub(crate) fn recognise(roots: &Roots, shoot: &Inventory) -> Vec<Action> {
     let key = roots.file("ca.crt").ok().and_then(|pem| {
-        let (_, id) = Certificate::from_pem(pem).ok()?.tbs_certificate().get_extension::<SubjectKeyIdentifier>().ok()??;
+        let (_, id) =
+            Certificate::from_pem(pem).ok()?.tbs_certificate().get_extension::<SubjectKeyIdentifier>().ok()??;
         Some(id.0)
     });
     let joined = |request: &Value| {
@@ -79,6 +82,11 @@ pub(crate) fn recognise(roots: &Roots, shoot: &Inventory) -> Vec<Action> {
         let name = subject.split(',').find_map(|part| part.strip_prefix("CN=system:node:"))?;
         (key.is_some() && issuer.key_identifier == key).then(|| Kind::Node.named("", name))
     };
-    let joined = std::collections::BTreeSet::<Id>::from_iter(shoot.all(Kind::CertificateSigningRequest).filter_map(joined));
-    joined.into_iter().filter(|node| shoot.get(node).is_some()).map(|it| Action::Label(it, AUTHORITY, authority(roots))).collect()
+    let joined =
+        std::collections::BTreeSet::<Id>::from_iter(shoot.all(Kind::CertificateSigningRequest).filter_map(joined));
+    joined
+        .into_iter()
+        .filter(|node| shoot.get(node).is_some())
+        .map(|it| Action::Label(it, AUTHORITY, authority(roots)))
+        .collect()
 }

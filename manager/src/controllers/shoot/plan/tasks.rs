@@ -34,7 +34,10 @@ pub(crate) enum RunState {
     /// With what keeps it from starting, if anything does.
     Active(Option<String>),
     Succeeded,
-    Failed { why: String, may_retry: bool },
+    Failed {
+        why: String,
+        may_retry: bool,
+    },
 }
 
 impl<'a> Run<'a> {
@@ -48,7 +51,8 @@ impl<'a> Run<'a> {
             _ if is_deleting(pod) => RunState::Active(None),
             Some("Succeeded") => RunState::Succeeded,
             Some("Failed") => {
-                let end = containers.find_map(|it| Some(&it["state"]["terminated"]).filter(|end| end["exitCode"].as_i64() > Some(0)));
+                let end = containers
+                    .find_map(|it| Some(&it["state"]["terminated"]).filter(|end| end["exitCode"].as_i64() > Some(0)));
                 let ended = end.and_then(|end| time(&end["finishedAt"])).unwrap_or(began);
                 RunState::Failed { why: last_words(end, status), may_retry: now >= ended + PAUSE }
             }
@@ -106,7 +110,10 @@ impl Situation<'_> {
                     return Err(Step::Wait(Stage { subject, ..stage }));
                 }
                 RunState::Failed { why, may_retry: false } => {
-                    return Err(Step::Blocked(Problem::new(failure, format!("While waiting for {}: {why}", stage.subject))));
+                    return Err(Step::Blocked(Problem::new(
+                        failure,
+                        format!("While waiting for {}: {why}", stage.subject),
+                    )));
                 }
                 RunState::Failed { .. } => change(stage.clone(), clear(Slot::Step, &blueprint.home, seed))?,
             },
@@ -125,7 +132,11 @@ impl Situation<'_> {
 
     /// Passes once the newest backup is one that was taken for this reason.
     pub(super) fn backup(self, progress: i32, reason: String) -> Check {
-        if self.last_backup == Some(&reason) { Ok(()) } else { Err(Step::Backup(Stage::new(progress, "a backup"), reason)) }
+        if self.last_backup == Some(&reason) {
+            Ok(())
+        } else {
+            Err(Step::Backup(Stage::new(progress, "a backup"), reason))
+        }
     }
 }
 

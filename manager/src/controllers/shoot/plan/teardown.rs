@@ -42,6 +42,7 @@ pub(super) fn stop_programs(progress: i32, programs: &[Program], home: &Home, se
     let running = workloads.filter(|id| seed.get(id).is_some_and(|workload| workload["spec"]["replicas"] != 0));
     change(stage.clone(), running.map(Action::Stop))?;
     // An evicted Pod stays until it is collected, but runs nothing.
-    let mut live = seed.all(Kind::Pod).filter(|pod| !matches!(pod["status"]["phase"].as_str(), Some("Failed" | "Succeeded")));
+    let mut live =
+        seed.all(Kind::Pod).filter(|pod| !matches!(pod["status"]["phase"].as_str(), Some("Failed" | "Succeeded")));
     if live.any(|pod| programs.iter().any(|program| program.runs_in(pod))) { Err(Step::Wait(stage)) } else { Ok(()) }
 }

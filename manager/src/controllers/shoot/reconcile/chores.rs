@@ -29,12 +29,18 @@ const BACKUP_FAILED: &str = "BackupFailed";
 
 impl Reconciliation<'_> {
     /// Returns what keeps a backup from being taken.
-    pub(super) async fn do_chores(&mut self, site: &Site<'_>, seen: &mut Inventory, needs: Needs<'_>) -> Option<Problem> {
+    pub(super) async fn do_chores(
+        &mut self,
+        site: &Site<'_>,
+        seen: &mut Inventory,
+        needs: Needs<'_>,
+    ) -> Option<Problem> {
         let (mut problems, mut due) = (Vec::new(), needs.due());
         let mut is_free = true;
         if let Some(Run { name, began, state }) = Run::of(Slot::Chore, &self.home, seen, needs.now) {
             let chore = Chore::of_task(name);
-            let failure = |why| Problem::new(if chore.is_backup() { BACKUP_FAILED } else { "DefragmentationFailed" }, why);
+            let failure =
+                |why| Problem::new(if chore.is_backup() { BACKUP_FAILED } else { "DefragmentationFailed" }, why);
             let result = match state {
                 RunState::Active(None) => Ok(false),
                 RunState::Succeeded => self.collect(site, &chore, Time(began)).await,
@@ -97,7 +103,8 @@ impl Reconciliation<'_> {
             }
             return Ok(is_stored);
         };
-        let Some(cluster) = self.shoot.identity().filter(|_| stored.backup.last.as_ref().is_none_or(|last| last.name < *name))
+        let Some(cluster) =
+            self.shoot.identity().filter(|_| stored.backup.last.as_ref().is_none_or(|last| last.name < *name))
         else {
             return Ok(true);
         };
@@ -126,7 +133,8 @@ impl Reconciliation<'_> {
     async fn start(&self, site: &Site<'_>, seen: &mut Inventory, chore: &Chore) -> Result<(), Problem> {
         let (blueprint, record) = (site.blueprint, Record::read(&self.home, seen));
         let reason = if chore.is_backup() { BACKUP_FAILED } else { "DefragmentationFailed" };
-        let addresses = Addresses::read(blueprint, seen).ok_or_else(|| Problem::new(reason, "The Shoot has no address"))?;
+        let addresses =
+            Addresses::read(blueprint, seen).ok_or_else(|| Problem::new(reason, "The Shoot has no address"))?;
         let agent = tasks::agent(Slot::Chore, blueprint, &addresses, &record.members)?;
         let task = match chore {
             Chore::Backup { name, .. } => Task::Upload(self.upload(site, seen, &record, name).await?),
@@ -147,7 +155,8 @@ impl Reconciliation<'_> {
         let roots = seen.get(&self.home.id(Kind::Secret, ROOTS)).and_then(|secret| Roots::read(secret).ok());
         let roots = roots.filter(|roots| record.keys.as_ref().is_some_and(|known| roots.has_keys(known)));
         let roots = roots.ok_or_else(|| failure("The root keys are lost, and no backup is of use without them"))?;
-        let (cluster, version) = record.cluster.as_ref().zip(record.version.clone()).ok_or_else(|| failure("The Shoot has not run"))?;
+        let (cluster, version) =
+            record.cluster.as_ref().zip(record.version.clone()).ok_or_else(|| failure("The Shoot has not run"))?;
         let contents = Contents {
             namespace_uid: self.namespace_uid().await.map_err(|error| failure(&error.to_string()))?,
             spec: self.whole_spec().await.map_err(|error| failure(&error.to_string()))?,
@@ -161,7 +170,10 @@ impl Reconciliation<'_> {
         match bucket.owner(cluster).await {
             Ok(Some(owner)) if owner == us => {}
             Ok(Some(owner)) if !owner.is(&us) && owner.expires.is_none() => {
-                return Err(Problem::new("TakenOver", "The cluster was restored elsewhere, and its backups are that copy's"));
+                return Err(Problem::new(
+                    "TakenOver",
+                    "The cluster was restored elsewhere, and its backups are that copy's",
+                ));
             }
             // Backups go on under a new master key.
             Ok(_) | Err(BucketError::Cipher(_)) => bucket.set_owner(cluster, &us).await.map_err(bucket_problem)?,

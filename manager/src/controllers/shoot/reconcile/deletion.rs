@@ -39,7 +39,10 @@ impl Reconciliation<'_> {
             on_seed.apply(Vec::from_iter(ours.then_some(Action::Delete(id))), &self.home, &mut seen).await.ok()
         };
         if self.report.status.turn.is_some() && delete.await.is_none() {
-            tracing::warn!(technical_id = self.home.namespace, "deletion was forced, and may leave a namespace on the seed");
+            tracing::warn!(
+                technical_id = self.home.namespace,
+                "deletion was forced, and may leave a namespace on the seed"
+            );
         } else {
             self.release_backups().await;
         }

@@ -32,11 +32,15 @@ impl Reconciliation<'_> {
     }
 
     fn volume_size(&mut self, seed: &ExtendedSeed) -> Option<String> {
-        let (wanted, least) = (self.shoot.extensions.control_plane.etcd.volume_size.as_ref()?, &seed.spec.volume.minimum_size);
+        let (wanted, least) =
+            (self.shoot.extensions.control_plane.etcd.volume_size.as_ref()?, &seed.spec.volume.minimum_size);
         let larger = |a: &String, b: &String| if bytes(a) < bytes(b) { b.clone() } else { a.clone() };
         let most = larger(seed.extensions.volume.maximum_size.as_ref().unwrap_or(least), least);
         if bytes(wanted) > bytes(&most) {
-            self.object("InvalidResources", format!("controlPlane.etcd.volumeSize is above the Seed's maximum of {most}"));
+            self.object(
+                "InvalidResources",
+                format!("controlPlane.etcd.volumeSize is above the Seed's maximum of {most}"),
+            );
             return Some(most);
         }
         Some(larger(wanted, least))
@@ -45,7 +49,12 @@ impl Reconciliation<'_> {
     /// Workers follow a domain to another Seed, but not to another port.
     fn node_port(&self) -> Option<u16> {
         let status = &self.shoot.status_extensions;
-        let address = self.report.status.advertised_addresses.first().filter(|_| status.domain.is_some() && status.restoring().is_some())?;
+        let address = self
+            .report
+            .status
+            .advertised_addresses
+            .first()
+            .filter(|_| status.domain.is_some() && status.restoring().is_some())?;
         address.url.rsplit(':').next()?.parse().ok().filter(|port| (30_000..32_768).contains(port))
     }
 
@@ -70,7 +79,10 @@ impl Reconciliation<'_> {
         self.report.keep_awake_for(serves_as.filter(|_| asleep));
         // Restored data is proved by an API server that answers.
         let status = &self.shoot.status_extensions;
-        asleep && serves_as.is_none() && status.restoring().is_none() && status.move_phase() != Some(MovePhase::Stopping)
+        asleep
+            && serves_as.is_none()
+            && status.restoring().is_none()
+            && status.move_phase() != Some(MovePhase::Stopping)
     }
 
     /// A domain is checked once, and is the Shoot's from when its status says so. One that is refused leaves the last.

@@ -138,7 +138,8 @@ impl<'a> Reconciliation<'a> {
             // The schema sees to this, except for a Shoot that adopts another's data.
             newest.tolerance.get_or_insert_default();
         }
-        let may_update = record.cluster.is_none() || !asleep && Update::of(shoot.status.as_ref()).is_some_and(Update::has_begun);
+        let may_update =
+            record.cluster.is_none() || !asleep && Update::of(shoot.status.as_ref()).is_some_and(Update::has_begun);
         let held = record.platform.clone().filter(|_| !may_update).map(|platform| platform.under(&newest));
         let takes_backups = seed.extensions.backup.is_some() && shoot.extensions.backup.enabled != Some(false);
         let site = Site { seed: &seed, on_seed, blueprint: held.as_ref().unwrap_or(&newest), takes_backups };
@@ -175,11 +176,14 @@ impl<'a> Reconciliation<'a> {
         if let Some(state) = state {
             let free = Intent { blueprint: &newest, may_update: true, ..intent };
             let is_at_rest = !asleep && stored.restoring().is_none() && stored.move_.is_none();
-            self.pace(&seed, state, || !may_update && is_at_rest && matches!(plan::plan(&free, &seen), Step::Change(..)));
+            self.pace(&seed, state, || {
+                !may_update && is_at_rest && matches!(plan::plan(&free, &seen), Step::Change(..))
+            });
         }
 
         // A revocation must not wait for the gate, for an operation, or for a controller manager that is down.
-        let is_sound = intent.answer.is_some() && intent.answer == self.report.status.cluster_identity.as_deref() && !asleep;
+        let is_sound =
+            intent.answer.is_some() && intent.answer == self.report.status.cluster_identity.as_deref() && !asleep;
         let is_midway = built.is_err() && self.report.holds_turn();
         let mut within = Ok(());
         if let Some(Answer { server, .. }) = answer.as_ref().ok().filter(|_| is_sound) {
@@ -213,7 +217,10 @@ impl<'a> Reconciliation<'a> {
             self.take_turn().await?;
         }
         if let Some(moving) = &stored.move_ {
-            return Ok(Outcome::Pending(Problem::new("Moving", format!("The move to {} waits for a backup", moving.to))));
+            return Ok(Outcome::Pending(Problem::new(
+                "Moving",
+                format!("The move to {} waits for a backup", moving.to),
+            )));
         }
         if asleep {
             self.cx.close_cluster(&cluster_name(&key));
@@ -264,7 +271,8 @@ impl<'a> Reconciliation<'a> {
                     // A restore that has ended keeps `restoreFrom` from acting again.
                     let ShootStatusExtensions { domain, restore, left_on_seeds, .. } = self.report.extended.clone();
                     let restore = restore.filter(|_| self.report.extended.restoring().is_none());
-                    self.report.extended = ShootStatusExtensions { domain, restore, left_on_seeds, ..Default::default() };
+                    self.report.extended =
+                        ShootStatusExtensions { domain, restore, left_on_seeds, ..Default::default() };
                     return Err(Halt::With(Outcome::Working(Stage { progress: 3, subject: "a new namespace".into() })));
                 }
                 Step::Backup(stage, reason) => {

@@ -90,7 +90,10 @@ impl Reconciliation<'_> {
             }
             Ok(false)
         };
-        delete.await.inspect_err(|error| tracing::warn!(%error, seed = seed.name_any(), "cannot delete an old copy")).unwrap_or(false)
+        delete
+            .await
+            .inspect_err(|error| tracing::warn!(%error, seed = seed.name_any(), "cannot delete an old copy"))
+            .unwrap_or(false)
     }
 
     pub(super) fn seed(&self, name: &str) -> Option<Arc<ExtendedSeed>> {

@@ -81,7 +81,8 @@ impl<'a> Reconciliation<'a> {
 
     /// Puts in the status what the Seed shows, and returns the troubles whose cause is known.
     pub(super) fn note(&mut self, blueprint: &Blueprint, seen: &Inventory, silence: Option<&String>) -> Vec<String> {
-        let (status, Record { cluster, version, members, .. }) = (&mut self.report.status, Record::read(&self.home, seen));
+        let (status, Record { cluster, version, members, .. }) =
+            (&mut self.report.status, Record::read(&self.home, seen));
         let count = &mut self.report.extended.etcd.members;
         if !members.is_lone() || count.is_some() && cluster.is_some() {
             *count = Some(members.voters().len());
@@ -108,4 +109,3 @@ impl<'a> Reconciliation<'a> {
             .collect()
     }
 }
-

@@ -54,7 +54,10 @@ impl Reconciliation<'_> {
         let mut results = vec![self.remove_surplus(&inside, server).await];
         for login in Login::all(self.shoot) {
             results.push(server.apply(login.identity(&seen), &self.home, &mut seen).await.map_err(in_shoot));
-            results.push(self.publish(login, Server { address: &addresses.advertised, ca: &ca, has_new_keys }, &seen, server).await);
+            results.push(
+                self.publish(login, Server { address: &addresses.advertised, ca: &ca, has_new_keys }, &seen, server)
+                    .await,
+            );
         }
         let joining = if is_midway { Vec::new() } else { inside.joining(&seen) };
         let add_ons = AddOn::enabled_in(self.shoot).map(|add_on| inside.add_on(add_on, &seen));

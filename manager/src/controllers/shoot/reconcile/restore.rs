@@ -33,7 +33,8 @@ impl Reconciliation<'_> {
             return Err(Halt::Stale);
         }
         let wanted = self.shoot.status_extensions.restoring().filter(|it| record.restore.as_ref() != Some(&it.id));
-        let Some(wanted @ RestoreStatus { id, cluster_identity: cluster, backup, seed_name, .. }) = wanted.filter(|_| !is_others)
+        let Some(wanted @ RestoreStatus { id, cluster_identity: cluster, backup, seed_name, .. }) =
+            wanted.filter(|_| !is_others)
         else {
             return Ok(None);
         };
@@ -103,7 +104,9 @@ impl Reconciliation<'_> {
                 found = best.map(|name| (seed.name_any(), name));
             }
         }
-        found.ok_or_else(|| refusal(format!("no Seed's bucket that answers has the backup {backup} of the cluster {cluster}")))
+        found.ok_or_else(|| {
+            refusal(format!("no Seed's bucket that answers has the backup {backup} of the cluster {cluster}"))
+        })
     }
 
     /// Never a second live copy, unless a person says that the first is gone.
@@ -151,7 +154,8 @@ impl Reconciliation<'_> {
             }
             Err(Halt::With(Outcome::Failed(problem))) if has_data && problem.reason == RESTORE_FAILED => {
                 let message = Some(problem.message.clone());
-                self.report.extended.restore = Some(RestoreStatus { state: RestoreState::Failed, message, ..restore.clone() });
+                self.report.extended.restore =
+                    Some(RestoreStatus { state: RestoreState::Failed, message, ..restore.clone() });
                 self.save().await?;
                 self.warn(RESTORE_FAILED, &problem.message).await;
             }
@@ -173,7 +177,9 @@ impl Reconciliation<'_> {
             let release = async {
                 let bucket = self.bucket(&seed).await?;
                 match bucket.owner(cluster).await?.filter(|it| it.shoot == self.home.uid && it.expires.is_none()) {
-                    Some(owner) => bucket.set_owner(cluster, &Owner { expires: Some(self.report.now + kept), ..owner }).await,
+                    Some(owner) => {
+                        bucket.set_owner(cluster, &Owner { expires: Some(self.report.now + kept), ..owner }).await
+                    }
                     None => Ok(()),
                 }
             };
@@ -185,7 +191,8 @@ impl Reconciliation<'_> {
 
     fn has_grant(&self, cluster: &str, holder: &ExtendedSeed) -> bool {
         let own = self.shoot.placed_on().and_then(|name| self.seed(name));
-        let mut grants = own.as_deref().into_iter().chain([holder]).flat_map(|it| &it.extensions.backup).flat_map(|it| &it.grants);
+        let mut grants =
+            own.as_deref().into_iter().chain([holder]).flat_map(|it| &it.extensions.backup).flat_map(|it| &it.grants);
         grants.any(|it| it.cluster_identity == cluster && Some(&it.namespace) == self.shoot.metadata.namespace.as_ref())
     }
 

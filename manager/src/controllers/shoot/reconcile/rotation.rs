@@ -5,9 +5,9 @@ use std::time::{Duration, Instant};
 use futures::future::try_join_all;
 use k8s_openapi::api::core::v1::Secret;
 use kube::{
+    Resource,
     api::{Patch, PatchParams},
     core::Request,
-    Resource,
 };
 use serde_json::json;
 use troupe_actors::{Key, Selector};
@@ -36,8 +36,14 @@ const LONGEST_REWRITE: Duration = Duration::from_secs(30);
 
 impl Reconciliation<'_> {
     /// For a Shoot in which all is in place.
-    pub(super) async fn rotate(&mut self, site: &Site<'_>, seen: &mut Inventory, server: &Cluster<'_>) -> Result<(), Halt> {
-        let Some(roots) = seen.get(&self.home.id(Kind::Secret, ROOTS)).and_then(|secret| Roots::read(secret).ok()) else {
+    pub(super) async fn rotate(
+        &mut self,
+        site: &Site<'_>,
+        seen: &mut Inventory,
+        server: &Cluster<'_>,
+    ) -> Result<(), Halt> {
+        let Some(roots) = seen.get(&self.home.id(Kind::Secret, ROOTS)).and_then(|secret| Roots::read(secret).ok())
+        else {
             return Ok(());
         };
         let (phase, next) = rotation::next(roots.rotation(), self.report.extended.rotation_phase());
@@ -49,7 +55,8 @@ impl Reconciliation<'_> {
                 None if is_asked => (Action::Rotate, false),
                 problem => {
                     if let Some(problem) = problem.as_ref().filter(|_| is_asked) {
-                        self.warn("OperationRefused", &format!("The rotation is not completed: {}", problem.message)).await;
+                        self.warn("OperationRefused", &format!("The rotation is not completed: {}", problem.message))
+                            .await;
                     }
                     self.report.insights.push((Insight::Rotation, problem));
                     self.enter(Some(RotationPhase::Prepared), site);
@@ -95,7 +102,8 @@ impl Reconciliation<'_> {
     /// Names the nodes that the end of the rotation would cut off.
     async fn check_workers_keys(&self, roots: &Roots, server: &Cluster<'_>) -> Result<Option<Problem>, Halt> {
         let label = format!("{AUTHORITY}={}", rotation::authority(roots));
-        let lagging = async || server.list_metadata(&[Kind::Node], None, &label.replace('=', "!=")).await.map_err(in_shoot);
+        let lagging =
+            async || server.list_metadata(&[Kind::Node], None, &label.replace('=', "!=")).await.map_err(in_shoot);
         let mut seen = lagging().await?;
         let kubelets = Selector::fields("spec.signerName=kubernetes.io/kube-apiserver-client-kubelet");
         server.read_all(Kind::CertificateSigningRequest, None, kubelets, &mut seen).await.map_err(in_shoot)?;
@@ -104,13 +112,19 @@ impl Reconciliation<'_> {
         Ok((!names.is_empty()).then(|| {
             let more = if names.len() > 10 { format!(" and {} more", names.len() - 10) } else { String::new() };
             let names = names[..names.len().min(10)].join(", ");
-            let advice = format!("Join each again, or give it the new authority and a new certificate and label it {label}");
+            let advice =
+                format!("Join each again, or give it the new authority and a new certificate and label it {label}");
             Problem::new("NodesNotRotated", format!("{names}{more} would be cut off. {advice}"))
         }))
     }
 
     /// A patch that changes nothing makes the API server write a Secret that has an old key. Says whether all are done.
-    async fn rewrite_secrets(&self, roots: &Roots, seed: &Inventory, server: &Cluster<'_>) -> Result<bool, ClusterError> {
+    async fn rewrite_secrets(
+        &self,
+        roots: &Roots,
+        seed: &Inventory,
+        server: &Cluster<'_>,
+    ) -> Result<bool, ClusterError> {
         let (cursors, key, began) = (&self.controller.rewritten, Key::of(&**self.shoot), Instant::now());
         let epoch = digest(json!([roots.stored(), Record::read(&self.home, seed).restore]).to_string());
         let done = cursors.borrow_mut().remove(&key).filter(|(of, _)| *of == epoch).map(|(_, id)| id);

@@ -28,7 +28,10 @@ impl Reconciliation<'_> {
                     seed: &name,
                     limit: seed.extensions.maintenance.max_concurrent_shoots.unwrap_or(USUAL_CONCURRENCY),
                     is_healthy: state == State::Settled,
-                    is_in_window: maintenance::is_in_window(shoot.extensions.maintenance.time_window.as_ref(), self.report.now),
+                    is_in_window: maintenance::is_in_window(
+                        shoot.extensions.maintenance.time_window.as_ref(),
+                        self.report.now,
+                    ),
                 };
                 self.controller.scheduler.updates(|updates| updates.request(Key::of(&**shoot), request))
             }),

@@ -153,10 +153,12 @@ impl Scheduler {
         let wait = match (self.obstacle(shoot), shoot.placed_on()) {
             (Some(wait), _) => wait,
             // One that has something on its Seed stays there until a move takes it away.
-            (None, Some(seed)) if shoot.spec.seed_name.as_deref() == Some(seed) || cache::turn(shoot).is_some() => match self.healthy_seed(seed) {
-                Ok(seed) => return Ok(Verdict::Go(Permit::new(self, shoot.clone(), seed))),
-                Err(message) => Wait::new(Wait::SEED_NOT_READY, message),
-            },
+            (None, Some(seed)) if shoot.spec.seed_name.as_deref() == Some(seed) || cache::turn(shoot).is_some() => {
+                match self.healthy_seed(seed) {
+                    Ok(seed) => return Ok(Verdict::Go(Permit::new(self, shoot.clone(), seed))),
+                    Err(message) => Wait::new(Wait::SEED_NOT_READY, message),
+                }
+            }
             (None, _) => match self.place(shoot, cx).await? {
                 Ok(()) => return Ok(Verdict::Recorded),
                 Err(message) => Wait::new(Wait::UNSCHEDULABLE, message),

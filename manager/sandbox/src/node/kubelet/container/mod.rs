@@ -129,7 +129,8 @@ impl<'a> ContainerRunner<'a> {
         let (cx, container) = (self.cx, self.container);
         let pull = |error| ("ErrImagePull", error);
         let configure = |error| ("CreateContainerConfigError", error);
-        let image = Image::parse(container.image.as_deref().unwrap_or_default(), &cx.node.layout.images).map_err(pull)?;
+        let image =
+            Image::parse(container.image.as_deref().unwrap_or_default(), &cx.node.layout.images).map_err(pull)?;
         let folder = image.fetch().await.map_err(pull)?;
         let mounted = self.files.mount(cx, container, &self.sources).await;
         mounted.map_err(|error| ("ContainerCreating", error))?;
