@@ -79,8 +79,8 @@ pub use self::{
     cli::Program,
     client::{ConnectError, Fenced, KubeconfigError, RequestError, connect_unfenced},
     controller::{
-        Api, ClusterContext, Context, Controller, Editor, Error, ErrorContext, Index, PAUSED_ANNOTATION, ProbeCheck,
-        RawClient, Reader, Recorder, Setup, StatusWriter, TermId, Waker, Watch, Writer, is_paused,
+        Api, ClusterContext, Context, Controller, Editor, Error, Index, PAUSED_ANNOTATION, ProbeCheck, RawClient,
+        Reader, Recorder, Setup, StatusWriter, TermId, Waker, Watch, Writer, is_paused,
     },
     core::{
         Cached, Conditions, DynamicKind, EveryWrite, Key, Metadata, Next, Rule, Selector, Unreadable, View, changed,
@@ -91,3 +91,8 @@ pub use self::{
     manager::{Manager, ManagerBuilder, ManagerError, SharedWaker},
     webhook::{Admission, Verdict, Webhook},
 };
+
+/// Extension traits. They are not at the root, where `use troupe_actors::*` would bring their methods into scope.
+pub mod ext {
+    pub use crate::controller::ErrorContext;
+}

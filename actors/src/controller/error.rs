@@ -77,7 +77,8 @@ impl From<Error> for anyhow::Error {
 }
 
 /// `context` and `with_context` for a `Result` whose error is an [`Error`]. They work as anyhow's, which take only other
-/// errors, and both traits can be in scope at once.
+/// errors, and both traits can be in scope at once. The compiler must then know each result's error type, so write
+/// `text.parse::<u32>()` for `text.parse()`.
 pub trait ErrorContext<T>: sealed::Sealed {
     /// Puts `context` in front of the error's message. Whether and when it is retried stays the same.
     fn context(self, context: impl fmt::Display) -> Result<T, Error>;
