@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use crate::{
     core::{Kind, Rule, rbac},
     election::LeaseLock,
-    manager::ControllerSet,
+    manager::{ControllerSet, metrics_rules},
 };
 
 const GROUP: &str = "rbac.authorization.k8s.io";
@@ -23,9 +23,9 @@ const AGGREGATES: [(&str, &[&str]); 2] =
     [("view", &["get", "list", "watch"]), ("edit", &["create", "update", "patch", "delete", "deletecollection"])];
 
 #[derive(Clone)]
-struct Account {
-    namespace: String,
-    name: String,
+pub(super) struct Account {
+    pub(super) namespace: String,
+    pub(super) name: String,
 }
 
 struct Role<'a> {
@@ -43,12 +43,15 @@ pub(super) fn argument() -> Arg {
         .help("Also print the bindings that give this ServiceAccount the roles")
 }
 
+pub(super) fn account(args: &ArgMatches) -> Option<&Account> {
+    args.get_one(SERVICE_ACCOUNT)
+}
+
 /// The program's own roles, each followed by its binding, and then those for people.
-pub(super) fn objects(set: &ControllerSet, args: &ArgMatches) -> Vec<Value> {
-    let account = args.get_one::<Account>(SERVICE_ACCOUNT);
+pub(super) fn objects(set: &ControllerSet, account: Option<&Account>) -> Vec<Value> {
     let crds: Vec<CustomResourceDefinition> = set.crds().into_values().map(Into::into).collect();
     let mut objects = Vec::new();
-    for role in for_controllers(set, &crds).into_iter().chain(for_election(set, account)) {
+    for role in for_controllers(set, &crds).into_iter().chain(for_election(set, account)).chain(for_webhooks(set)) {
         objects.push(role.object());
         objects.extend(account.map(|account| role.binding(account)));
     }
@@ -59,11 +62,12 @@ pub(super) fn objects(set: &ControllerSet, args: &ArgMatches) -> Vec<Value> {
 fn for_controllers<'a>(set: &'a ControllerSet, crds: &[CustomResourceDefinition]) -> Vec<Role<'a>> {
     let options = &set.inputs.options;
     let installed = crds.iter().filter(|_| options.install_crds).filter_map(|crd| crd.metadata.name.as_deref());
-    let installing: Vec<_> =
+    let mut cluster_wide: Vec<_> =
         installed.flat_map(|name| Rule::to_keep(&Kind::of::<CustomResourceDefinition>(), name)).collect();
+    cluster_wide.extend(metrics_rules(options));
 
     let mut places = BTreeMap::<Option<&str>, Vec<&Rule>>::new();
-    for rule in set.members.iter().flat_map(|(_, declared)| &declared.rules).chain(&installing) {
+    for rule in set.members.iter().flat_map(|(_, declared)| &declared.rules) {
         match rule.namespaces(&options.namespaces) {
             Some(namespaces) => {
                 namespaces.into_iter().for_each(|name| places.entry(Some(name)).or_default().push(rule))
@@ -71,6 +75,7 @@ fn for_controllers<'a>(set: &'a ControllerSet, crds: &[CustomResourceDefinition]
             None => places.entry(None).or_default().push(rule),
         }
     }
+    cluster_wide.iter().for_each(|rule| places.entry(None).or_default().push(rule));
     let role = |(namespace, rules): (Option<&'a str>, Vec<&Rule>)| Role {
         kind: if namespace.is_some() { "Role" } else { "ClusterRole" },
         name: set.inputs.owner.program.clone(),
@@ -88,6 +93,18 @@ fn for_election<'a>(set: &'a ControllerSet, account: Option<&'a Account>) -> Opt
         namespace: election.namespace.as_deref().or(account.map(|account| &*account.namespace)),
         rules: rbac::merge(&LeaseLock::rules(&election.name)),
     })
+}
+
+fn for_webhooks(set: &ControllerSet) -> Vec<Role<'_>> {
+    let Some(webhooks) = &set.webhooks else { return Vec::new() };
+    let places = [("Role", Some(webhooks.options.namespace.as_str())), ("ClusterRole", None)];
+    let role = |(rules, (kind, namespace))| Role {
+        kind,
+        name: webhooks.options.name(),
+        namespace,
+        rules: rbac::merge(&rules),
+    };
+    webhooks.rules().into_iter().flatten().zip(places).map(role).collect()
 }
 
 fn for_people(program: &str, crds: &[CustomResourceDefinition]) -> Vec<Value> {

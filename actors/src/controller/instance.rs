@@ -12,13 +12,14 @@ use std::{
 use futures::{future::LocalBoxFuture, stream::LocalBoxStream};
 use troupe_config::{AnySetting, Config, Options};
 
-use super::{Context, Controller, Error, Setup, TermId, installer::Definition, task::Task};
+use super::{Context, Controller, Error, ProbeChecks, Setup, TermId, installer::Definition, task::Task};
 use crate::{
     cluster::DeclaredCaches,
     core::{Id, Key, Next, Rule, ViewId},
     crd::Owner,
     informer::{Cache, Change, Entry},
     telemetry::Telemetry,
+    webhook::Webhook,
 };
 
 /// What every `setup` of a program draws on.
@@ -27,6 +28,7 @@ pub(crate) struct Inputs {
     pub(crate) config: Config,
     pub(crate) options: Options,
     pub(crate) caches: DeclaredCaches,
+    pub(crate) checks: ProbeChecks,
     pub(crate) telemetry: Telemetry,
 }
 
@@ -34,7 +36,7 @@ impl Inputs {
     pub(crate) fn new(owner: Owner, config: Config, options: Options) -> Arc<Self> {
         let telemetry = Telemetry::default();
         let caches = DeclaredCaches::new(telemetry.clone());
-        Arc::new(Self { owner, config, options, caches, telemetry })
+        Arc::new(Self { owner, config, options, caches, checks: ProbeChecks::default(), telemetry })
     }
 }
 
@@ -44,6 +46,7 @@ pub(crate) struct ControllerSpec {
     pub(crate) name: &'static str,
     pub(crate) id: TypeId,
     pub(crate) only_when_named: bool,
+    pub(crate) has_webhooks: bool,
     pub(crate) settings: &'static [&'static dyn AnySetting],
     pub(super) set_up: fn(Arc<Inputs>, Rc<Kept>) -> Result<Instance, String>,
 }
@@ -54,6 +57,7 @@ impl ControllerSpec {
             name: C::NAME,
             id: TypeId::of::<C>(),
             only_when_named: C::ONLY_WHEN_NAMED,
+            has_webhooks: C::WEBHOOKS,
             settings: C::SETTINGS,
             set_up: Setup::<C>::run,
         }
@@ -88,10 +92,13 @@ pub(crate) struct Declarations {
     pub(crate) sources: Vec<Rc<Source>>,
     pub(crate) rules: Vec<Rule>,
     pub(crate) crds: Vec<Definition>,
+    pub(crate) webhooks: Vec<Webhook>,
     /// Why it cannot be confined by `--namespaces`.
     pub(crate) needs_all_namespaces: Option<&'static str>,
     pub(super) workers: usize,
     pub(super) time_limit: Duration,
+    pub(super) debounce: Duration,
+    pub(super) resync_period: Option<Duration>,
     pub(super) finalizer: Option<Rc<str>>,
     pub(super) tasks: Vec<Task>,
     pub(super) term_hooks: Vec<Box<dyn Fn(TermId)>>,

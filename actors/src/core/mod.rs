@@ -2,6 +2,7 @@
 
 mod backoff;
 pub mod changed;
+pub(crate) mod clock;
 mod conditions;
 mod dynamic;
 mod every_write;
@@ -21,7 +22,7 @@ pub(crate) use self::{
     dynamic::Names,
     key::Id,
     kind::{Kind, ViewId},
-    text::explain,
+    text::{explain, is_dns_label},
     view::{Header, is_namespaced},
     write_id::{Uid, WriteId, digest},
 };

@@ -2,13 +2,13 @@
 
 use std::{fs, net::TcpListener, time::Duration};
 
-use http::StatusCode;
 use troupe_config::{Election, settings};
 
 use super::{
     ControllerSet, ManagerError, Traces, descriptors,
     layout::{Handles, Layout},
-    listener::{answer, bind, not_found, serve},
+    listener::{bind, serve},
+    metrics::MetricsServer,
     probes::Probes,
     status::Status,
 };
@@ -17,6 +17,7 @@ use crate::{
     controller::Inputs,
     core::Id,
     telemetry::{Listener, RuntimeEvent},
+    webhook,
 };
 
 const POD_NAMESPACE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";
@@ -29,8 +30,9 @@ pub(crate) struct Prepared {
     cluster: ClusterConfig,
     lease: Option<(Id, Election)>,
     probes: Option<TcpListener>,
-    metrics: Option<TcpListener>,
+    metrics: Option<MetricsServer>,
     status: Option<TcpListener>,
+    webhooks: Option<TcpListener>,
 }
 
 pub(crate) struct Running {
@@ -55,27 +57,27 @@ impl Prepared {
             cluster,
             lease: options.election.as_ref().map(|election| lease(election, &set.inputs)).transpose()?,
             probes: bind(&settings::HEALTH_PROBE_BIND_ADDRESS, config)?,
-            metrics: bind(&settings::METRICS_BIND_ADDRESS, config)?,
+            metrics: MetricsServer::bind(&set.inputs)?,
             status: bind(&settings::STATUS_BIND_ADDRESS, config)?,
+            webhooks: set.webhooks.as_ref().map(|_| bind(&webhook::BIND_ADDRESS, config)).transpose()?.flatten(),
             set,
         })
     }
 
     /// Call this within an actix system. Its thread becomes that of the supervisor and the listeners.
     pub(crate) async fn start(self, traces: Option<Traces>) -> Result<(Running, Handles), ManagerError> {
-        let Self { set, cluster, lease, probes, metrics, status } = self;
+        let Self { set, cluster, lease, probes, metrics, status, webhooks } = self;
         let inputs = set.inputs.clone();
         let telemetry = &inputs.telemetry;
         telemetry.record(RuntimeEvent::Connecting { context: &cluster.context, server: &cluster.server() });
-        let started = Layout::start(set, cluster, lease).await;
+        // A Pod gets no call until it is ready, so readiness cannot wait for a list that needs its own conversion.
+        let mut awaited = inputs.caches.all();
+        awaited.retain(|cache| !set.webhooks.as_ref().is_some_and(|webhooks| webhooks.converts(cache)));
+        let started = Layout::start(set, cluster, lease, webhooks).await;
         let (layout, handles) =
             started.map_err(|error| ManagerError::other(format!("cannot start a thread: {error}")))?;
-        if let Some(socket) = metrics {
-            let shared = telemetry.clone();
-            serve(Listener::Metrics, socket, telemetry, async move |request| match request.uri.path() {
-                "/metrics" => answer(StatusCode::OK, "text/plain; version=0.0.4; charset=utf-8", shared.metrics()),
-                _ => not_found(),
-            })?;
+        if let Some(server) = metrics {
+            server.start(&layout, telemetry)?;
         }
         if let Some(socket) = status {
             let on_loopback = socket.local_addr().is_ok_and(|address| address.ip().to_canonical().is_loopback());
@@ -85,7 +87,8 @@ impl Prepared {
         }
         if let Some(socket) = probes {
             let (threads, supervisor) = (layout.threads.clone(), layout.supervisor.clone());
-            let probes = Probes { threads, caches: inputs.caches.all(), supervisor };
+            let webhooks = handles.webhooks.clone();
+            let probes = Probes { inputs: inputs.clone(), threads, caches: awaited, webhooks, supervisor };
             serve(Listener::Probes, socket, telemetry, async move |request| probes.answer(&request.uri).await)?;
         }
         Ok((Running { layout, traces }, handles))

@@ -57,6 +57,9 @@ pub enum Error {
         /// The answer, or why there was none.
         reason: String,
     },
+    /// Manifests could not be read.
+    #[error("cannot apply the manifests: {0}")]
+    Manifests(String),
     /// Roles could not be read, or did not take effect.
     #[error("cannot grant roles: {0}")]
     Roles(String),
@@ -73,6 +76,12 @@ pub enum Error {
         /// What the system said.
         cause: io::Error,
     },
+    /// The audit log was asked for, and there is none.
+    #[error("the sandbox has no audit log: build it with `audit()`")]
+    NotAudited,
+    /// A proxy could not start.
+    #[error("cannot start a proxy: {0}")]
+    Proxy(String),
 }
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use proc_macro2::{Delimiter, TokenStream, TokenTree};
 
 /// The modules of `actors/src`. Each imports only those before it.
-const LAYERS: [&str; 12] = [
+const LAYERS: [&str; 14] = [
     "core",
     "telemetry",
     "supervisor",
@@ -17,9 +17,11 @@ const LAYERS: [&str; 12] = [
     "crd",
     "mailbox",
     "cluster",
+    "webhook",
     "controller",
     "manager",
     "cli",
+    "testing",
 ];
 
 #[test]
