@@ -19,7 +19,15 @@ fn addresses(blueprint: &Blueprint, ingress: Value) -> Option<Addresses> {
 }
 
 fn pod(program: Program, blueprint: &Blueprint, addresses: &Addresses) -> Value {
-    let recipe = Recipe { blueprint, addresses, configs: &Mounted::new(), members: &Members::default(), quota: 1, is_rotating: false, is_first_release: false };
+    let recipe = Recipe {
+        blueprint,
+        addresses,
+        configs: &Mounted::new(),
+        members: &Members::default(),
+        quota: 1,
+        is_rotating: false,
+        is_first_release: false,
+    };
     workload(program, recipe, "").body["spec"]["template"]["spec"].clone()
 }
 
@@ -112,7 +120,8 @@ fn the_seed_chooses_the_images_the_volume_and_the_load_balancer() {
 fn a_load_balancer_keeps_the_class_that_it_was_made_with() {
     let api_service = |type_: &str, class: Option<&str>, seed: &Inventory| {
         let settings = json!({ "loadBalancerServices": { "class": class } });
-        services(&on_seed(json!({ "exposure": { "type": type_ }, "settings": settings })), seed, &Members::default()).remove(1)
+        services(&on_seed(json!({ "exposure": { "type": type_ }, "settings": settings })), seed, &Members::default())
+            .remove(1)
     };
     for (type_, was, stays) in
         [("LoadBalancer", Some("old"), Some("old")), ("LoadBalancer", None, None), ("ClusterIP", None, Some("new"))]
@@ -214,7 +223,10 @@ fn a_restore_bumps_the_revision_where_etcd_can_with_the_tool_that_its_image_has(
 
 #[test]
 fn members_need_zones_of_their_own_and_may_call_each_other() {
-    let blueprint = blueprint(json!({ "controlPlane": { "highAvailability": { "failureTolerance": { "type": "zone" } } } }), json!({}));
+    let blueprint = blueprint(
+        json!({ "controlPlane": { "highAvailability": { "failureTolerance": { "type": "zone" } } } }),
+        json!({}),
+    );
     let addresses = addresses(&blueprint, json!([])).unwrap();
     let affinity = pod(Program::ETCD, &blueprint, &addresses)["affinity"].to_string();
     assert_eq!(affinity.matches("topology.kubernetes.io/zone").count(), 2, "{affinity}");

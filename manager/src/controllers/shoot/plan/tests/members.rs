@@ -37,7 +37,10 @@ fn etcd_grows_one_learner_at_a_time_once_there_is_room_for_three_and_the_others_
     assert_eq!(world.objects[&world.id(Kind::Service, "etcd-b")]["spec"]["ports"][0]["name"], "peer");
     assert_eq!(world.settle(), Step::Done);
     let join_c = JOIN_B.map(|step| step.replace("-b", "-c"));
-    assert_eq!(world.rolled[1..], [&["put etcd"][..], &JOIN_B, &join_c.each_ref().map(String::as_str), &RESTART_ALL[1..]].concat());
+    assert_eq!(
+        world.rolled[1..],
+        [&["put etcd"][..], &JOIN_B, &join_c.each_ref().map(String::as_str), &RESTART_ALL[1..]].concat()
+    );
     assert_eq!(world.recorded("etcd-b-initial-cluster"), "etcd-b=https://10.0.0.3:2380");
     assert_eq!((world.names(Kind::PodDisruptionBudget).len(), world.names(Kind::Pod).len()), (4, 0));
 }
@@ -67,9 +70,14 @@ fn a_member_that_is_only_down_holds_nothing_else_up_and_is_not_replaced() {
 #[test]
 fn a_member_without_its_data_is_replaced_on_a_new_claim_but_only_by_a_quorum() {
     let mut world = World::replicated();
-    let (old, end) = (world.claim_of("etcd-b"), json!({ "exitCode": 1, "message": "cannot fetch cluster info from peer urls" }));
+    let (old, end) =
+        (world.claim_of("etcd-b"), json!({ "exitCode": 1, "message": "cannot fetch cluster info from peer urls" }));
     world.start_pod("etcd-b");
-    world.edit(Kind::Pod, "etcd-b", json!({ "status": { "containerStatuses": [{ "lastState": { "terminated": end } }] } }));
+    world.edit(
+        Kind::Pod,
+        "etcd-b",
+        json!({ "status": { "containerStatuses": [{ "lastState": { "terminated": end } }] } }),
+    );
     world.set_ready("etcd-b", 0);
 
     let mut worse = world.clone();

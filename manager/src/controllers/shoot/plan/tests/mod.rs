@@ -80,7 +80,17 @@ impl World {
         let (blueprint, last_backup, restore) = (&self.blueprint, self.last_backup.as_deref(), self.restore.as_deref());
         let holds_turn = true;
         let intent = Intent {
-            blueprint, identity, answer, serves_as, holds_turn, may_update, takes_backups, last_backup, restore, departure, now,
+            blueprint,
+            identity,
+            answer,
+            serves_as,
+            holds_turn,
+            may_update,
+            takes_backups,
+            last_backup,
+            restore,
+            departure,
+            now,
         };
         plan(&intent, &self.seen())
     }

@@ -63,7 +63,10 @@ fn a_restore_mends_every_loss() {
             let mut world = World { restore: Some(running.backed_up().into()), ..running.clone() };
             world.objects.retain(|other, _| other != id && id.kind != Kind::Namespace);
             assert_eq!((world.settle(), world.recorded("keys")), (Step::Done, running.recorded("keys")), "{id}");
-            assert_eq!(world.names(Kind::PersistentVolumeClaim).len(), running.names(Kind::PersistentVolumeClaim).len());
+            assert_eq!(
+                world.names(Kind::PersistentVolumeClaim).len(),
+                running.names(Kind::PersistentVolumeClaim).len()
+            );
         }
     }
 }
@@ -86,7 +89,11 @@ fn the_last_backup_of_a_move_is_taken_with_only_etcd_running_even_if_that_was_as
     for mut world in [World::running(), asleep] {
         world.departure = Some("m1");
         let Step::Backup(_, reason) = world.settle() else { panic!() };
-        let running = |world: &World| Vec::from_iter(world.objects.iter().filter(|(_, it)| it["spec"]["replicas"] == 1).map(|(id, _)| id.name.clone()));
+        let running = |world: &World| {
+            Vec::from_iter(
+                world.objects.iter().filter(|(_, it)| it["spec"]["replicas"] == 1).map(|(id, _)| id.name.clone()),
+            )
+        };
         assert_eq!(running(&world), ["etcd"]);
         world.last_backup = Some(reason);
         assert_eq!((world.settle(), running(&world)), (Step::Done, vec![]));
@@ -114,7 +121,8 @@ fn a_rotation_trusts_each_key_everywhere_before_it_is_used_and_a_restore_brings_
         world.rolled.clear();
         world.take(Action::Rotate);
         assert_eq!(world.settle(), Step::Done);
-        let signs_with_old = world.file("kube-apiserver", "service-account.key") == old.file("service-account.key").unwrap();
+        let signs_with_old =
+            world.file("kube-apiserver", "service-account.key") == old.file("service-account.key").unwrap();
         let authorities = world.file("kube-apiserver", "ca.crt").matches("BEGIN").count();
         stages.push((authorities, signs_with_old, world.rolled.len()));
     }
