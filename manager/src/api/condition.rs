@@ -6,16 +6,16 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Condition {
-    /// The aspect, such as `Ready`.
+    /// What the condition is about, such as `Ready`.
     #[serde(rename = "type", skip_serializing_if = "String::is_empty")]
     pub type_: String,
     /// `True`, `False` or `Unknown`.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub status: String,
-    /// Why, in one word.
+    /// The cause in one word, as listed in Troupe's `docs/troubleshooting.md`.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub reason: String,
-    /// Why, for a person.
+    /// The cause in a sentence.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub message: String,
     /// When `status` last changed.

@@ -51,7 +51,8 @@ kind!(YurtAppDaemon {
     "x-kubernetes-validations" = selector::matches_templates(),
 ))]
 pub struct YurtAppDaemonSpec {
-    /// Finds the daemon's workloads, and is the base of their pod selectors. It cannot be changed.
+    /// A label selector that matches the labels of the template and of its Pods. It replaces the template's own
+    /// selector, and cannot be changed.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "selector::of_workloads")]
     pub selector: Option<LabelSelector>,
@@ -59,9 +60,9 @@ pub struct YurtAppDaemonSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "selector::any")]
     pub nodepool_selector: Option<LabelSelector>,
-    /// The workload that each pool gets.
+    /// The workload that each pool gets. Set either `deploymentTemplate` or `statefulSetTemplate`.
     pub workload_template: WorkloadTemplate,
-    /// How many earlier revisions to keep.
+    /// How many ControllerRevisions to keep, the current one included.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 0), extend("default" = YurtAppDaemonSpec::DEFAULT_REVISION_HISTORY_LIMIT))]
     pub revision_history_limit: Option<i32>,
@@ -95,23 +96,23 @@ pub struct YurtAppDaemonStatus {
     /// The generation that this status describes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
-    /// How often a revision's name was taken by other data. It salts the hash.
+    /// How often a revision's hash has collided with another's. It is part of the next hash.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub collision_count: Option<i32>,
-    /// The newest ControllerRevision.
+    /// The name of the ControllerRevision that holds the present template.
     pub current_revision: String,
-    /// `Deployment` or `StatefulSet`.
+    /// The kind of the workloads: `Deployment` or `StatefulSet`.
     pub template_type: String,
-    /// The YurtAppOverrider in force.
+    /// The name of the YurtAppOverrider that is applied.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub overrider_ref: Option<String>,
-    /// The selected pools.
+    /// The names of the selected pools.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub nodepools: Vec<String>,
     /// The state of each workload.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub workload_summary: Vec<WorkloadSummary>,
-    /// `Ready`, and the conditions behind it.
+    /// `Ready`, and further conditions that give its details.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
     /// How many pools are selected.
@@ -136,6 +137,6 @@ pub struct WorkloadSummary {
     pub replicas: i32,
     /// How many of them are ready.
     pub ready_replicas: i32,
-    /// The status of its `Available` condition, or empty.
+    /// The status of the workload's `Available` condition, or empty if it has none.
     pub available_condition: String,
 }

@@ -13,25 +13,25 @@ pub(crate) struct FleetStatus {
     /// The generation that this status describes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
-    /// How often a revision's name was taken by other data. It salts the hash.
+    /// How often a revision's hash has collided with another's. It is part of the next hash.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub collision_count: Option<i32>,
-    /// The newest ControllerRevision.
+    /// The name of the ControllerRevision that holds the present template.
     pub current_revision: String,
-    /// `Ready`, and the conditions behind it.
+    /// `Ready`, and further conditions that give its details.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
-    /// The first hundred pools that are in trouble, each with its cause.
+    /// The pools whose workloads do not come up, each with its cause. At most 100 are listed.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub troubled_pools: Vec<TroubledPool>,
 
-    /// `Deployment` or `StatefulSet`.
+    /// The kind of the workloads: `Deployment` or `StatefulSet`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub template_type: Option<String>,
-    /// The YurtAppOverrider in force.
+    /// The name of the YurtAppOverrider that is applied.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub overrider_ref: Option<String>,
-    /// The selected pools.
+    /// The names of the selected pools.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub nodepools: Vec<String>,
     /// The state of each workload.
@@ -50,10 +50,10 @@ pub(crate) struct FleetStatus {
     /// How many workloads there are.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub total_workloads: Option<i32>,
-    /// How many of them have the newest template.
+    /// How many workloads have the newest template.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub updated_workloads: Option<i32>,
-    /// How many of them have all their replicas available.
+    /// How many workloads have all their replicas available.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ready_workloads: Option<i32>,
 }
@@ -66,7 +66,7 @@ pub(crate) struct TroubledPool {
     pub name: String,
     /// The cause in one word, such as `Offline`, `CannotPull`, `Crashing`, `Unschedulable`, `Quota` or `Refused`.
     pub reason: String,
-    /// The cause in the words of whatever reported it.
+    /// The cause in detail, such as the kubelet's or the scheduler's message.
     pub message: String,
 }
 

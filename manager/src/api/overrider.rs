@@ -14,7 +14,7 @@ pub struct YurtAppOverrider {
     /// Standard metadata.
     #[schemars(skip)]
     pub metadata: ObjectMeta,
-    /// The daemon, in the overrider's namespace.
+    /// The YurtAppDaemon to change. It is in the overrider's namespace.
     pub subject: Subject,
     /// The changes. Every entry that matches a pool applies, in order.
     pub entries: Vec<Entry>,
@@ -41,10 +41,10 @@ kind!(YurtAppOverrider {
     "x-kubernetes-validations" = [rule(&unchanged(&["kind", "name"]), "kind and name cannot be changed")],
 ))]
 pub struct Subject {
-    /// `apps.openyurt.io/v1alpha1`.
+    /// The daemon's API version, `apps.openyurt.io/v1alpha1`.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub api_version: String,
-    /// `YurtAppDaemon`.
+    /// The daemon's kind, `YurtAppDaemon`.
     #[serde(skip_serializing_if = "String::is_empty")]
     #[schemars(length(max = 63))]
     pub kind: String,
@@ -58,9 +58,9 @@ pub struct Subject {
 #[serde(default)]
 #[schemars(!default, extend("required" = ["pools"]))]
 pub struct Entry {
-    /// Pool names. `*` is every pool, and `-name` leaves one out.
+    /// The names of the pools to change. `*` is every pool, and `-name` leaves one out.
     pub pools: Vec<String>,
-    /// Replicas and images.
+    /// Changes of the number of replicas and of images.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub items: Vec<Item>,
     /// JSON patches, applied after the items.
@@ -102,7 +102,7 @@ pub struct Patch {
     /// `add`, `remove` or `replace`.
     #[schemars(extend("enum" = ["add", "remove", "replace"]))]
     pub operation: String,
-    /// A JSON pointer into the workload.
+    /// A JSON pointer into the workload, such as `/spec/template/metadata/labels/site`.
     pub path: String,
     /// The value to add or put in place. `{{nodepool}}` in it becomes the pool's name.
     #[serde(skip_serializing_if = "Option::is_none")]

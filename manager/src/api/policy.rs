@@ -35,11 +35,12 @@ kind!(RolloutPolicy {
 #[serde(default, rename_all = "camelCase")]
 #[schemars(!default, extend("required" = []))]
 pub(crate) struct RolloutPolicySpec {
-    /// In the order in which they go. A pool belongs to the first that matches it, and the other pools come last.
+    /// Groups of pools, which are updated in this order. A pool belongs to the first wave that matches it. The other
+    /// pools form a last wave, named `rest`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = policy::MAX_WAVES), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
     pub waves: Vec<Wave>,
-    /// How many pools may restart at a time, as a number or a percentage of all.
+    /// How many pools are updated at a time, as a number or a percentage of the selected pools.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "policy::limit_from_one", extend("default" = RolloutPolicySpec::DEFAULT_MAX_UNAVAILABLE))]
     pub max_unavailable: Option<IntOrString>,
@@ -47,14 +48,16 @@ pub(crate) struct RolloutPolicySpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "policy::deadline", extend("default" = RolloutPolicySpec::DEFAULT_PROGRESS_DEADLINE))]
     pub progress_deadline: Option<String>,
-    /// `Halt` gives no further pool its turn. `Rollback` also takes the pools back to the last complete rollout.
+    /// What happens when a pool misses the deadline. `Halt` updates no further pool. `Rollback` also takes the pools
+    /// back to the last complete rollout.
     #[schemars(extend("default" = OnFailure::Halt))]
     pub on_failure: OnFailure,
-    /// How many pools without a ready node may be passed over, as a number or a percentage. Without it: none.
+    /// How many pools without a ready node may be skipped, as a number or a percentage. The default is none.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "policy::limit")]
     pub max_offline: Option<IntOrString>,
-    /// How many pools may lose their workloads at once without approval, as a number or a percentage. Without it: all.
+    /// How many pools may lose their workloads at once, as a number or a percentage. A larger deletion waits for
+    /// `troupe rollout approve`. There is no limit by default.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "policy::limit")]
     pub max_deletions: Option<IntOrString>,
@@ -70,17 +73,19 @@ impl RolloutPolicySpec {
 #[serde(default, rename_all = "camelCase")]
 #[schemars(!default, extend("required" = ["name", "nodepoolSelector"]))]
 pub(crate) struct Wave {
-    /// Its name in the status and in commands. `rest` is taken by the pools of no wave.
+    /// The wave's name, as used in the status and in commands. The name `rest` is reserved.
     #[schemars(schema_with = "policy::wave_name")]
     pub name: String,
     /// Selects pools by their `metadata.labels`.
     #[schemars(schema_with = "selector::of_a_wave")]
     pub nodepool_selector: LabelSelector,
-    /// How many of its pools may restart at a time, as a number or a percentage of the wave. Without it: the policy's.
+    /// How many of the wave's pools are updated at a time, as a number or a percentage of the wave. The default is the
+    /// policy's `maxUnavailable`.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "policy::limit_from_one")]
     pub max_unavailable: Option<IntOrString>,
-    /// How long its pools must stay available before the next wave begins.
+    /// How long the wave's pools must stay available before the next wave begins, such as `30m`. The default is not to
+    /// wait.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "policy::duration")]
     pub soak: Option<String>,

@@ -104,12 +104,12 @@ pub struct NodePoolStatus {
     pub nodes: Vec<String>,
     /// How many nodes are Ready.
     pub ready_node_num: i32,
-    /// How many nodes are not.
+    /// How many nodes are not Ready.
     pub unready_node_num: i32,
     /// The generation that this status describes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
-    /// `Ready`: the spec is valid and every node carries it.
+    /// `Ready` is true if the spec is valid and has been applied to every node.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
 }

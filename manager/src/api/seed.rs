@@ -17,7 +17,8 @@ pub struct Seed {
     /// Standard metadata.
     #[schemars(skip)]
     pub metadata: ObjectMeta,
-    /// How the cluster is reached, and what it offers.
+    /// How the cluster is reached, and what it offers. With neither `secretRef` nor `shootRef`, the Seed is the cluster
+    /// that Troupe runs in.
     pub spec: SeedSpec,
     /// The cluster as it was last probed.
     pub status: Option<SeedStatus>,
@@ -79,9 +80,10 @@ impl Seed {
     rule(&unchanged(&["shootRef"]), "shootRef cannot be changed"),
 ]))]
 pub struct SeedSpec {
-    /// Where the cluster runs.
+    /// Where the cluster runs. Placement compares this with a Shoot's `provider.type` and `region`.
     pub provider: SeedProvider,
-    /// A Secret with the cluster's kubeconfig under the key `kubeconfig`.
+    /// A Secret with the cluster's kubeconfig under the key `kubeconfig`. The field can be changed, but not added or
+    /// removed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub secret_ref: Option<Reference>,
     /// The Shoot that serves as this Seed. It cannot be changed.
@@ -94,7 +96,7 @@ pub struct SeedSpec {
     /// How many Shoots fit. There is no limit if it is absent.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub capacity: Option<ShootCount>,
-    /// Placement and load balancers.
+    /// Settings for placement and for load balancers.
     #[schemars(extend("default" = {}))]
     pub settings: SeedSettings,
     /// How the Shoots' API servers are exposed.
@@ -106,7 +108,7 @@ pub struct SeedSpec {
     /// What the Shoots' API servers may connect to.
     #[schemars(extend("default" = {}))]
     pub networks: SeedNetworks,
-    /// Where the images of etcd and Kubernetes are pulled from.
+    /// The registry for the images of the control planes and add-ons.
     #[schemars(schema_with = "garden::image_repository")]
     pub image_repository: String,
 }
@@ -130,10 +132,10 @@ pub struct SeedProvider {
 #[serde(default)]
 #[schemars(!default, extend("required" = ["namespace", "name"]))]
 pub struct Reference {
-    /// Its namespace.
+    /// The object's namespace.
     #[schemars(schema_with = "garden::dns_label")]
     pub namespace: String,
-    /// Its name.
+    /// The object's name.
     #[schemars(schema_with = "garden::dns_name")]
     pub name: String,
 }
@@ -158,7 +160,7 @@ pub struct SeedTaint {
 /// A number of Shoots.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ShootCount {
-    /// The number.
+    /// The number of Shoots.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(extend("format" = "int32", "maximum" = i32::MAX))]
     pub shoots: Option<u32>,
@@ -169,7 +171,7 @@ pub struct ShootCount {
 #[serde(default, rename_all = "camelCase")]
 #[schemars(!default, extend("required" = []))]
 pub struct SeedSettings {
-    /// Placement.
+    /// Settings for the placement of Shoots.
     #[schemars(extend("default" = {}))]
     pub scheduling: Scheduling,
     /// The Services of API servers, if `exposure.type` is `LoadBalancer`.
@@ -194,15 +196,15 @@ impl Default for Scheduling {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct LoadBalancerServices {
-    /// Its annotations.
+    /// Annotations for each Service.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     #[schemars(schema_with = "garden::annotations")]
     pub annotations: BTreeMap<String, String>,
-    /// Its `loadBalancerClass`.
+    /// The `loadBalancerClass` of each new Service.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "garden::qualified_name")]
     pub class: Option<String>,
-    /// Its `loadBalancerSourceRanges`.
+    /// The CIDRs from which clients may connect, as in a Service's `loadBalancerSourceRanges`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(schema_with = "garden::cidrs")]
     pub source_ranges: Vec<String>,
@@ -215,10 +217,11 @@ pub struct LoadBalancerServices {
     rule("(self.type == 'NodePort') == has(self.address)", "NodePort needs an address, and the other types take none"),
 ]))]
 pub struct Exposure {
-    /// The type of their Services.
+    /// The type of each API server's Service.
     #[serde(rename = "type")]
     pub type_: ExposureType,
-    /// The host name or IP address at which the Seed's node ports are reached.
+    /// The host name or IP address at which the Seed's node ports are reached. Only for the type `NodePort`, which
+    /// requires it.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "garden::host")]
     pub address: Option<String>,
@@ -234,11 +237,11 @@ words! {
 #[serde(default, rename_all = "camelCase")]
 #[schemars(!default, extend("required" = []))]
 pub struct SeedVolume {
-    /// Its storage class. The Seed's default class is used if it is absent.
+    /// The storage class of new volumes. The default is the Seed's default class.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "garden::dns_name")]
     pub storage_class_name: Option<String>,
-    /// The size that is requested, such as `10Gi`.
+    /// The size of a new volume, unless its Shoot asks for more.
     #[schemars(schema_with = "garden::volume_size")]
     pub minimum_size: String,
 }
@@ -247,7 +250,7 @@ pub struct SeedVolume {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct SeedNetworks {
-    /// The ranges that it may connect to. There are none by default.
+    /// The CIDRs that API servers may connect to, such as those of OIDC issuers. There are none by default.
     #[serde(rename = "allowCIDRs", skip_serializing_if = "Vec::is_empty")]
     #[schemars(schema_with = "garden::cidrs")]
     pub allow_cidrs: Vec<String>,
@@ -273,7 +276,8 @@ pub struct SeedStatus {
     /// How many Shoots are placed here.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub usage: Option<ShootCount>,
-    /// `Ready`: the API server is ready and accepts Troupe's credentials.
+    /// `Ready` is true if the API server is ready and accepts Troupe's credentials. `Watched` and `UpdatesHalted` are
+    /// present only while they report a problem.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
 }

@@ -54,10 +54,10 @@ pub(crate) struct YurtAppSetSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "selector::any")]
     pub nodepool_selector: Option<LabelSelector>,
-    /// Further pools, by name.
+    /// Pools to run in, by name, in addition to those that `nodepoolSelector` matches.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub pools: Vec<String>,
-    /// How many revisions to keep.
+    /// How many ControllerRevisions to keep, the current one included.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 0), extend("default" = YurtAppDaemonSpec::DEFAULT_REVISION_HISTORY_LIMIT))]
     pub revision_history_limit: Option<i32>,
@@ -67,9 +67,10 @@ pub(crate) struct YurtAppSetSpec {
 #[serde(default, rename_all = "camelCase")]
 #[schemars(!default, extend("required" = ["workloadTemplate"]))]
 pub(crate) struct SetWorkload {
-    /// What all pools have in common.
+    /// What all pools have in common. Set either `deploymentTemplate` or `statefulSetTemplate`.
     pub workload_template: SetTemplate,
-    /// Changes for some pools. The replicas and images of all that match a pool apply first, and then their patches.
+    /// Changes for some pools. If several match a pool, all their replicas and images apply first, and then their
+    /// patches.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub workload_tweaks: Vec<WorkloadTweak>,
 }

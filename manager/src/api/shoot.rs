@@ -17,9 +17,9 @@ pub struct Shoot {
     /// Standard metadata.
     #[schemars(skip)]
     pub metadata: ObjectMeta,
-    /// The cluster that is asked for.
+    /// The desired state of the cluster.
     pub spec: ShootSpec,
-    /// The cluster as it is.
+    /// The observed state of the cluster.
     pub status: Option<ShootStatus>,
 }
 
@@ -113,7 +113,7 @@ pub struct ShootSpec {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(schema_with = "garden::taints")]
     pub tolerations: Vec<SeedTaint>,
-    /// What the Shoot is for. One for `testing` may be placed in any region.
+    /// What the Shoot is for. Only `testing` has an effect: such a Shoot may be placed in any region.
     #[schemars(extend("default" = "evaluation"))]
     pub purpose: Purpose,
     /// When the control plane is scaled to zero. Its data and address stay.
@@ -142,8 +142,8 @@ pub struct ShootProvider {
 #[serde(default)]
 #[schemars(!default, extend("required" = []))]
 pub struct Kubernetes {
-    /// A version such as "1.34.3", or "1.34" for the patch that is offered. It goes up by one minor
-    /// version at a time, and down only from a patch that has not run.
+    /// A version such as "1.34.3", or "1.34" for the patch that Troupe offers. An upgrade cannot skip a minor version.
+    /// The version can be lowered only to correct a patch that has never run.
     #[schemars(schema_with = "garden::version")]
     pub version: String,
     /// Settings of the API server.
@@ -172,7 +172,7 @@ pub struct KubeApiServer {
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     #[schemars(schema_with = "garden::feature_gates")]
     pub feature_gates: BTreeMap<String, bool>,
-    /// More host names and IP addresses for its certificate.
+    /// More host names and IP addresses for the API server's certificate.
     #[serde(rename = "certSANs", skip_serializing_if = "Vec::is_empty")]
     #[schemars(schema_with = "garden::certificate_names")]
     pub cert_sans: Vec<String>,
@@ -204,16 +204,16 @@ pub struct SeedSelector {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Hibernation {
-    /// Whether the Shoot is to sleep now.
+    /// Set it to true to hibernate the Shoot now, and to false to wake it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub enabled: Option<bool>,
-    /// Times at which it falls asleep and wakes.
+    /// Times at which the Shoot hibernates and wakes.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 16))]
     pub schedules: Vec<HibernationSchedule>,
 }
 
-/// Times at which a [`Shoot`] falls asleep and wakes.
+/// When a Shoot hibernates and wakes.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 #[schemars(extend("x-kubernetes-validations" = [
@@ -221,11 +221,11 @@ pub struct Hibernation {
     rule("!has(self.start) || !has(self.end) || self.start != self.end", "start and end must differ"),
 ]))]
 pub struct HibernationSchedule {
-    /// When it falls asleep, as five cron fields.
+    /// When the Shoot hibernates, as five cron fields.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "garden::cron")]
     pub start: Option<String>,
-    /// When it wakes, as five cron fields.
+    /// When the Shoot wakes, as five cron fields.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "garden::cron")]
     pub end: Option<String>,

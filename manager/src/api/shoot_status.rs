@@ -27,12 +27,13 @@ pub struct ShootStatus {
     /// What went wrong since the last operation that succeeded.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub last_errors: Vec<LastError>,
-    /// The Shoot's latest turn at the gate. The control plane is not changed unless it is `Held`.
+    /// A lock that keeps this Shoot from being changed at the same time as a Shoot that hosts it, or that it hosts. The
+    /// control plane is changed only while the lock is `Held`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub turn: Option<Turn>,
-    /// Whether the last operation that finished left the Shoot asleep.
+    /// Whether the Shoot is hibernated. It changes when an operation has finished.
     pub hibernated: bool,
-    /// What the controller has seen of `spec.hibernation`.
+    /// When `spec.hibernation` last changed. This decides whether `enabled` or a schedule applies.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hibernation: Option<HibernationStatus>,
     /// The version that the API server last ran.
@@ -45,7 +46,7 @@ pub struct ShootStatus {
     /// Where the API server is reached.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub advertised_addresses: Vec<AdvertisedAddress>,
-    /// `Ready`, and the health of the control plane.
+    /// `Ready`, and further conditions on the control plane, nodes, add-ons, backups and updates.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
 }
@@ -64,16 +65,16 @@ impl ShootStatus {
 #[serde(default, rename_all = "camelCase")]
 #[schemars(!default, extend("required" = []))]
 pub struct LastOperation {
-    /// It stays `Create` until one has succeeded.
+    /// What the operation does. It stays `Create` until the Shoot has first come up.
     #[serde(rename = "type")]
     pub type_: OperationType,
-    /// An `Error` is retried. `Failed` waits for a change.
+    /// How far the operation is. After an `Error`, Troupe keeps trying.
     pub state: OperationState,
-    /// From 0 to 100.
+    /// The progress in percent.
     pub progress: i32,
     /// What is being done or waited for.
     pub description: String,
-    /// When any of the above last changed.
+    /// When the operation's type, state, progress or description last changed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_update_time: Option<Time>,
 }
@@ -93,15 +94,15 @@ words! {
 #[serde(default, rename_all = "camelCase")]
 #[schemars(!default, extend("required" = []))]
 pub struct LastError {
-    /// What went wrong, for a person.
+    /// What went wrong, in a sentence.
     pub description: String,
     /// The step that failed.
     #[serde(rename = "taskID", skip_serializing_if = "Option::is_none")]
     pub task_id: Option<String>,
-    /// What went wrong, for a program.
+    /// What went wrong, in one word. It is the reason of the condition `Ready`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub codes: Vec<String>,
-    /// When it was first seen.
+    /// When the error was first seen.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_update_time: Option<Time>,
 }
@@ -109,9 +110,9 @@ pub struct LastError {
 /// A Shoot's leave to be changed while the Shoots that host it, and those that it hosts, are not.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Turn {
-    /// Whether it is still held, or how it ended.
+    /// Whether the lock is still held, or how the operation under it ended.
     pub state: TurnState,
-    /// When it was granted.
+    /// When the lock was granted.
     pub since: MicroTime,
 }
 
@@ -123,9 +124,9 @@ words! {
 /// Tells whether the flag or a schedule spoke last.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct HibernationStatus {
-    /// The settings as they were last seen.
+    /// The hibernation settings as Troupe last saw them.
     pub observed: String,
-    /// When they were first seen.
+    /// When Troupe first saw those settings.
     pub since: Time,
 }
 

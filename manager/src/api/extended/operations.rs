@@ -41,38 +41,38 @@ pub(crate) struct ShootStatusExtensions {
 pub(crate) struct BackupStatus {
     /// The newest backup.
     pub last: Option<LastBackup>,
-    /// The names of all that can be restored, oldest first. Each is the time of its start, in UTC.
+    /// The names of the backups that can be restored, oldest first. A name is the backup's start time in UTC.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub available: Vec<String>,
-    /// When a backup was asked for that is yet to be taken.
+    /// When a backup was requested. It is present until that backup has been taken.
     pub requested: Option<Time>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub(crate) struct LastBackup {
-    /// The name to restore it by.
+    /// The backup's name, as `troupe shoot restore` takes it.
     pub name: String,
-    /// When it began.
+    /// When the backup began.
     pub time: Option<Time>,
-    /// Why it was taken.
+    /// Why the backup was taken, such as `Scheduled` or `Requested`.
     pub reason: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct RestoreStatus {
-    /// Tells this restore from others. The name of its volume claim ends with it.
+    /// An identifier for this restore. The name of its volume claim ends with it.
     pub id: String,
-    /// The cluster that is restored.
+    /// The identity of the cluster that is restored.
     pub cluster_identity: String,
     /// The backup's name, or `latest` until that has been looked up.
     pub backup: String,
     /// The Seed whose bucket has the backup.
     pub seed_name: Option<String>,
-    /// After `Failed` the Shoot is as it was before.
+    /// How far the restore is. One that has `Failed` has left the Shoot as it was.
     pub state: RestoreState,
-    /// Why it failed.
+    /// Why the restore failed.
     pub message: Option<String>,
 }
 
@@ -83,13 +83,13 @@ words! {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub(crate) struct MoveStatus {
-    /// Tells this move from others.
+    /// An identifier for this move.
     pub id: String,
     /// The Seed that the Shoot leaves.
     pub from: String,
-    /// The Seed that it goes to.
+    /// The Seed that the Shoot moves to.
     pub to: String,
-    /// Before `Starting`, changing `spec.seedName` back calls the move off.
+    /// How far the move is. Before `Starting`, you can cancel it by changing `spec.seedName` back.
     pub phase: MovePhase,
     /// Whether the old Seed was confirmed to be lost, so that the move starts from the newest backup.
     #[serde(rename = "sourceIsLost")]
@@ -110,7 +110,7 @@ pub(crate) struct CredentialsStatus {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct RotationStatus {
-    /// While it is `Prepared`, both the old and the new credentials are good.
+    /// How far the rotation is. While it is `Prepared`, both the old and the new credentials are valid.
     pub phase: RotationPhase,
     /// When the last rotation began.
     pub last_initiation_time: Option<Time>,
@@ -125,11 +125,11 @@ words! {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct EtcdStatus {
-    /// How many members have a vote. It is absent for a Shoot that has only ever had one.
+    /// How many voting members etcd has. It is absent for a Shoot that has only ever had one.
     pub members: Option<usize>,
     /// When the last defragmentation ended.
     pub last_defragmentation_time: Option<Time>,
-    /// When a defragmentation was asked for that is yet to be done.
+    /// When a defragmentation was requested. It is present until that has been done.
     pub defragmentation_requested: Option<Time>,
 }
 

@@ -24,7 +24,7 @@ pub(crate) struct SeedExtensions {
     pub volume: Volume,
     /// The bucket for the backups of the Seed's Shoots. Without it there are none.
     pub backup: Option<SeedBackup>,
-    /// How changes that a Shoot's owner did not ask for are rolled out.
+    /// How fast a change of the Seed or of Troupe's settings is rolled out to the Shoots.
     pub maintenance: Maintenance,
 }
 
@@ -48,7 +48,7 @@ pub(crate) struct Maintenance {
 #[serde(default, rename_all = "camelCase")]
 #[schemars(extend("required" = ["provider", "region", "providerConfig", "credentialsRef"]))]
 pub(crate) struct SeedBackup {
-    /// Only `s3`, which is any server with that API.
+    /// The bucket's API. `s3` stands for any server that is compatible with S3.
     #[schemars(extend("enum" = ["s3"]))]
     pub provider: String,
     /// The bucket's region.
@@ -62,7 +62,8 @@ pub(crate) struct SeedBackup {
     /// How many days the backups of a deleted Shoot are kept. The default is 30.
     #[schemars(range(min = 0, max = 3650))]
     pub keep_deleted_days: Option<u16>,
-    /// Lets Shoots restore what another namespace backed up, as under a new management cluster.
+    /// Permissions to restore a backup in another namespace than the one it was taken in. They are needed after the
+    /// management cluster has been replaced.
     #[schemars(length(max = 256))]
     pub grants: Vec<RestoreGrant>,
 }
@@ -71,7 +72,7 @@ pub(crate) struct SeedBackup {
 #[serde(default)]
 #[schemars(extend("required" = ["bucket"]))]
 pub(crate) struct BucketConfig {
-    /// Its name. It must exist.
+    /// The bucket's name. The bucket must exist.
     #[schemars(length(max = 63), pattern("^[a-z0-9][-a-z0-9.]+[a-z0-9]$"))]
     pub bucket: String,
     /// The server's URL, which both Troupe and the Seed's Pods must reach. The default is Amazon's.
@@ -102,18 +103,18 @@ pub(crate) struct Dns {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct ControlPlanePods {
-    /// Their `nodeSelector`.
+    /// The `nodeSelector` of the Pods.
     #[schemars(schema_with = "node_selector")]
     pub node_selector: BTreeMap<String, String>,
-    /// Their `tolerations`.
+    /// The `tolerations` of the Pods.
     #[schemars(schema_with = "garden::pod_tolerations")]
     pub tolerations: Vec<Toleration>,
-    /// Their `priorityClassName`.
+    /// The `priorityClassName` of the Pods.
     #[schemars(schema_with = "garden::dns_name")]
     pub priority_class_name: Option<String>,
-    /// If true they name no user or group, for a platform such as OpenShift that assigns those.
+    /// If true, the Pods name no user or group. Set it on a platform that assigns those, such as OpenShift.
     pub platform_assigns_user: bool,
-    /// What a Shoot may request, and set as a limit, for one program.
+    /// Bounds on the requests and limits that a Shoot may set for each program of its control plane.
     #[serde(skip_serializing)]
     #[schemars(!skip_serializing)]
     pub resources: ResourceBounds,
@@ -122,10 +123,10 @@ pub(crate) struct ControlPlanePods {
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default)]
 pub(crate) struct ResourceBounds {
-    /// The least.
+    /// The smallest values that a Shoot may set.
     #[schemars(schema_with = "garden::amounts")]
     pub min: Amounts,
-    /// The most. A Shoot cannot set a resource that is absent here.
+    /// The largest values that a Shoot may set. It cannot set a resource that is absent here.
     #[schemars(schema_with = "garden::amounts")]
     pub max: Amounts,
 }

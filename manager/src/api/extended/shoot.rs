@@ -20,13 +20,14 @@ pub(crate) struct ShootExtensions {
     /// More kubeconfigs, each with an identity and rights of its own.
     #[schemars(length(max = 32), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
     pub access: Vec<Access>,
-    /// The programs on the Seed.
+    /// The resources, availability and storage of the control plane.
     pub control_plane: ControlPlane,
     /// Backups, which are taken if the Seed has a bucket.
     pub backup: Backup,
     /// A backup to create the cluster from. It cannot be added to a Shoot that exists.
     pub restore_from: Option<RestoreFrom>,
-    /// Work that the Shoot's owner did not ask for: changes of the Seed or of Troupe, renewal and defragmentation.
+    /// When Troupe may do its own work on the Shoot: rolling out changes of the Seed or of Troupe, renewing
+    /// certificates and defragmenting etcd.
     pub maintenance: Maintenance,
 }
 
@@ -63,7 +64,7 @@ pub(crate) struct StructuredAuthentication {
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct AuditConfig {
-    /// What is logged.
+    /// The audit policy, which says what is logged.
     pub audit_policy: AuditPolicy,
 }
 
@@ -78,7 +79,7 @@ pub(crate) struct AuditPolicy {
 #[serde(default)]
 #[schemars(extend("required" = ["name"]))]
 pub(crate) struct LocalReference {
-    /// Its name.
+    /// The ConfigMap's name.
     #[schemars(schema_with = "garden::dns_name")]
     pub name: Option<String>,
 }
@@ -94,9 +95,9 @@ pub(crate) struct FeatureGates {
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default)]
 pub(crate) struct KubeProxy {
-    /// Whether Troupe runs it on every node. The default is false.
+    /// Whether Troupe runs kube-proxy on every node. The default is false.
     pub enabled: bool,
-    /// How it programs the kernel. The default is `IPTables`.
+    /// The proxy mode. The default is `IPTables`.
     pub mode: ProxyMode,
 }
 
@@ -117,7 +118,7 @@ pub(crate) struct SystemComponents {
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default)]
 pub(crate) struct Switch {
-    /// Whether Troupe runs it. The default is false.
+    /// Whether Troupe runs this add-on. The default is false.
     pub enabled: bool,
 }
 
@@ -134,13 +135,14 @@ pub(crate) struct Dns {
 #[serde(default, rename_all = "camelCase")]
 #[schemars(extend("required" = ["name", "clusterRole"]))]
 pub(crate) struct Access {
-    /// The end of the names of its Secret and its service account.
+    /// The entry's name. The kubeconfig is published in the Secret `<shoot>.kubeconfig-<name>`.
     #[schemars(schema_with = "garden::dns_label")]
     pub name: String,
-    /// The ClusterRole in the Shoot that it is given, such as `view` or `edit`.
+    /// The ClusterRole that the kubeconfig has in the Shoot, such as `view` or `edit`.
     #[schemars(length(max = 253), pattern("^[A-Za-z0-9][-A-Za-z0-9_.:]*$"))]
     pub cluster_role: String,
-    /// The namespaces in which it has that role, which are created if need be. Without this field: everywhere.
+    /// The namespaces in which it has that role. Troupe creates those that are missing. By default the role applies in
+    /// the whole cluster.
     #[schemars(schema_with = "garden::namespaces")]
     pub namespaces: Option<Vec<String>>,
 }
@@ -151,7 +153,8 @@ pub(crate) struct ControlPlane {
     /// The requests and limits of each program, within the Seed's `controlPlanes.resources`.
     #[schemars(schema_with = "garden::resources")]
     pub resources: BTreeMap<String, Requirements>,
-    /// Three etcd members and two of each other program. It is fixed once etcd has a second member.
+    /// Runs three etcd members and two replicas of each other program. It cannot be changed or removed once etcd has a
+    /// second member.
     pub high_availability: Option<HighAvailability>,
     /// Settings of etcd.
     pub etcd: Etcd,
@@ -161,7 +164,7 @@ pub(crate) struct ControlPlane {
 #[serde(default, rename_all = "camelCase")]
 #[schemars(extend("required" = ["failureTolerance"]))]
 pub(crate) struct HighAvailability {
-    /// What the control plane must outlive.
+    /// The failure that the control plane must survive.
     pub failure_tolerance: FailureTolerance,
 }
 
@@ -200,7 +203,7 @@ pub(crate) type Amounts = BTreeMap<String, IntOrString>;
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default)]
 pub(crate) struct Backup {
-    /// With false, no backup is taken unless it is asked for or the Shoot moves. The default is true.
+    /// If false, a backup is taken only on request and for a move. The default is true.
     pub enabled: Option<bool>,
     /// When a backup is taken, as five cron fields in UTC. The default is once a day.
     #[schemars(schema_with = "garden::cron")]
@@ -225,7 +228,7 @@ pub(crate) struct RestoreFrom {
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct Maintenance {
-    /// The time of day at which such work may begin. Without it: any time.
+    /// The time of day at which maintenance may begin. The default is any time.
     pub time_window: Option<TimeWindow>,
 }
 
@@ -235,10 +238,10 @@ pub(crate) struct Maintenance {
     rule("self.begin != self.end", "begin and end must differ"),
 ]))]
 pub(crate) struct TimeWindow {
-    /// Hours, minutes, seconds and the offset from UTC, such as "220000+0100".
+    /// The start of the window: hours, minutes, seconds and the offset from UTC, such as "220000+0100".
     #[schemars(schema_with = "garden::time_of_day")]
     pub begin: String,
-    /// In the same form. It may be on the next day.
+    /// The end of the window, in the same form as `begin`. It may be on the next day.
     #[schemars(schema_with = "garden::time_of_day")]
     pub end: String,
 }

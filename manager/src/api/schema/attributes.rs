@@ -3,7 +3,7 @@
 use schemars::{Schema, SchemaGenerator, json_schema};
 use serde_json::{Value, json};
 
-use super::{RULES, rule};
+use super::{RULES, described, rule};
 use crate::api::keys;
 
 const MAX_KEYS: usize = 256;
@@ -64,10 +64,15 @@ pub(in crate::api) fn taints(_: &mut SchemaGenerator) -> Schema {
             "type": "object",
             "required": ["key", "effect"],
             "properties": {
-                "key": key(),
-                "value": value(),
-                "effect": {"type": "string", "maxLength": 16, "enum": ["NoSchedule", "PreferNoSchedule", "NoExecute"]},
-                "timeAdded": {"type": "string", "format": "date-time"},
+                "key": described("The taint's key.", key()),
+                "value": described("The taint's value.", value()),
+                "effect": {
+                    "description": "What happens to Pods that do not tolerate the taint.",
+                    "type": "string",
+                    "maxLength": 16,
+                    "enum": ["NoSchedule", "PreferNoSchedule", "NoExecute"],
+                },
+                "timeAdded": {"description": "When the taint was added.", "type": "string", "format": "date-time"},
             },
         },
         RULES: [rule(

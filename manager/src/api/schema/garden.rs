@@ -3,7 +3,7 @@
 use schemars::{Schema, SchemaGenerator, json_schema};
 use serde_json::{Value, json};
 
-use super::{PRESERVE, RULES, attributes, rule, selector};
+use super::{PRESERVE, RULES, attributes, described, rule, selector};
 use crate::api::Kubernetes;
 
 const LABEL: &str = "[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?";
@@ -100,7 +100,10 @@ pub(in crate::api) fn taints(_: &mut SchemaGenerator) -> Schema {
     let taint = json_schema!({
         "type": "object",
         "required": ["key"],
-        "properties": {"key": attributes::key(), "value": attributes::value()},
+        "properties": {
+            "key": described("The taint's key.", attributes::key()),
+            "value": described("The taint's value. If it has one, the toleration needs the same.", attributes::value()),
+        },
     });
     let unique = rule("self.all(a, self.exists_one(b, a == b))", "the same key and value cannot be given twice");
     with(list(32, taint), RULES, [unique])
@@ -109,7 +112,10 @@ pub(in crate::api) fn taints(_: &mut SchemaGenerator) -> Schema {
 pub(in crate::api) fn seed_selector(generator: &mut SchemaGenerator) -> Schema {
     let mut schema = selector::any(generator);
     if let Some(properties) = schema.get_mut("properties") {
-        properties["providerTypes"] = list(32, text(63, "[*]|[-A-Za-z0-9_.]+")).into();
+        properties["providerTypes"] = described(
+            "The providers that the Seed may have, in place of the Shoot's `provider.type`. `*` is any.",
+            list(32, text(63, "[*]|[-A-Za-z0-9_.]+")),
+        );
     }
     schema
 }
@@ -160,8 +166,8 @@ pub(in crate::api) fn amounts(_: &mut SchemaGenerator) -> Schema {
 
 pub(in crate::api) fn resources(generator: &mut SchemaGenerator) -> Schema {
     let mut side = |description: &str| with(amounts(generator), "description", description);
-    let properties = json!({"requests": side("What it is promised."), "limits": side("What it may use at most.")});
-    let of = |program: &str| json!({"description": format!("Those of {program}."), "type": "object", "properties": properties});
+    let properties = json!({"requests": side("Its resource requests."), "limits": side("Its resource limits.")});
+    let of = |program: &str| json!({"description": format!("Resources of {program}."), "type": "object", "properties": properties});
     json_schema!({
         "type": "object",
         "properties": {
@@ -178,11 +184,19 @@ pub(in crate::api) fn pod_tolerations(_: &mut SchemaGenerator) -> Schema {
     let toleration = json_schema!({
         "type": "object",
         "properties": {
-            "key": attributes::key(),
-            "operator": {"type": "string", "enum": ["Equal", "Exists"]},
-            "value": attributes::value(),
-            "effect": {"type": "string", "enum": ["", "NoSchedule", "PreferNoSchedule", "NoExecute"]},
-            "tolerationSeconds": {"type": "integer", "format": "int64"},
+            "key": described("The key of the taint to tolerate.", attributes::key()),
+            "operator": {"description": "How the value is compared.", "type": "string", "enum": ["Equal", "Exists"]},
+            "value": described("The value of the taint to tolerate.", attributes::value()),
+            "effect": {
+                "description": "The effect to tolerate. The default is any.",
+                "type": "string",
+                "enum": ["", "NoSchedule", "PreferNoSchedule", "NoExecute"],
+            },
+            "tolerationSeconds": {
+                "description": "How long a `NoExecute` taint is tolerated. The default is for ever.",
+                "type": "integer",
+                "format": "int64",
+            },
         },
     });
     list(32, toleration)
@@ -318,12 +332,12 @@ pub(in crate::api) fn with_gardeners_other_fields(spec: &mut Schema) {
     };
     let object = json!({"type": "object", PRESERVE: true});
     let string = json!({"type": "string"});
-    let ignored = "Accepted for Gardener's sake. It has no effect.";
+    let ignored = "Accepted for compatibility with Gardener. It has no effect.";
     fields["cloudProfileName"] = json!({"description": ignored, "type": "string"});
     fields["cloudProfile"] = json!({
         "description": ignored,
         "type": "object",
-        "properties": {"kind": string, "name": string},
+        "properties": {"kind": described(ignored, string.clone()), "name": described(ignored, string.clone())},
     });
     fields["provider"]["properties"]["workers"] = json!({
         "description": "Must be empty: nodes join by bootstrap token.",
@@ -348,7 +362,7 @@ pub(in crate::api) fn with_gardeners_other_fields(spec: &mut Schema) {
             None => &mut fields[path],
         };
         *field = shape.clone();
-        field["description"] = "Refused: it is about Gardener's workers.".into();
+        field["description"] = "Not supported. In Gardener it is about worker nodes.".into();
         field[RULES] = json!([rule("false", "remove this field: it is about Gardener's workers")]);
     }
 }

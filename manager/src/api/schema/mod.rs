@@ -56,6 +56,13 @@ pub(super) fn anything(_: &mut SchemaGenerator) -> Schema {
     json_schema!({PRESERVE: true})
 }
 
+/// `schema`, with the text that `kubectl explain` shows for it.
+fn described(description: &str, schema: impl Into<Value>) -> Value {
+    let mut schema = schema.into();
+    schema["description"] = description.into();
+    schema
+}
+
 /// A CEL rule, and what the user reads when it fails.
 pub(super) fn rule(rule: &str, message: &str) -> Value {
     json!({"rule": rule, "message": message})

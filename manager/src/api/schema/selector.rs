@@ -3,7 +3,7 @@
 use schemars::{Schema, SchemaGenerator, json_schema};
 use serde_json::{Value, json};
 
-use super::{RULES, attributes, rule};
+use super::{RULES, attributes, described, rule};
 
 const MAX_EXPRESSIONS: usize = 64;
 /// Enough to name every pool of a large fleet.
@@ -15,8 +15,13 @@ pub(in crate::api) fn any(_: &mut SchemaGenerator) -> Schema {
         "type": "object",
         "x-kubernetes-map-type": "atomic",
         "properties": {
-            "matchLabels": attributes::labels(),
-            "matchExpressions": {"type": "array", "maxItems": MAX_EXPRESSIONS, "items": expression()},
+            "matchLabels": described("Labels that must all be present, with these values.", attributes::labels()),
+            "matchExpressions": {
+                "description": "Requirements on labels that must all be met.",
+                "type": "array",
+                "maxItems": MAX_EXPRESSIONS,
+                "items": expression(),
+            },
         },
     })
 }
@@ -42,9 +47,19 @@ fn expression() -> Value {
         "type": "object",
         "required": ["key", "operator"],
         "properties": {
-            "key": attributes::key(),
-            "operator": {"type": "string", "maxLength": 12, "enum": ["In", "NotIn", "Exists", "DoesNotExist"]},
-            "values": {"type": "array", "maxItems": MAX_VALUES, "items": attributes::value()},
+            "key": described("The label's key.", attributes::key()),
+            "operator": {
+                "description": "How the label is tested.",
+                "type": "string",
+                "maxLength": 12,
+                "enum": ["In", "NotIn", "Exists", "DoesNotExist"],
+            },
+            "values": {
+                "description": "The values for `In` and `NotIn`.",
+                "type": "array",
+                "maxItems": MAX_VALUES,
+                "items": attributes::value(),
+            },
         },
         RULES: [rule(
             "(self.operator == 'In' || self.operator == 'NotIn') == (has(self.values) && size(self.values) > 0)",
