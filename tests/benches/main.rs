@@ -1,6 +1,7 @@
 //! Every benchmark, in one program. Results go to standard output as Markdown, and progress to standard error.
 
 mod admission;
+mod backup;
 mod fleet;
 mod growth;
 mod handover;
@@ -51,6 +52,8 @@ enum Benchmark {
     Admission,
     /// Times a Shoot's creation, against starting the same four programs directly
     Shoot,
+    /// Times a Shoot's backup and restore with 1 GiB of data, against etcdctl and a plain copy
+    Backup,
     /// Measures what many hibernated Shoots at rest cost their Seed, and Troupe
     Hibernated(hibernated::Options),
 }
@@ -75,6 +78,7 @@ impl Benchmark {
             Self::Handover(options) => handover::run(setup, options).await,
             Self::Admission => admission::run(setup),
             Self::Shoot => shoot::run(setup).await,
+            Self::Backup => backup::run(setup).await,
             Self::Hibernated(options) => hibernated::run(setup, options).await,
         }
     }

@@ -18,6 +18,7 @@ settings:
   - seed-probe-interval
   - shoot-placement-strategy
   - shoot-check-interval
+  - shoot-agent-image
   - shoot-versions
 metrics:
   - {apiGroups: ["authentication.k8s.io"], resources: [tokenreviews], verbs: [create]}
@@ -124,8 +125,8 @@ controllers:
       - {apiGroups: [""], resources: [configmaps], verbs: [create, delete, get, list, update, watch]}
       - {apiGroups: [""], resources: [events], verbs: [create, get, list, patch]}
       - {apiGroups: [""], resources: [namespaces], verbs: [create, delete, get, list, update, watch]}
-      - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [create, list, watch]}
-      - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
+      - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [create, delete, get, list, patch, watch]}
+      - {apiGroups: [""], resources: [pods], verbs: [create, delete, get, list, watch]}
       - {apiGroups: [""], resources: [secrets], verbs: [create, delete, get, list, update, watch]}
       - {apiGroups: [""], resources: [services], verbs: [create, delete, get, list, update, watch]}
       - {apiGroups: ["apps"], resources: [deployments], verbs: [create, delete, get, list, patch, update, watch]}
@@ -135,6 +136,7 @@ controllers:
       - {apiGroups: ["core.troupe.dev"], resources: [shoots], verbs: [get, list, patch, update, watch]}
       - {apiGroups: ["core.troupe.dev"], resources: [shoots/status], verbs: [patch, update]}
       - {apiGroups: ["networking.k8s.io"], resources: [networkpolicies], verbs: [create, delete, get, list, update, watch]}
+      - {apiGroups: ["policy"], resources: [poddisruptionbudgets], verbs: [create, delete, get, list, update]}
     crds:
       - {apiGroups: ["apiextensions.k8s.io"], resources: [customresourcedefinitions], verbs: [create]}
       - {apiGroups: ["apiextensions.k8s.io"], resources: [customresourcedefinitions], resourceNames: [seeds.core.troupe.dev], verbs: [get, list, update, watch]}

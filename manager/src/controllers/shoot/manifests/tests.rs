@@ -109,7 +109,7 @@ fn the_seed_chooses_the_images_the_volume_and_the_load_balancer() {
         let image = pod(program, &blueprint, &addresses)["containers"][0]["image"].take();
         assert!(image.as_str().unwrap().starts_with(&format!("mirror.example/k8s/{}:", program.name())), "{image}");
     }
-    let claim = &claim(&blueprint).body["spec"];
+    let claim = &claim(&blueprint, &Inventory::default(), &Members::default(), "etcd").body["spec"];
     assert_eq!([&claim["storageClassName"], &claim["resources"]["requests"]["storage"]], ["fast", "25Gi"]);
     let service = services(&blueprint, &Inventory::default(), &Members::default()).remove(1).body;
     assert_eq!(service["metadata"]["annotations"]["example.com/internal"], "yes");
