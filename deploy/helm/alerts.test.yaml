@@ -16,6 +16,10 @@ tests:
       - {series: 'rest_client_requests_total{namespace="troupe-system",job="troupe",code="409"}', values: 0+1x45}
       - {series: 'rest_client_requests_total{namespace="troupe-system",job="troupe",code="401"}', values: 0x9 1x35}
       - {series: 'troupe_unreadable_objects{namespace="troupe-system",job="troupe",resource="nodes"}', values: 0x45}
+      - {series: 'troupe_shoot_backups{namespace="troupe-system",job="troupe",healthy="true",reason="Fresh"}', values: 9x45}
+      - {series: 'troupe_shoot_backups{namespace="troupe-system",job="troupe",healthy="false",reason="BackupFailed"}', values: 0x9 1x20 0x14}
+      - {series: 'troupe_shoot_updates{namespace="troupe-system",job="troupe",healthy="true",reason="WaitingForWindow"}', values: 9x45}
+      - {series: 'troupe_shoot_updates{namespace="troupe-system",job="troupe",healthy="false",reason="RepairFailed"}', values: 1x45}
       - {series: 'troupe_actor_degraded{namespace="troupe-system",job="other",actor="shoot"}', values: 1x45}
       - {series: 'workqueue_depth{namespace="other",job="troupe",controller="shoot"}', values: 2000x45}
     promql_expr_test:
@@ -43,6 +47,21 @@ tests:
         exp_samples:
           - {labels: '{alertname="TroupeNoLeader"}', value: 1}
           - {labels: '{alertname="TroupeReplicaMissing"}', value: 1}
+
+  - name: backups that stay behind and an update that fails have their alerts
+    interval: 1m
+    input_series:
+      - {series: 'leader_election_master_status{namespace="troupe-system",job="troupe",pod="a"}', values: 1x35}
+      - {series: 'troupe_shoot_backups{namespace="troupe-system",job="troupe",healthy="false",reason="Overdue"}', values: 1x35}
+      - {series: 'troupe_shoot_backups{namespace="troupe-system",job="troupe",healthy="false",reason="NoBackupYet"}', values: 0x35}
+      - {series: 'troupe_shoot_updates{namespace="troupe-system",job="troupe",healthy="false",reason="UpdateFailed"}', values: 1x35}
+      - {series: 'troupe_shoot_updates{namespace="troupe-system",job="troupe",healthy="true",reason="Halted"}', values: 8x35}
+    promql_expr_test:
+      - expr: count by (alertname, reason) (ALERTS{alertstate="firing"})
+        eval_time: 35m
+        exp_samples:
+          - {labels: '{alertname="TroupeShootBackupStale",reason="Overdue"}', value: 1}
+          - {labels: '{alertname="TroupeShootUpdatesHalted",reason="UpdateFailed"}', value: 1}
 
   - name: every other fault has its alert
     interval: 1m

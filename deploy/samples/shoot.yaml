@@ -17,3 +17,9 @@ spec:
       enabled: true
     konnectivity:
       enabled: true
+  # To survive the loss of a node, on a Seed that has three:
+  #   controlPlane: {highAvailability: {failureTolerance: {type: node}}}
+  # For hourly backups in place of daily ones, on a Seed that has a bucket:
+  #   backup: {schedule: "0 * * * *", keep: 48}
+  # To have Troupe's own maintenance begin only at night:
+  #   maintenance: {timeWindow: {begin: "220000+0100", end: "040000+0100"}}

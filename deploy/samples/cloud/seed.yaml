@@ -31,6 +31,18 @@ spec:
   volume:
     storageClassName: gp3
     minimumSize: 20Gi
+    maximumSize: 50Gi # What a Shoot may ask for.
+  backup: # The Secret has the keys accessKeyID, secretAccessKey and encryptionKey.
+    provider: s3
+    region: eu-west-1
+    providerConfig:
+      bucket: example-shoots
+    credentialsRef:
+      namespace: garden
+      name: backups
+    keepDeletedDays: 60
+  maintenance:
+    maxConcurrentShoots: 5 # How many Shoots a change of this Seed restarts at a time.
   imageRepository: mirror.example.com/k8s
   imagePullSecrets:
     - namespace: garden

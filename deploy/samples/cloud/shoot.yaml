@@ -1,4 +1,4 @@
-# A Shoot with every setting, for the Seed of seed.yaml. It sleeps at night and at the weekend.
+# A Shoot with most settings, for the Seed of seed.yaml. It sleeps at night and at the weekend.
 apiVersion: core.troupe.dev/v1alpha1
 kind: Shoot
 metadata:
@@ -49,6 +49,20 @@ spec:
       kubeAPIServer:
         requests: {cpu: 1, memory: 2Gi}
         limits: {memory: 4Gi}
+    highAvailability: # The Seed needs three zones.
+      failureTolerance:
+        type: zone
+    etcd:
+      volumeSize: 30Gi
+  backup:
+    schedule: "0 */4 * * *" # In UTC.
+    keep: 30
+  # To rebuild a deleted Shoot from its backups, create this one with the old status.clusterIdentity:
+  #   restoreFrom: {clusterIdentity: 6f1c1b6e-0c0a-4a43-9d0e-3a2f5d1c7b90, backup: latest}
+  maintenance: # When Troupe may renew certificates, defragment etcd, and roll out changes of the Seed.
+    timeWindow:
+      begin: "180000+0100"
+      end: "190000+0100"
   networking:
     services: 172.20.0.0/16
     pods: 172.24.0.0/14
