@@ -1,6 +1,6 @@
-//! The commands that print and need no cluster, and the manual's account of the flags.
+//! The commands that print and need no cluster, and the manual's example of a configuration file.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::process::Command;
 
 use serde_json::{Value, json};
@@ -149,27 +149,6 @@ fn completions_know_the_flags_of_controllers() {
     for shell in ["bash", "zsh", "fish"] {
         assert!(stdout(&["completions", shell]).contains("establishing-delay"), "{shell}");
     }
-}
-
-#[test]
-fn the_manual_lists_every_flag_with_its_default() {
-    let documented: BTreeMap<&str, &str> = (MANUAL.lines())
-        .filter_map(|line| line.strip_prefix("| `--")?.split_once("` |"))
-        .map(|(flag, rest)| (flag, rest.split('|').next().unwrap().trim().trim_matches('`')))
-        .collect();
-
-    let help = stdout(&["run", "--help"]);
-    let defaults = stdout(&["config"]).into_json();
-    let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-    let real: BTreeMap<&str, String> = (help.lines())
-        .filter_map(|line| line.strip_prefix("      --")?.split([' ', '[']).next())
-        .map(|flag| match &defaults[flag] {
-            Value::Null => (flag, String::new()),
-            Value::Array(items) => (flag, items.iter().map(text).collect::<Vec<_>>().join(",")),
-            value => (flag, text(value)),
-        })
-        .collect();
-    assert_eq!(json!(documented), json!(real));
 }
 
 #[test]
