@@ -9,6 +9,8 @@ use troupe_actors::{Controller, Key, Setup, View};
 
 /// The values of the labels that each object is counted under.
 type Counted<K> = RefCell<HashMap<Key<K>, [String; 2]>>;
+/// By the metric's name, since a controller has one shared value of each type.
+type All<K> = RefCell<HashMap<String, Rc<Counted<K>>>>;
 
 pub(crate) struct Census<K> {
     gauge: IntGaugeVec,
@@ -19,7 +21,7 @@ impl<K: View> Census<K> {
     /// Only the leader counts.
     pub fn new<C: Controller>(s: &mut Setup<C>, name: &str, help: &str) -> Self {
         let gauge = s.metric(IntGaugeVec::new(Opts::new(name, help), &["healthy", "reason"]));
-        let counted = s.shared::<Counted<K>>();
+        let counted = s.shared::<All<K>>().borrow_mut().entry(name.into()).or_default().clone();
         let census = Self { gauge: gauge.clone(), counted: counted.clone() };
         s.on_term_end(move |_| {
             counted.borrow_mut().clear();

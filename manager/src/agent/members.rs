@@ -44,7 +44,10 @@ struct Change {
 pub(super) async fn admit(etcd: &Etcd, peer: &str, voters: &[(String, String)]) -> Result<()> {
     persist(async || {
         let mut is_added = false;
-        for Member { id, name, peer_urls, is_learner } in list(etcd).await? {
+        let mut members = list(etcd).await?;
+        // The one that is down goes first, or etcd refuses to lose another.
+        members.sort_by_key(|member| member.peer_urls != [peer]);
+        for Member { id, name, peer_urls, is_learner } in members {
             match voters.iter().find(|(voter, _)| *voter == name) {
                 Some((_, url)) if peer_urls == [url.as_str()] => {}
                 // A lone member has a loopback address.

@@ -43,6 +43,8 @@ pub(crate) struct Contents {
     pub spec: Value,
     pub kubernetes_version: String,
     pub etcd_version: String,
+    /// By how much restores had raised etcd's revision.
+    pub revisions_added: u64,
     /// The files of the Secret `roots`.
     pub roots: BTreeMap<String, String>,
     pub renew_roots_after: Timestamp,

@@ -89,7 +89,7 @@ pub(crate) struct MoveStatus {
     pub from: String,
     /// The Seed that the Shoot moves to.
     pub to: String,
-    /// How far the move is. Before `Starting`, you can cancel it by changing `spec.seedName` back.
+    /// How far the move is. Before `Starting`, or if that fails, you can cancel it by changing `spec.seedName` back.
     pub phase: MovePhase,
     /// Whether the old Seed was confirmed to be lost, so that the move starts from the newest backup.
     #[serde(rename = "sourceIsLost")]
@@ -97,7 +97,7 @@ pub(crate) struct MoveStatus {
 }
 
 words! {
-    MovePhase { Preparing, Stopping, Restoring, Starting }
+    MovePhase { Preparing, Stopping, Restoring, Starting, TurningBack }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

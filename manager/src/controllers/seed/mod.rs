@@ -19,7 +19,7 @@ use troupe_actors::{
 };
 
 use self::probe::{Cause, Facts, Problem};
-use crate::api::{Condition, ExtendedSeed, ExtendedShoot, Seed};
+use crate::api::{Condition, ExtendedSeed, ExtendedShoot, Seed, extended::SEED_IS_LOST};
 use crate::backup::Bucket;
 use crate::census::Census;
 use crate::seeds::{SeedConnector, cluster_name, key_of, root_cause};
@@ -53,6 +53,7 @@ pub(crate) struct Seeds {
     /// Shoots by the Seeds that have a finalizer on them.
     hosts: Index<ExtendedShoot>,
     finalizers: Editor<ExtendedShoot>,
+    editor: Editor<ExtendedSeed>,
     status: StatusWriter<ExtendedSeed>,
     census: Census<ExtendedSeed>,
     /// The Seeds that missed their last probe.
@@ -81,6 +82,7 @@ impl Controller for Seeds {
             users: s.index(|shoot: &ExtendedShoot| plan::seeds_held_by(shoot)),
             hosts: s.index(|shoot: &ExtendedShoot| plan::seeds_holding(shoot)),
             finalizers: s.edits(),
+            editor: s.edits(),
             status: s.status(),
             census: Census::new(s, "troupe_seeds", "Seeds, by whether they are Ready and by its reason."),
             missed: s.shared(),
@@ -101,6 +103,14 @@ impl Controller for Seeds {
         plan::note_halt(&mut status, placed(), Timestamp::now());
         if let Some(ready) = status.conditions.iter().find(|condition| condition.type_ == Condition::READY) {
             self.census.count(Key::of(&*seed), ready.status == "True", &ready.reason);
+        }
+        // Left in place, the confirmation would make the next short outage pass for another loss.
+        let is_back = status.conditions.iter().any(|it| it.type_ == Condition::READY && it.status == "True");
+        if is_back && seed.annotations().contains_key(SEED_IS_LOST) {
+            self.editor
+                .patch(cx, &seed.metadata, json!({ "metadata": { "annotations": { SEED_IS_LOST: null } } }))
+                .await?;
+            return Ok(Next::After(Duration::ZERO));
         }
         if seed.status.as_ref() != Some(&status) {
             self.status.replace(cx, &seed.metadata, json!(status)).await?;

@@ -57,7 +57,7 @@ async fn a_shoot_moves_with_its_data_and_keys_and_leaves_a_seed_that_is_lost() {
     far.sandbox().api_server().stop().await;
     let lost = garden.wait_for(SEED, "far", |seed| condition(seed, "Ready")["status"] == "Unknown").await;
     edit(&garden, "dev", json!({ "seedName": "local" })).await;
-    assert_eq!(reaches(&garden, "dev", "SeedNotReady").await["status"]["seedName"], "far");
+    assert_eq!(says(&garden, "dev", "SeedNotReady", "troupe.dev/seed-is-lost").await["status"]["seedName"], "far");
     annotate(&garden, SEED, "far", "troupe.dev/seed-is-lost", &lost["status"]["clusterIdentity"]).await;
     let rescued = reaches(&garden, "dev", "Running").await;
     assert_eq!((&rescued["status"]["seedName"], &rescued["status"]["leftOnSeeds"]), (&json!("local"), &json!(["far"])));
@@ -69,6 +69,7 @@ async fn a_shoot_moves_with_its_data_and_keys_and_leaves_a_seed_that_is_lost() {
     far.sandbox().api_server().start().await.expect("it starts");
     settles_on(&garden, "local").await;
     assert_eq!(far.get(NAMESPACE, namespace).await, None);
+    assert_eq!(garden.get(SEED, "far").await.unwrap()["metadata"]["annotations"], Value::Null);
 }
 
 async fn settles_on(garden: &Cluster, seed: &str) -> Value {

@@ -69,14 +69,20 @@ impl Agent<'_> {
     }
 
     /// Fills a new claim from a backup. etcd's own tool sees the snapshot only once all of it has proved authentic.
-    pub(in crate::controllers::shoot) fn restoring(self, name: &str, from: Download, claim: &str) -> Vec<Manifest> {
+    pub(in crate::controllers::shoot) fn restoring(
+        self,
+        name: &str,
+        from: Download,
+        claim: &str,
+        bump: u64,
+    ) -> Vec<Manifest> {
         let (file, data) = (format!("{SCRATCH}/snapshot.db"), format!("{VOLUME}/data"));
         let mounts =
             [("scratch", SCRATCH), ("data", VOLUME)].map(|(name, at)| json!({ "name": name, "mountPath": at }));
         let tool = json!({
             "name": "restore",
             "image": image(Program::ETCD, self.blueprint),
-            "command": restore(&self.blueprint.release.etcd, &file),
+            "command": restore(&self.blueprint.release.etcd, &file, bump),
             "volumeMounts": mounts,
         });
         let [scratch, volume] = mounts;
@@ -102,6 +108,9 @@ impl Agent<'_> {
     fn objects(self, name: &str, task: Task, mut containers: Vec<Value>, mut volumes: Vec<Value>) -> Vec<Manifest> {
         let Self { blueprint, addresses, members, slot, .. } = self;
         let endpoints = members.voters().into_iter().map(|member| addresses.client_url(member)).collect();
+        // As a container's first process, the agent does not die of SIGTERM. With no grace at all, a Pod on a dead node
+        // frees its slot too. One that writes to a volume must be seen to end.
+        let grace = u8::from(matches!(task, Task::Download { .. }));
         let instructions = json!(Instructions { name: name.into(), endpoints, credentials: SECRETS.into(), task });
         let data = json!({ "task.json": BASE64_STANDARD.encode(instructions.to_string()) });
 
@@ -114,8 +123,7 @@ impl Agent<'_> {
         let last = containers.pop();
         let mut pod = pod_spec(blueprint, json!([last]), json!(volumes));
         (pod["initContainers"], pod["restartPolicy"]) = (json!(containers), json!("Never"));
-        // As a container's first process, the agent does not die of SIGTERM.
-        pod["terminationGracePeriodSeconds"] = json!(1);
+        pod["terminationGracePeriodSeconds"] = json!(grace);
         let metadata = json!({ "labels": { NAME_LABEL: slot.name() }, "annotations": { TASK: name } });
 
         let mut objects = policies(&blueprint.home);

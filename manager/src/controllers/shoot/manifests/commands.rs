@@ -80,7 +80,7 @@ pub(crate) fn etcd_release(tag: &str) -> Option<(u32, u32)> {
 }
 
 /// Makes the data of a lone member from a snapshot.
-pub(super) fn restore(tag: &str, snapshot: &str) -> Vec<String> {
+pub(super) fn restore(tag: &str, snapshot: &str, bump: u64) -> Vec<String> {
     let release = etcd_release(tag).unwrap_or((u32::MAX, 0));
     // Kubernetes' images of 3.5 have no etcdutl, and from 3.6 etcdctl cannot restore.
     let tool = if release >= (6, 0) { "etcdutl" } else { "etcdctl" };
@@ -90,7 +90,7 @@ pub(super) fn restore(tag: &str, snapshot: &str) -> Vec<String> {
         .set("initial-cluster", format_args!("{}={LONE_PEER}", Member::A.name()));
     // Watchers have seen revisions that the snapshot lacks. This makes each of them list again.
     let can_bump = release >= (5, 10) || ((4, 27)..(5, 0)).contains(&release);
-    if can_bump { command.set("bump-revision", 1_000_000_000).set("mark-compacted", true).0 } else { command.0 }
+    if can_bump { command.set("bump-revision", bump).set("mark-compacted", true).0 } else { command.0 }
 }
 
 /// The root of a volume belongs to root, and may hold `lost+found`.

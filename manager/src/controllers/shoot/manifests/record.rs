@@ -34,6 +34,8 @@ pub(crate) struct Record {
     pub(crate) asked: Option<String>,
     /// The ID of the restore that the data came from.
     pub(crate) restore: Option<String>,
+    /// By how much restores have raised etcd's revision.
+    pub(crate) revisions_added: u64,
     /// Whether the data may still have credentials that were revoked after its backup.
     pub(crate) must_revoke: bool,
 }
@@ -53,6 +55,7 @@ impl Record {
             platform: entry("platform").and_then(|text| serde_json::from_str(&text).ok()),
             asked: entry("asked"),
             restore: entry("restore"),
+            revisions_added: entry("revisions-added").and_then(|text| text.parse().ok()).unwrap_or_default(),
             must_revoke: entry("must-revoke").is_some(),
         }
     }
@@ -72,6 +75,7 @@ impl Record {
             ("platform", self.platform.as_ref().map(|platform| json!(platform).to_string())),
             ("asked", self.asked.clone()),
             ("restore", self.restore.clone()),
+            ("revisions-added", (self.revisions_added > 0).then(|| self.revisions_added.to_string())),
             ("must-revoke", self.must_revoke.then(|| "true".into())),
         ];
         optional.into_iter().filter(|(_, value)| value.is_some()).for_each(|(key, value)| data[key] = json!(value));

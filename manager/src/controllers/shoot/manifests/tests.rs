@@ -215,7 +215,7 @@ fn a_restore_bumps_the_revision_where_etcd_can_with_the_tool_that_its_image_has(
         ("3.5.21-0", "etcdctl", true),
         ("3.6.5-0", "etcdutl", true),
     ] {
-        let command = commands::restore(tag, "/snapshot").join(" ");
+        let command = commands::restore(tag, "/snapshot", 1_000_000_000).join(" ");
         assert!(command.starts_with(&format!("{tool} snapshot restore /snapshot --data-dir=/var/lib/etcd/data ")));
         assert_eq!(command.ends_with(" --bump-revision=1000000000 --mark-compacted=true"), bumps, "{command}");
     }

@@ -6,8 +6,12 @@ use k8s_openapi::jiff::Timestamp;
 use serde_json::Value;
 
 use super::{
-    Action, Check, Restore, Stage, Step, change, configs,
-    health::{has_no_reconciler, has_started, is_rolled_out, is_serving},
+    Action, Check, Restore, Stage, Step,
+    causes::{is_full, trouble},
+    change,
+    chores::BEFORE,
+    configs,
+    health::{has_no_reconciler, has_started, is_rolled_out, is_serving, quota_flag},
     missing, tasks,
     teardown::{stop, stop_serving},
 };
@@ -90,6 +94,8 @@ impl Situation<'_> {
         self.claim_in_peril()?;
         // Before any other loss is looked for, since a restore by hand needs a stopped control plane.
         if blueprint.asleep {
+            stop_serving(home, seed)?;
+            self.await_chore(50)?;
             stop(home, seed)?;
         }
         self.versions()?;
@@ -132,6 +138,9 @@ impl Situation<'_> {
             self.head_start(Program::ApiServer, &[Program::ControllerManager, Program::Scheduler], recipe)?;
         }
         self.back_up_before_upgrade()?;
+        if is_full(None, &Vec::from_iter(trouble(Program::ApiServer, home, seed).and_then(|it| it.cause))) {
+            change(Stage::new(27, "the volumes to grow"), self.resize())?;
+        }
         if self.etcd(recipe)? && !blueprint.asleep {
             record.etcd_version = Some(blueprint.release.etcd.clone());
             record.version.iter().try_for_each(|_| save(40, &record))?;
@@ -178,19 +187,24 @@ impl Situation<'_> {
     /// As soon as etcd serves, which for a Shoot that wakes is once it has started. Restored data has its backup.
     fn back_up_before_upgrade(self) -> Check {
         let Self { blueprint, seed, record, .. } = self;
-        let wanted = blueprint.version.to_string();
-        let is_upgrade = record.version.as_ref().is_some_and(|ran| *ran != wanted);
-        let api_server = seed.get(&Program::ApiServer.id(&blueprint.home)).map(|deployment| &deployment["spec"]);
-        let has_begun = api_server.is_none_or(|spec| {
-            let image = spec["template"]["spec"]["containers"][0]["image"].as_str().unwrap_or_default();
-            spec["replicas"] != 0 && image.ends_with(&format!(":v{wanted}"))
-        });
-        let serves = Program::MEMBERS.into_iter().any(|member| is_serving(member, &blueprint.home, seed));
-        let is_due = self.takes_backups && is_upgrade && !has_begun && serves && !record.must_revoke;
-        if is_due && self.departure.is_none() {
-            self.backup(26, format!("Before the upgrade to {wanted}"))
+        let has_begun = |program: Program, tag: &str| {
+            seed.get(&program.id(&blueprint.home)).is_some_and(|workload| {
+                let image = workload["spec"]["template"]["spec"]["containers"][0]["image"].as_str().unwrap_or_default();
+                workload["spec"]["replicas"] != 0 && image.ends_with(&format!(":{tag}"))
+            })
+        };
+        let (kubernetes, etcd) = (blueprint.version.to_string(), &blueprint.release.etcd);
+        let upgrade = if record.version.as_ref().is_some_and(|ran| *ran != kubernetes) {
+            (!has_begun(Program::ApiServer, &format!("v{kubernetes}"))).then_some(kubernetes)
         } else {
-            Ok(())
+            let is_new = record.etcd_version.as_ref().is_some_and(|ran| ran != etcd);
+            (is_new && !Program::MEMBERS.into_iter().any(|it| has_begun(it, etcd))).then(|| format!("etcd {etcd}"))
+        };
+        let serves = Program::MEMBERS.into_iter().any(|member| is_serving(member, &blueprint.home, seed));
+        let is_restored = record.must_revoke || seed.get(&Program::ApiServer.id(&blueprint.home)).is_none();
+        match upgrade.filter(|_| self.takes_backups && serves && !is_restored && self.departure.is_none()) {
+            Some(upgrade) => self.backup(26, format!("{BEFORE} upgrade to {upgrade}")),
+            None => Ok(()),
         }
     }
 
@@ -204,7 +218,7 @@ impl Situation<'_> {
     fn surplus(self) -> Vec<Action> {
         let Self { blueprint, seed, .. } = self;
         let home = &blueprint.home;
-        let mut unwanted = vec![Program::Preflight.id(home)];
+        let mut unwanted = Vec::new();
         if !blueprint.konnectivity {
             let kinds = [Kind::Deployment, Kind::Service, Kind::Secret, Kind::NetworkPolicy, Kind::PodDisruptionBudget];
             unwanted.extend(kinds.map(|kind| home.id(kind, Program::Konnectivity.name())));
@@ -219,7 +233,10 @@ impl Situation<'_> {
         if !blueprint.asleep {
             unwanted.extend(self.old_claims());
         }
-        let unwanted = unwanted.into_iter().map(Action::Delete);
+        // The roles of the first release may not delete a Deployment.
+        let trial =
+            Some(Program::Preflight.id(home)).filter(|id| seed.get(id).is_some_and(|it| it["spec"]["replicas"] != 0));
+        let unwanted = unwanted.into_iter().map(Action::Delete).chain(trial.map(Action::Stop));
         tasks::clear(Slot::Step, home, seed)
             .into_iter()
             .chain(unwanted)
@@ -257,7 +274,9 @@ impl Situation<'_> {
         let Self { blueprint, seed, .. } = self;
         let secret = seed.get(&blueprint.home.id(Kind::Secret, program.binary())).map(contents).unwrap_or_default();
         let first = manifests::workload(program, Recipe { is_first_release: true, ..recipe }, &secret);
-        let stays = seed.has(&first) && (blueprint.asleep || is_serving(program, &blueprint.home, seed));
+        let is_enlarged = program == Program::ETCD && blueprint.grows_volumes;
+        let stays =
+            !is_enlarged && seed.has(&first) && (blueprint.asleep || is_serving(program, &blueprint.home, seed));
         if stays { first } else { manifests::workload(program, recipe, &secret) }
     }
 
@@ -270,6 +289,7 @@ impl Situation<'_> {
             // With the same source it was edited on the Seed, and is put right at once.
             annotation(live, SOURCE) != annotation(&wanted.body, SOURCE)
                 && secret(live) == secret(&wanted.body)
+                && (!blueprint.grows_volumes || quota_flag(live) == quota_flag(&wanted.body))
                 && live["spec"]["replicas"] == wanted.body["spec"]["replicas"]
                 && record.asked.as_ref().is_none_or(|asked| *asked == blueprint.asked())
         };

@@ -11,7 +11,7 @@ use crate::controllers::shoot::{
     object::{Inventory, Kind, is_deleting, items},
 };
 
-pub(super) const ETCD_FULL: &str = "EtcdFull";
+pub(crate) const ETCD_FULL: &str = "EtcdFull";
 pub(super) const NO_SPACE: &str = "database space exceeded";
 const NO_DATA: &str = "cannot fetch cluster info from peer urls";
 /// What etcd says when it gives up, and what that means.
@@ -46,7 +46,7 @@ pub(crate) fn troubles(home: &Home, seed: &Inventory) -> Vec<Trouble> {
     let members = Record::read(home, seed).members;
     let is_expected = |program: &Program| match program {
         Program::Etcd(member) => members.role(*member).is_some_and(|role| role != Role::Joining),
-        Program::Preflight => seed.get(&program.id(home)).is_some(),
+        Program::Preflight => seed.get(&program.id(home)).is_some_and(|trial| trial["spec"]["replicas"] != 0),
         _ => Program::CORE.contains(program),
     };
     Program::all().filter(is_expected).filter_map(|program| trouble(program, home, seed)).collect()

@@ -16,6 +16,8 @@ pub(crate) const USUAL_KEEP: u8 = 14;
 const BETWEEN_DEFRAGMENTATIONS: Duration = Duration::from_secs(23 * 60 * 60);
 const LONGEST_DELAY: Duration = Duration::from_secs(30 * 60);
 const DEFRAGMENT: &str = "defragment";
+/// What the reason of a backup begins with if it is the way to undo an operation.
+pub(crate) const BEFORE: &str = "Before the";
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Chore {
@@ -50,6 +52,8 @@ pub(crate) struct Needs<'a> {
     pub(crate) awaited: Option<&'a str>,
     /// Whether the API server has just answered as this cluster. Only then may a new backup push an old one out unasked.
     pub(crate) is_sound: bool,
+    /// Whether it has answered as another cluster, whose data must not pass for this one's newest.
+    pub(crate) is_foreign: bool,
     /// When etcd was first deployed, if all is in place and the Shoot is one to be defragmented unasked.
     pub(crate) settled_since: Option<Timestamp>,
     pub(crate) is_full: bool,
@@ -68,7 +72,7 @@ impl Needs<'_> {
         let reason = self
             .awaited
             .or(own.filter(|_| !is_busy))
-            .filter(|_| status.backup.last.as_ref().is_none_or(|it| it.name < name));
+            .filter(|_| !self.is_foreign && status.backup.last.as_ref().is_none_or(|it| it.name < name));
 
         let last = status.etcd.last_defragmentation_time.as_ref().map(|time| time.0);
         let is_stale = self.settled_since.is_some_and(|since| now > last.unwrap_or(since) + BETWEEN_DEFRAGMENTATIONS);
@@ -132,6 +136,7 @@ mod tests {
             takes_backups: true,
             awaited: None,
             is_sound: true,
+            is_foreign: false,
             settled_since: None,
             is_full: false,
             now: at(time),
@@ -145,6 +150,7 @@ mod tests {
         let [backup] = &needs(&shoot, "05T11:00").due()[..] else { panic!() };
         assert_eq!((backup.task().as_str(), &Chore::of_task(&backup.task())), ("20270105-110000 Scheduled", backup));
         assert_eq!(Needs { is_sound: false, ..needs(&shoot, "05T11:00") }.due(), []);
+        assert_eq!(Needs { is_foreign: true, awaited: Some("For a move"), ..needs(&shoot, "05T11:00") }.due(), []);
         let lateness = |time| needs(&shoot, time).lateness().map(|problem| problem.reason);
         assert_eq!(["05T11:30", "05T11:31"].map(lateness), [None, Some("Overdue")]);
     }

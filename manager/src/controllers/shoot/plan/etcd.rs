@@ -16,12 +16,12 @@ use crate::{
     controllers::shoot::{
         manifests::{self, Program, Recipe, Record, resources::bytes},
         members::{Member, Role},
-        object::{Id, Kind, MANAGED_BY, covers, digest, is_deleting},
+        object::{Id, Kind, MANAGED_BY, Manifest, covers, digest, is_deleting},
     },
 };
 
-const WAY_OUT: &str = "If they cannot come back, run `troupe shoot restore`. Before that, the annotation \
-                       troupe.dev/operation=backup saves what any surviving member has";
+const WAY_OUT: &str = "If they cannot come back, delete any Node that is gone, and run `troupe shoot restore`. Before \
+                       that, the annotation troupe.dev/operation=backup saves what any surviving member has";
 
 impl Situation<'_> {
     /// A claim that was deleted lasts as long as a Pod on a node has it. That Pod must stay, unless others have the data.
@@ -64,10 +64,21 @@ impl Situation<'_> {
         let Self { blueprint, seed, record, .. } = self;
         let (voters, stage) = (record.members.voters(), Stage::new(30, "etcd"));
         let intact = Vec::from_iter(voters.iter().copied().filter(|&member| !self.is_lost(member)));
-        let outdated =
-            intact.iter().filter_map(|&member| Some((member, self.outdated(Program::Etcd(member), recipe)?)));
+        // etcd may have promoted it before the record said so, and then has no quorum without it.
+        let is_stopped_learner = |member: &Member| {
+            let workload = seed.get(&Program::Etcd(*member).id(&blueprint.home));
+            record.members.role(*member) == Some(Role::Learner)
+                && !self.is_lost(*member)
+                && workload.is_some_and(|workload| workload["spec"]["replicas"] == 0)
+        };
+        let members = intact.iter().copied().chain(Member::ALL.into_iter().filter(is_stopped_learner));
+        let outdated = members.filter_map(|member| Some((member, self.outdated(Program::Etcd(member), recipe)?)));
         let (mut serving, idle): (Vec<_>, Vec<_>) =
             outdated.partition(|(member, _)| is_serving(Program::Etcd(*member), &blueprint.home, seed));
+        // One that is not ready just now would be again.
+        if self.identity.is_some() && !blueprint.asleep && idle.iter().any(|(_, workload)| self.needs_trial(workload)) {
+            self.preflight(28, recipe)?;
+        }
         change(stage.clone(), idle.into_iter().map(|(_, workload)| Action::Put(workload)))?;
         if blueprint.asleep {
             return Ok(true);
@@ -78,8 +89,7 @@ impl Situation<'_> {
             if !voters.iter().all(|&other| other == member || self.runs(other)) {
                 return Err(self.await_quorum(stage));
             }
-            let pod = |workload: &'_ Value| workload["spec"]["template"]["spec"].clone();
-            if seed.get(&workload.id).is_some_and(|live| !starts_alike(&pod(live), &pod(&workload.body))) {
+            if self.needs_trial(&workload) {
                 self.preflight(28, recipe)?;
             }
             self.await_chore(stage.progress)?;
@@ -164,6 +174,11 @@ impl Situation<'_> {
                 && self.record.members.iter().all(|(_, member)| member.claim != id.name)
         };
         self.seed.iter().filter(is_old).map(|(id, _)| id.clone()).collect()
+    }
+
+    fn needs_trial(self, wanted: &Manifest) -> bool {
+        let live = self.seed.get(&wanted.id).map(|live| &live["spec"]).filter(|live| live["replicas"] != 0);
+        live.is_some_and(|live| !starts_alike(&live["template"]["spec"], &wanted.body["spec"]["template"]["spec"]))
     }
 
     fn preflight(self, progress: i32, recipe: Recipe) -> Check {

@@ -28,10 +28,13 @@ pub(crate) fn is_running(program: Program, seed: &Inventory) -> bool {
 /// From when regular defragmentation is counted. It pauses a lone etcd, so one of the first release has none.
 pub(crate) fn defragmented_since(blueprint: &Blueprint, seed: &Inventory) -> Option<Timestamp> {
     let etcd = seed.get(&Program::ETCD.id(&blueprint.home)).filter(|_| blueprint.agent_image.is_some())?;
-    let mut flags =
-        items(&etcd["spec"]["template"]["spec"]["containers"][0]["command"]).iter().filter_map(Value::as_str);
-    flags.find(|flag| flag.starts_with("--quota-backend-bytes"))?;
+    quota_flag(etcd)?;
     etcd["metadata"]["creationTimestamp"].as_str()?.parse().ok()
+}
+
+pub(super) fn quota_flag(workload: &Value) -> Option<&str> {
+    let flags = items(&workload["spec"]["template"]["spec"]["containers"][0]["command"]);
+    flags.iter().filter_map(Value::as_str).find(|flag| flag.starts_with("--quota-backend-bytes"))
 }
 
 fn is_up_to_date(workload: &Value) -> bool {

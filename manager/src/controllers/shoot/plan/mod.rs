@@ -23,7 +23,7 @@ mod workers;
 
 pub(super) use self::{
     build::{Intent, plan},
-    causes::{is_full, lacks_etcd_pod, troubles},
+    causes::{ETCD_FULL, is_full, lacks_etcd_pod, troubles},
     configs::config_problem,
     health::{defragmented_since, is_running, is_serving, leaves_endpoints},
     inside::Inside,

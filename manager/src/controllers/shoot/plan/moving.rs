@@ -6,6 +6,7 @@
 //! | `Stopping` | The old Seed | Stops the API server, takes the last backup, and stops etcd |
 //! | `Restoring` | The new Seed | Fills a volume from that backup |
 //! | `Starting` | The new Seed | Starts the control plane. Once it answers, the old one may be deleted |
+//! | `TurningBack` | The old Seed | Waits for the new copy to go, if the move is called off once that has failed to start |
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
@@ -13,10 +14,12 @@ use super::requests::{new_id, restore};
 use crate::{
     api::{
         ExtendedSeed, ExtendedShoot,
-        extended::{MovePhase, MoveStatus, RestoreState, ShootStatusExtensions},
+        extended::{MovePhase, MoveStatus, RestoreState, RestoreStatus, ShootStatusExtensions},
     },
     backup::LATEST,
 };
+
+const CALLED_OFF: &str = "The move was called off";
 
 /// A status, and the Seed that it places the Shoot on.
 #[derive(Debug, PartialEq)]
@@ -25,10 +28,11 @@ pub(crate) struct Turn {
     pub(crate) status: ShootStatusExtensions,
 }
 
-/// What follows from the spec and the Seeds alone. `vet` says why a Seed cannot take the Shoot.
+/// What follows from the spec and the Seeds alone. `is_lost` is about the Seed that the Shoot is placed on, and `vet` says
+/// why another cannot take it.
 pub(crate) fn steer(
     shoot: &ExtendedShoot,
-    source_is_lost: bool,
+    is_lost: bool,
     vet: impl FnOnce(&str) -> Result<(), String>,
     now: Time,
 ) -> Result<Option<Turn>, String> {
@@ -38,13 +42,20 @@ pub(crate) fn steer(
         return Ok(None);
     };
     let (mut status, mut seed) = (shoot.status_extensions.clone(), here);
+    let has_failed = is_lost || shoot.status.as_ref().is_some_and(|status| !status.last_errors.is_empty());
     match &shoot.status_extensions.move_ {
         Some(MoveStatus { phase: Preparing | Stopping, to, .. }) if to != wanted => status.move_ = None,
         Some(MoveStatus { phase: Restoring, from, to, .. }) if to != wanted => {
             status.left_on_seeds.push(to.clone());
-            (status.move_, status.restore, seed) = (None, None, from);
+            give_up_restore(&mut status, CALLED_OFF);
+            (status.move_, seed) = (None, from);
         }
-        Some(MoveStatus { phase: Preparing | Stopping, .. }) if source_is_lost => return Ok(arrive(shoot, true)),
+        Some(moving @ MoveStatus { phase: Starting, from, to, .. }) if from == wanted && has_failed => {
+            status.left_on_seeds.push(to.clone());
+            give_up_restore(&mut status, CALLED_OFF);
+            (status.move_, seed) = (Some(MoveStatus { phase: TurningBack, ..moving.clone() }), from);
+        }
+        Some(MoveStatus { phase: Preparing | Stopping, .. }) if is_lost => return Ok(arrive(shoot, true)),
         Some(MoveStatus { phase: Preparing, .. }) if status.restoring().is_none() => {
             let is_proved = status.backup.requested.is_none();
             if !(is_proved || shoot.status.as_ref().is_some_and(|status| status.hibernated)) {
@@ -82,6 +93,22 @@ pub(crate) fn finish(status: &mut ShootStatusExtensions, takes_backups: bool, no
     status.left_on_seeds.extend(moved.map(|it| it.from));
     if status.move_.is_none() {
         status.backup.requested = takes_backups.then_some(now);
+    }
+}
+
+/// What remains of the status of a Shoot whose cluster is given up.
+pub(crate) fn afresh(shoot: &ExtendedShoot) -> ShootStatusExtensions {
+    let ShootStatusExtensions { domain, restore, mut left_on_seeds, move_, .. } = shoot.status_extensions.clone();
+    left_on_seeds.extend(move_.map(|moving| moving.from).filter(|from| Some(from.as_str()) != shoot.placed_on()));
+    let mut status = ShootStatusExtensions { domain, restore, left_on_seeds, ..Default::default() };
+    give_up_restore(&mut status, "The Shoot started afresh");
+    status
+}
+
+/// It stays in the status, since a restore that has ended keeps `restoreFrom` from acting again.
+fn give_up_restore(status: &mut ShootStatusExtensions, why: &str) {
+    if let Some(restore) = status.restoring().cloned() {
+        status.restore = Some(RestoreStatus { state: RestoreState::Failed, message: Some(why.into()), ..restore });
     }
 }
 
@@ -130,6 +157,21 @@ mod tests {
         assert_eq!(after("old", "old", json!("Stopping"), false), Some(("old".into(), None, vec![])));
         assert_eq!(after("new", "old", json!("Restoring"), false), Some(("old".into(), None, vec!["new".into()])));
         assert_eq!(after("new", "old", json!("Starting"), false), None);
+    }
+
+    #[test]
+    fn a_move_whose_new_copy_has_failed_can_turn_back() {
+        let back = Some(("old".into(), Some(MovePhase::TurningBack), vec!["new".into()]));
+        assert_eq!(after("new", "old", json!("Starting"), true), back);
+        assert_eq!(after("new", "third", json!("Starting"), true), None);
+    }
+
+    #[test]
+    fn starting_afresh_ends_a_restore_and_leaves_no_copy_behind() {
+        let moving = json!({ "from": "old", "to": "new", "phase": "Starting" });
+        let status =
+            afresh(&shoot(json!({ "status": { "seedName": "new", "move": moving, "restore": { "id": "m" } } })));
+        assert_eq!((status.restore.unwrap().state, status.left_on_seeds), (RestoreState::Failed, vec!["old".into()]));
     }
 
     #[test]

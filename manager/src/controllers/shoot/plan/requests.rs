@@ -41,6 +41,9 @@ pub(crate) fn accept(request: &str, shoot: &ExtendedShoot, now: Time) -> Result<
             if status.move_phase().is_some_and(|phase| phase != MovePhase::Preparing) {
                 return Err("the Shoot is moving to another Seed".into());
             }
+            if shoot.status.as_ref().is_some_and(|status| status.hibernated && status.last_errors.is_empty()) {
+                return Err("the Shoot is hibernated. Wake it first, so that its present data can be backed up".into());
+            }
             status.restore = Some(restore(new_id(shoot), identity, backup));
         }
     }
@@ -99,6 +102,7 @@ mod tests {
         assert!(answer("restore=../x", json!({})).unwrap_err().contains("20270102-030405"));
         assert!(answer("restore", json!({})).unwrap_err().contains("restore=BACKUP"));
         assert!(answer("restore=latest", json!({ "move": { "phase": "Stopping" } })).unwrap_err().contains("moving"));
+        assert!(answer("restore=latest", json!({ "hibernated": true })).unwrap_err().contains("Wake it"));
     }
 
     #[test]

@@ -1,12 +1,15 @@
 //! Restores a backup onto a new claim while whatever runs goes on, and then switches over with one write of the record.
 
-use super::{Action, Check, Problem, Stage, Step, build::Situation, change, missing, teardown::stop};
+use super::{
+    Action, Check, Problem, Stage, Step, build::Situation, change, chores::BEFORE, health::is_running, missing,
+    teardown::stop,
+};
 use crate::{
     agent::{Download, Task},
     backup::Contents,
     controllers::shoot::{
         credentials::{ROOTS, roots_secret},
-        manifests::{self, Addresses, Agent, Record},
+        manifests::{self, Addresses, Agent, Program, Record},
         members::{Member, Members},
         object::Kind,
         pki::Roots,
@@ -15,6 +18,9 @@ use crate::{
 };
 
 pub(crate) const RESTORE_FAILED: &str = "RestoreFailed";
+
+/// More than a cluster writes between a backup and its restore.
+const REVISION_STEP: u64 = 1_000_000_000;
 
 /// The accounts behind the kubeconfigs that Troupe publishes, and bootstrap tokens.
 const REVOCABLE: [&str; 3] = [
@@ -30,6 +36,7 @@ pub(crate) struct Restore {
     pub(crate) contents: Contents,
     /// Those of the newest backup, for a Shoot that has lost its own.
     pub(crate) newest_roots: Roots,
+    pub(crate) newest_revisions_added: u64,
     pub(crate) download: Download,
     /// False only for the last backup of a move, after which nothing can have been revoked.
     pub(crate) is_rollback: bool,
@@ -49,6 +56,8 @@ impl Situation<'_> {
             members: Members::lone(&name),
             platform: Some(Platform::of(blueprint)),
             restore: Some(id.clone()),
+            // Beyond every earlier restore too, which the backup may predate.
+            revisions_added: record.revisions_added.max(restore.newest_revisions_added) + REVISION_STEP,
             must_revoke: restore.is_rollback,
             ..record.clone()
         };
@@ -63,26 +72,37 @@ impl Situation<'_> {
         let claim = seed.get(&claim.id).is_none().then_some(Action::Put(claim));
         change(Stage::new(21, "a new volume"), missing(seed, blueprint.pull_secret.clone()).chain(claim))?;
         let task = format!("restore-{id}");
-        let fill = |agent: Agent| agent.restoring(&task, restore.download.clone(), &name);
+        let bump = restored.revisions_added.saturating_sub(contents.revisions_added);
+        let fill = |agent: Agent| agent.restoring(&task, restore.download.clone(), &name, bump);
         self.task(Stage::new(22, "the backup to be fetched and checked"), (&task, RESTORE_FAILED), &addresses, fill)?;
         if !restore.may_switch {
             return Err(Step::Fetched);
         }
-        if self.takes_backups && self.answer.is_some() && self.answer == self.identity {
-            self.backup(23, format!("Before the restore {id}"))?;
-        }
-        stop(home, seed)?;
-
-        // Keys that were rotated out since the backup stay out.
         let own = seed.get(&home.id(Kind::Secret, ROOTS)).and_then(|secret| Roots::read(secret).ok());
         let is_this_clusters = |own: &Roots| {
             record.cluster == restored.cluster && record.keys.as_ref().is_some_and(|known| own.has_keys(known))
         };
-        let roots = own.filter(is_this_clusters).unwrap_or_else(|| restore.newest_roots.clone());
+        let own = own.filter(is_this_clusters);
+        if self.takes_backups && own.is_some() && self.has_data_to_save() {
+            self.backup(23, format!("{BEFORE} restore {id}"))?;
+        }
+        stop(home, seed)?;
+
+        // Keys that were rotated out since the backup stay out.
+        let roots = own.unwrap_or_else(|| restore.newest_roots.clone());
         let roots = roots.also_decrypting(&contents.roots);
         let restored = Record { keys: Some(roots.fingerprint()), ..restored };
         let objects = [roots_secret(home, &roots), restored.manifest(home, &addresses)];
         change(Stage::new(24, "the switch to the restored data"), missing(seed, objects))
+    }
+
+    /// A backup needs one member, and neither a quorum nor an API server. Once the API server has been stopped, it is too
+    /// late to ask whose data that is.
+    fn has_data_to_save(self) -> bool {
+        let api_server = self.seed.get(&Program::ApiServer.id(&self.blueprint.home));
+        api_server.is_none_or(|deployment| deployment["spec"]["replicas"] != 0)
+            && self.answer.is_none_or(|answer| Some(answer) == self.identity)
+            && Program::MEMBERS.into_iter().any(|member| is_running(member, self.seed))
     }
 
     /// Before any API server starts on restored data, so that a revoked credential never works again.

@@ -16,8 +16,9 @@ use crate::{
     },
 };
 
-/// How long a failed Pod stays, with its reason, before the task is tried again.
-const PAUSE: Duration = Duration::from_secs(20);
+/// A failed Pod stays, with its reason, for four times as long as it ran, within these limits. Then the task is tried again.
+const SHORTEST_PAUSE: Duration = Duration::from_secs(20);
+const LONGEST_PAUSE: Duration = Duration::from_secs(5 * 60);
 const LONGEST_START: Duration = Duration::from_secs(10 * 60);
 /// Its signed URLs last twice as long.
 const LONGEST_RUN: Duration = Duration::from_secs(60 * 60);
@@ -54,7 +55,8 @@ impl<'a> Run<'a> {
                 let end = containers
                     .find_map(|it| Some(&it["state"]["terminated"]).filter(|end| end["exitCode"].as_i64() > Some(0)));
                 let ended = end.and_then(|end| time(&end["finishedAt"])).unwrap_or(began);
-                RunState::Failed { why: last_words(end, status), may_retry: now >= ended + PAUSE }
+                let pause = (ended.duration_since(began).unsigned_abs() * 4).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
+                RunState::Failed { why: last_words(end, status), may_retry: now >= ended + pause }
             }
             _ if now > began + if obstacle.is_some() { LONGEST_START } else { LONGEST_RUN } => {
                 RunState::Failed { why: obstacle.unwrap_or_else(|| "it took too long".into()), may_retry: true }

@@ -16,7 +16,7 @@ use crate::{
         pki::Roots,
         plan::{
             Problem,
-            chores::{Chore, Needs, USUAL_KEEP},
+            chores::{BEFORE, Chore, Needs, USUAL_KEEP},
             is_running,
             tasks::{self, Run, RunState},
         },
@@ -43,7 +43,7 @@ impl Reconciliation<'_> {
                 |why| Problem::new(if chore.is_backup() { BACKUP_FAILED } else { "DefragmentationFailed" }, why);
             let result = match state {
                 RunState::Active(None) => Ok(false),
-                RunState::Succeeded => self.collect(site, &chore, Time(began)).await,
+                RunState::Succeeded => self.collect(site, needs, &chore, Time(began)).await,
                 RunState::Active(Some(why)) => Err((failure(format!("its Pod cannot start: {why}")), false)),
                 RunState::Failed { why, may_retry } => Err((failure(why), may_retry)),
             };
@@ -71,10 +71,21 @@ impl Reconciliation<'_> {
             self.has_work_left = true;
         }
         let problem = |is_backup| problems.iter().rfind(|(it, _)| *it == is_backup).map(|(_, problem)| problem.clone());
+        // Nobody could withdraw the request otherwise. A move takes its end for proof of the bucket.
+        if site.seed.extensions.backup.is_none()
+            && self.report.extended.move_.is_none()
+            && self.report.extended.backup.requested.take().is_some()
+        {
+            self.warn("OperationRefused", &format!("No backup is taken: {}", BucketError::None)).await;
+        }
         let is_due = |is_backup| due.iter().any(|chore| chore.is_backup() == is_backup);
         self.report.warn_of(ETCD_MAINTAINED, problem(false), is_due(false));
         self.report_backups(site, needs, problem(true), is_due(true));
         problem(true)
+    }
+
+    pub(super) fn backups_fail(&self) -> bool {
+        self.report.has_reason(BACKUP_READY, BACKUP_FAILED)
     }
 
     /// A failure stays in the condition while the next attempt runs.
@@ -84,7 +95,7 @@ impl Reconciliation<'_> {
         let unmet = (is_expected && !needs.takes_backups).then(|| Problem::new("NoBucket", BucketError::None));
         let lateness = needs.lateness().filter(|_| needs.takes_backups && !site.blueprint.asleep);
         match (problem.or(unmet), last) {
-            (None, _) if is_due && self.report.has_reason(BACKUP_READY, BACKUP_FAILED) => {}
+            (None, _) if is_due && self.backups_fail() => {}
             (None, Some(last)) if lateness.is_none() && needs.takes_backups => {
                 self.report.condition(BACKUP_READY, "True", "Fresh", &format!("The newest backup is {}", last.name));
             }
@@ -93,7 +104,13 @@ impl Reconciliation<'_> {
     }
 
     /// Says whether the Pod may go. It stays until the stored status has its result.
-    async fn collect(&mut self, site: &Site<'_>, chore: &Chore, began: Time) -> Result<bool, (Problem, bool)> {
+    async fn collect(
+        &mut self,
+        site: &Site<'_>,
+        needs: Needs<'_>,
+        chore: &Chore,
+        began: Time,
+    ) -> Result<bool, (Problem, bool)> {
         let (stored, now) = (&self.shoot.status_extensions, self.report.time());
         let Chore::Backup { name, reason } = chore else {
             let is_stored = stored.etcd.last_defragmentation_time.as_ref() >= Some(&began);
@@ -108,9 +125,10 @@ impl Reconciliation<'_> {
         else {
             return Ok(true);
         };
-        // The backup that a restore is waiting for must stay.
-        let keep = self.shoot.extensions.backup.keep.unwrap_or(USUAL_KEEP).into();
-        let keep = if stored.restoring().is_some() { usize::MAX } else { keep };
+        let is_undo = stored.backup.last.as_ref().is_some_and(|last| last.reason.starts_with(BEFORE));
+        let keep = self.shoot.extensions.backup.keep.unwrap_or(USUAL_KEEP).max(if is_undo { 2 } else { 1 }).into();
+        // The backup that a restore is waiting for must stay, and one of a cluster in doubt pushes none out.
+        let keep = if stored.restoring().is_some() || !needs.is_sound { usize::MAX } else { keep };
         let prune = async {
             let bucket = self.bucket(site.seed).await?;
             // Credentials that may only add are no reason to doubt the backup.
@@ -119,7 +137,10 @@ impl Reconciliation<'_> {
                 Err(_) => bucket.backups(cluster).await,
             }
         };
-        let available = prune.await.map_err(|error| (bucket_problem(error), false))?;
+        let available = prune.await.map_err(|error| {
+            let must_make_room = needs.is_full || matches!(error, BucketError::None);
+            (bucket_problem(error), must_make_room)
+        })?;
         if !available.contains(name) {
             return Err((Problem::new(BACKUP_FAILED, "The bucket lacks the backup that was just written"), true));
         }
@@ -162,6 +183,7 @@ impl Reconciliation<'_> {
             spec: self.whole_spec().await.map_err(|error| failure(&error.to_string()))?,
             kubernetes_version: version,
             etcd_version: record.etcd_version.clone().unwrap_or_default(),
+            revisions_added: record.revisions_added,
             roots: roots.stored(),
             renew_roots_after: roots.renew_after,
             data_key: cipher::random().map_err(|error| bucket_problem(error.into()))?,

@@ -33,7 +33,7 @@ use super::{
 use crate::{
     api::{
         ExtendedSeed, ExtendedShoot,
-        extended::{MovePhase, ShootStatusExtensions},
+        extended::{MovePhase, SEED_IS_LOST},
     },
     updates::Update,
 };
@@ -122,6 +122,7 @@ impl<'a> Reconciliation<'a> {
         self.take_request().await?;
         self.steer_move().await?;
         self.leave_old_seeds().await;
+        self.turn_back().await?;
         let seed = self.admit().await?;
         let serves_as = self.controller.scheduler.serves_as(shoot);
         let findings = self.find(&seed, serves_as.as_deref()).await?;
@@ -171,14 +172,17 @@ impl<'a> Reconciliation<'a> {
         if built.is_ok() && intent.departure.is_some() {
             self.turn_to(plan::moving::arrive(shoot, false)).await?;
         }
-        self.conclude_restore(&built, takes_backups).await?;
+        // The rest may take long, or never come, as three members do on a Seed with two nodes.
+        let serves_restored = stored.restoring().is_some_and(|it| record.restore.as_ref() == Some(&it.id))
+            && intent.answer.is_some_and(|answer| record.cluster.as_deref() == Some(answer));
+        self.conclude_restore(if serves_restored { &Ok(()) } else { &built }, takes_backups).await?;
         let state = updates::state_of(&built, !causes.is_empty());
         if let Some(state) = state {
             let free = Intent { blueprint: &newest, may_update: true, ..intent };
             let is_at_rest = !asleep && stored.restoring().is_none() && stored.move_.is_none();
-            self.pace(&seed, state, || {
-                !may_update && is_at_rest && matches!(plan::plan(&free, &seen), Step::Change(..))
-            });
+            let lacks_backup = takes_backups && newest.release != site.blueprint.release && self.backups_fail();
+            let may_begin = !may_update && is_at_rest && !lacks_backup;
+            self.pace(&seed, state, &causes, || may_begin && matches!(plan::plan(&free, &seen), Step::Change(..)));
         }
 
         // A revocation must not wait for the gate, for an operation, or for a controller manager that is down.
@@ -202,6 +206,7 @@ impl<'a> Reconciliation<'a> {
                 takes_backups,
                 awaited: awaited.as_deref(),
                 is_sound: is_sound && !matches!(within, Err(Halt::With(Outcome::Working(_)))),
+                is_foreign: intent.answer.is_some() && intent.answer != shoot.identity(),
                 settled_since: plan::defragmented_since(site.blueprint, &seen).filter(|_| is_settled),
                 is_full: plan::is_full(obstacle, &causes),
                 now: self.report.now,
@@ -232,9 +237,12 @@ impl<'a> Reconciliation<'a> {
     }
 
     async fn admit(&mut self) -> Result<Arc<ExtendedSeed>, Halt> {
-        let verdict = self.controller.scheduler.admit(self.shoot, self.cx).await?;
-        if matches!(&verdict, Verdict::Wait(wait) if wait.reason == Wait::SEED_NOT_READY) {
+        let mut verdict = self.controller.scheduler.admit(self.shoot, self.cx).await?;
+        if let Verdict::Wait(wait @ Wait { reason: Wait::SEED_NOT_READY, .. }) = &mut verdict {
             self.report.health = Health::Unknown;
+            if self.shoot.spec.seed_name.is_some() && self.shoot.spec.seed_name.as_deref() != self.shoot.placed_on() {
+                wait.message += &format!(". The Shoot can leave it once its administrator has set {SEED_IS_LOST}");
+            }
         }
         Ok(self.permit.insert(heed(verdict)?).seed.clone())
     }
@@ -268,11 +276,7 @@ impl<'a> Reconciliation<'a> {
                     self.take_turn().await?;
                     self.release_backups().await;
                     self.report.status.cluster_identity = None;
-                    // A restore that has ended keeps `restoreFrom` from acting again.
-                    let ShootStatusExtensions { domain, restore, left_on_seeds, .. } = self.report.extended.clone();
-                    let restore = restore.filter(|_| self.report.extended.restoring().is_none());
-                    self.report.extended =
-                        ShootStatusExtensions { domain, restore, left_on_seeds, ..Default::default() };
+                    self.report.extended = plan::moving::afresh(self.shoot);
                     return Err(Halt::With(Outcome::Working(Stage { progress: 3, subject: "a new namespace".into() })));
                 }
                 Step::Backup(stage, reason) => {

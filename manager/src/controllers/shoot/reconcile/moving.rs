@@ -7,14 +7,18 @@ use troupe_actors::{Error, Key};
 
 use super::{Halt, Reconciliation};
 use crate::{
-    api::{ExtendedSeed, TurnState},
+    api::{
+        ExtendedSeed, TurnState,
+        extended::{MovePhase, MoveStatus},
+    },
     controllers::shoot::{
         blueprint::AGENT_IMAGE,
         object::is_deleting,
         plan::{
-            Action,
+            Action, Stage,
             moving::{self, Turn},
         },
+        report::Outcome,
     },
 };
 
@@ -52,6 +56,20 @@ impl Reconciliation<'_> {
             self.report.status.end_turn(TurnState::Succeeded);
         }
         (self.report.status.seed_name, self.report.extended) = (Some(seed), status);
+        self.save().await?;
+        Err(Halt::Stale)
+    }
+
+    /// The old copy starts again only once the new one, which may have served, is gone.
+    pub(super) async fn turn_back(&mut self) -> Result<(), Halt> {
+        let status = &self.report.extended;
+        let Some(MoveStatus { phase: MovePhase::TurningBack, to, .. }) = &status.move_ else {
+            return Ok(());
+        };
+        if status.left_on_seeds.contains(to) && !self.seed(to).is_some_and(|seed| seed.is_lost()) {
+            return Err(Halt::With(Outcome::Working(Stage::new(2, format!("the copy on the Seed {to} to go")))));
+        }
+        self.report.extended.move_ = None;
         self.save().await?;
         Err(Halt::Stale)
     }

@@ -16,7 +16,7 @@ use crate::{
         manifests::Record,
         object::{Inventory, Kind},
         pki::Roots,
-        plan::{RESTORE_FAILED, Restore, moving, requests},
+        plan::{RESTORE_FAILED, Restore, Stage, moving, requests},
         report::Outcome,
     },
 };
@@ -44,6 +44,13 @@ impl Reconciliation<'_> {
             self.save().await?;
             return Err(Halt::Stale);
         };
+        // The Shoot may be half stopped by now, so one lost request does not end the restore.
+        let unusable = |error| match logged(error) {
+            BucketError::Store(_) => {
+                Halt::With(Outcome::Working(Stage::new(22, "the bucket, which is away or refuses")))
+            }
+            error => refusal(error),
+        };
         let holder = self.seed(holder).ok_or_else(|| refusal(format!("the Seed {holder} with the bucket is gone")))?;
         let (bucket, namespace) = (self.bucket(&holder).await.map_err(unusable)?, self.namespace_uid().await?);
         let contents = bucket.contents(cluster, backup).await.map_err(unusable)?;
@@ -59,20 +66,23 @@ impl Reconciliation<'_> {
         if contents.spec["networking"] != serde_json::json!(self.shoot.spec.networking) {
             return Err(refusal(format!("the Shoot must have the same networking: {}", contents.spec["networking"])));
         }
-        self.become_owner(&bucket, cluster, seen).await?;
+        self.become_owner(&bucket, cluster, seen, unusable).await?;
 
         // A damaged newest backup must not stand in the way of an older one.
-        let newest = bucket.backups(cluster).await.map_err(unusable)?.pop().unwrap_or_default();
-        let newest = match bucket.contents(cluster, &newest).await {
-            Err(BucketError::Cipher(_)) => None,
-            newest => newest.map_err(unusable)?.filter(may_have),
-        };
-        let Contents { roots, renew_roots_after, .. } = newest.unwrap_or_else(|| contents.clone());
+        let (mut names, mut newest) = (bucket.backups(cluster).await.map_err(unusable)?, None);
+        while let Some(name) = names.pop().filter(|name| newest.is_none() && name > backup) {
+            newest = match bucket.contents(cluster, &name).await {
+                Err(BucketError::Cipher(_)) => None,
+                newest => newest.map_err(unusable)?.filter(may_have),
+            };
+        }
+        let Contents { roots, renew_roots_after, revisions_added, .. } = newest.unwrap_or_else(|| contents.clone());
         let moving = self.shoot.status_extensions.move_.as_ref().filter(|moving| moving.id == *id);
         Ok(Some(Restore {
             id: id.clone(),
             cluster: cluster.clone(),
             newest_roots: Roots::of(roots, renew_roots_after).map_err(refusal)?,
+            newest_revisions_added: revisions_added,
             download: bucket.download(cluster, backup, contents.data_key).await.map_err(unusable)?,
             contents,
             is_rollback: moving.is_none_or(|moving| moving.source_is_lost),
@@ -88,29 +98,46 @@ impl Reconciliation<'_> {
         let mut seeds: Vec<Arc<ExtendedSeed>> = self.controller.seeds.list().into_iter().flatten().collect();
         seeds.retain(|seed| seed.extensions.backup.is_some());
         seeds.sort_by_key(|seed| (seed.metadata.name.as_deref() != home, seed.name_any()));
-        let (mut found, mut asked) = (None::<(String, String)>, Vec::new());
+        let (mut found, mut asked) = (None, Vec::new());
         for seed in &seeds {
             let place = seed.extensions.backup.as_ref().map(|it| (&it.provider_config, &it.credentials_ref));
             if asked.contains(&place) {
                 continue;
             }
             asked.push(place);
-            let names = match async { self.bucket(seed).await?.backups(cluster).await }.await.map_err(unusable) {
-                Err(halt) if seed.metadata.name.as_deref() == home => return Err(halt),
-                names => names.unwrap_or_default(),
+            // Seeds may share a bucket and have keys of their own.
+            let best = async {
+                let bucket = self.bucket(seed).await?;
+                let name = bucket.backups(cluster).await?.into_iter().rfind(|name| backup == LATEST || name == backup);
+                let Some(name) = name else { return Ok(None) };
+                let opens = bucket.contents(cluster, &name).await.is_ok();
+                Ok(Some((name, opens)))
             };
-            let best = names.into_iter().rfind(|name| backup == LATEST || name == backup);
-            if best.as_ref() > found.as_ref().map(|(_, name)| name) {
-                found = best.map(|name| (seed.name_any(), name));
+            let best = match best.await.map_err(unusable) {
+                Err(halt) if seed.metadata.name.as_deref() == home => return Err(halt),
+                best => best.unwrap_or_default(),
+            };
+            if best.as_ref() > found.as_ref().map(|(_, best)| best) {
+                found = best.map(|best| (seed.name_any(), best));
             }
         }
+        // An older one must not pass for the newest, because a bucket is away.
+        let newest = status.backup.last.as_ref().filter(|_| backup == LATEST).map(|last| &last.name);
+        let found = found.map(|(seed, (name, _))| (seed, name)).filter(|(_, name)| Some(name) >= newest);
+        let backup = newest.unwrap_or(backup);
         found.ok_or_else(|| {
             refusal(format!("no Seed's bucket that answers has the backup {backup} of the cluster {cluster}"))
         })
     }
 
     /// Never a second live copy, unless a person says that the first is gone.
-    async fn become_owner(&self, bucket: &Bucket, cluster: &str, seen: &Inventory) -> Result<(), Halt> {
+    async fn become_owner(
+        &self,
+        bucket: &Bucket,
+        cluster: &str,
+        seen: &Inventory,
+        unusable: fn(BucketError) -> Halt,
+    ) -> Result<(), Halt> {
         let _restoring = self.controller.restoring.lock().await;
         let us = self.as_owner(seen);
         let owner = match bucket.owner(cluster).await {
@@ -178,7 +205,12 @@ impl Reconciliation<'_> {
                 let bucket = self.bucket(&seed).await?;
                 match bucket.owner(cluster).await?.filter(|it| it.shoot == self.home.uid && it.expires.is_none()) {
                     Some(owner) => {
-                        bucket.set_owner(cluster, &Owner { expires: Some(self.report.now + kept), ..owner }).await
+                        let expires = self.report.now + kept;
+                        bucket.set_owner(cluster, &Owner { expires: Some(expires), ..owner }).await?;
+                        // Nothing else remembers the identity once the Shoot is gone.
+                        tracing::info!(cluster, %expires, "the backups of a cluster that is gone are kept");
+                        self.tell("BackupsKept", &format!("The backups of {cluster} stay until {expires:.0}")).await;
+                        Ok(())
                     }
                     None => Ok(()),
                 }

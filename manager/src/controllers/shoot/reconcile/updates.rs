@@ -5,9 +5,10 @@ use troupe_actors::Key;
 
 use super::{Halt, Reconciliation};
 use crate::{
-    api::ExtendedSeed,
+    api::{Condition, ExtendedSeed},
     controllers::shoot::{
         maintenance::{self, Request, State, USUAL_CONCURRENCY},
+        plan::{ETCD_FULL, is_full},
         report::Outcome,
     },
     updates::{UP_TO_DATE, Update},
@@ -15,15 +16,17 @@ use crate::{
 
 impl Reconciliation<'_> {
     /// `is_due` says whether the Shoot would be changed if it were free to.
-    pub(super) fn pace(&mut self, seed: &ExtendedSeed, state: State, is_due: impl FnOnce() -> bool) {
+    pub(super) fn pace(&mut self, seed: &ExtendedSeed, state: State, causes: &[String], is_due: impl FnOnce() -> bool) {
         let (shoot, name) = (self.shoot, seed.name_any());
+        // No API server starts on a full etcd. That is the tenant's doing, and they need the one that runs to undo it.
+        let is_full = is_full(None, causes) || self.report.has_reason(Condition::READY, ETCD_FULL);
         let update = match Update::of(shoot.status.as_ref()) {
             Some(update) if update.has_begun() => {
                 let observed = shoot.status.as_ref().and_then(|status| status.observed_generation);
-                maintenance::proceed(update, state, observed != shoot.metadata.generation)
+                maintenance::proceed(update, state, is_full || observed != shoot.metadata.generation)
             }
             waiting if state == State::Working => waiting,
-            _ => is_due().then(|| {
+            _ => (!is_full && is_due()).then(|| {
                 let request = Request {
                     seed: &name,
                     limit: seed.extensions.maintenance.max_concurrent_shoots.unwrap_or(USUAL_CONCURRENCY),

@@ -293,6 +293,7 @@ fn concerned(event: &Event<ExtendedSeed>, shoots_by_seed: &Index<ExtendedShoot>)
             if old.metadata.generation == new.metadata.generation
                 && old.labels() == new.labels()
                 && identity(old) == identity(new)
+                && old.is_lost() == new.is_lost()
                 && old.current_health() == new.current_health() =>
         {
             return Vec::new();

@@ -103,3 +103,24 @@ fn all_members_wake_at_once() {
     world.blueprint.asleep = false;
     assert!(matches!(world.next(), Step::Change(_, actions) if actions.len() == 3));
 }
+
+#[test]
+fn a_learner_wakes_with_the_voters_since_etcd_may_have_promoted_it() {
+    let mut world = World::running();
+    world.blueprint.tolerance = Some(FailureDomain::Node);
+    world.until(|world| world.rolled.ends_with(&["promote".into()]));
+    (world.blueprint.asleep, world.answer) = (true, None);
+    assert_eq!(world.settle(), Step::Done);
+    world.blueprint.asleep = false;
+    assert!(matches!(world.next(), Step::Change(_, actions) if actions.len() == 2));
+}
+
+#[test]
+fn an_etcd_that_is_down_for_a_moment_gets_no_untried_image() {
+    let mut world = World::running();
+    world.blueprint.image_repository = "mistyped.example".into();
+    world.until(|world| !world.rolled.is_empty());
+    world.edit(Kind::Deployment, "etcd-preflight", json!({ "status": { "readyReplicas": 0 } }));
+    world.set_ready("etcd", 0);
+    assert!(matches!(world.settle(), Step::Wait(_)) && world.rolled == ["put etcd-preflight"]);
+}

@@ -140,7 +140,7 @@ impl World {
                 self.objects.insert(id, body);
             }
             Write::Patch(id, patch) => {
-                self.rolled.push(format!("stop {}", id.name));
+                self.rolled.extend((id.name != "etcd-preflight").then(|| format!("stop {}", id.name)));
                 let object = self.objects.get_mut(&id).unwrap();
                 json_patch::merge(object, &patch);
                 object["status"] = json!({});

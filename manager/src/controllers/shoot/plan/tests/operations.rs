@@ -24,7 +24,16 @@ impl World {
         };
         let download = Download { key: [0; 32], parts: Vec::new() };
         let (id, cluster, newest_roots) = ("r1".into(), CLUSTER.into(), self.roots());
-        Restore { id, cluster, contents, newest_roots, download, is_rollback: true, may_switch: true }
+        Restore {
+            id,
+            cluster,
+            contents,
+            newest_roots,
+            newest_revisions_added: 0,
+            download,
+            is_rollback: true,
+            may_switch: true,
+        }
     }
 
     fn file(&self, secret: &str, name: &str) -> String {
@@ -43,9 +52,13 @@ fn a_restore_stops_nothing_before_the_backup_has_proved_good_and_keeps_the_old_d
     damaged.restore = None;
     assert_eq!((damaged.settle(), damaged.names(Kind::PersistentVolumeClaim)), (Step::Done, vec!["etcd"]));
 
-    world.takes_backups = true;
+    // What etcd holds is saved even with no API server, unless it is known to be another cluster's.
+    (world.takes_backups, world.answer) = (true, None);
+    world.start_pod("etcd");
+    assert!(matches!(World { answer: Some("another"), ..world.clone() }.settle(), Step::Wait(_)));
     let Step::Backup(_, reason) = world.settle() else { panic!() };
-    (world.last_backup, world.answer) = (Some(reason), None);
+    world.last_backup = Some(reason);
+    world.remove(Kind::Pod, "etcd");
     assert!(matches!(world.settle(), Step::Wait(_)));
     assert_eq!(world.rolled[4..], ["stop etcd", "put etcd", "revoke", "put kube-apiserver"]);
     assert_eq!(world.names(Kind::PersistentVolumeClaim), ["etcd", "etcd-r1"]);
@@ -68,6 +81,18 @@ fn a_restore_mends_every_loss() {
                 running.names(Kind::PersistentVolumeClaim).len()
             );
         }
+    }
+}
+
+#[test]
+fn each_restore_raises_the_revision_beyond_the_last() {
+    let mut world = World::running();
+    let backups = ["r1", "r2"].map(|id| Restore { id: id.into(), ..world.backed_up() });
+    for (backup, bump) in backups.into_iter().zip(["--bump-revision=1000000000", "--bump-revision=2000000000"]) {
+        world.restore = Some(backup.into());
+        world.until(|world| !world.names(Kind::Pod).is_empty());
+        assert!(world.objects[&world.id(Kind::Pod, Slot::Step.name())].to_string().contains(bump));
+        assert_eq!(world.settle(), Step::Done);
     }
 }
 
@@ -101,15 +126,37 @@ fn the_last_backup_of_a_move_is_taken_with_only_etcd_running_even_if_that_was_as
 }
 
 #[test]
-fn an_upgrade_begins_with_a_backup() {
-    let mut world = World { takes_backups: true, ..World::running() };
-    world.blueprint.version = Version { minor: 34, patch: 3 };
-    let Step::Backup(_, reason) = world.settle() else { panic!() };
-    assert!(world.rolled.is_empty());
-    world.last_backup = Some(reason);
-    world.until(|world| !world.rolled.is_empty());
-    world.last_backup = Some("Scheduled".into());
-    assert_eq!(world.settle(), Step::Done);
+fn an_upgrade_of_kubernetes_or_of_etcd_begins_with_a_backup() {
+    let [mut kubernetes, mut etcd] = [(); 2].map(|()| World { takes_backups: true, ..World::running() });
+    kubernetes.blueprint.version = Version { minor: 34, patch: 3 };
+    etcd.blueprint.release.etcd = "3.6.5-0".into();
+    for mut world in [kubernetes, etcd] {
+        let Step::Backup(_, reason) = world.settle() else { panic!() };
+        assert!(world.rolled.is_empty());
+        world.last_backup = Some(reason);
+        world.until(|world| world.rolled.iter().any(|step| step != "put etcd-preflight"));
+        world.last_backup = Some("Scheduled".into());
+        assert_eq!(world.settle(), Step::Done);
+    }
+}
+
+#[test]
+fn the_quota_of_a_volume_that_its_owner_has_grown_waits_for_no_update() {
+    let mut world = World { may_update: false, ..World::running() };
+    (world.blueprint.grows_volumes, world.blueprint.storage_size) = (true, "20Gi".into());
+    let request = json!({ "resources": { "requests": { "storage": "20Gi" } } });
+    world.edit(Kind::PersistentVolumeClaim, "etcd", json!({ "spec": request }));
+    assert_eq!((world.settle(), world.rolled), (Step::Done, vec!["put etcd".into()]));
+}
+
+#[test]
+fn hibernation_stops_etcd_only_once_a_backup_has_ended() {
+    let mut world = World { answer: None, ..World::running() };
+    world.edit(Kind::Pod, Slot::Chore.name(), json!({ "status": { "phase": "Running" } }));
+    world.blueprint.asleep = true;
+    assert!(matches!(world.settle(), Step::Wait(_)) && !world.rolled.contains(&"stop etcd".into()));
+    world.remove(Kind::Pod, Slot::Chore.name());
+    assert_eq!((world.settle(), world.rolled[3].as_str()), (Step::Done, "stop etcd"));
 }
 
 #[test]
