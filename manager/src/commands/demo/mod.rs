@@ -1,5 +1,6 @@
 //! `troupe demo`: a real control plane, two replicas of the manager, and a tour that reports what it observes.
 
+mod bucket;
 mod cluster;
 mod fleet;
 mod kubelets;
@@ -41,6 +42,7 @@ pub(crate) fn command() -> Command {
         )
         .arg(switch("once").help("Exit after the tour, with status 1 if a step failed"))
         .arg(switch("empty").help("Skip the tour, and create no pool, daemon, Seed or Shoot"))
+        .arg(switch("bucket").help("Also start an S3 server, for the backups of Shoots"))
 }
 
 pub(crate) fn run(flags: &ArgMatches) -> ExitCode {
@@ -72,7 +74,7 @@ async fn until_interrupted(flags: &ArgMatches) -> Result<ExitCode> {
 async fn show(flags: &ArgMatches, status: &mut u8) -> Result<()> {
     let (once, with_tour) = (flags.get_flag("once"), !flags.get_flag("empty"));
     let dir = flags.get_one::<PathBuf>("dir");
-    let mut stage = Stage::set(dir, with_tour).await?;
+    let mut stage = Stage::set(dir, with_tour, flags.get_flag("bucket")).await?;
     let outcome = if with_tour { tour(&mut stage).await } else { Ok(()) };
     if let Err(error) = &outcome {
         narrator::failed(&stage.explain(error));

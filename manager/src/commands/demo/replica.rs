@@ -23,6 +23,8 @@ const FLAGS: &[&str] = &[
     "--log-format=json",
     // There is one API server, so none to wait for.
     "--establishing-delay=0s",
+    // The local node runs this very program for that image.
+    "--shoot-agent-image=troupe:demo",
 ];
 
 pub(super) struct Replica {

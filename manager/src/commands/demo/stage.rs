@@ -3,15 +3,15 @@
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use kube::CustomResourceExt;
-use troupe_sandbox::{Jaeger, Node, Sandbox};
+use troupe_sandbox::{Jaeger, Node, Process, Sandbox};
 
 use super::cluster::{Cluster, is_established, observe, text};
 use super::narrator::{heading, quoted, saw, saw_after, say, suggest};
 use super::props::{self, CRDS, DAEMON, SHOOT};
 use super::replica::{LEASE, Replica};
-use super::{REPLICA_COMMAND, kubelets, observing, policy};
+use super::{REPLICA_COMMAND, bucket, kubelets, observing, policy};
 use crate::api::{NodePool, RolloutPolicy, Seed, Shoot, YurtAppDaemon, YurtAppOverrider, YurtAppSet};
 
 const LOG_LINES_SHOWN: usize = 8;
@@ -23,12 +23,13 @@ pub(super) struct Stage {
     pub replicas: Vec<Replica>,
     pub cluster: Cluster,
     pub jaeger: Option<Jaeger>,
+    _bucket: Option<Process>,
     sandbox: Sandbox,
     has_tour: bool,
 }
 
 impl Stage {
-    pub async fn set(dir: Option<&PathBuf>, has_tour: bool) -> Result<Self> {
+    pub async fn set(dir: Option<&PathBuf>, has_tour: bool, has_bucket: bool) -> Result<Self> {
         heading("Starting a Kubernetes control plane on loopback");
         let started = Instant::now();
         let builder = match Node::unsupported() {
@@ -48,6 +49,9 @@ impl Stage {
             None => saw("a local node has registered, to run control planes as processes"),
             Some(reason) => say(&format!("   There is no local node: {reason}.")),
         }
+        if let Some(node) = sandbox.node() {
+            node.load_image(&std::env::current_exe()?).context("cannot give the local node the agent's image")?;
+        }
 
         tokio::spawn(kubelets::simulate(cluster.clone()));
         say("   The kubelets of all other nodes are simulated: their Pods become Ready, and no container runs.");
@@ -58,8 +62,9 @@ impl Stage {
         if has_tour {
             props::clear(&cluster).await?;
         }
-        let mut stage =
-            Self { replicas: Vec::new(), cluster, jaeger: observing::start_jaeger().await, sandbox, has_tour };
+        let bucket = if has_bucket { Some(bucket::start(sandbox.dir()).await?) } else { None };
+        let jaeger = observing::start_jaeger().await;
+        let mut stage = Self { replicas: Vec::new(), cluster, jaeger, _bucket: bucket, sandbox, has_tour };
         stage.start_replicas().await.map_err(|error| stage.explain(&error))?;
         Ok(stage)
     }
