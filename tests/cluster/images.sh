@@ -25,6 +25,10 @@ pack() {
         chroot "$work/root" /usr/local/bin/busybox --install -s /usr/local/bin
     fi
     cp --parents /etc/protocols "$work/root"
+    # As in its real base. No HTTP client is built without them.
+    if [[ $5 == troupe ]]; then
+        cp --parents /etc/ssl/certs/ca-certificates.crt "$work/root"
+    fi
     install -d -m 1777 "$work/root/tmp"
     tar -c -f "$work/layer.tar" -C "$work/root" .
     digest=$(openssl dgst -sha256 -r "$work/layer.tar")

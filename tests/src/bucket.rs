@@ -68,6 +68,7 @@ impl Bucket {
         let server = Process::spawn(&self.program, |command| {
             command.args(["server", "--address", &self.address.to_string(), "data"]).current_dir(self.folder.path());
             command.env_clear().env("HOME", self.folder.path()).stdout(log.try_clone().expect("a log")).stderr(log);
+            command.envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
             command.envs([("MINIO_ROOT_USER", USER), ("MINIO_ROOT_PASSWORD", BUCKET_SECRETS[0])]);
             // It would otherwise look for updates on the internet, and serve a console on every address.
             command.envs([("MINIO_UPDATE", "off"), ("MINIO_BROWSER", "off"), ("MINIO_CI_CD", "on")]);

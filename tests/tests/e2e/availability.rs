@@ -31,7 +31,7 @@ pub async fn no_write_is_lost_to_a_pod_a_node_a_volume_or_an_upgrade(suite: &Sui
     let shoot = Shoot::create_with(suite, &[VERSIONS], project, seed, spec).await;
     let inside = shoot.log_in_at(&door).await;
     let writer = Writer::start(&std::fs::read_to_string(&inside.kubeconfig).expect("the kubeconfig")).await;
-    let report = async |what: &str| print!("({what}: {:.1} s) ", writer.longest_gap().await.as_secs_f64());
+    let report = async |what: &str| eprint!("({what}: {:.1} s) ", writer.longest_gap().await.as_secs_f64());
 
     mistyped_images_stop_no_etcd(&shoot).await;
     shoot.edit(json!({ "controlPlane": { "highAvailability": { "failureTolerance": { "type": "node" } } } })).await;
@@ -78,7 +78,7 @@ pub async fn no_write_is_lost_to_a_pod_a_node_a_volume_or_an_upgrade(suite: &Sui
     shoot.edit(json!({ "kubernetes": { "version": "1.34" } })).await;
     assert_eq!(is_whole(&shoot).await["status"]["kubernetesVersion"], "1.34.3");
     report("upgrade").await;
-    print!("({} writes) ", writer.assert_nothing_lost(&inside).await);
+    eprint!("({} writes) ", writer.assert_nothing_lost(&inside).await);
 
     a_lost_quorum_is_left_to_a_person(&shoot, &hosts).await;
     let restored = shoot.log_in_at(&door).await;

@@ -49,6 +49,14 @@ impl ExtendedShoot {
         self.status.as_ref()?.cluster_identity.as_deref()
     }
 
+    /// One that reports a loss has no data to save, and could not wake.
+    pub(crate) fn check_restorable(&self) -> Result<(), &'static str> {
+        if self.status.as_ref().is_some_and(|status| status.hibernated && status.last_errors.is_empty()) {
+            return Err("the Shoot is hibernated. Wake it first, so that its present data can be backed up");
+        }
+        Ok(())
+    }
+
     /// The CRD that takes these minor versions, oldest first, each with its usual patch.
     pub(crate) fn crd(releases: &[(u32, u32)]) -> CustomResourceDefinition {
         let mut crd = json!(Shoot::crd());

@@ -16,9 +16,9 @@ pub(super) fn flag() -> Arg {
     Arg::new("backup").long("backup").value_name("NAME").required(true).help("One that `backups` lists, or latest")
 }
 
-pub(super) fn list(shoot: &ExtendedShoot) -> Result<String> {
+pub(super) fn list(shoot: &ExtendedShoot) -> Result<Vec<String>> {
     let row = |name: &String| [name.clone(), time_of(name).map(|time| time.to_string()).unwrap_or_default()];
-    Ok(terminal::table(["NAME", "TAKEN"], &Vec::from_iter(available(shoot)?.iter().map(row))).join("\n"))
+    Ok(terminal::table(["NAME", "TAKEN"], &Vec::from_iter(available(shoot)?.iter().map(row))))
 }
 
 pub(super) async fn restore(garden: &Cluster, shoot: &ExtendedShoot, wanted: &str) -> Result<String> {
@@ -27,6 +27,7 @@ pub(super) async fn restore(garden: &Cluster, shoot: &ExtendedShoot, wanted: &st
         bail!("the Shoot still has the annotation {OPERATION}={waiting}. Is it paused, or is the manager down?");
     }
     ensure!(shoot.status_extensions.move_.is_none(), "the Shoot is moving to another Seed");
+    shoot.check_restorable().map_err(anyhow::Error::msg)?;
     let backup = available(shoot)?.iter().rfind(|backup| wanted == LATEST || *backup == wanted);
     let backup =
         backup.with_context(|| format!("there is no backup {wanted:?}. `troupe shoot backups {name}` lists them"))?;

@@ -56,12 +56,11 @@ async fn shoot(flags: &ArgMatches) -> Result<()> {
     let found = garden.get(&ApiResource::erase::<Shoot>(&()), Some(namespace), name).await?;
     let found = found.with_context(|| format!("there is no Shoot {name:?} in the namespace {namespace}"))?;
     let shoot: ExtendedShoot = serde_json::from_value(found).context("the Shoot cannot be read")?;
+    let print_styled =
+        |lines: Vec<String>| terminal::print(|out| lines.iter().try_for_each(|it| writeln!(out, "{it}")));
     let text = match verb {
-        "describe" => {
-            let lines = describe::lines(&garden, &shoot).await;
-            return terminal::print(|out| lines.iter().try_for_each(|line| writeln!(out, "{line}")));
-        }
-        "backups" => backups::list(&shoot)?,
+        "describe" => return print_styled(describe::lines(&garden, &shoot).await),
+        "backups" => return print_styled(backups::list(&shoot)?),
         "restore" => backups::restore(&garden, &shoot, flag("backup").context("no backup is given")?).await?,
         "join-command" => join::command(&Login::read(&garden, &shoot, None, flag("server")).await?, flags).await?,
         _ => {

@@ -49,9 +49,9 @@ pub(super) async fn control_plane(seed: &Cluster<'_>, home: &Home) -> Result<(),
     Ok(())
 }
 
-/// Has the Shoot woken when one of its Pods changes. Only an operation waits for what its workloads do not show.
+/// Has the Shoot woken when one of its Pods changes. Only an operation or a chore waits for what no workload shows.
 pub(super) async fn pods(seed: &Cluster<'_>, home: &Home) -> Result<(), RequestError> {
-    let pods = seed.client.dynamic_api::<Version>(&Kind::Pod.dynamic());
+    let pods = seed.client.dynamic_api::<EveryWrite<Version>>(&Kind::Pod.dynamic());
     pods.watch(&seed.cx, Some(&home.namespace), Program::selector()).await.map(|watch| _ = watch.list())
 }
 

@@ -63,15 +63,7 @@ async fn with_its_namespace(garden: &Cluster) {
 
 async fn with_its_secrets_refused(garden: &Cluster, manager: &Manager) {
     const QUOTE: &str = "as if from the Secret";
-    let admission = |kind| Kind::new("admissionregistration.k8s.io/v1", kind);
-    let rule = json!({ "apiGroups": [""], "apiVersions": ["v1"], "resources": ["secrets"], "operations": ["CREATE"] });
-    let policy = json!({
-        "matchConstraints": { "resourceRules": [rule] },
-        "validations": [{ "expression": "!request.namespace.endsWith('refused')", "message": QUOTE }],
-    });
-    garden.create(admission("ValidatingAdmissionPolicy").object("talkative", json!({ "spec": policy }))).await;
-    let binding = json!({ "spec": { "policyName": "talkative", "validationActions": ["Deny"] } });
-    garden.create(admission("ValidatingAdmissionPolicyBinding").object("talkative", binding)).await;
+    refuse(garden, ("", "secrets"), "!request.namespace.endsWith('refused')", QUOTE).await;
     garden.create(NAMESPACE.object("refused", json!({}))).await;
     eventually("the policy to be in force", async || {
         let answer = garden.in_namespace("refused").try_create(SECRET.object(&garden.unique("try"), json!({}))).await;

@@ -123,6 +123,21 @@ async fn annotate(cluster: &Cluster, kind: Kind<'_>, name: &str, key: &str, valu
     cluster.patch(kind, name, json!({ "metadata": { "annotations": { key: value } } })).await;
 }
 
+const POLICY: Kind = Kind::new("admissionregistration.k8s.io/v1", "ValidatingAdmissionPolicy");
+
+/// Creates the policy `refusal`, which lets a resource be created only if `rule` holds. It takes a moment to act.
+async fn refuse(cluster: &Cluster, (group, resource): (&str, &str), rule: &str, message: &str) {
+    let creates =
+        json!({ "apiGroups": [group], "apiVersions": ["v1"], "resources": [resource], "operations": ["CREATE"] });
+    let policy = json!({
+        "matchConstraints": { "resourceRules": [creates] },
+        "validations": [{ "expression": rule, "message": message }],
+    });
+    cluster.create(POLICY.object("refusal", json!({ "spec": policy }))).await;
+    let binding = json!({ "spec": { "policyName": "refusal", "validationActions": ["Deny"] } });
+    cluster.create(Kind { name: "ValidatingAdmissionPolicyBinding", ..POLICY }.object("refusal", binding)).await;
+}
+
 /// Deletes a Shoot, and checks that its namespace on the Seed went before it did.
 pub async fn delete(garden: &Cluster, name: &str, home: &Cluster) {
     garden.delete(SHOOT, name).await;

@@ -22,6 +22,7 @@ async fn a_shoot_moves_with_its_data_and_keys_and_leaves_a_seed_that_is_lost() {
         json!({ "secretRef": { "namespace": garden.namespace(), "name": "far" }, "taints": [{ "key": "new" }] });
     json_patch::merge(&mut second, &json!({ "metadata": { "name": "far" }, "spec": changes }));
     garden.create(second).await;
+    refuse(&far, ("apps", "deployments"), "false", "no API server starts here").await;
     garden.create(shoot("dev", json!({ "seedName": "local", "dns": { "domain": "dev.localhost" } }))).await;
     let created = reaches(&garden, "dev", "Running").await;
     let (namespace, (_, user)) = (text(&created["status"]["technicalID"]), parts(&kubeconfig(&garden, "dev").await));
@@ -41,6 +42,15 @@ async fn a_shoot_moves_with_its_data_and_keys_and_leaves_a_seed_that_is_lost() {
     let writer = troupe_tests::Writer::start(&at(&garden)).await;
     remember(&garden.log_in(&at(&garden)).await, "data").await;
     edit(&garden, "dev", json!({ "tolerations": [{ "key": "new" }] })).await;
+    let stuck = says(&garden, "dev", "WriteFailed", "no API server starts here").await;
+    assert_eq!(stuck["status"]["move"]["phase"], "Starting");
+    edit(&garden, "dev", json!({ "seedName": "local" })).await;
+    settles_on(&garden, "local").await;
+    assert_eq!(far.get(NAMESPACE, namespace).await, None);
+    writer.longest_gap().await;
+
+    far.delete(POLICY, "refusal").await;
+    edit(&garden, "dev", json!({ "seedName": "far" })).await;
     let moved = settles_on(&garden, "far").await;
     assert_eq!(
         (&moved["status"]["clusterIdentity"], address(&moved)),

@@ -41,9 +41,7 @@ pub(crate) fn accept(request: &str, shoot: &ExtendedShoot, now: Time) -> Result<
             if status.move_phase().is_some_and(|phase| phase != MovePhase::Preparing) {
                 return Err("the Shoot is moving to another Seed".into());
             }
-            if shoot.status.as_ref().is_some_and(|status| status.hibernated && status.last_errors.is_empty()) {
-                return Err("the Shoot is hibernated. Wake it first, so that its present data can be backed up".into());
-            }
+            shoot.check_restorable()?;
             status.restore = Some(restore(new_id(shoot), identity, backup));
         }
     }

@@ -19,6 +19,7 @@ use crate::{
         plan::{RESTORE_FAILED, Restore, Stage, moving, requests},
         report::Outcome,
     },
+    seeds::root_cause,
 };
 
 const USUAL_DAYS_KEPT: u16 = 30;
@@ -256,7 +257,7 @@ fn unusable(error: BucketError) -> Halt {
 /// The cause may name the bucket, which is none of the tenant's business.
 pub(super) fn logged(error: BucketError) -> BucketError {
     if let BucketError::Store(cause) = &error {
-        tracing::warn!(error = %cause, "a request to a seed's bucket failed");
+        tracing::warn!(error = %cause, cause = root_cause(cause), "a request to a seed's bucket failed");
     }
     error
 }
