@@ -47,6 +47,11 @@ impl Config {
         serde_saphyr::to_string(&Document(&self.entries)).expect("a flat mapping of scalars and lists has a YAML form")
     }
 
+    /// The value of one of the runtime's later settings, unless the schema lacks it or has a namesake in its place.
+    pub(crate) fn get_later<T: Value>(&self, setting: &Setting<T>) -> Option<T> {
+        self.entry(setting).filter(|entry| entry.spec.help == setting.spec().help)?.raw.parse().ok()
+    }
+
     pub(crate) fn source(&self, setting: &dyn AnySetting) -> &Source {
         self.entry(setting).map_or(&Source::Default, |entry| &entry.source)
     }

@@ -11,7 +11,7 @@ use crate::config::{Config, Entry};
 use crate::error::{Error, Source};
 use crate::setting::{AnySetting, Spec};
 use crate::value::Raw;
-use crate::{file, names, text};
+use crate::{file, names, settings::LATER, text};
 
 const CONFIG: &str = "config";
 const RESERVED: [&str; 3] = [CONFIG, "help", "version"];
@@ -27,11 +27,13 @@ pub struct Schema {
 
 impl Schema {
     /// Fails on a name that is malformed or taken, and on a default that does not parse. A setting that is listed twice
-    /// counts once.
+    /// counts once. The runtime's `metrics-secure` and `metrics-cert-dir` give way to other settings of those names.
     pub fn new(program: &str, settings: Vec<&'static dyn AnySetting>) -> Result<Self, Error> {
         let mut entries: Vec<Entry> = Vec::new();
         for (index, &setting) in settings.iter().enumerate() {
-            if settings[..index].iter().any(|&earlier| std::ptr::addr_eq(earlier, setting)) {
+            let is_this = |&other: &&dyn AnySetting| std::ptr::addr_eq(other, setting);
+            let has_namesake = || settings.iter().any(|other| other.name() == setting.name() && !is_this(other));
+            if settings[..index].iter().any(is_this) || (LATER.iter().any(is_this) && has_namesake()) {
                 continue;
             }
             let spec = setting.spec();

@@ -52,7 +52,7 @@ impl<T> AnySetting for Setting<T> {
 pub struct Spec {
     pub(crate) name: &'static str,
     default: &'static str,
-    help: &'static str,
+    pub(crate) help: &'static str,
     placeholder: &'static str,
     pub(crate) shape: Shape,
     pub(crate) check: fn(&Raw) -> Result<(), String>,

@@ -19,6 +19,9 @@ macro_rules! settings {
     };
 }
 
+/// Those that came after 0.1.0. A program may have had settings of these names before, and then keeps its own.
+pub(crate) static LATER: [&dyn AnySetting; 2] = [&METRICS_SECURE, &METRICS_CERT_DIR];
+
 settings! {
     KUBECONFIG: Option<PathBuf> = "kubeconfig", "",
         "The kubeconfig file. Without it: KUBECONFIG, ~/.kube/config, then the Pod's service account";

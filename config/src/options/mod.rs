@@ -66,9 +66,8 @@ impl Options {
             warnings.push("no controller is on; for all but one, write --controllers='*,-name'".to_owned());
         }
         let elects = config.get(&settings::LEADER_ELECT);
-        // A schema that was put together by hand for 0.1.0 lacks the later settings.
-        let metrics_secure = config.try_get(&settings::METRICS_SECURE).unwrap_or_default();
-        let metrics_cert_dir = config.try_get(&settings::METRICS_CERT_DIR).flatten();
+        let metrics_secure = config.get_later(&settings::METRICS_SECURE).unwrap_or_default();
+        let metrics_cert_dir = config.get_later(&settings::METRICS_CERT_DIR).flatten();
         if metrics_cert_dir.is_some() && !metrics_secure {
             return Err(config.invalid(&settings::METRICS_CERT_DIR, "it has no effect without --metrics-secure"));
         }

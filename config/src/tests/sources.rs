@@ -121,3 +121,14 @@ fn a_setting_that_is_listed_twice_is_one_flag() {
     let flags: Vec<_> = schema.args().iter().map(|arg| arg.get_id().to_string()).collect();
     assert_eq!(flags, ["config", "context", "log-level"]);
 }
+
+#[test]
+fn a_programs_own_setting_takes_the_place_of_a_later_one_of_the_runtime() {
+    static SECURE: Setting<bool> = Setting::new("metrics-secure", "true", "Its own");
+    static FOLDER: Setting<String> = Setting::new("metrics-cert-dir", "/own", "Its own");
+    let schema = Schema::new("old", [settings::ALL, &[&SECURE, &FOLDER]].concat()).unwrap();
+    let config = schema.load(&clap::ArgMatches::default(), []).unwrap();
+    assert_eq!((config.get(&SECURE), config.get(&FOLDER)), (true, "/own".into()));
+    let options = crate::Options::new(&config, &[]).unwrap();
+    assert_eq!((options.metrics_secure, options.metrics_cert_dir), (false, None));
+}
