@@ -21,7 +21,8 @@ impl Library {
             is_plain && !text.is_empty(),
             "--library must not be empty, or have quotes, `$`, `\\` or control characters"
         );
-        if text.contains("://") {
+        if let Some((scheme, rest)) = text.split_once("://") {
+            ensure!(!scheme.is_empty() && !rest.trim_matches('/').is_empty(), "--library: {text:?} is not a whole URL");
             return Ok(Self::Git(text.into()));
         }
         if Path::new(text).join("actors/Cargo.toml").is_file() {

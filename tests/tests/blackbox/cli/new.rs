@@ -81,6 +81,8 @@ fn a_name_that_would_not_build_or_install_is_refused_and_nothing_is_written() {
         (["widget", "example.com", "widget", ".."], "with a capital first"),
         (["widget", "example.com", "String", ".."], "for another type"),
         (["widget", "example.com", "Widget", "."], "has no actors/Cargo.toml"),
+        (["widget", "example.com", "Widget", "https://"], "is not a whole URL"),
+        (["widget", "example.com", "Widget", "://git.example"], "is not a whole URL"),
         (["widget", "example.com", "Widget", "https://git.example/\"\n"], "control characters"),
     ] {
         let output = new(&clone, arguments);
