@@ -103,7 +103,7 @@ impl<C: Controller> Setup<C> {
 
     /// Calls `hook` before every key is reconciled because mappings have missed changes, and so also when a term
     /// begins. A controller whose mappings keep state up to date must build it again from the caches.
-    pub fn on_resync(&mut self, hook: impl Fn() + 'static) {
+    pub fn on_missed_changes(&mut self, hook: impl Fn() + 'static) {
         self.declared.resync_hooks.push(Box::new(hook));
     }
 

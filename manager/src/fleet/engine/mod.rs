@@ -82,7 +82,7 @@ impl<O: Owner> Engine<O> {
         wake::declare(s, &memories, &openyurt_namespace);
         let sources = Sources::new(s, openyurt_namespace);
         let (stale, ahead) = (memories.clone(), sources.clone());
-        s.on_resync(move || {
+        s.on_missed_changes(move || {
             stale.reload_all();
             ahead.forget_live_reads();
         });
