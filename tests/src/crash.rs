@@ -48,15 +48,15 @@ pub async fn survives_faults<S: Scenario>(cluster: &Cluster, scenario: &S) -> us
     let adapter = Adapter { cluster, scenario, managers: RefCell::default() };
     let test = FaultTest::new(cluster.sandbox()).sample(S::SAMPLE).forbid_writes_on_restart();
     let report = test.run(&adapter).await.unwrap_or_else(|failure| panic!("{failure}"));
-    eprintln!("{} cases passed, on {} writes", report.cases.len(), report.writes);
+    eprintln!("{} cases passed, on {} writes; skipped: {:?}", report.cases.len(), report.writes, report.skipped);
     report.writes
 }
 
 impl Cluster {
-    /// The [`faults::snapshot`] of this namespace.
+    /// The [`faults::cluster_state`] of this namespace.
     pub async fn snapshot(&self, kinds: &[Kind<'_>]) -> Value {
         let kinds: Vec<_> = kinds.iter().map(|kind| (kind.api_version, kind.name)).collect();
-        faults::snapshot(&self.client(), self.namespace(), &kinds).await.expect("the objects can be listed")
+        faults::cluster_state(&self.client(), self.namespace(), &kinds).await.expect("the objects can be listed")
     }
 }
 

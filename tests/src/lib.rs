@@ -43,7 +43,7 @@ pub use kinds::Kind;
 pub use manager::Manager;
 pub use objects::Manifest;
 pub use replica::{Lease, Replica};
-pub use troupe_sandbox::proxy::{Fault, Match, Proxy, Request, Rule};
+pub use troupe_sandbox::proxy::{Fault, FaultRule, Match, Proxy, Request};
 pub use troupe_sandbox::{
     Audit, AuditEvent, Credentials, Kubeconfig, Node, PATIENCE, Sandbox, Signal, eventually, eventually_within, pinned,
 };

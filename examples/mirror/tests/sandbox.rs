@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 use troupe_actors::kube::Client;
 use troupe_actors::kube::api::{DeleteParams, GetParams, Patch, PatchParams, Request};
-use troupe_sandbox::faults::{FaultTest, Run, Scenario, snapshot};
+use troupe_sandbox::faults::{FaultTest, Run, Scenario, cluster_state};
 use troupe_sandbox::{Process, Sandbox, eventually};
 
 const PROGRAM: &str = env!("CARGO_BIN_EXE_mirror");
@@ -132,7 +132,7 @@ impl Scenario for Follow {
     }
 
     async fn observe(&self, run: &Run) -> Result<Value> {
-        snapshot(&run.client, &run.namespace, &[("example.com/v1", "Mirror"), ("v1", "ConfigMap")]).await
+        cluster_state(&run.client, &run.namespace, &[("example.com/v1", "Mirror"), ("v1", "ConfigMap")]).await
     }
 
     async fn clean_up(&self, run: &Run) -> Result<()> {

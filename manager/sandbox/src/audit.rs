@@ -84,6 +84,7 @@ impl AuditEvent {
     }
 
     /// Whether it concerns a Lease, or is an Event about one.
+    #[doc(hidden)]
     pub fn is_election(&self) -> bool {
         self.resource == "leases"
             || (self.resource == "events"
@@ -138,13 +139,14 @@ impl Audit {
         self.filter(AuditEvent::succeeded)
     }
 
-    /// Those that arrived after [`Audit::now`] gave this time.
+    /// Those that arrived at this time or later. The API server runs on this machine's clock.
     pub fn since(&self, time: Timestamp) -> Self {
         self.filter(|event| event.received >= time)
     }
 
     /// Of these users' [writes](Self::writes), those that arrived while the writer was not the last of
     /// them to have claimed a Lease, or after it had released it.
+    #[doc(hidden)]
     pub fn out_of_turn(&self, users: &[&str]) -> Self {
         let mut holder = None;
         let mut strays = Vec::new();
@@ -160,6 +162,7 @@ impl Audit {
     }
 
     /// The time on the API server's clock, for [`since`](Self::since).
+    #[doc(hidden)]
     pub fn now() -> Timestamp {
         Timestamp::now()
     }

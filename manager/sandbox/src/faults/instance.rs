@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use tokio::time::sleep;
 
 use super::case::{self, describe};
@@ -77,19 +77,58 @@ impl<O> Instance<O> {
 
     /// Fails if it has deleted an object that it had not created.
     pub(super) fn destroyed_nothing(&self) -> Result<()> {
-        let writes = self.writes();
-        for delete in writes.iter().filter(|write| write.verb == "delete" && succeeded(write)) {
-            let made_it = |write: &Request| {
-                let is_same =
-                    write.resource == delete.resource && (write.object == delete.object || write.object.is_empty());
-                write.code == Some(201) && is_same && write.number < delete.number
-            };
-            ensure!(writes.iter().any(made_it), "it destroyed part of the end state: `{}` succeeded", describe(delete));
+        match foreign_delete(&self.writes()) {
+            Some(delete) => bail!("it destroyed part of the end state: `{}` succeeded", describe(delete)),
+            None => Ok(()),
         }
-        Ok(())
     }
+}
+
+/// The first delete of an object that no earlier write created. The proxy does not learn a generated name, so such a
+/// create stands for one object of its resource and namespace.
+fn foreign_delete(writes: &[Request]) -> Option<&Request> {
+    let mut made = Vec::new();
+    for write in writes.iter().filter(|write| succeeded(write)) {
+        let object = (&*write.resource, &*write.namespace, &*write.object);
+        if write.code == Some(201) {
+            made.push(object);
+        } else if write.verb == "delete" && !made.contains(&object) {
+            let Some(unnamed) = made.iter_mut().find(|made| **made == (object.0, object.1, "")) else {
+                return Some(write);
+            };
+            *unnamed = object;
+        }
+    }
+    None
 }
 
 pub(super) fn succeeded(request: &Request) -> bool {
     request.code.is_some_and(|code| (200..300).contains(&code))
+}
+
+#[cfg(test)]
+mod tests {
+    use http::Method;
+
+    use super::*;
+
+    /// The place of the first foreign delete, among writes of Secrets.
+    fn foreign(writes: &[(Method, &str, &str)]) -> Option<usize> {
+        let request = |(number, (method, namespace, name)): (usize, &(Method, &str, &str))| Request {
+            code: Some(if method == Method::POST { 201 } else { 200 }),
+            ..Request::new(number, method, &format!("/api/v1/namespaces/{namespace}/secrets/{name}"))
+        };
+        foreign_delete(&writes.iter().enumerate().map(request).collect::<Vec<_>>()).map(|delete| delete.number)
+    }
+
+    #[test]
+    fn a_create_excuses_the_delete_of_one_object_in_its_own_namespace() {
+        assert_eq!(foreign(&[(Method::POST, "a", "x"), (Method::DELETE, "a", "x")]), None);
+        assert_eq!(foreign(&[(Method::POST, "a", "x"), (Method::DELETE, "b", "x")]), Some(1));
+        assert_eq!(foreign(&[(Method::DELETE, "a", "x"), (Method::POST, "a", "x")]), Some(0));
+        assert_eq!(
+            foreign(&[(Method::POST, "a", ""), (Method::DELETE, "a", "x"), (Method::DELETE, "a", "y")]),
+            Some(2)
+        );
+    }
 }

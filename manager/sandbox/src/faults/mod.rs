@@ -5,7 +5,7 @@
 mod case;
 mod instance;
 mod scenario;
-mod snapshot;
+mod state;
 mod trial;
 
 use std::time::Duration;
@@ -15,7 +15,7 @@ use anyhow::anyhow;
 
 use self::case::{Case, describe};
 pub use self::scenario::{Run, Scenario};
-pub use self::snapshot::snapshot;
+pub use self::state::cluster_state;
 use self::trial::Trial;
 use crate::sandbox::Sandbox;
 use crate::wait::PATIENCE;
@@ -31,7 +31,7 @@ const VARIABLE: &str = "TROUPE_FAULTS";
 /// | `lost-reply` | The server applies the write, and the connection is cut |
 /// | `stale-caches` | When the scenario is over, a successor takes over whose caches are from just before the write. They catch up once it has acted on them |
 ///
-/// Each run must reach the undisturbed end state, and then write nothing. A successor with stale caches must also delete
+/// Each run must reach the undisturbed end state, and then write nothing for a second. A successor with stale caches must also delete
 /// nothing that it did not create. Writes of Events and Leases are not disturbed.
 ///
 /// The variable `TROUPE_FAULTS` overrides a [sample](Self::sample): it is `all`, or [one case](Failure::case) to replay.
@@ -50,8 +50,10 @@ pub struct FaultTest<'a> {
 pub struct Report {
     /// How many writes the undisturbed run made.
     pub writes: usize,
-    /// The cases that passed. One is missing if its run did not make the write, as when that was a retry.
+    /// The cases that passed.
     pub cases: Vec<String>,
+    /// The cases that tested nothing, because their run did not make the write, as when that was a retry.
+    pub skipped: Vec<String>,
 }
 
 /// Why a [`FaultTest`] failed. It displays the fault, the write, what went wrong and how to replay it.
@@ -66,7 +68,8 @@ impl<'a> FaultTest<'a> {
         Self { sandbox, sample: None, only: None, patience: PATIENCE, may_write_on_restart: true }
     }
 
-    /// Tries each fault at this many writes only, which are spread over the scenario.
+    /// Tries each fault at this many writes only, which are spread over the scenario. If all of a fault's cases are
+    /// [skipped](Report::skipped), it is tried at other writes until it strikes.
     pub fn sample(self, writes: usize) -> Self {
         Self { sample: Some(writes), ..self }
     }
@@ -98,10 +101,15 @@ impl<'a> FaultTest<'a> {
 
         let sample = self.sample.filter(|_| asked.is_none());
         let planned = only.map_or_else(|| Case::plan(&baseline.writes, sample), |case| vec![case]);
-        let mut cases = Vec::new();
-        for case in &planned {
+        let spare = sample.filter(|&writes| writes > 0).map(|_| Case::plan(&baseline.writes, None)).unwrap_or_default();
+        let (mut cases, mut skipped) = (Vec::<&Case>::new(), Vec::new());
+        for case in planned.iter().chain(spare.iter().filter(|case| !planned.contains(case))) {
+            if !planned.contains(case) && cases.iter().any(|passed| passed.disturbance == case.disturbance) {
+                continue;
+            }
             match trial.disturbed(case, &baseline).await {
-                (write, Ok(())) => cases.extend(write.map(|_| case.to_string())),
+                (Some(_), Ok(())) => cases.push(case),
+                (None, Ok(())) => skipped.push(case.to_string()),
                 (write, Err(error)) => {
                     let what = match write {
                         Some(write) => format!("{} `{}`", case.disturbance.story(), describe(&write)),
@@ -117,7 +125,7 @@ impl<'a> FaultTest<'a> {
             let why = anyhow!("no run made a write that was asked for; the undisturbed one made {made:?}");
             return Err(Failure::without_case("nothing was tested", &why));
         }
-        Ok(Report { writes: baseline.writes.len(), cases })
+        Ok(Report { writes: baseline.writes.len(), cases: cases.iter().map(ToString::to_string).collect(), skipped })
     }
 }
 

@@ -28,7 +28,7 @@ pub trait Scenario {
     /// the same path.
     async fn play(&self, run: &Run) -> Result<()>;
 
-    /// The state by which runs are compared, usually a [`snapshot`](super::snapshot). It may include the world outside
+    /// The state by which runs are compared, usually a [`cluster_state`](super::cluster_state). It may include the world outside
     /// Kubernetes, and must leave out whatever is random.
     async fn observe(&self, run: &Run) -> Result<Value>;
 

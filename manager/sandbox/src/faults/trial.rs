@@ -18,11 +18,12 @@ use tokio::time::sleep;
 use super::case::{Case, Disturbance, describe, fault_points};
 use super::instance::{Instance, Selections, selection, succeeded};
 use super::scenario::{Run, Scenario};
-use crate::proxy::{Fault, Match, Proxy, Request, Rule};
+use crate::proxy::{Fault, FaultRule, Match, Proxy, Request};
 use crate::sandbox::Sandbox;
 
 /// How long an operator must write nothing to count as finished.
-const QUIET: Duration = Duration::from_millis(250);
+const QUIET: Duration = Duration::from_secs(1);
+const LONGEST_POLL: Duration = Duration::from_millis(250);
 /// The same, where there is no end state to compare with yet.
 const SETTLED: Duration = Duration::from_secs(2);
 /// An operator may retry without end while its caches are stale, so they catch up after this long at the latest.
@@ -98,7 +99,13 @@ impl<'a, S: Scenario> Trial<'a, S> {
         (self.struck.take(), result)
     }
 
-    async fn crash(&self, run: &Run, first: Instance<S::Operator>, trap: &Rule, baseline: &Baseline) -> Result<()> {
+    async fn crash(
+        &self,
+        run: &Run,
+        first: Instance<S::Operator>,
+        trap: &FaultRule,
+        baseline: &Baseline,
+    ) -> Result<()> {
         let (mut play, mut played) = (pin!(self.scenario.play(run)), false);
         let story = async {
             play.as_mut().await?;
@@ -118,7 +125,13 @@ impl<'a, S: Scenario> Trial<'a, S> {
         self.settle(run, &successor, baseline).await
     }
 
-    async fn hand_over(&self, run: &Run, first: Instance<S::Operator>, trap: Rule, baseline: &Baseline) -> Result<()> {
+    async fn hand_over(
+        &self,
+        run: &Run,
+        first: Instance<S::Operator>,
+        trap: FaultRule,
+        baseline: &Baseline,
+    ) -> Result<()> {
         let mut past = None;
         let note_the_version = async {
             self.sprung(&trap).await;
@@ -139,7 +152,11 @@ impl<'a, S: Scenario> Trial<'a, S> {
         let stall = proxy.inject(Match::verb("watch"), Fault::Stall);
         let successor = self.start(run, proxy)?;
         successor.wait_until_watching(run, &baseline.watches, self.patience).await?;
-        _ = retry(LONGEST_STALENESS, async || successor.stays_quiet(successor.writes().len(), QUIET * 2).await).await;
+        ensure!(
+            successor.proxy.has_rewound(),
+            "its caches could not be made stale, since it filled none with a list; turn streaming lists off for this test"
+        );
+        _ = retry(LONGEST_STALENESS, async || successor.stays_quiet(successor.writes().len(), QUIET / 2).await).await;
         successor.destroyed_nothing()?;
         stall.lift();
         self.settle(run, &successor, baseline).await?;
@@ -161,7 +178,7 @@ impl<'a, S: Scenario> Trial<'a, S> {
         }
     }
 
-    async fn sprung(&self, trap: &Rule) {
+    async fn sprung(&self, trap: &FaultRule) {
         while trap.hits().is_empty() {
             sleep(Duration::from_millis(2)).await;
         }
@@ -217,7 +234,7 @@ async fn retry(patience: Duration, mut check: impl AsyncFnMut() -> Result<()>) -
     loop {
         let is_last = began.elapsed() >= patience;
         match check().await {
-            Err(_) if !is_last => sleep((began.elapsed() / 8).clamp(Duration::from_millis(10), QUIET)).await,
+            Err(_) if !is_last => sleep((began.elapsed() / 8).clamp(Duration::from_millis(10), LONGEST_POLL)).await,
             result => return result,
         }
     }

@@ -33,7 +33,7 @@ use self::relay::Relay;
 pub use self::request::{Match, Request};
 use self::rewind::Rewind;
 use self::rules::Rules;
-pub use self::rules::{Fault, Rule};
+pub use self::rules::{Fault, FaultRule};
 use self::tls::Tls;
 use crate::auth::pki::Identity;
 use crate::error::{Error, Result};
@@ -97,17 +97,18 @@ impl Proxy {
     }
 
     /// Strikes matching requests from now on, until the rule is dropped. The oldest rule wins.
-    pub fn inject(&self, wanted: Match, fault: Fault) -> Rule {
+    pub fn inject(&self, wanted: Match, fault: Fault) -> FaultRule {
         self.relay.rules.add(wanted, fault)
     }
 
     /// Lets nothing through in either direction, and tells nobody.
-    pub fn partition(&self) -> Rule {
+    pub fn partition(&self) -> FaultRule {
         self.inject(Match::any(), Fault::Partition)
     }
 
     /// Makes new connections wait for their TLS handshake. Open ones work on.
-    pub fn hold_handshakes(&self) -> Rule {
+    #[doc(hidden)]
+    pub fn hold_handshakes(&self) -> FaultRule {
         self.relay.handshakes.add(Match::any(), Fault::Hold)
     }
 
@@ -117,13 +118,18 @@ impl Proxy {
     }
 
     /// Stalls the matching replies that are under way and no later ones, as a dead connection does.
-    pub fn silence(&self, wanted: Match) -> Rule {
+    #[doc(hidden)]
+    pub fn silence(&self, wanted: Match) -> FaultRule {
         self.inject(self.so_far(wanted), Fault::Stall)
     }
 
     /// Has the server answer the first of each list that fills a cache as it would have at this resource version.
     pub(crate) fn rewind(&self, version: String, fills_a_cache: Match) {
         *self.relay.rewind.lock() = Some(Rewind::new(version, fills_a_cache));
+    }
+
+    pub(crate) fn has_rewound(&self) -> bool {
+        self.relay.rewind.lock().as_ref().is_some_and(|rewind| rewind.took_effect)
     }
 
     fn so_far(&self, wanted: Match) -> Match {

@@ -27,11 +27,16 @@ pub struct Request {
     /// The path and query.
     pub uri: String,
     /// The `Accept` header.
+    #[doc(hidden)]
     pub accept: String,
     /// The `Accept-Encoding` header.
+    #[doc(hidden)]
     pub accept_encoding: String,
     /// The `traceparent` header.
+    #[doc(hidden)]
     pub traceparent: Option<String>,
+    /// The namespace that the object is in.
+    pub(crate) namespace: String,
     /// The object's name, which a create has in its body. It is empty if the server is to generate it.
     pub(crate) object: String,
     /// The status with which the server answered, once it has.
@@ -42,10 +47,14 @@ impl Request {
     pub(crate) fn new(number: usize, method: &Method, uri: &str) -> Self {
         let (path, query) = uri.split_once('?').unwrap_or((uri, ""));
         let segments: Vec<_> = path.split('/').filter(|segment| !segment.is_empty()).collect();
+        let mut namespace = "";
         let target = match segments.as_slice() {
             ["api", _, rest @ ..] | ["apis", _, _, rest @ ..] => match rest {
                 ["namespaces", _, "status" | "finalize"] => rest,
-                ["namespaces", _, inner @ ..] if !inner.is_empty() => inner,
+                ["namespaces", name, inner @ ..] if !inner.is_empty() => {
+                    namespace = name;
+                    inner
+                }
                 _ => rest,
             },
             _ => &[],
@@ -66,6 +75,7 @@ impl Request {
             arrived: Instant::now(),
             verb,
             resource,
+            namespace: namespace.to_owned(),
             object: name.clone(),
             code: None,
             name,

@@ -9,11 +9,13 @@ pub(super) struct Rewind {
     fills_a_cache: Match,
     /// A later list of the same is a live read or a relist, and gets the present.
     listed: HashSet<String>,
+    /// Whether any list was answered from the past.
+    pub(super) took_effect: bool,
 }
 
 impl Rewind {
     pub(super) fn new(version: String, fills_a_cache: Match) -> Self {
-        Self { version, fills_a_cache, listed: HashSet::new() }
+        Self { version, fills_a_cache, listed: HashSet::new(), took_effect: false }
     }
 
     /// The path and query to send in place of the request's own, if any. Later pages follow the first by their token.
@@ -28,6 +30,7 @@ impl Rewind {
 
     /// Only a list that succeeds counts, or its retry would fill the cache with the present and test nothing.
     pub(super) fn succeeded(&mut self, request: &Request) {
+        self.took_effect |= self.uri(request).is_some();
         if request.verb == "list" {
             self.listed.insert(request.selection());
         }

@@ -29,12 +29,16 @@ pub enum Fault {
     /// It is answered with this status, and the server sees nothing.
     Status(u16),
     /// It is answered with this status and a web server's plain page, and the server sees nothing.
+    #[doc(hidden)]
     Page(u16),
     /// The reply's head is held back until its body begins, as a buffering proxy does.
+    #[doc(hidden)]
     HoldHead,
     /// The reply is cut once it has been silent for this long, as a load balancer does.
+    #[doc(hidden)]
     CutWhenIdle(Duration),
     /// The reply's body flows at this many bytes a second.
+    #[doc(hidden)]
     Trickle(usize),
     /// A watch is told that its version is too old, as the server does it: 200, then a 410 event.
     Expire,
@@ -85,10 +89,10 @@ struct State {
 pub(super) struct Rules(watch::Sender<State>);
 
 impl Rules {
-    pub(super) fn add(&self, wanted: Match, fault: Fault) -> Rule {
+    pub(super) fn add(&self, wanted: Match, fault: Fault) -> FaultRule {
         let entry = Arc::new(Entry { wanted, fault, seen: Mutex::new(0), struck: Mutex::default() });
         self.0.send_modify(|state| state.entries.push(entry.clone()));
-        Rule { rules: self.clone(), entry }
+        FaultRule { rules: self.clone(), entry }
     }
 
     pub(super) fn cut(&self, wanted: Match) {
@@ -121,12 +125,12 @@ impl Rules {
 
 /// A fault in force until this is dropped.
 #[must_use = "dropping a rule lifts it"]
-pub struct Rule {
+pub struct FaultRule {
     rules: Rules,
     entry: Arc<Entry>,
 }
 
-impl Rule {
+impl FaultRule {
     /// The new requests that it has struck. One whose reply is held or lost counts once it is applied.
     pub fn hits(&self) -> Vec<Request> {
         self.entry.struck.lock().clone()
@@ -146,7 +150,7 @@ impl Rule {
     pub fn lift(self) {}
 }
 
-impl Drop for Rule {
+impl Drop for FaultRule {
     fn drop(&mut self) {
         self.rules.0.send_modify(|state| state.entries.retain(|other| !Arc::ptr_eq(other, &self.entry)));
     }

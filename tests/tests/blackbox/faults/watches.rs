@@ -2,12 +2,12 @@
 
 use serde_json::Value;
 use troupe_tests::kinds::{CONTROLLER_REVISION, DAEMON, DEPLOYMENT};
-use troupe_tests::{Cluster, Fault, Match, Proxy, Rule};
+use troupe_tests::{Cluster, Fault, FaultRule, Match, Proxy};
 
 use super::{change_everything_but_the_daemon, settled};
 
 /// Cuts the open watches, and has the next one on each kind that the tests change meet a fault.
-fn break_watches(proxy: &Proxy, fault: Fault) -> [Rule; 3] {
+fn break_watches(proxy: &Proxy, fault: Fault) -> [FaultRule; 3] {
     let rules = ["nodepools", "deployments", "yurtappdaemons"]
         .map(|resource| proxy.inject(Match::verb("watch").resource(resource).times(1), fault));
     proxy.cut(Match::verb("watch"));

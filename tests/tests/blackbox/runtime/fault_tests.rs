@@ -1,5 +1,7 @@
 //! The published fault tests find planted bugs, and pass the same operator without them.
 
+use std::cell::Cell;
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::time::Duration;
 
@@ -71,8 +73,38 @@ async fn the_operator_passes_without_its_bugs() {
     for (comes_back, writes) in [(false, 5), (true, 8)] {
         let stay = Stay::new("none", comes_back).await;
         let report = stay.test().sample(1).run(&stay).await.unwrap();
-        assert!(report.writes >= writes && report.cases.len() >= 3, "{report:?}");
+        let faults: BTreeSet<_> = report.cases.iter().filter_map(|case| case.split(':').next()).collect();
+        assert!(report.writes >= writes && faults.len() == 4, "{report:?}");
     }
+}
+
+/// The first run alone has the guest stay twice, so no other makes the second half of its writes.
+struct Premiere(Stay, Cell<bool>);
+
+impl Scenario for Premiere {
+    type Operator = Manager;
+
+    fn start(&self, run: &Run, kubeconfig: &Path) -> Result<Manager> {
+        self.0.start(run, kubeconfig)
+    }
+
+    async fn play(&self, run: &Run) -> Result<()> {
+        if self.1.take() {
+            self.0.play(run).await?;
+        }
+        self.0.play(run).await
+    }
+
+    async fn observe(&self, run: &Run) -> Result<Value> {
+        self.0.observe(run).await
+    }
+}
+
+#[tokio::test]
+async fn a_sampled_fault_whose_write_does_not_come_is_reported_and_tried_at_another() {
+    let premiere = Premiere(Stay::new("none", false).await, true.into());
+    let report = premiere.0.test().sample(1).run(&premiere).await.unwrap();
+    assert!(!report.skipped.is_empty() && report.cases.len() == 4, "{report:?}");
 }
 
 #[tokio::test]

@@ -4,6 +4,7 @@ pub mod clusters;
 mod diagnostics;
 mod embedding;
 mod events;
+mod fault_checks;
 mod fault_tests;
 mod fights;
 mod hooks;

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 /// They are keyed by `Kind/name`, and lack what differs from run to run: versions, times and field managers are
 /// dropped, each UID names its object, and the namespace reads `NAMESPACE`. The UID of an owner that is not among them
 /// stays random, so include the owners' kinds.
-pub async fn snapshot(client: &Client, namespace: &str, kinds: &[(&str, &str)]) -> anyhow::Result<Value> {
+pub async fn cluster_state(client: &Client, namespace: &str, kinds: &[(&str, &str)]) -> anyhow::Result<Value> {
     let (mut objects, mut aliases) = (BTreeMap::new(), Vec::new());
     for &(api_version, kind) in kinds {
         let listed = list(client, namespace, api_version, kind).await;
