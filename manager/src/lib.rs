@@ -28,6 +28,7 @@ pub fn program() -> troupe_actors::Program {
     let program = troupe_actors::Program::new(NAME, env!("CARGO_PKG_VERSION"))
         .about("Runs Kubernetes controllers as supervised actors")
         .kubernetes("1.29 to 1.34")
+        .image_flag("shoot-agent-image")
         .example(
             "Run one controller from your own machine",
             "troupe run --controllers=yurtappdaemon --leader-elect=false",

@@ -32,6 +32,7 @@ pub struct Program {
     about: &'static str,
     examples: Vec<(&'static str, &'static str)>,
     kubernetes: Option<&'static str>,
+    image_flag: Option<&'static str>,
     commands: Vec<(Command, Action)>,
 }
 
@@ -44,6 +45,7 @@ impl Program {
             about: "A Kubernetes controller manager",
             examples: Vec::new(),
             kubernetes: None,
+            image_flag: None,
             commands: Vec::new(),
         }
     }
@@ -65,6 +67,13 @@ impl Program {
     #[must_use]
     pub fn kubernetes(self, range: &'static str) -> Self {
         Self { kubernetes: Some(range), ..self }
+    }
+
+    /// Has `manifests` pass its image to the Pods as the setting of this name, unless the user gives that flag. It is
+    /// for a controller that runs the program's own image elsewhere.
+    #[must_use]
+    pub fn image_flag(self, name: &'static str) -> Self {
+        Self { image_flag: Some(name), ..self }
     }
 
     /// Adds a controller, and its settings.
@@ -130,7 +139,7 @@ impl Program {
             "crds" => print::crds(&catalog.select(config()?)?),
             "rbac" => print::rbac(&catalog.select(config()?)?, args),
             "webhooks" => print::webhooks(&catalog.select(config()?)?),
-            "manifests" => print::manifests(&manifests::Installation::new(catalog, &schema, args)?),
+            "manifests" => print::manifests(&manifests::Installation::new(catalog, &schema, self.image_flag, args)?),
             _ => print::config(&catalog.select(config()?)?),
         }?;
         Ok(ExitCode::SUCCESS)

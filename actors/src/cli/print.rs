@@ -37,7 +37,7 @@ pub(super) fn completions(shell: Option<Shell>, cli: &mut Command) -> Result<(),
     write_stdout(&script)
 }
 
-fn documents(objects: impl IntoIterator<Item = impl Serialize>) -> Result<String, ManagerError> {
+pub(super) fn documents(objects: impl IntoIterator<Item = impl Serialize>) -> Result<String, ManagerError> {
     let document = |object| serde_saphyr::to_string(&object).map(|yaml| format!("---\n{yaml}"));
     objects.into_iter().map(document).collect::<Result<_, _>>().map_err(ManagerError::other)
 }

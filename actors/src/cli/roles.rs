@@ -121,7 +121,7 @@ fn for_people(program: &str, crds: &[CustomResourceDefinition]) -> Vec<Value> {
 }
 
 impl Account {
-    fn parse(text: &str) -> Result<Self, &'static str> {
+    pub(super) fn parse(text: &str) -> Result<Self, &'static str> {
         let allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || "-.".contains(c);
         let is_name = |part: &str| !part.is_empty() && part.chars().all(allowed);
         let parts = text.split_once(':').filter(|(namespace, name)| is_name(namespace) && is_name(name));

@@ -7,6 +7,7 @@ use parking_lot::Mutex;
 use crate::core::printable;
 
 const LONGEST_REASON: usize = 1024;
+const UNCHECKED: &str = "not checked yet";
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Probe {
@@ -44,8 +45,13 @@ pub(crate) struct ProbeChecks(Mutex<BTreeMap<(Probe, String), ProbeCheck>>);
 impl ProbeChecks {
     /// Gives the same check each time that `setup` runs.
     pub(super) fn declare(&self, probe: Probe, name: String) -> ProbeCheck {
-        let failure = (probe == Probe::Readiness).then(|| "not checked yet".to_owned());
+        let failure = (probe == Probe::Readiness).then(|| UNCHECKED.to_owned());
         self.0.lock().entry((probe, name)).or_insert_with(|| ProbeCheck { failure: Arc::new(failure.into()) }).clone()
+    }
+
+    /// As [`of`](Self::of), without those that have not been told anything yet.
+    pub(crate) fn told(&self, probe: Probe) -> Vec<(String, Option<String>)> {
+        self.of(probe).into_iter().filter(|(_, failure)| failure.as_deref() != Some(UNCHECKED)).collect()
     }
 
     /// The name of each of a probe's checks, and why it fails if it does.

@@ -12,7 +12,7 @@ use crate::{
     controller::{ControllerSpec, Declarations, Inputs},
     core::is_dns_label,
     crd::{Crd, Owner},
-    webhook::{self, WebhookOptions, Webhooks},
+    webhook::{self, Action, WebhookOptions, Webhooks},
 };
 
 /// All that a program could run.
@@ -102,6 +102,12 @@ impl ControllerSet {
     pub(crate) fn crds(&self) -> BTreeMap<String, Crd> {
         let crds = self.members.iter().flat_map(|(_, declared)| &declared.crds).map(|crd| crd.build());
         crds.map(|crd| (crd.name().to_owned(), crd)).collect()
+    }
+
+    /// The name of a CRD whose conversion leads to the program, though it serves no webhooks.
+    pub(crate) fn unserved_conversion(&self) -> Option<&str> {
+        let mut hooks = self.members.iter().flat_map(|(_, declared)| &declared.webhooks);
+        hooks.find(|hook| hook.action == Action::Convert && self.webhooks.is_none()).map(|hook| &*hook.kind.resource)
     }
 
     /// Leaving such controllers out of `*` would be handier, but could stop one that a cluster relies on.

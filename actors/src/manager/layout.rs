@@ -22,8 +22,8 @@ use crate::{
 /// For controllers whose work the end of the term has cancelled.
 const MOMENT: Duration = Duration::from_secs(1);
 
-/// Each controller has a thread, and so have the elector and the webhooks. A cache that only one controller uses is filled on that
-/// controller's thread, which saves a wake-up for each event. All other informers share one.
+/// Each controller has a thread, and so have the elector and the webhooks. A cache that only one controller uses, and no
+/// webhook, is filled on that controller's thread, which saves a wake-up for each event. All other informers share one.
 pub(super) struct Layout {
     pub(super) supervisor: Supervisor,
     pub(super) threads: Rc<RefCell<Threads>>,
@@ -67,6 +67,8 @@ impl Layout {
             caches: Vec::new(),
             webhooks: None,
         };
+        let hooks = webhooks.iter().flat_map(|webhooks| &webhooks.hooks);
+        let read_by_webhooks: Vec<_> = hooks.flat_map(|hook| &hook.caches).cloned().collect();
         let webhooks = webhooks.zip(webhook_socket).map(|(webhooks, socket)| layout.start_webhooks(&webhooks, socket));
         let webhooks = webhooks.transpose()?;
         let (leadership, allowance) = match lease {
@@ -87,10 +89,10 @@ impl Layout {
             layout.children.push(layout.supervisor.add(child));
         }
         for cache in inputs.caches.all() {
-            let uses_it = |controller: &ControllerHandle| controller.caches.iter().any(|own| Arc::ptr_eq(own, &cache));
-            let mut users = controllers.iter().zip(&own_threads).filter(|(controller, _)| uses_it(controller));
+            let is_among = |caches: &[Arc<Cache>]| caches.iter().any(|other| Arc::ptr_eq(other, &cache));
+            let mut users = controllers.iter().zip(&own_threads).filter(|(controller, _)| is_among(&controller.caches));
             let (owner, thread) = match (users.next(), users.next()) {
-                (Some((_, (name, thread))), None) => (Some(*name), thread),
+                (Some((_, (name, thread))), None) if !is_among(&read_by_webhooks) => (Some(*name), thread),
                 _ => (None, &shared),
             };
             clusters.home.share(layout.run(thread, &cache), owner);

@@ -152,14 +152,19 @@ impl ManagerBuilder {
         }
     }
 
-    fn run(self, started: oneshot::Sender<Handles>, dropped: oneshot::Receiver<()>) -> Result<(), ManagerError> {
-        let Self { catalog, flags, client } = self;
+    /// The controllers that the flags switch on.
+    pub(crate) fn select(&self) -> Result<ControllerSet, ManagerError> {
+        let Self { catalog, flags, .. } = self;
         crypto::provider();
         catalog.check_names()?;
         let schema = catalog.schema()?;
         let command = clap::Command::new(catalog.name).args(schema.args()).disable_help_flag(true);
-        let flags = command.try_get_matches_from(iter::once(catalog.name.into()).chain(flags));
-        let set = catalog.select(schema.load(&flags.map_err(|error| ManagerError::of_flags(&error))?, [])?)?;
+        let flags = command.try_get_matches_from(iter::once(catalog.name.into()).chain(flags.clone()));
+        catalog.select(schema.load(&flags.map_err(|error| ManagerError::of_flags(&error))?, [])?)
+    }
+
+    fn run(self, started: oneshot::Sender<Handles>, dropped: oneshot::Receiver<()>) -> Result<(), ManagerError> {
+        let (set, Self { catalog, client, .. }) = (self.select()?, self);
         let inputs = set.inputs.clone();
         for warning in &inputs.options.warnings {
             tracing::warn!(warning, "the configuration may not be what was meant");

@@ -16,6 +16,8 @@ pub(super) struct Probes {
     pub(super) inputs: Arc<Inputs>,
     pub(super) threads: Rc<RefCell<Threads>>,
     pub(super) caches: Vec<Arc<Cache>>,
+    /// Listing these may take the program's own conversion.
+    pub(super) converted: Vec<Arc<Cache>>,
     pub(super) webhooks: Option<Arc<Serving>>,
     pub(super) supervisor: Supervisor,
 }
@@ -36,7 +38,7 @@ impl Probes {
         let path = uri.path().trim_matches('/');
         let (probe, only) = path.split_once('/').map_or((path, None), |(probe, check)| (probe, Some(check)));
         let ping = iter::once(Check::new("ping", true, ""));
-        let own = |probe| self.inputs.checks.of(probe).into_iter().map(|(name, failure)| Check { name, failure });
+        let own = |probe| self.own_checks(probe).into_iter().map(|(name, failure)| Check { name, failure });
         match probe {
             "healthz" => {
                 // A restart of the process would not help these, so they are named and fail nothing.
@@ -54,6 +56,13 @@ impl Probes {
             }
             _ => not_found(),
         }
+    }
+
+    /// A service sets its check only once its controller's caches are filled. Filling a converted one takes a ready
+    /// Pod, so until then a check that was never set must not keep this one from being ready.
+    fn own_checks(&self, probe: Probe) -> Vec<(String, Option<String>)> {
+        let are_filled = self.converted.iter().all(|cache| cache.state().is_usable(false));
+        if are_filled { self.inputs.checks.of(probe) } else { self.inputs.checks.told(probe) }
     }
 }
 

@@ -71,8 +71,11 @@ impl Prepared {
         let telemetry = &inputs.telemetry;
         telemetry.record(RuntimeEvent::Connecting { context: &cluster.context, server: &cluster.server() });
         // A Pod gets no call until it is ready, so readiness cannot wait for a list that needs its own conversion.
-        let mut awaited = inputs.caches.all();
-        awaited.retain(|cache| !set.webhooks.as_ref().is_some_and(|webhooks| webhooks.converts(cache)));
+        let caches = inputs.caches.all().into_iter();
+        let (converted, awaited) = caches.partition(|cache| set.webhooks.as_ref().is_some_and(|it| it.converts(cache)));
+        if let Some(crd) = set.unserved_conversion() {
+            tracing::warn!(crd, "webhooks are off, so another process must serve the conversion of this CRD");
+        }
         let started = Layout::start(set, cluster, lease, webhooks).await;
         let (layout, handles) =
             started.map_err(|error| ManagerError::other(format!("cannot start a thread: {error}")))?;
@@ -88,7 +91,7 @@ impl Prepared {
         if let Some(socket) = probes {
             let (threads, supervisor) = (layout.threads.clone(), layout.supervisor.clone());
             let webhooks = handles.webhooks.clone();
-            let probes = Probes { inputs: inputs.clone(), threads, caches: awaited, webhooks, supervisor };
+            let probes = Probes { inputs: inputs.clone(), threads, caches: awaited, converted, webhooks, supervisor };
             serve(Listener::Probes, socket, telemetry, async move |request| probes.answer(&request.uri).await)?;
         }
         Ok((Running { layout, traces }, handles))

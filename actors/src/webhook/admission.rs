@@ -64,13 +64,14 @@ impl Verdict {
         self.denials.is_empty()
     }
 
+    /// The field and the message of each denial, in the order in which they were given.
+    pub fn denials(&self) -> &[(String, String)] {
+        &self.denials
+    }
+
     /// The warnings, in the order in which they were given.
     pub fn warnings(&self) -> &[String] {
         &self.warnings
-    }
-
-    fn denying((field, message): (String, String)) -> Self {
-        Self { denials: vec![(field, message)], warnings: Vec::new() }
     }
 }
 
@@ -93,6 +94,17 @@ struct Request {
     dry_run: bool,
 }
 
+impl Request {
+    /// The verdict on an object that does not decode. One that is being deleted must be able to lose its finalizers.
+    fn undecodable(&self, fault: (String, String)) -> Verdict {
+        let is_leaving = !self.old_object["metadata"]["deletionTimestamp"].is_null();
+        let objects = [&self.object, &self.old_object].into_iter().filter_map(Value::as_object);
+        let mut fields = objects.flat_map(|object| object.keys()).filter(|field| *field != "metadata");
+        let is_allowed = is_leaving && fields.all(|field| self.object[field] == self.old_object[field]);
+        Verdict { denials: if is_allowed { Vec::new() } else { vec![fault] }, warnings: Vec::new() }
+    }
+}
+
 impl Webhook {
     pub(crate) fn defaulting<K: View + Serialize>(
         controller: &'static str,
@@ -102,7 +114,7 @@ impl Webhook {
         let handler = handler(&kind, async move |request: &Request| {
             let mut object = match decode::<K>(&request.object) {
                 Ok(object) => object,
-                Err(fault) => return Ok((Verdict::denying(fault), None)),
+                Err(fault) => return Ok((request.undecodable(fault), None)),
             };
             let encode = |object: &K| serde_json::to_value(object).map_err(|error| format!("cannot encode: {error}"));
             let before = encode(&object)?;
@@ -127,7 +139,11 @@ impl Webhook {
             let (user, dry_run) = (request.user_info.clone(), request.dry_run);
             match decode(object) {
                 Ok(object) => Ok((validate(Admission { object, old, user, dry_run }).await?, None)),
-                Err(fault) => Ok((Verdict::denying(fault), None)),
+                // The user sent nothing wrong, and the validator cannot be asked, so the failure policy decides.
+                Err((field, why)) if action == Action::ValidateDelete => {
+                    Err(format!("the stored object does not decode: {field}: {why}"))
+                }
+                Err(fault) => Ok((request.undecodable(fault), None)),
             }
         });
         Self::new(action, controller, kind, handler)
@@ -166,4 +182,45 @@ fn review(kind: &Kind, request: &Request, verdict: &Verdict, patch: Option<Strin
     }
     let review = json!({ "apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response });
     Ok((review.to_string().into(), if verdict.is_allowed() { CallOutcome::Allowed } else { CallOutcome::Denied }))
+}
+
+#[cfg(test)]
+mod tests {
+    use k8s_openapi::api::core::v1::ConfigMap;
+
+    use super::*;
+
+    fn validator(action: Action) -> Webhook {
+        Webhook::validating::<ConfigMap>(action, "test", Kind::of::<ConfigMap>(), async |_| Ok(Verdict::default()))
+    }
+
+    /// It does not decode, since `data` is no map.
+    fn broken(data: u8, metadata: Value) -> Value {
+        json!({ "apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data })
+    }
+
+    async fn allows(hook: &Webhook, old: Value, new: Value) -> Result<bool, String> {
+        let review = json!({ "request": { "oldObject": old, "object": new } });
+        let (_, outcome) = (hook.handler)(review.to_string().into()).await.map_err(|(_, why)| why)?;
+        Ok(matches!(outcome, CallOutcome::Allowed))
+    }
+
+    #[tokio::test]
+    async fn an_object_that_does_not_decode_is_denied_all_but_the_end_of_its_deletion() {
+        let leaving = |finalizers| json!({ "deletionTimestamp": "2030-01-01T00:00:00Z", "finalizers": finalizers });
+        let (held, released) = (broken(1, leaving(json!(["a/b"]))), broken(1, leaving(json!([]))));
+        let defaulter = Webhook::defaulting::<ConfigMap>("test", Kind::of::<ConfigMap>(), |_| {});
+        for hook in [defaulter, validator(Action::Validate)] {
+            assert_eq!(allows(&hook, held.clone(), released.clone()).await, Ok(true));
+            assert_eq!(allows(&hook, held.clone(), broken(2, leaving(json!([])))).await, Ok(false));
+            assert_eq!(allows(&hook, broken(1, json!({})), broken(1, json!({}))).await, Ok(false));
+            assert_eq!(allows(&hook, Value::Null, released.clone()).await, Ok(false));
+        }
+    }
+
+    #[tokio::test]
+    async fn deleting_an_object_that_does_not_decode_is_left_to_the_failure_policy() {
+        let answer = allows(&validator(Action::ValidateDelete), broken(1, json!({})), Value::Null).await;
+        assert!(answer.unwrap_err().starts_with("the stored object does not decode: data"));
+    }
 }

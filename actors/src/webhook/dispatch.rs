@@ -27,8 +27,9 @@ use crate::{
 const LARGEST_ADMISSION: usize = 7 << 20;
 /// A whole list is converted in one call.
 const LARGEST_CONVERSION: usize = 64 << 20;
-/// For the bodies of all calls together.
-const MEMORY: usize = 256 << 20;
+/// For the bodies of one webhook's calls together. No webhook can use up the share of another.
+const ADMISSION_MEMORY: usize = 64 << 20;
+const CONVERSION_MEMORY: usize = 256 << 20;
 /// For each webhook. Further calls wait their turn.
 const MOST_THREADS: usize = 64;
 /// We give up this long before the API server does, so that its user learns why.
@@ -39,7 +40,6 @@ type Failure = (StatusCode, String);
 pub(super) struct Dispatcher {
     /// By path.
     routes: HashMap<String, Arc<Route>>,
-    memory: Arc<Semaphore>,
     telemetry: Telemetry,
 }
 
@@ -47,16 +47,17 @@ struct Route {
     hook: Webhook,
     stats: Arc<HookStats>,
     threads: Arc<Semaphore>,
+    memory: Arc<Semaphore>,
 }
 
 impl Dispatcher {
     pub(super) fn new(hooks: &[Webhook], stats: &WebhookStats, telemetry: Telemetry) -> Self {
         let route = |(hook, stats): (&Webhook, &Arc<HookStats>)| {
-            let threads = Arc::new(Semaphore::new(MOST_THREADS));
-            (format!("/{}", hook.name()), Arc::new(Route { hook: hook.clone(), stats: stats.clone(), threads }))
+            let [threads, memory] = [MOST_THREADS, limits(hook).1].map(|permits| Arc::new(Semaphore::new(permits)));
+            (format!("/{}", hook.name()), Arc::new(Route { hook: hook.clone(), stats: stats.clone(), threads, memory }))
         };
         let routes = hooks.iter().zip(&stats.hooks).map(route).collect();
-        Self { routes, memory: Arc::new(Semaphore::new(MEMORY)), telemetry }
+        Self { routes, telemetry }
     }
 
     pub(super) async fn answer(&self, request: Request<Incoming>) -> Response<Full<Bytes>> {
@@ -81,13 +82,12 @@ impl Dispatcher {
     }
 
     async fn call(&self, route: &Arc<Route>, body: Incoming, trace: Context) -> Reply {
-        let (hook, seconds) = (&route.hook, route.hook.timeout_seconds);
-        let deadline = Instant::now() + Duration::from_secs(seconds.into()) - MARGIN;
+        let (hook, seconds) = (&route.hook, route.hook.timeout.as_secs());
+        let deadline = Instant::now() + hook.timeout - MARGIN;
         let late = move |what: &str| (StatusCode::GATEWAY_TIMEOUT, format!("{what} within {seconds} s"));
         let broken = |why: String| (StatusCode::INTERNAL_SERVER_ERROR, why);
 
-        let limit = if hook.action == Action::Convert { LARGEST_CONVERSION } else { LARGEST_ADMISSION };
-        let read = timeout_at(deadline, self.read(body, limit)).await;
+        let read = timeout_at(deadline, route.read(body)).await;
         let (body, memory) = read.map_err(|_| late("the request did not arrive"))??;
         for cache in &hook.caches {
             let listed = timeout_at(deadline, cache.until(Cache::is_warm)).await;
@@ -111,12 +111,15 @@ impl Dispatcher {
             Ok(Ok(Ok(Err(_)))) | Err(_) => Err(late("the webhook did not answer")),
         }
     }
+}
 
+impl Route {
     /// The permit stands for the memory that the body takes.
-    async fn read(&self, mut body: Incoming, limit: usize) -> Result<(Bytes, OwnedSemaphorePermit), Failure> {
+    async fn read(&self, mut body: Incoming) -> Result<(Bytes, OwnedSemaphorePermit), Failure> {
+        let (limit, budget) = limits(&self.hook);
         let reserve = |bytes: usize| {
             let permit = self.memory.clone().try_acquire_many_owned(bytes.try_into().unwrap_or(u32::MAX));
-            let full = |_| format!("the calls under way have reached the limit of {} MiB", MEMORY >> 20);
+            let full = |_| format!("the calls under way have reached the limit of {} MiB", budget >> 20);
             permit.map_err(|error| (StatusCode::SERVICE_UNAVAILABLE, full(error)))
         };
         let (mut bytes, mut memory) = (Vec::new(), reserve(0)?);
@@ -132,6 +135,14 @@ impl Dispatcher {
             memory.merge(reserve(data.len())?);
             bytes.extend_from_slice(&data);
         }
+    }
+}
+
+/// The bytes that one call's body may take, and those of all that are under way.
+fn limits(hook: &Webhook) -> (usize, usize) {
+    match hook.action {
+        Action::Convert => (LARGEST_CONVERSION, CONVERSION_MEMORY),
+        _ => (LARGEST_ADMISSION, ADMISSION_MEMORY),
     }
 }
 

@@ -1,6 +1,6 @@
 //! One declared webhook, with its author's types erased.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use futures::future::LocalBoxFuture;
@@ -13,8 +13,8 @@ use super::Start;
 use crate::{core::Kind, informer::Cache, telemetry::CallOutcome};
 
 /// Kubernetes' default for an admission webhook, and its limit for any.
-const DEFAULT_TIMEOUT: u8 = 10;
-pub(super) const LONGEST_TIMEOUT: u8 = 30;
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
+pub(super) const LONGEST_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Action {
@@ -40,7 +40,8 @@ pub struct Webhook {
     /// A call waits until these have been listed.
     pub(crate) caches: Vec<Arc<Cache>>,
     pub(super) ignores_failures: bool,
-    pub(super) timeout_seconds: u8,
+    pub(super) only_on_create: bool,
+    pub(super) timeout: Duration,
     pub(super) object_selector: LabelSelector,
     pub(super) namespace_selector: LabelSelector,
     /// A pointer, so that a program without webhooks does not carry the code.
@@ -55,9 +56,16 @@ impl Webhook {
         self
     }
 
-    /// How long the API server waits for an answer, from 1 to 30. The default is 10.
-    pub fn timeout_seconds(&mut self, seconds: u8) -> &mut Self {
-        self.timeout_seconds = seconds;
+    /// Has the webhook called for creates alone. Use it to default a field that cannot be updated, such as a Pod's
+    /// containers: the API server would refuse every update of an object that is older than the webhook.
+    pub fn only_on_create(&mut self) -> &mut Self {
+        self.only_on_create = true;
+        self
+    }
+
+    /// How long the API server waits for an answer, in whole seconds from 1 to 30. The default is 10 s.
+    pub fn timeout(&mut self, timeout: Duration) -> &mut Self {
+        self.timeout = timeout;
         self
     }
 
@@ -81,7 +89,8 @@ impl Webhook {
             handler,
             caches: Vec::new(),
             ignores_failures: false,
-            timeout_seconds: if action == Action::Convert { LONGEST_TIMEOUT } else { DEFAULT_TIMEOUT },
+            only_on_create: false,
+            timeout: if action == Action::Convert { LONGEST_TIMEOUT } else { DEFAULT_TIMEOUT },
             object_selector: LabelSelector::default(),
             namespace_selector: LabelSelector::default(),
             start: super::start,
@@ -100,8 +109,12 @@ impl Webhook {
     }
 
     pub(crate) fn mistake(&self) -> Option<String> {
-        let is_valid = (1..=LONGEST_TIMEOUT).contains(&self.timeout_seconds);
-        (!is_valid).then(|| format!("the timeout of {} is not from 1 to {LONGEST_TIMEOUT} seconds", self.name()))
+        if self.only_on_create && self.action == Action::ValidateDelete {
+            return Some(format!("{} is called for deletes, so it cannot be `only_on_create`", self.name()));
+        }
+        let (seconds, most) = (self.timeout.as_secs(), LONGEST_TIMEOUT.as_secs());
+        let is_valid = (1..=most).contains(&seconds) && self.timeout.subsec_nanos() == 0;
+        (!is_valid).then(|| format!("the timeout of {} is not from 1 to {most} whole seconds", self.name()))
     }
 }
 

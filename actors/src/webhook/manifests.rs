@@ -93,7 +93,11 @@ impl WebhookOptions {
 
     fn entry(&self, hook: &Webhook) -> Value {
         let (kind, name) = (&hook.kind, hook.name());
-        let operations: &[_] = if hook.action == Action::ValidateDelete { &["DELETE"] } else { &["CREATE", "UPDATE"] };
+        let operations: &[_] = match hook.action {
+            Action::ValidateDelete => &["DELETE"],
+            _ if hook.only_on_create => &["CREATE"],
+            _ => &["CREATE", "UPDATE"],
+        };
         let version = kind.api_version.rsplit('/').next();
         let mut entry = json!({
             "name": name,
@@ -104,7 +108,7 @@ impl WebhookOptions {
             // A write in another version is converted to this one first.
             "matchPolicy": "Equivalent",
             "failurePolicy": if hook.ignores_failures { "Ignore" } else { "Fail" },
-            "timeoutSeconds": hook.timeout_seconds,
+            "timeoutSeconds": hook.timeout.as_secs(),
             "sideEffects": "None",
             "admissionReviewVersions": ["v1"],
         });

@@ -48,25 +48,56 @@ type Identity<'a> = &'a dyn Fn(usize, &Value) -> Option<String>;
 
 /// Where each item was before. Unknown fields must move with their item, as when a sidecar is put first.
 fn origins(before: &[Value], after: &[Value]) -> Vec<Option<usize>> {
-    let (mut origins, mut taken) = (vec![None; after.len()], vec![false; before.len()]);
+    let mut pairing = Pairing { before, after, origins: vec![None; after.len()], taken: vec![false; before.len()] };
     let whole = |_, item: &Value| Some(item.to_string());
     let name = |_, item: &Value| item.get("name").map(Value::to_string);
-    // If as many are left on both sides, they were changed in place. Items with other names are other items.
+    // Unless the list has shrunk, the rest were changed in place. Items with other names are other items.
     let place = |index: usize, item: &Value| {
-        (before.len() == after.len() && item.get("name").is_none()).then(|| index.to_string())
+        (before.len() <= after.len() && item.get("name").is_none()).then(|| index.to_string())
     };
-    let identities: [Identity; 3] = [&whole, &name, &place];
-    for identity in identities {
+    pairing.by(&whole);
+    pairing.by(&name);
+    pairing.by_additions();
+    pairing.by(&place);
+    pairing.origins
+}
+
+struct Pairing<'a> {
+    before: &'a [Value],
+    after: &'a [Value],
+    /// For each item of `after`.
+    origins: Vec<Option<usize>>,
+    /// For each item of `before`.
+    taken: Vec<bool>,
+}
+
+impl Pairing<'_> {
+    fn by(&mut self, identity: Identity) {
         let mut free = HashMap::<String, VecDeque<usize>>::new();
-        for (index, item) in before.iter().enumerate().filter(|(index, _)| !taken[*index]) {
+        for (index, item) in self.before.iter().enumerate().filter(|(index, _)| !self.taken[*index]) {
             identity(index, item).into_iter().for_each(|identity| free.entry(identity).or_default().push_back(index));
         }
-        for (index, (item, origin)) in after.iter().zip(&mut origins).enumerate() {
+        for (index, (item, origin)) in self.after.iter().zip(&mut self.origins).enumerate() {
             *origin = origin.or_else(|| free.get_mut(&identity(index, item)?)?.pop_front());
-            origin.iter().for_each(|&found| taken[found] = true);
+            origin.iter().for_each(|&found| self.taken[found] = true);
         }
     }
-    origins
+
+    /// Pairs an item with the first that it has only added fields to.
+    fn by_additions(&mut self) {
+        for (item, origin) in self.after.iter().zip(&mut self.origins).filter(|(_, origin)| origin.is_none()) {
+            *origin = (0..self.before.len()).find(|&old| !self.taken[old] && only_adds(&self.before[old], item));
+            origin.iter().for_each(|&found| self.taken[found] = true);
+        }
+    }
+}
+
+fn only_adds(before: &Value, after: &Value) -> bool {
+    match before {
+        Value::Null => true,
+        Value::Object(fields) => fields.iter().all(|(name, value)| only_adds(value, &after[name])),
+        _ => before == after,
+    }
 }
 
 /// A `None` is encoded as null, and means that the field is absent.
@@ -123,6 +154,28 @@ mod tests {
         let sent = json!([{ "port": 1, "unknown": 1 }, { "port": 2, "unknown": 2 }]);
         let (before, after) = (json!([{ "port": 1 }, { "port": 2 }]), json!([{ "port": 1 }, { "port": 3 }]));
         assert_eq!(patched(sent, before, after), json!([{ "port": 1, "unknown": 1 }, { "port": 3, "unknown": 2 }]));
+    }
+
+    #[test]
+    fn an_item_without_a_name_keeps_its_fields_when_it_is_changed_and_another_is_appended() {
+        let (sent, before) = (json!([{ "image": "a", "unknown": 1 }]), json!([{ "image": "a" }]));
+        let after = json!([{ "image": "mirror/a" }, { "image": "sidecar" }]);
+        assert_eq!(
+            patched(sent, before, after),
+            json!([{ "image": "mirror/a", "unknown": 1 }, { "image": "sidecar" }])
+        );
+    }
+
+    #[test]
+    fn an_item_that_was_only_filled_in_is_known_wherever_it_moves() {
+        let sent = json!([{ "port": 1, "unknown": 1 }, { "port": 2, "unknown": 2 }]);
+        let before = json!([{ "port": 1, "protocol": null }, { "port": 2, "protocol": null }]);
+        let kept = json!({ "port": 2, "protocol": "TCP", "unknown": 2 });
+        let after = json!([{ "port": 2, "protocol": "TCP" }]);
+        assert_eq!(patched(sent.clone(), before.clone(), after), json!([kept]));
+        let after = json!([{ "port": 0 }, { "port": 1, "protocol": "TCP" }, { "port": 2, "protocol": "TCP" }]);
+        let expected = json!([{ "port": 0 }, { "port": 1, "protocol": "TCP", "unknown": 1 }, kept]);
+        assert_eq!(patched(sent, before, after), expected);
     }
 
     #[test]

@@ -148,7 +148,32 @@ impl Shared {
         let mut connection = pin!(http.serve_connection(TokioIo::new(stream), service));
         if close.run_until_cancelled(&mut connection).await.is_none() && has_asked.load(Relaxed) {
             connection.as_mut().graceful_shutdown();
-            _ = timeout(Duration::from_secs(LONGEST_TIMEOUT.into()), connection).await;
+            _ = timeout(LONGEST_TIMEOUT, connection).await;
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::FutureExt;
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+    use super::*;
+    use crate::telemetry::Telemetry;
+
+    #[test]
+    fn a_caller_that_comes_between_a_crash_and_the_restart_is_served() {
+        let (socket, telemetry) = (net::TcpListener::bind("127.0.0.1:0").unwrap(), Telemetry::default());
+        let (address, stats) = (socket.local_addr().unwrap(), telemetry.add_webhooks(std::iter::empty()).unwrap());
+        let server = Server::new(socket, Arc::default(), Dispatcher::new(&[], &stats, telemetry), false).unwrap();
+        actix::System::new().block_on(async {
+            // A crash drops the actor wherever it is.
+            assert!(Context::new().into_future(server.afresh()).now_or_never().is_none());
+            let mut caller = TcpStream::connect(address).await.unwrap();
+            caller.write_all(b"no TLS").await.unwrap();
+            let _restarted = server.afresh().start();
+            const ALERT: u8 = 21;
+            assert_eq!(caller.read_u8().await.unwrap(), ALERT);
+        });
     }
 }

@@ -1,6 +1,6 @@
 //! A program with every sort of webhook. A ConfigMap's key `do` tells its validator how to behave.
 
-use std::{collections::BTreeMap, future::pending, process::ExitCode, sync::Arc, thread};
+use std::{collections::BTreeMap, env, future::pending, process::ExitCode, sync::Arc, thread, time::Duration};
 
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Secret, ServiceAccount};
@@ -88,7 +88,9 @@ impl Controller for Doorman {
             let home = namespaces.get(&Key::new(None, &request.object.namespace().unwrap_or_default())).transpose()?;
             obey(request, home.is_some()).await
         });
-        validator.timeout_seconds(if mistake == "timeout" { 31 } else { 4 });
+        validator.timeout(Duration::from_millis(
+            mistake.strip_prefix("timeout-").and_then(|ms| ms.parse().ok()).unwrap_or(4000),
+        ));
         s.validates_deletes(deny::<SlimMap>).object_selector(Selector::from(Expression::Exists("keep".into())));
         // The program itself needs both of these.
         s.validates(deny::<Secret>);
@@ -97,6 +99,16 @@ impl Controller for Doorman {
         if mistake == "twice" {
             s.validates(deny::<Lease>);
         }
+        if mistake == "create-delete" {
+            s.validates_deletes(deny::<Lease>).only_on_create();
+        }
+
+        // A service starts only once the Doors have been listed.
+        let check = s.readiness_check("bell");
+        s.service("ring", async move || {
+            check.pass();
+            Ok(Next::Done)
+        });
         Self
     }
 
@@ -152,6 +164,27 @@ impl Controller for Forgetful {
     }
 }
 
+/// The release before: one version, and no webhook. It takes their flags so that tests can start both alike.
+struct Predecessor;
+
+impl Controller for Predecessor {
+    type Object = v1::Door;
+    const NAME: &str = "doorman";
+    const WEBHOOKS: bool = true;
+
+    fn setup(s: &mut Setup<Self>) -> Self {
+        s.installs(Crd::of::<v1::Door>);
+        Self
+    }
+
+    async fn reconcile(&self, _: Arc<v1::Door>, _: &Context) -> Result<Next, Error> {
+        Ok(Next::Done)
+    }
+}
+
 fn main() -> ExitCode {
+    if env::var_os("PREDECESSOR").is_some() {
+        return Program::new("doorman", "0.9.0").controller::<Predecessor>().main();
+    }
     Program::new("doorman", "1.0.0").controller::<Doorman>().controller::<Forgetful>().main()
 }

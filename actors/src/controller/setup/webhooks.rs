@@ -26,6 +26,9 @@ pub(super) struct Pending {
 /// hang fails that call alone. They must have no side effects: the write may still fail, or be a dry run.
 impl<C: Controller> Setup<C> {
     /// Lets `default` change each object of kind `K` that is created or updated. Fields that `K` lacks are kept.
+    ///
+    /// In a list, they stay with an item that keeps its `name` or only gains fields. Any other item without a name is
+    /// known by its position, unless the list shrinks. An item that is not recognised has only the fields of `K`.
     pub fn defaults<K: View + Serialize>(&mut self, default: impl Fn(&mut K) + Send + Sync + 'static) -> &mut Webhook {
         let kind = self.kind::<K>();
         self.add_webhook(Webhook::defaulting(C::NAME, kind, default))
@@ -33,8 +36,8 @@ impl<C: Controller> Setup<C> {
 
     /// Asks `validate` whether an object of kind `K` may be created or updated, after all defaulting.
     ///
-    /// An object that does not decode as `K` is denied. An error refuses the write too, unless
-    /// [failures are ignored](Webhook::ignore_failures).
+    /// An object that does not decode as `K` is denied, except that one which is being deleted may lose its finalizers.
+    /// An error refuses the write too, unless [failures are ignored](Webhook::ignore_failures).
     pub fn validates<K: View>(
         &mut self,
         validate: impl AsyncFn(Admission<K>) -> Result<Verdict, Error> + Send + Sync + 'static,
@@ -43,7 +46,7 @@ impl<C: Controller> Setup<C> {
     }
 
     /// Like [`validates`](Self::validates), for deletions. The garbage collector and the deletion of a namespace are
-    /// asked about too, and so wait while no replica answers.
+    /// asked about too, and so wait while no replica answers. An object that does not decode as `K` fails the call.
     pub fn validates_deletes<K: View>(
         &mut self,
         validate: impl AsyncFn(Admission<K>) -> Result<Verdict, Error> + Send + Sync + 'static,

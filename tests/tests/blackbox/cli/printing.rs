@@ -158,3 +158,14 @@ fn the_file_in_the_manual_loads() {
     let values = stdout(&["config", "--config", &files.add("troupe.yaml", example)]).into_json();
     assert_eq!(values["concurrency"], json!(["yurtappdaemon=8"]));
 }
+
+#[test]
+fn manifests_give_shoots_the_managers_image_unless_another_is_named() {
+    let args = |flags: &[&str]| {
+        let all = documents(&[&["manifests", "--image=troupe:1", "--"], flags].concat());
+        let deployment = all.iter().find(|object| object["kind"] == "Deployment").unwrap();
+        deployment["spec"]["template"]["spec"]["containers"][0]["args"].clone()
+    };
+    assert_eq!(args(&[]), json!(["run", "--shoot-agent-image=troupe:1"]));
+    assert_eq!(args(&["--shoot-agent-image", "mirror:1"]), json!(["run", "--shoot-agent-image", "mirror:1"]));
+}

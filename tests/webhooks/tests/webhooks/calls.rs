@@ -7,8 +7,10 @@ use futures::FutureExt;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::TcpListener;
-use troupe_sandbox::eventually;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::time::timeout;
+use tokio_rustls::client::TlsStream;
+use troupe_sandbox::{PATIENCE, eventually};
 
 use crate::certificates::{bundle, connect};
 use crate::site::{MAPS, Replica, Site, assert_refused, door, doors, printed};
@@ -76,6 +78,16 @@ async fn a_fault_fails_its_own_call_and_is_reported() -> Result<()> {
     site.send("POST", &doors("v2"), door("v2", "jammed", json!({ "width": 1 }))).await?;
     replica.logged("reconciling jammed").await;
 
+    // The cache that the validator reads goes on, though its controller is blocked.
+    site.send("POST", "/api/v1/namespaces", json!({ "metadata": { "name": "later" } })).await?;
+    eventually("the new namespace to be cached", async || {
+        let map = json!({ "metadata": { "name": "trial" }, "data": { "do": "tell" } });
+        let (_, warnings) = site.exchange("POST", "/api/v1/namespaces/later/configmaps?dryRun=All", map).await?;
+        ensure!(warnings.concat().contains("cached=true"), "{warnings:?}");
+        Ok(())
+    })
+    .await;
+
     assert_refused(site.try_map("panic").await, "the webhook panicked: as asked");
     assert_refused(site.try_map("fail").await, "as asked");
     let stuck = async { tokio::join!(site.try_map("hang"), site.try_map("block")) };
@@ -93,6 +105,14 @@ async fn a_fault_fails_its_own_call_and_is_reported() -> Result<()> {
         .await?;
 
     let authority = bundle(&site).await?;
+    // The API server has a timeout too, so only a direct call shows that ours works.
+    for stream in [
+        call(&replica, &authority, VALIDATOR, "hang", 0).await?,
+        call(&replica, &authority, VALIDATOR, "block", 0).await?,
+    ] {
+        let reply = reply_on(stream).await?;
+        assert!(reply.starts_with("HTTP/1.1 504") && reply.ends_with("did not answer within 4 s"), "{reply}");
+    }
     let post = format!("POST /{VALIDATOR} HTTP/1.1\r\nConnection: close\r\nContent-Length:");
     for (request, answer) in [
         (format!("{post} {}\r\n\r\n", (7 << 20) + 1), "larger than the limit of 7 MiB"),
@@ -128,6 +148,49 @@ async fn a_fault_fails_its_own_call_and_is_reported() -> Result<()> {
     })
     .await;
     Ok(())
+}
+
+#[tokio::test]
+async fn a_webhook_that_has_used_up_its_memory_leaves_the_others_theirs() -> Result<()> {
+    const LARGE: usize = 6 << 20;
+    let site = Site::new(&[]).await?;
+    let replica = site.start("only", &[])?;
+    site.route_to(&[&replica]).await;
+    site.until_called().await;
+
+    // A blocked call keeps its share for ever.
+    let (authority, mut calls) = (bundle(&site).await?, Vec::new());
+    let refused = format!("requests_total{{code=\"503\",webhook=\"/{VALIDATOR}\"}}");
+    while !replica.get("metrics", "/metrics").await?.contains(&refused) {
+        assert!(calls.len() < 40, "the validator's calls have no limit");
+        calls.push(call(&replica, &authority, VALIDATOR, "block", LARGE).await);
+    }
+    let reply = reply_on(call(&replica, &authority, "default.configmaps.doorman", "", LARGE).await?).await?;
+    assert!(reply.starts_with("HTTP/1.1 200"), "{reply}");
+    Ok(())
+}
+
+/// Sends a webhook a ConfigMap with this order, and so many spaces after the review.
+async fn call(
+    replica: &Replica,
+    authority: &str,
+    hook: &str,
+    order: &str,
+    spaces: usize,
+) -> Result<TlsStream<TcpStream>> {
+    let review = json!({ "request": { "object": { "metadata": {}, "data": { "do": order } } } });
+    let body = review.to_string() + &" ".repeat(spaces);
+    let request = format!("POST /{hook} HTTP/1.1\r\nConnection: close\r\nContent-Length: {}\r\n\r\n{body}", body.len());
+    let mut stream = connect(replica, authority).await?;
+    stream.write_all(request.as_bytes()).await?;
+    stream.flush().await?;
+    Ok(stream)
+}
+
+async fn reply_on(mut stream: TlsStream<TcpStream>) -> Result<String> {
+    let mut reply = String::new();
+    timeout(PATIENCE, stream.read_to_string(&mut reply)).await??;
+    Ok(reply)
 }
 
 async fn validator(replica: &Replica) -> Result<Value> {

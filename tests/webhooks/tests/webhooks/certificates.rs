@@ -14,6 +14,7 @@ use serde_json::{Value, json};
 use tokio::net::TcpStream;
 use tokio::time::{Instant, interval};
 use tokio_rustls::{TlsConnector, client::TlsStream};
+use troupe_sandbox::proxy::{Fault, Match};
 use troupe_sandbox::{PATIENCE, Sandbox, Signal, eventually};
 
 use crate::site::{Replica, SECRET, Site, VALIDATING, assert_refused, door, doors};
@@ -40,7 +41,14 @@ pub async fn connect(replica: &Replica, authorities: &str) -> Result<TlsStream<T
 #[tokio::test]
 async fn racing_replicas_share_one_authority_and_renew_it_with_no_refused_request() -> Result<()> {
     let site = Site::new(&["--webhook-ca-lifetime=42s"]).await?;
+    // Each finds no Secret, and makes an authority of its own before any is stored.
+    let (proxy, mut user) = (site.sandbox.proxy(site.sandbox.api_server())?, site.sandbox.user("doorman")?);
+    let gate = proxy.inject(Match::verb("create").resource("secrets"), Fault::Hold);
+    user.server = proxy.url();
+    user.write(site.sandbox.dir().join("doorman.kubeconfig"))?;
     let replicas = [site.start("a", &[])?, site.start("b", &[])?, site.start("c", &[])?];
+    gate.wait_for_hit(replicas.len()).await;
+    gate.lift();
     site.route_to(&replicas.each_ref()).await;
     site.until_called().await;
 
@@ -66,8 +74,8 @@ async fn racing_replicas_share_one_authority_and_renew_it_with_no_refused_reques
     site.try_map("").await?;
     site.try_door().await?;
 
-    let creates = |it: &&Value| it["objectRef"]["resource"] == "secrets" && it["responseStatus"]["code"] == 201;
-    assert_eq!(site.audit()?.iter().filter(creates).count(), 1);
+    let creates = site.sandbox.audit().await?.by("doorman").verb("create").resource("secrets");
+    assert_eq!(creates.filter(|create| create.code == 409).len(), 2, "{creates:?}");
     Ok(())
 }
 
@@ -103,6 +111,7 @@ async fn replicas_come_back_from_nothing_though_their_own_needs_pass_through_the
     second.logged("became leader").await;
     site.route_to(&[&second]).await;
     second.logged("reconciling front").await;
+    eventually("its own check", async || second.get("probes", "/readyz/doorman/bell").await).await;
     site.until_called().await;
     assert_ne!(bundle(&site).await?, old);
 

@@ -2,5 +2,7 @@
 
 mod calls;
 mod certificates;
+mod embedding;
 mod printing;
 mod site;
+mod upgrades;

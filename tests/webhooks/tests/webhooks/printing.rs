@@ -43,6 +43,20 @@ fn manifests_follow_the_namespace_and_the_flags_of_run() {
 }
 
 #[test]
+fn a_pod_gets_the_certificates_and_the_time_to_stop_that_its_flags_ask_for() {
+    let flags = "manifests --image=a -- --webhook-cert-dir=/w --metrics-secure --metrics-cert-dir=/m \
+                 --leader-elect=false --graceful-shutdown-timeout=5m";
+    let all = objects(&flags.split(' ').collect::<Vec<_>>());
+    let pod = &find(&all, "Deployment")["spec"]["template"]["spec"];
+    for (index, secret, folder) in [(0, "doorman-webhooks-tls", "/w"), (1, "doorman-metrics-tls", "/m")] {
+        let (volume, mount) = (&pod["volumes"][index], &pod["containers"][0]["volumeMounts"][index]);
+        let found = json!([volume["secret"]["secretName"], mount["mountPath"], mount["name"]]);
+        assert_eq!(found, json!([secret, folder, volume["name"]]));
+    }
+    assert_eq!(pod["terminationGracePeriodSeconds"], 320);
+}
+
+#[test]
 fn webhooks_keep_to_the_watched_namespaces_and_spare_those_that_a_start_needs() {
     let all = objects(&["webhooks", "--namespaces=shop"]);
     assert_eq!(find(&all, "Service")["metadata"], json!({ "name": "doorman-webhooks", "namespace": "doorman-system" }));
@@ -70,7 +84,9 @@ fn a_mistake_is_named() {
     for (args, cause) in [
         ("webhooks --controllers=forgetful", "needs `const WEBHOOKS: bool = true;`"),
         ("webhooks --mistake=twice", "declares the webhook validate.leases.coordination.k8s.io.doorman twice"),
-        ("webhooks --mistake=timeout", "is not from 1 to 30 seconds"),
+        ("webhooks --mistake=timeout-31000", "is not from 1 to 30 whole seconds"),
+        ("webhooks --mistake=timeout-1500", "is not from 1 to 30 whole seconds"),
+        ("webhooks --mistake=create-delete", "cannot be `only_on_create`"),
         ("webhooks --mistake=no-crd", "must also declare that CRD"),
         ("webhooks --mistake=unconverted", "has the version example.com/v3, which no `converts` names"),
         ("webhooks --webhook-url=http://localhost", "--webhook-url: write https://HOST"),
@@ -80,6 +96,11 @@ fn a_mistake_is_named() {
         ("manifests --image=a -- --kubeconfig=mine", "the Pods will not have this file"),
         ("manifests --image=a --replicas=2 -- --leader-elect=false", "every replica would write"),
         ("manifests --image=a -- --webhook-bind-address=127.0.0.1:9443", "cannot reach a Pod there"),
+        ("manifests --image=a -- --webhook-bind-address=0", "doors.example.com needs its conversion webhook"),
+        ("manifests --image=a -- --context=mine", "the Pods will not have a kubeconfig"),
+        ("manifests --image=a -- --metrics-bind-address=:8081", "--health-probe-bind-address has the port 8081 too"),
+        ("manifests --image=a -- --webhook-bind-address=:8082", "--status-bind-address has the port 8082 too"),
+        ("manifests --image=a -- --metrics-secure --metrics-cert-dir=/c --webhook-cert-dir=/c", "another folder"),
     ] {
         let output = doorman(&args.split(' ').collect::<Vec<_>>());
         let message = String::from_utf8_lossy(&output.stderr);

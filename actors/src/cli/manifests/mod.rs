@@ -1,5 +1,8 @@
 //! The `manifests` command: all that it takes to run the program in a cluster.
 
+mod checks;
+mod embedded;
+
 use std::iter;
 
 use clap::{Arg, ArgMatches, Command, builder::NonEmptyStringValueParser, value_parser};
@@ -15,6 +18,8 @@ use crate::{
 
 /// Distroless images call this user `nonroot`.
 const USER: u32 = 65532;
+/// Seconds that the rest of a stop may take, after the reconciles: mostly the last calls of webhooks.
+const REST_OF_A_STOP: u64 = 20;
 
 pub(super) fn command(program: &str) -> Command {
     let namespace = |name: &str| is_dns_label(name).then(|| name.to_owned()).ok_or("it is not a namespace name");
@@ -52,7 +57,13 @@ pub(super) struct Installation {
 }
 
 impl Installation {
-    pub(super) fn new(catalog: &Catalog, schema: &Schema, args: &ArgMatches) -> Result<Self, ManagerError> {
+    /// `image_flag` is a flag of `run` that is to name the image.
+    pub(super) fn new(
+        catalog: &Catalog,
+        schema: &Schema,
+        image_flag: Option<&str>,
+        args: &ArgMatches,
+    ) -> Result<Self, ManagerError> {
         let (name, given) = (catalog.name, args.get_one::<String>("namespace"));
         let namespace = given.cloned().unwrap_or_else(|| format!("{name}-system"));
         if !is_dns_label(&format!("{name}-system")) {
@@ -63,24 +74,24 @@ impl Installation {
             flags.push(format!("--webhook-namespace={namespace}"));
         }
         // The Pods will not have this machine's variables and files, so none is read.
-        let run = Command::new("run").args(schema.args()).disable_help_flag(true).no_binary_name(true);
-        let parsed = run.try_get_matches_from(&flags).map_err(|error| ManagerError::of_flags(&error))?;
-        if let Some(flag) = ["config", "kubeconfig"].into_iter().find(|flag| parsed.contains_id(flag)) {
-            return Err(ManagerError::usage(format!("flag --{flag}: the Pods will not have this file")));
-        }
-        let set = catalog.select(schema.load(&parsed, [])?)?;
+        let parse = |flags: &[String]| {
+            let run = Command::new("run").args(schema.args()).disable_help_flag(true).no_binary_name(true);
+            run.try_get_matches_from(flags).map_err(|error| ManagerError::of_flags(&error))
+        };
+        let (chosen, image) = (parse(&flags)?, args.get_one::<String>("image").cloned().unwrap_or_default());
+        checks::needs_no_file(&chosen)?;
+        let image_flag = image_flag.filter(|flag| !chosen.try_contains_id(flag).unwrap_or_default());
+        flags.extend(image_flag.map(|flag| format!("--{flag}={image}")));
+        let set = catalog.select(schema.load(&parse(&flags)?, [])?)?;
+        checks::works_in_a_pod(&set)?;
 
         let elects = set.inputs.options.election.is_some();
         let replicas = args.get_one("replicas").copied().unwrap_or(if elects { 2 } else { 1 });
         if replicas > 1 && !elects {
             return Err(ManagerError::usage("flag --replicas: without election, every replica would write"));
         }
-        if set.webhooks.as_ref().is_some_and(|webhooks| port(webhooks.options.address).is_none()) {
-            let why = "the API server cannot reach a Pod there; write a port alone, such as :9443";
-            return Err(set.inputs.config.invalid(&webhook::BIND_ADDRESS, why).into());
-        }
-        let (account, image) = (Account { namespace, name: name.into() }, args.get_one("image").cloned());
-        Ok(Self { set, account, creates_namespace: given.is_none(), image: image.unwrap_or_default(), replicas, flags })
+        let account = Account { namespace, name: name.into() };
+        Ok(Self { set, account, creates_namespace: given.is_none(), image, replicas, flags })
     }
 
     /// The webhook configurations come last, so that they hold up none of the others.
@@ -117,14 +128,17 @@ impl Installation {
             }],
             "containers": [self.container()],
         });
-        if let Some(options) = self.set.webhooks.as_ref().map(|webhooks| &webhooks.options)
-            && let Some(folder) = &options.cert_dir
-        {
-            pod["volumes"] = json!([{ "name": "certificate", "secret": { "secretName": options.name() + "-tls" } }]);
-            pod["containers"][0]["volumeMounts"] =
-                json!([{ "name": "certificate", "mountPath": folder.to_string_lossy(), "readOnly": true }]);
+        let (volumes, mounts) = self.certificates();
+        if !volumes.is_empty() {
+            (pod["volumes"], pod["containers"][0]["volumeMounts"]) = (volumes.into(), mounts.into());
         }
-        let strategy = match self.set.inputs.options.election {
+        // A leader does not wait for its reconciles when it stops.
+        let options = &self.set.inputs.options;
+        if options.election.is_none() {
+            pod["terminationGracePeriodSeconds"] =
+                (options.graceful_shutdown_timeout.as_secs() + REST_OF_A_STOP).into();
+        }
+        let strategy = match options.election {
             Some(_) => json!({ "type": "RollingUpdate", "rollingUpdate": { "maxSurge": 1, "maxUnavailable": 0 } }),
             None => json!({ "type": "Recreate" }),
         };
@@ -134,6 +148,18 @@ impl Installation {
             "template": { "metadata": { "labels": self.labels() }, "spec": pod },
         });
         deployment
+    }
+
+    /// The volumes of the Secrets `<program>-webhooks-tls` and `<program>-metrics-tls`, and their mounts.
+    fn certificates(&self) -> (Vec<Value>, Vec<Value>) {
+        let of_webhooks = self.set.webhooks.as_ref().and_then(|webhooks| webhooks.options.cert_dir.as_ref());
+        let folders = [("webhooks", of_webhooks), ("metrics", self.set.inputs.options.metrics_cert_dir.as_ref())];
+        let mounted = folders.into_iter().filter_map(|(server, folder)| {
+            let (name, secret) = (format!("{server}-certificate"), format!("{}-{server}-tls", self.account.name));
+            let mount = json!({ "name": name, "mountPath": folder?.to_string_lossy(), "readOnly": true });
+            Some((json!({ "name": name, "secret": { "secretName": secret } }), mount))
+        });
+        mounted.unzip()
     }
 
     fn container(&self) -> Value {
