@@ -10,6 +10,7 @@ mod janitor;
 mod prompter;
 mod provider;
 mod script;
+mod usher;
 
 use std::process::ExitCode;
 
@@ -17,7 +18,7 @@ use troupe_actors::{Program, clap::Command};
 
 use self::{
     archivist::Archivist, copier::Copier, follower::Follower, heckler::Heckler, innkeeper::Innkeeper, janitor::Janitor,
-    prompter::Prompter,
+    prompter::Prompter, usher::Usher,
 };
 
 fn main() -> anyhow::Result<ExitCode> {
@@ -42,6 +43,7 @@ fn program() -> ExitCode {
         .controller::<Archivist<true>>()
         .controller::<Archivist<false>>()
         .controller::<Innkeeper>()
+        .controller::<Usher>()
         .command(Command::new("provider"), |_| provider::is_chosen())
         .main()
 }

@@ -3,7 +3,7 @@
 use anyhow::ensure;
 use serde_json::json;
 use troupe_sandbox::Jaeger;
-use troupe_tests::{Cluster, Lease, Manager, Signal, eventually};
+use troupe_tests::{Cluster, Lease, Manager, Signal, eventually, kinds::CONFIG_MAP};
 
 use super::browser::Browser;
 use super::{ROLE, address, crash_victim, heckle, rehearsal, script, wait_for_keys};
@@ -48,6 +48,45 @@ async fn the_page_shows_a_live_manager_and_says_when_it_is_gone() {
     manager.terminate().await;
     page.see("#outage", "not answering: the connection failed").await;
     page.see("#actors", "heckler").await;
+}
+
+#[tokio::test]
+#[cfg_attr(not(chromium), ignore = "chromium is not on PATH")]
+async fn the_page_shows_each_webhook_with_its_last_failure() {
+    let cluster = Cluster::shared().await;
+    let own = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    let (namespace, map) = (cluster.namespace(), CONFIG_MAP.object("guest", json!({})));
+    let flags = [
+        format!("--webhook-bind-address={own}"),
+        format!("--webhook-url=https://{own}"),
+        format!("--webhook-namespace={namespace}"),
+    ];
+    let manager = rehearsal(&cluster).controllers("usher").flags(flags).start();
+    let mut page = Browser::open(&format!("http://{}/", address(&manager, "status").await)).await;
+    page.see("#webhooks td:nth-child(1)", "validate.configmaps.usher").await;
+    page.see("#certificate", "The certificate expires in").await;
+    page.see("#actors", "rehearsal-webhooks does not exist").await;
+
+    // It covers this namespace alone, since the cluster is shared.
+    let hook = json!({
+        "name": "validate.configmaps.usher", "sideEffects": "None", "admissionReviewVersions": ["v1"],
+        "clientConfig": { "url": format!("https://{own}/validate.configmaps.usher") },
+        "rules": [{ "operations": ["CREATE"], "apiGroups": [""], "apiVersions": ["v1"], "resources": ["configmaps"] }],
+        "namespaceSelector": { "matchLabels": { "kubernetes.io/metadata.name": namespace } }, "failurePolicy": "Ignore",
+    });
+    let configuration = json!({
+        "apiVersion": "admissionregistration.k8s.io/v1", "kind": "ValidatingWebhookConfiguration",
+        "metadata": { "name": "rehearsal-webhooks" }, "webhooks": [hook],
+    });
+    cluster.sandbox().apply(&configuration.to_string()).await.unwrap();
+    eventually("the failure, as text", async || {
+        cluster.create(map.clone()).await;
+        cluster.delete(CONFIG_MAP, "guest").await;
+        let shown = page.eval("document.querySelector('#webhooks .message').textContent").await;
+        ensure!(shown.as_str().is_some_and(|shown| shown.contains("<b>sold out</b>")), "{shown}");
+        Ok(())
+    })
+    .await;
 }
 
 async fn events_flow(cluster: &Cluster, page: &mut Browser) {
