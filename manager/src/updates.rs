@@ -9,6 +9,7 @@ pub(crate) const UPDATES_HALTED: &str = "UpdatesHalted";
 
 /// The reason of [`UP_TO_DATE`].
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[expect(clippy::enum_variant_names, reason = "the variants are the reasons that users read")]
 pub(crate) enum Update {
     WaitingForWindow,
     WaitingForOthers,

@@ -44,7 +44,7 @@ pub(crate) async fn run(setup: &Setup) -> Result<()> {
     let (usage, mut runs) = (Usage::of(manager.id()), Vec::new());
     usage.reset_peak()?;
     for run in 1..=setup.runs() {
-        progress.step(&format!("run {run}"));
+        progress.step(format!("run {run}"));
         let [bare_backup, bare_restore] = etcdctl.back_up_and_restore(&bucket).await?;
         let backup = back_up(&garden).await;
         let [filled, serving] = restore(&garden, &home).await;

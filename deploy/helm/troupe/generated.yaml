@@ -109,7 +109,7 @@ controllers:
       - {apiGroups: [""], resources: [events], verbs: [create, get, patch]}
       - {apiGroups: [""], resources: [namespaces], verbs: [get]}
       - {apiGroups: [""], resources: [secrets], verbs: [get]}
-      - {apiGroups: ["core.troupe.dev"], resources: [seeds], verbs: [get, list, patch, watch]}
+      - {apiGroups: ["core.troupe.dev"], resources: [seeds], verbs: [get, list, patch, update, watch]}
       - {apiGroups: ["core.troupe.dev"], resources: [seeds/status], verbs: [patch, update]}
       - {apiGroups: ["core.troupe.dev"], resources: [shoots], verbs: [get, list, patch, update, watch]}
     crds:

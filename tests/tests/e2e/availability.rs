@@ -61,7 +61,8 @@ pub async fn no_write_is_lost_to_a_pod_a_node_a_volume_or_an_upgrade(suite: &Sui
 
     let wiped = wipe(&shoot, &hosts, "etcd-0").await;
     eventually_within(RECOVERY, "the old claim to go", async || {
-        Ok(ensure!(shoot.on_seed.try_get(CLAIM, &wiped).await?.is_none()))
+        ensure!(shoot.on_seed.try_get(CLAIM, &wiped).await?.is_none());
+        Ok(())
     })
     .await;
     is_whole(&shoot).await;

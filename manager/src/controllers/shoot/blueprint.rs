@@ -281,7 +281,10 @@ pub(super) mod tests {
     #[test]
     fn the_digest_of_an_owners_wishes_is_fixed_and_ignores_the_seed() {
         let wishes = json!({ "kubernetes": { "kubeScheduler": { "featureGates": { "A": true } } } });
-        assert_eq!(blueprint(wishes.clone(), json!({ "imageRepository": "mirror.example" })).asked(), "13aecdeecbd4319553a53dbf5cae4bf9");
+        assert_eq!(
+            blueprint(wishes.clone(), json!({ "imageRepository": "mirror.example" })).asked(),
+            "13aecdeecbd4319553a53dbf5cae4bf9"
+        );
         assert_ne!(blueprint(wishes, json!({})).asked(), on_seed(json!({})).asked());
     }
 

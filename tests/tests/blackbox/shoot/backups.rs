@@ -76,7 +76,11 @@ async fn a_shoot_is_backed_up_and_rolled_back_and_neither_a_bad_backup_nor_a_los
     let (server, revoked) = parts(&kubeconfig(&garden, "dev").await);
     let is_refused = async || is_unauthorized(call(&server, &revoked, "/api/v1/namespaces").await);
     annotate(&garden, SHOOT, "dev", "troupe.dev/revoke-kubeconfig", &json!("1")).await;
-    eventually("the revocation", async || Ok(ensure!(is_refused().await))).await;
+    eventually("the revocation", async || {
+        ensure!(is_refused().await);
+        Ok(())
+    })
+    .await;
     // With the annotation gone, nothing but the restore itself can keep that token out.
     annotate(&garden, SHOOT, "dev", "troupe.dev/revoke-kubeconfig", &Value::Null).await;
     troupe(&garden, &["restore", "dev", "--backup", &good]).await.unwrap();
@@ -143,5 +147,9 @@ async fn a_destroyed_shoot_comes_back_once_and_only_where_it_may() {
     delete(&other, "again", &super::home(&garden, &again)).await;
     // Expired backups are looked for hourly, and when the Seed changes.
     garden.patch(SEED, "local", json!({ "spec": { "capacity": { "shoots": 9 } } })).await;
-    eventually("the backups to expire", async || Ok(ensure!(bucket.objects().await.is_empty()))).await;
+    eventually("the backups to expire", async || {
+        ensure!(bucket.objects().await.is_empty());
+        Ok(())
+    })
+    .await;
 }

@@ -73,11 +73,19 @@ async fn an_embedded_manager_serves_under_its_own_manifests_and_outlives_a_crash
     let map =
         ConfigMap { metadata: ObjectMeta { name: Some("map".into()), ..Default::default() }, ..Default::default() };
     let until_stamped = async || {
-        eventually("a stamp", async || Ok(ensure!(maps.create(&trial, &map).await?.data.is_some()))).await;
+        eventually("a stamp", async || {
+            ensure!(maps.create(&trial, &map).await?.data.is_some());
+            Ok(())
+        })
+        .await;
     };
     until_stamped().await;
     let restarted = r#"troupe_actor_restarts_total{actor="webhook certificates"} 1"#;
-    eventually("the restart", async || Ok(ensure!(manager.metrics().contains(restarted) && manager.is_leader()))).await;
+    eventually("the restart", async || {
+        ensure!(manager.metrics().contains(restarted) && manager.is_leader());
+        Ok(())
+    })
+    .await;
 
     // The restarted actor is at work.
     let secrets = Api::<Secret>::namespaced(client.clone(), "ops");
