@@ -92,7 +92,11 @@ pub(crate) fn server_certificate(dir: &Path) -> Result<CertifiedKey, String> {
     let secret = PrivateKeyDer::from_pem_slice(&read(&key)?);
     let secret = secret.map_err(|_| format!("{key:?} is not a PEM private key without a passphrase"))?;
     let pair = CertifiedKey::from_der(chain, secret, &crypto::provider());
-    pair.map_err(|error| format!("{key:?} cannot be used with {certificate:?}: {error}"))
+    pair.map_err(|error| match error {
+        rustls::Error::InconsistentKeys(_) => "it is not the key of the first certificate there".into(),
+        error => error.to_string(),
+    })
+    .map_err(|why| format!("{key:?} cannot be used with {certificate:?}: {why}"))
 }
 
 pub(crate) fn read(file: &Path) -> Result<Vec<u8>, String> {

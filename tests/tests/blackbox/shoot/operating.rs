@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use tokio::task::JoinSet;
-use troupe_tests::{Fault, Manager, Match, Sandbox, Signal, binary};
+use troupe_tests::{Fault, Manager, Match, Request, Sandbox, Signal, binary};
 
 use super::*;
 
@@ -35,8 +35,11 @@ pub async fn operator(garden: &Cluster) -> Operator {
     let replica = replica.through(&proxy);
     task.spawn(async move {
         loop {
-            let writes = Match::writes()
-                .and(|write| write.resource != "events" && !write.resource.starts_with("customresource"));
+            // Each attempt at a task has new keys, so its Secret is written again before its Pod. The first time is enough.
+            let is_repeat = |write: &Request| write.verb == "update" && write.name.starts_with("agent-");
+            let writes = Match::writes().and(move |write| {
+                write.resource != "events" && !write.resource.starts_with("customresource") && !is_repeat(write)
+            });
             let (rule, manager) = (proxy.inject(writes, Fault::HoldReply), replica.start());
             while rule.hits().is_empty() {
                 tokio::time::sleep(Duration::from_millis(50)).await;
