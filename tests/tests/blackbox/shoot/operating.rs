@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use tokio::task::JoinSet;
-use troupe_tests::{Fault, Manager, Match, Request, Sandbox, Signal, binary};
+use troupe_tests::{Fault, Manager, Match, Sandbox, Signal, binary};
 
 use super::*;
 
@@ -34,17 +34,21 @@ pub async fn operator(garden: &Cluster) -> Operator {
     let (proxy, mut task) = (Arc::new(garden.proxy()), JoinSet::new());
     let replica = replica.through(&proxy);
     task.spawn(async move {
+        let mut fatal = Vec::<(String, String)>::new();
         loop {
-            // Each attempt at a task has new keys, so its Secret is written again before its Pod. The first time is enough.
-            let is_repeat = |write: &Request| write.verb == "update" && write.name.starts_with("agent-");
-            let writes = Match::writes().and(move |write| {
-                write.resource != "events" && !write.resource.starts_with("customresource") && !is_repeat(write)
-            });
-            let (rule, manager) = (proxy.inject(writes, Fault::HoldReply), replica.start());
+            // A task's keys and a request's time are new at each attempt, so their write is repeated until the next follows.
+            let is_stuck = matches!(&fatal[..], [.., one, other] if one == other);
+            if is_stuck {
+                fatal.clear();
+            }
+            let writes = Match::writes()
+                .and(|write| write.resource != "events" && !write.resource.starts_with("customresource"));
+            let (rule, manager) = (proxy.inject(writes.skip(is_stuck.into()), Fault::HoldReply), replica.start());
             while rule.hits().is_empty() {
                 tokio::time::sleep(Duration::from_millis(50)).await;
             }
             manager.signal(Signal::Kill);
+            fatal.extend(rule.hits().into_iter().take(1).map(|write| (write.verb.into(), write.uri)));
         }
     });
     Operator::Crashing { _task: task }

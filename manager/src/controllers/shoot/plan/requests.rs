@@ -42,7 +42,9 @@ pub(crate) fn accept(request: &str, shoot: &ExtendedShoot, now: Time) -> Result<
                 return Err("the Shoot is moving to another Seed".into());
             }
             shoot.check_restorable()?;
-            status.restore = Some(restore(new_id(shoot), identity, backup));
+            if !status.restoring().is_some_and(|it| it.backup == backup && it.seed_name.is_none()) {
+                status.restore = Some(restore(new_id(shoot), identity, backup));
+            }
         }
     }
     Ok(status)
@@ -97,6 +99,8 @@ mod tests {
     #[test]
     fn a_restore_names_a_backup_and_cannot_interrupt_a_move() {
         assert_eq!(answer("restore=latest\n", json!({})).unwrap().restoring().unwrap().cluster_identity, "cluster");
+        let taken = json!({ "restore": { "id": "first", "backup": "latest" } });
+        assert_eq!(answer("restore=latest", taken).unwrap().restoring().unwrap().id, "first");
         assert!(answer("restore=../x", json!({})).unwrap_err().contains("20270102-030405"));
         assert!(answer("restore", json!({})).unwrap_err().contains("restore=BACKUP"));
         assert!(answer("restore=latest", json!({ "move": { "phase": "Stopping" } })).unwrap_err().contains("moving"));
