@@ -68,10 +68,7 @@ pub async fn no_write_is_lost_to_a_pod_a_node_a_volume_or_an_upgrade(suite: &Sui
     is_whole(&shoot).await;
     report("volume wiped").await;
 
-    shoot
-        .project
-        .patch(SHOOT, NAME, json!({ "metadata": { "annotations": { "troupe.dev/operation": "defragment" } } }))
-        .await;
+    request(&shoot, "defragment").await;
     shoot.awaits("a defragmentation", |it| it["status"]["etcd"]["lastDefragmentationTime"].is_string()).await;
     report("defragmentation").await;
 
@@ -79,11 +76,33 @@ pub async fn no_write_is_lost_to_a_pod_a_node_a_volume_or_an_upgrade(suite: &Sui
     shoot.edit(json!({ "kubernetes": { "version": "1.34" } })).await;
     assert_eq!(is_whole(&shoot).await["status"]["kubernetesVersion"], "1.34.3");
     report("upgrade").await;
+
+    rotate(&shoot, "rotate-credentials-start", "Prepared").await;
+    report("rotation started").await;
+    assert_eq!(writer.distrusted(), [""; 0]);
+    let inside = shoot.log_in_at(&door).await;
     eprint!("({} writes) ", writer.assert_nothing_lost(&inside).await);
+    drop(writer);
+    let writer = Writer::start(&std::fs::read_to_string(&inside.kubeconfig).expect("the kubeconfig")).await;
+    rotate(&shoot, "rotate-credentials-complete", "Completed").await;
+    eprint!("(rotation completed: {:.1} s) ", writer.longest_gap().await.as_secs_f64());
+    assert_eq!(writer.distrusted(), [""; 0]);
+    shoot.awaits("a backup with the new keys", |it| it["status"]["backup"]["requested"].is_null()).await;
 
     a_lost_quorum_is_left_to_a_person(&shoot, &hosts).await;
     let restored = shoot.log_in_at(&door).await;
     writer.assert_nothing_lost(&restored).await;
+}
+
+async fn request(shoot: &Shoot<'_>, operation: &str) {
+    let annotations = json!({ "troupe.dev/operation": operation });
+    shoot.project.patch(SHOOT, NAME, json!({ "metadata": { "annotations": annotations } })).await;
+}
+
+async fn rotate(shoot: &Shoot<'_>, operation: &str, phase: &str) {
+    request(shoot, operation).await;
+    shoot.awaits(phase, |it| it["status"]["credentials"]["rotation"]["phase"] == phase).await;
+    is_whole(shoot).await;
 }
 
 async fn mistyped_images_stop_no_etcd(shoot: &Shoot<'_>) {
@@ -109,12 +128,9 @@ async fn a_lost_quorum_is_left_to_a_person(shoot: &Shoot<'_>, hosts: &Hosts) {
         let ready = condition(it, "Ready");
         ready["reason"] == "QuorumLost" && text(&ready["message"]).contains("troupe.dev/operation=backup")
     };
-    shoot.awaits("the quorum to be missed", is_reported).await;
-    shoot
-        .project
-        .patch(SHOOT, NAME, json!({ "metadata": { "annotations": { "troupe.dev/operation": "backup" } } }))
-        .await;
-    shoot.awaits("a backup", |it| it["status"]["backup"]["last"]["reason"] == "Requested").await;
+    let lost = shoot.awaits("the quorum to be missed", is_reported).await;
+    request(shoot, "backup").await;
+    shoot.awaits("a backup", |it| it["status"]["backup"]["last"] != lost["status"]["backup"]["last"]).await;
     let old = shoot.project.get(SECRET, "dev.kubeconfig").await;
     output(shoot.command("restore").arg("--backup=latest")).await.expect("the command");
     shoot.awaits("the restore", |it| it["status"]["restore"]["state"] == "Succeeded").await;

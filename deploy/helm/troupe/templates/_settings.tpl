@@ -50,6 +50,9 @@
 {{- else if eq .flag "openyurt-namespace" }}
   {{- if not (regexMatch `^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$` $value) }}the name of a namespace{{ end }}
 
+{{- else if eq .flag "shoot-agent-image" }}
+  {{- if not (regexMatch `^[\w./:@\[\]-]*$` $value) }}the name of an image{{ end }}
+
 {{- else if eq .flag "shoot-placement-strategy" }}
   {{- if not (has $value (list "SameRegion" "MinimalDistance")) }}SameRegion or MinimalDistance{{ end }}
 

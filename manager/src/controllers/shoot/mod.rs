@@ -36,7 +36,7 @@ use k8s_openapi::jiff::Timestamp;
 use kube::{Resource, ResourceExt};
 use troupe_actors::{
     Context, Controller, Crd, Editor, Error, Index, Key, Next, RawClient, Reader, Recorder, Rule, Setup, StatusWriter,
-    config::{AnySetting, Setting},
+    config::{self, AnySetting, Setting},
 };
 
 use self::{
@@ -59,11 +59,23 @@ const CHECK_INTERVAL: Setting<Duration> = Setting::new(
     "How often a running Shoot's API server is probed, and a Seed that may not be watched is polled; at least 1s",
 );
 
-const AGENT_IMAGE: Setting<Option<String>> = Setting::new(
+static AGENT_IMAGE: Setting<Option<Image>> = Setting::new(
     blueprint::AGENT_IMAGE,
     "",
     "Troupe's own image, as Seeds can pull it. Backups, moves, high availability and etcd's upkeep run it beside a Shoot",
 );
+
+struct Image(String);
+
+impl config::Value for Image {
+    const PLACEHOLDER: &str = "IMAGE";
+
+    fn parse(text: &str) -> Result<Self, String> {
+        let name = text.trim();
+        let is_valid = name.chars().all(|c| c.is_ascii_alphanumeric() || "._-/:@[]".contains(c));
+        is_valid.then(|| Self(name.into())).ok_or_else(|| format!("{text:?} is not the name of an image"))
+    }
+}
 
 /// The reason of an operation that a Seed refused or did not answer.
 const WRITE_FAILED: &str = "WriteFailed";
@@ -145,7 +157,7 @@ impl Controller for Shoots {
             interval: s.setting(&CHECK_INTERVAL).max(Duration::from_secs(1)),
             editor: s.edits(),
             metrics: Metrics::new(s),
-            agent_image: s.setting(&AGENT_IMAGE),
+            agent_image: s.setting(&AGENT_IMAGE).map(|image| image.0),
             versions,
             by_domain: s.index(|shoot: &ExtendedShoot| Vec::from_iter(shoot.status_extensions.domain.clone())),
             claiming: tokio::sync::Mutex::default(),

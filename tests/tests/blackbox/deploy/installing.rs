@@ -103,7 +103,7 @@ async fn the_alerts_read_metrics_that_exist(manager: &Manager) {
     let alerts = read("deploy/helm/troupe/alerts.yaml");
     let selectors = alerts.split(['(', ' ']).filter_map(|word| word.split_once("{SELECTOR"));
     // Prometheus makes the first. The others' controllers are off here, and their own tests read them.
-    let elsewhere = ["up", "troupe_seeds", "troupe_shoots"];
+    let elsewhere = ["up", "troupe_seeds", "troupe_shoots", "troupe_shoot_backups", "troupe_shoot_updates"];
     let metrics: Vec<_> = selectors.map(|(metric, _)| metric).filter(|metric| !elsewhere.contains(metric)).collect();
     assert!(metrics.len() >= 8, "{metrics:?}");
     for metric in metrics {

@@ -23,6 +23,7 @@ const CASES: &[(&str, &[&str])] = &[
     ("fleet-metrics", &["true", "false", "False", "no", "0", "maybe", ""]),
     ("openyurt-namespace", &["yurt", "", "Yurt", "a.b"]),
     ("seed-probe-interval", &["1ms", "often"]),
+    ("shoot-agent-image", &["", " mirror.example:5000/troupe:0.2.0@sha256:00 ", "troupe 0.2.0", "$(IMAGE)"]),
     ("shoot-check-interval", &["1h", "1 h"]),
     ("shoot-placement-strategy", &["MinimalDistance", "sameregion"]),
     (

@@ -1,6 +1,7 @@
 //! Changes that a Shoot's owner did not ask for.
 
 use k8s_openapi::jiff::Timestamp;
+use troupe_tests::bench::Metrics;
 use troupe_tests::kinds::DEPLOYMENT;
 
 use super::operating::*;
@@ -10,7 +11,7 @@ use super::*;
 #[cfg_attr(not(local_node), ignore = "a local node needs Linux on x86-64")]
 async fn a_mistake_on_the_seed_reaches_one_shoot_and_stops_no_etcd() {
     let garden = host().await;
-    let _operator = operator(&garden).await;
+    let operator = operator(&garden).await;
     eventually("the CRDs", async || Ok(garden.try_list(SHOOT).await?)).await;
     garden.create(seed(json!({ "maintenance": { "maxConcurrentShoots": 1 } }))).await;
     let hour = |ahead: u64| (Timestamp::now() + Duration::from_secs(ahead * 3600)).strftime("%H%M%S+0000").to_string();
@@ -42,6 +43,11 @@ async fn a_mistake_on_the_seed_reaches_one_shoot_and_stops_no_etcd() {
     };
     awaits(&garden, SEED, "local", names_the_cause).await;
     assert_eq!(condition(&stands("second", "Halted").await, "Ready")["status"], "True");
+
+    if let Operator::Steady(manager) = &operator {
+        let metrics = Metrics::of(manager).await;
+        assert_eq!(metrics.sum_where("troupe_shoot_updates", |labels| labels.get("reason") == "UpdateFailed"), 1.0);
+    }
 
     // The other's owner can still change it, and gets nothing of the mistake.
     let gates = json!({ "kubeScheduler": { "featureGates": { "ContextualLogging": false } } });
