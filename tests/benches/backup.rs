@@ -120,8 +120,9 @@ impl Etcdctl {
     /// The keys are none of the API server's, whose caches would otherwise take the machine's time and memory.
     fn fill(&self, mebibytes: usize) -> Result<()> {
         let value = self.folder.path().join("value");
+        // One value serves for all, since nothing on the way compresses.
+        fs::write(&value, String::from_iter(std::iter::repeat_with(fastrand::alphanumeric).take(MIB)))?;
         for key in 0..mebibytes {
-            fs::write(&value, String::from_iter(std::iter::repeat_with(fastrand::alphanumeric).take(MIB)))?;
             output(self.command(&["put", &format!("/filling/{key}")]).stdin(File::open(&value)?))?;
         }
         Ok(())
