@@ -35,7 +35,8 @@ async fn each_person_has_an_identity_and_a_bad_file_leaves_the_last_good_one() {
     let access = json!([{ "name": "ci", "clusterRole": "edit", "namespaces": ["shop"] }, { "name": "support", "clusterRole": "view" }]);
     garden.create(shoot("dev", json!({ "kubernetes": { "kubeAPIServer": api_server }, "access": access }))).await;
     let home = home(&garden, &reaches(&garden, "dev", "Running").await);
-    let (server, _) = parts(&kubeconfig(&garden, "dev").await);
+    let (server, ci) = parts(&file(&garden.get(SECRET, "dev.kubeconfig-ci").await.unwrap(), "kubeconfig"));
+    call(&server, &ci, "/api/v1/namespaces/shop/configmaps").await.expect("a role works as soon as the Shoot is ready");
 
     let ada_logs_in = async || {
         let token = json!({ "token": issuer.token("ada", "dev") });
@@ -88,9 +89,8 @@ async fn entries_are_revoked_one_by_one(garden: &Cluster) {
     let (path, review) = ("/apis/authentication.k8s.io/v1/selfsubjectreviews", json!({}));
     let who = ci.try_request(Method::POST, path, Some(&review)).await.unwrap();
     assert_eq!(who["status"]["userInfo"]["username"], "system:serviceaccount:kube-system:troupe-access-ci");
-    // The controller manager fills these roles in.
     let note = || CONFIG_MAP.object("note", json!({}));
-    eventually("the role edit", async || Ok(ci.in_namespace("shop").try_create(note()).await?)).await;
+    ci.in_namespace("shop").create(note()).await;
     assert!(ci.in_namespace("default").try_create(note()).await.is_err());
     assert!(support.in_namespace("default").try_create(note()).await.is_err());
 

@@ -9,7 +9,7 @@ use k8s_openapi::jiff::Timestamp;
 use kube::{Resource, ResourceExt};
 use serde_json::{Value, json};
 
-use super::{Action, Problem, keep};
+use super::{Action, Problem, Stage, keep};
 use crate::{
     api::{ExtendedShoot, Shoot, extended::Access},
     controllers::shoot::{
@@ -24,6 +24,11 @@ use crate::{
 
 /// The component that the objects of `spec.access` are part of.
 const ACCESS: &str = "access";
+
+/// The built-in roles that have no rules until the controller manager has aggregated them.
+const AGGREGATED_ROLES: [&str; 3] = ["view", "edit", "admin"];
+/// A role that is older than this and incomplete was changed by the tenant, so nothing waits for it.
+const LONGEST_AGGREGATION: Duration = Duration::from_secs(5 * 60);
 
 /// The administrator's, or that of an entry of `spec.access`.
 #[derive(Clone, Copy)]
@@ -112,6 +117,18 @@ impl<'a> Login<'a> {
         Some(format!("{} has no rights, since the Shoot has no {role}", entry.name))
     }
 
+    /// In a new cluster, the kubeconfig of a built-in role is refused everything until that role has its rules.
+    pub(crate) fn awaited_role(self, seen: &Inventory, now: Timestamp) -> Option<Stage> {
+        let id = self.role().filter(|role| AGGREGATED_ROLES.contains(&role.name.as_str()))?;
+        let role = seen.get(&id)?;
+        let created: Timestamp = role["metadata"]["creationTimestamp"].as_str()?.parse().ok()?;
+        // The rules of `view` arrive last, by way of `edit`. They alone cover namespaces.
+        let is_complete =
+            items(&role["rules"]).iter().any(|rule| items(&rule["resources"]).contains(&json!("namespaces")));
+        (!is_complete && now < created + LONGEST_AGGREGATION)
+            .then(|| Stage::new(95, format!("kube-controller-manager to fill in the {id}")))
+    }
+
     /// `secret` has metadata only. What a tenant may have put in its data is never read.
     pub(crate) fn publication(
         self,
@@ -188,5 +205,32 @@ impl<'a> Login<'a> {
             Some(names) => names.iter().map(|namespace| rbac::grant_in(namespace, &name, role, subject())).collect(),
         };
         bindings.into_iter().map(|binding| binding.part_of(ACCESS)).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::controllers::shoot::blueprint::tests::shoot;
+
+    fn waits(role: &str, resources: &[&str], age: Duration) -> bool {
+        let shoot = shoot(json!({ "spec": { "access": [{ "name": "team", "clusterRole": role }] } }));
+        let (mut seen, created) = (Inventory::default(), Timestamp::UNIX_EPOCH);
+        let rules = (!resources.is_empty()).then(|| json!([{ "resources": resources }]));
+        let live = json!({ "metadata": { "creationTimestamp": created }, "rules": rules });
+        seen.note(Kind::ClusterRole.named("", role), Some(live));
+        Login::all(&shoot).any(|login| login.awaited_role(&seen, created + age).is_some())
+    }
+
+    #[test]
+    fn a_new_shoot_waits_until_a_built_in_role_has_all_its_rules() {
+        let new = Duration::from_secs(2);
+        assert!(waits("edit", &[], new) && waits("admin", &["roles"], new));
+        assert!(!waits("edit", &["secrets", "namespaces"], new));
+    }
+
+    #[test]
+    fn a_role_that_the_tenant_made_or_emptied_holds_nothing_up() {
+        assert!(!waits("theirs", &[], Duration::ZERO) && !waits("edit", &[], LONGEST_AGGREGATION));
     }
 }

@@ -24,7 +24,7 @@ use crate::{
 const LOOKUP_LIMIT: Duration = Duration::from_secs(5);
 
 impl Reconciliation<'_> {
-    /// In the middle of an operation, joining nodes are not yet told of the new spec.
+    /// With `is_midway`, an operation is under way, and nodes that join are not told of its new spec yet.
     pub(super) async fn ensure_resources(
         &mut self,
         blueprint: &Blueprint,
@@ -50,7 +50,7 @@ impl Reconciliation<'_> {
         let mut seen = server.read(inside.ids()).await.map_err(in_shoot)?;
         seen.rewrites = std::mem::take(&mut seed.rewrites);
 
-        // None stops the next: whoever is to remove a webhook that refuses our writes needs a kubeconfig.
+        // One failure does not stop the other writes. To remove a webhook that refuses them, somebody needs a kubeconfig.
         let mut results = vec![self.remove_surplus(&inside, server).await];
         for login in Login::all(self.shoot) {
             results.push(server.apply(login.identity(&seen), &self.home, &mut seen).await.map_err(in_shoot));
@@ -67,12 +67,14 @@ impl Reconciliation<'_> {
                 Err(problem) => Err(Halt::With(Outcome::Failed(problem))),
             });
         }
+        let awaited = Login::all(self.shoot).find_map(|login| login.awaited_role(&seen, self.report.now));
+        results.extend(awaited.map(|stage| Err(Halt::With(Outcome::Working(stage)))));
         self.check_workers(setting, &seen, seed, server).await;
         seed.rewrites = seen.rewrites;
         results.into_iter().collect()
     }
 
-    /// Nothing becomes surplus but by a change of the spec, so a settled Shoot is spared the lists.
+    /// Deletes what the spec no longer asks for. Only an edit can cause that, so a settled Shoot skips the lists.
     async fn remove_surplus(&self, inside: &Inside<'_>, server: &Cluster<'_>) -> Result<(), Halt> {
         if self.report.was_running() {
             return Ok(());
