@@ -36,7 +36,15 @@ pub(super) enum State {
     Failing,
 }
 
-/// Where a Shoot that has begun stands now. Once its owner has changed it, a failure may be theirs.
+/// Whether nothing of the Shoot's own stands in the way of an update.
+///
+/// An upgrade that cannot take its backup would wait for ever, and hold a place that another Shoot could use.
+pub(super) fn is_free_to_update(shoot: &ExtendedShoot, is_asleep: bool, lacks_backup: bool) -> bool {
+    let status = &shoot.status_extensions;
+    !is_asleep && !lacks_backup && status.restoring().is_none() && status.move_.is_none()
+}
+
+/// The next state of an update that has begun. After an edit by the owner, a failure no longer counts against the update.
 pub(super) fn proceed(update: Update, state: State, is_edited: bool) -> Option<Update> {
     let is_proof = matches!(update, Update::Updating | Update::UpdateFailed) && !is_edited;
     let has_failed = state == State::Failing || matches!(update, Update::UpdateFailed | Update::RepairFailed);
@@ -87,8 +95,10 @@ pub(super) struct Request<'a> {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
-    use crate::updates::Update::*;
+    use crate::{controllers::shoot::blueprint::tests::shoot, updates::Update::*};
 
     #[test]
     fn a_window_has_an_offset_and_may_span_midnight() {
@@ -116,6 +126,15 @@ mod tests {
         updates.note(key("a"), proceed(Updating, State::Failing, false).map(|update| ("eu", update)));
         assert_eq!(updates.request(key("c"), usual), Halted);
         assert_eq!(updates.request(key("d"), Request { seed: "us", ..usual }), Updating);
+    }
+
+    #[test]
+    fn an_update_waits_for_a_shoot_that_sleeps_or_moves_or_cannot_be_backed_up() {
+        let moving = json!({ "id": "1", "from": "eu", "to": "us", "phase": "Preparing" });
+        let (usual, moving) = (shoot(json!({})), shoot(json!({ "status": { "move": moving } })));
+        let cases = [(&usual, false, false), (&usual, true, false), (&usual, false, true), (&moving, false, false)];
+        let is_free = cases.map(|(shoot, is_asleep, lacks_backup)| is_free_to_update(shoot, is_asleep, lacks_backup));
+        assert_eq!(is_free, [true, false, false, false]);
     }
 
     #[test]

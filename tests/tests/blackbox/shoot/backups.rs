@@ -12,7 +12,6 @@ use super::*;
 async fn a_shoot_is_backed_up_and_rolled_back_and_neither_a_bad_backup_nor_a_lost_bucket_harms_it() {
     let (garden, mut bucket) = tokio::join!(host(), Bucket::start());
     let operator = operator(&garden).await;
-    eventually("the CRDs", async || Ok(garden.try_list(SHOOT).await?)).await;
     garden.create(seed(json!({ "backup": bucket.for_seed(&garden).await }))).await;
     let spec = json!({ "backup": { "schedule": "0 0 1 1 *", "keep": 2 }, "kubernetes": { "version": "1.33" } });
     garden.create(shoot("dev", spec)).await;
@@ -99,7 +98,6 @@ async fn a_shoot_is_backed_up_and_rolled_back_and_neither_a_bad_backup_nor_a_los
 async fn a_destroyed_shoot_comes_back_once_and_only_where_it_may() {
     let (garden, bucket) = tokio::join!(host(), Bucket::start());
     let _operator = operator(&garden).await;
-    eventually("the CRDs", async || Ok(garden.try_list(SHOOT).await?)).await;
     garden.create(seed(json!({ "backup": bucket.for_seed(&garden).await }))).await;
     garden.create(shoot("dev", json!({}))).await;
     let created = reaches(&garden, "dev", "Running").await;

@@ -10,7 +10,6 @@ use super::*;
 async fn a_shoot_moves_with_its_data_and_keys_and_leaves_a_seed_that_is_lost() {
     let (garden, far, bucket) = tokio::join!(host(), host(), Bucket::start());
     let _operator = operator(&garden).await;
-    eventually("the CRDs", async || Ok(garden.try_list(SHOOT).await?)).await;
     garden.create(SECRET.object("far", json!({ "stringData": { "kubeconfig": far.new_admin().text() } }))).await;
     let on = |host: &Cluster, backup| {
         let exposure = json!({ "type": "NodePort", "address": host.node().address() });

@@ -22,8 +22,16 @@ pub enum Operator {
     Crashing { _task: JoinSet<()> },
 }
 
-/// A manager with no more rights than `troupe rbac` prints.
+/// A manager with no more rights than `troupe rbac` prints, once it has installed the CRDs.
 pub async fn operator(garden: &Cluster) -> Operator {
+    let operator = start(garden).await;
+    for kind in [SEED, SHOOT] {
+        eventually("the CRDs", async || Ok(garden.try_list(kind).await?)).await;
+    }
+    operator
+}
+
+async fn start(garden: &Cluster) -> Operator {
     let user = garden.new_user();
     let roles = crate::cli::stdout(&["rbac", "--controllers=seed,shoot", "--service-account=default:troupe"]);
     garden.sandbox().grant(&user.user, &roles).await.expect("the roles");

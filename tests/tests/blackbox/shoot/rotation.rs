@@ -12,7 +12,6 @@ use super::*;
 async fn the_keys_are_replaced_in_two_phases_that_spare_clients_and_workers_and_older_backups_still_restore() {
     let (garden, bucket) = tokio::join!(host(), Bucket::start());
     let _operator = operator(&garden).await;
-    eventually("the CRDs", async || Ok(garden.try_list(SHOOT).await?)).await;
     garden.create(seed(json!({ "backup": bucket.for_seed(&garden).await }))).await;
     garden.create(shoot("dev", json!({}))).await;
     let home = home(&garden, &reaches(&garden, "dev", "Running").await);

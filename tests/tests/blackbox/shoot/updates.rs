@@ -12,7 +12,6 @@ use super::*;
 async fn a_mistake_on_the_seed_reaches_one_shoot_and_stops_no_etcd() {
     let garden = host().await;
     let operator = operator(&garden).await;
-    eventually("the CRDs", async || Ok(garden.try_list(SHOOT).await?)).await;
     garden.create(seed(json!({ "maintenance": { "maxConcurrentShoots": 1 } }))).await;
     let hour = |ahead: u64| (Timestamp::now() + Duration::from_secs(ahead * 3600)).strftime("%H%M%S+0000").to_string();
     let later = json!({ "maintenance": { "timeWindow": { "begin": hour(3), "end": hour(4) } } });

@@ -12,7 +12,6 @@ const CLASS: Kind = Kind::new("storage.k8s.io/v1", "StorageClass");
 async fn an_etcd_that_fills_up_is_freed_and_its_quota_follows_a_volume_that_grows() {
     let garden = host().await;
     let _operator = operator(&garden).await;
-    eventually("the CRDs", async || Ok(garden.try_list(SHOOT).await?)).await;
     garden.create(seed(json!({ "volume": { "minimumSize": "20Mi", "maximumSize": "10Gi" } }))).await;
     garden.create(shoot("dev", json!({}))).await;
     let home = home(&garden, &reaches(&garden, "dev", "Running").await);

@@ -11,13 +11,13 @@ use crate::{
     controllers::shoot::{maintenance::is_in_window, object::digest, schedule},
 };
 
-pub(crate) const USUAL_KEEP: u8 = 14;
+const USUAL_KEEP: u8 = 14;
 /// A little less than a day, so that the same window comes round in time.
 const BETWEEN_DEFRAGMENTATIONS: Duration = Duration::from_secs(23 * 60 * 60);
 const LONGEST_DELAY: Duration = Duration::from_secs(30 * 60);
 const DEFRAGMENT: &str = "defragment";
 /// What the reason of a backup begins with if it is the way to undo an operation.
-pub(crate) const BEFORE: &str = "Before the";
+pub(super) const BEFORE: &str = "Before the";
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Chore {
@@ -50,11 +50,11 @@ pub(crate) struct Needs<'a> {
     pub(crate) takes_backups: bool,
     /// The reason of a backup that an operation waits for.
     pub(crate) awaited: Option<&'a str>,
-    /// Whether the API server has just answered as this cluster. Only then may a new backup push an old one out unasked.
+    /// Whether the API server has just answered as this cluster. Scheduled backups and pruning need that.
     pub(crate) is_sound: bool,
-    /// Whether it has answered as another cluster, whose data must not pass for this one's newest.
+    /// Whether the API server has answered as another cluster. Its data must not become this cluster's newest backup.
     pub(crate) is_foreign: bool,
-    /// When etcd was first deployed, if all is in place and the Shoot is one to be defragmented unasked.
+    /// When etcd was first deployed. `None` if the Shoot is not settled, or gets no regular defragmentation.
     pub(crate) settled_since: Option<Timestamp>,
     pub(crate) is_full: bool,
     pub(crate) now: Timestamp,
@@ -68,7 +68,7 @@ impl Needs<'_> {
         let is_scheduled = self.takes_backups && self.is_sound && self.due_since().is_ok_and(|since| since.is_some());
         let own = status.backup.requested.as_ref().map(|_| "Requested").or(is_scheduled.then_some("Scheduled"));
         let name = name_at(now);
-        // A second one of the same name would overwrite the first.
+        // Two backups in one second would have the same name.
         let reason = self
             .awaited
             .or(own.filter(|_| !is_busy))
@@ -85,6 +85,18 @@ impl Needs<'_> {
             due.reverse();
         }
         due
+    }
+
+    /// How many backups stay when a new one has been stored.
+    pub(crate) fn backups_to_keep(self) -> usize {
+        let status = &self.shoot.status_extensions;
+        // A restore may need any backup, and data that may be damaged must not push a good backup out.
+        if status.restoring().is_some() || !self.is_sound {
+            return usize::MAX;
+        }
+        // The backup that can undo an upgrade or a restore outlasts the first one after it.
+        let is_undo = status.backup.last.as_ref().is_some_and(|last| last.reason.starts_with(BEFORE));
+        self.shoot.extensions.backup.keep.unwrap_or(USUAL_KEEP).max(if is_undo { 2 } else { 1 }).into()
     }
 
     /// What is wrong with the schedule, or with how it is kept.
@@ -153,6 +165,17 @@ mod tests {
         assert_eq!(Needs { is_foreign: true, awaited: Some("For a move"), ..needs(&shoot, "05T11:00") }.due(), []);
         let lateness = |time| needs(&shoot, time).lateness().map(|problem| problem.reason);
         assert_eq!(["05T11:30", "05T11:31"].map(lateness), [None, Some("Overdue")]);
+    }
+
+    #[test]
+    fn pruning_spares_the_way_back_from_an_upgrade_and_all_backups_of_a_cluster_in_doubt() {
+        let after = |reason: &str| {
+            let last = json!({ "name": name_at(at("05T10:00")), "reason": reason });
+            shoot(json!({ "spec": { "backup": { "keep": 1 } }, "status": { "backup": { "last": last } } }))
+        };
+        let (usual, upgraded) = (after("Scheduled"), after(&format!("{BEFORE} upgrade to 1.34.3")));
+        assert_eq!([&usual, &upgraded].map(|shoot| needs(shoot, "05T11:00").backups_to_keep()), [1, 2]);
+        assert_eq!(Needs { is_sound: false, ..needs(&usual, "05T11:00") }.backups_to_keep(), usize::MAX);
     }
 
     #[test]

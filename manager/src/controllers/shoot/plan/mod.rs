@@ -29,7 +29,7 @@ pub(super) use self::{
     inside::Inside,
     leaders::Idle,
     logins::{Login, Publication, Server},
-    restore::{RESTORE_FAILED, Restore},
+    restore::{RESTORE_FAILED, Restore, serves_restore},
     teardown::{is_stopped, teardown},
     workers::{Nodes, add_on_problem},
 };

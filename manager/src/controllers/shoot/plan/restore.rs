@@ -34,14 +34,21 @@ pub(crate) struct Restore {
     pub(crate) id: String,
     pub(crate) cluster: String,
     pub(crate) contents: Contents,
-    /// Those of the newest backup, for a Shoot that has lost its own.
+    /// The root keys of the newest backup, for a Shoot that has lost its own.
     pub(crate) newest_roots: Roots,
     pub(crate) newest_revisions_added: u64,
     pub(crate) download: Download,
     /// False only for the last backup of a move, after which nothing can have been revoked.
     pub(crate) is_rollback: bool,
-    /// A move can be called off until its status says otherwise.
+    /// False while a move can still be called off.
     pub(crate) may_switch: bool,
+}
+
+/// Whether the API server that gave this `answer` runs on the restore's data, which ends the restore.
+///
+/// The rest of the plan may take long or never finish, as when three members do not fit on a Seed with two nodes.
+pub(crate) fn serves_restore(id: &str, record: &Record, answer: Option<&str>) -> bool {
+    record.restore.as_deref() == Some(id) && answer.is_some() && answer == record.cluster.as_deref()
 }
 
 impl Situation<'_> {
@@ -105,7 +112,7 @@ impl Situation<'_> {
             && Program::MEMBERS.into_iter().any(|member| is_running(member, self.seed))
     }
 
-    /// Before any API server starts on restored data, so that a revoked credential never works again.
+    /// Deletes old credentials from restored data before any API server starts, so that a revoked one never works again.
     pub(super) fn revoke(self, addresses: &Addresses, record: &Record) -> Check {
         if !record.must_revoke {
             return Ok(());
@@ -116,5 +123,17 @@ impl Situation<'_> {
         self.task(stage.clone(), (&name, "RevocationFailed"), addresses, delete)?;
         let record = Record { must_revoke: false, ..record.clone() };
         change(stage, [Action::Put(record.manifest(&self.blueprint.home, addresses))])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_restore_ends_when_the_restored_cluster_answers_from_its_data() {
+        let record = Record { cluster: Some("ours".into()), restore: Some("second".into()), ..Record::default() };
+        let cases = [("second", Some("ours")), ("third", Some("ours")), ("second", Some("theirs")), ("second", None)];
+        assert_eq!(cases.map(|(id, answer)| serves_restore(id, &record, answer)), [true, false, false, false]);
     }
 }

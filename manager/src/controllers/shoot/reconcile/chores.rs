@@ -16,7 +16,7 @@ use crate::{
         pki::Roots,
         plan::{
             Problem,
-            chores::{BEFORE, Chore, Needs, USUAL_KEEP},
+            chores::{Chore, Needs},
             is_running,
             tasks::{self, Run, RunState},
         },
@@ -48,7 +48,7 @@ impl Reconciliation<'_> {
                 RunState::Failed { why, may_retry } => Err((failure(why), may_retry)),
             };
             is_free = result.unwrap_or_else(|(problem, may_retry)| {
-                // One that keeps failing must not starve the other.
+                // A backup that keeps failing must not starve defragmentation, nor the other way round.
                 due.sort_by_key(|next| next.is_backup() == chore.is_backup());
                 problems.push((chore.is_backup(), problem));
                 may_retry
@@ -71,7 +71,7 @@ impl Reconciliation<'_> {
             self.has_work_left = true;
         }
         let problem = |is_backup| problems.iter().rfind(|(it, _)| *it == is_backup).map(|(_, problem)| problem.clone());
-        // Nobody could withdraw the request otherwise. A move takes its end for proof of the bucket.
+        // A request that can never be met is dropped. Not during a move, which would take that to mean it was met.
         if site.seed.extensions.backup.is_none()
             && self.report.extended.move_.is_none()
             && self.report.extended.backup.requested.take().is_some()
@@ -103,7 +103,7 @@ impl Reconciliation<'_> {
         }
     }
 
-    /// Says whether the Pod may go. It stays until the stored status has its result.
+    /// Records a finished chore. Returns whether its Pod may be deleted, which is once the stored status has the result.
     async fn collect(
         &mut self,
         site: &Site<'_>,
@@ -125,14 +125,10 @@ impl Reconciliation<'_> {
         else {
             return Ok(true);
         };
-        let is_undo = stored.backup.last.as_ref().is_some_and(|last| last.reason.starts_with(BEFORE));
-        let keep = self.shoot.extensions.backup.keep.unwrap_or(USUAL_KEEP).max(if is_undo { 2 } else { 1 }).into();
-        // The backup that a restore is waiting for must stay, and one of a cluster in doubt pushes none out.
-        let keep = if stored.restoring().is_some() || !needs.is_sound { usize::MAX } else { keep };
         let prune = async {
             let bucket = self.bucket(site.seed).await?;
             // Credentials that may only add are no reason to doubt the backup.
-            match bucket.prune(cluster, keep).await.map_err(logged) {
+            match bucket.prune(cluster, needs.backups_to_keep()).await.map_err(logged) {
                 Ok(kept) => Ok(kept),
                 Err(_) => bucket.backups(cluster).await,
             }

@@ -23,6 +23,7 @@ use super::{
     Shoots, WRITE_FAILED,
     apply::{Cluster, ClusterError},
     blueprint::{Blueprint, Home},
+    maintenance::is_free_to_update,
     manifests::{Record, resources::objection},
     object::Inventory,
     plan::{self, Intent, Problem, Stage, Step, chores::Needs},
@@ -46,9 +47,9 @@ const UNHEALTHY: &str = "Unhealthy";
 /// Why a reconcile ends early.
 pub(super) enum Halt {
     With(Outcome),
-    /// The scheduler has it wait.
+    /// The scheduler makes the Shoot wait.
     Turned(Wait),
-    /// Something that it read has changed since.
+    /// An object has changed since the reconcile read it.
     Stale,
     Error(Error),
 }
@@ -64,12 +65,12 @@ pub(super) struct Reconciliation<'a> {
     pub(super) shoot: &'a Arc<ExtendedShoot>,
     pub(super) cx: &'a Context,
     pub(super) report: Report<'a>,
-    /// When a hibernation schedule speaks next.
+    /// When a hibernation schedule next puts the Shoot to sleep or wakes it.
     pub(super) alarm: Option<Timestamp>,
     /// Until when the Shoot needs no check if it is hibernated. `None` if a change to it could go unseen.
     pub(super) rests_until: Option<Timestamp>,
     home: Home,
-    /// The first thing in the specs that cannot be had.
+    /// The first thing that the Shoot's or the Seed's spec asks for and cannot get.
     objection: Option<Problem>,
     /// Kept until the status is written, so that the gate knows of work in flight.
     permit: Option<Permit<'a>>,
@@ -86,7 +87,7 @@ struct Site<'a> {
     seed: &'a ExtendedSeed,
     on_seed: Cluster<'a>,
     blueprint: &'a Blueprint,
-    /// Whether it has backups that nobody asks for.
+    /// Whether backups are taken on a schedule, and before upgrades and restores.
     takes_backups: bool,
 }
 
@@ -136,7 +137,7 @@ impl<'a> Reconciliation<'a> {
 
         let record = Record::read(&self.home, &seen);
         if !record.members.is_lone() {
-            // The schema sees to this, except for a Shoot that adopts another's data.
+            // The schema keeps a tolerance from being removed, but a Shoot that adopts another's data may lack one.
             newest.tolerance.get_or_insert_default();
         }
         let may_update =
@@ -172,16 +173,13 @@ impl<'a> Reconciliation<'a> {
         if built.is_ok() && intent.departure.is_some() {
             self.turn_to(plan::moving::arrive(shoot, false)).await?;
         }
-        // The rest may take long, or never come, as three members do on a Seed with two nodes.
-        let serves_restored = stored.restoring().is_some_and(|it| record.restore.as_ref() == Some(&it.id))
-            && intent.answer.is_some_and(|answer| record.cluster.as_deref() == Some(answer));
+        let serves_restored = stored.restoring().is_some_and(|it| plan::serves_restore(&it.id, &record, intent.answer));
         self.conclude_restore(if serves_restored { &Ok(()) } else { &built }, takes_backups).await?;
         let state = updates::state_of(&built, !causes.is_empty());
         if let Some(state) = state {
             let free = Intent { blueprint: &newest, may_update: true, ..intent };
-            let is_at_rest = !asleep && stored.restoring().is_none() && stored.move_.is_none();
             let lacks_backup = takes_backups && newest.release != site.blueprint.release && self.backups_fail();
-            let may_begin = !may_update && is_at_rest && !lacks_backup;
+            let may_begin = !may_update && is_free_to_update(shoot, asleep, lacks_backup);
             self.pace(&seed, state, &causes, || may_begin && matches!(plan::plan(&free, &seen), Step::Change(..)));
         }
 
@@ -343,7 +341,7 @@ pub(super) fn outcome_of(wait: &Wait) -> Outcome {
     if wait.is_error { Outcome::Failed(problem) } else { Outcome::Pending(problem) }
 }
 
-/// Tells what matters most. An operation goes on whatever fails within the Shoot, but its status must say so.
+/// Picks the outcome to report. A failure within the Shoot does not stop an operation, but is added to its message.
 fn verdict(
     built: Result<(), Halt>,
     causes: &[String],
