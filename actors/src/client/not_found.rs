@@ -42,7 +42,9 @@ pub(super) async fn confirm(
     };
     // An admission webhook may refuse a write with any code.
     if is_served && (status.is_none() || method.is_safe()) {
-        return Err("404 Not Found, although the API server serves this kind; check any proxy on the way".into());
+        // Discovery was asked after the request, so the kind may have appeared in between.
+        let advice = "unless its CRD is brand new, check any proxy on the way";
+        return Err(format!("404 Not Found, although the API server serves this kind; {advice}").into());
     }
     Ok(())
 }
