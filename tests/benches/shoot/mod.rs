@@ -15,7 +15,6 @@ use troupe_tests::{Cluster, Node, Sandbox};
 
 use self::direct::{AT_ONCE, IN_ORDER, Recipe};
 
-const GOAL: f64 = 1.5;
 const ROWS: [&str; 3] = [
     "A Shoot, from its creation to `Ready`",
     "Directly, each program once the one before it is ready",
@@ -54,7 +53,7 @@ pub(crate) async fn run(setup: &Setup) -> anyhow::Result<()> {
     for (row, title) in ROWS.iter().enumerate() {
         table.row(title, [times(row).to_string(), format!("{:.2} times that", times(0).median / times(row).median)]);
     }
-    println!("Median (range) of {} runs. The goal is at most {GOAL} times a direct start\n\n{table}", setup.runs());
+    println!("Median (range) of {} runs\n\n{table}", setup.runs());
     Ok(())
 }
 
