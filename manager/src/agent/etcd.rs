@@ -11,10 +11,10 @@ use reqwest::{Body, Certificate, Client, Identity};
 use tokio::time::{Instant, sleep, timeout};
 
 const CALL_LIMIT: Duration = Duration::from_secs(10);
-/// How long a step is repeated. etcd refuses changes of membership for a while after any member starts.
+/// How long [`persist`] retries a step. etcd refuses membership changes for a while after any member starts.
 const PATIENCE: Duration = Duration::from_secs(120);
 const PAUSE: Duration = Duration::from_millis(250);
-/// A flag for compression, and a length.
+/// The size of a gRPC frame's header: a compression flag and a length.
 const FRAME_HEADER: usize = 5;
 
 pub(super) struct Etcd {
@@ -54,7 +54,7 @@ impl Etcd {
         Ok(Self { client: client.build()?, endpoints: endpoints.into() })
     }
 
-    /// Asks the first member that answers.
+    /// Tries each member in order, and returns the first successful reply.
     pub(super) async fn call<T: Message + Default>(&self, method: &str, request: &impl Message) -> Result<T> {
         let mut result = Err(anyhow!("etcd has no member"));
         for endpoint in &self.endpoints {
@@ -94,7 +94,7 @@ impl Etcd {
     }
 }
 
-/// The messages with which a call is answered.
+/// The stream of replies to one gRPC call.
 pub(super) struct Replies {
     body: Body,
     buffer: BytesMut,
@@ -125,7 +125,7 @@ fn check(headers: &HeaderMap) -> Result<()> {
     Ok(())
 }
 
-/// Repeats a step until it succeeds, or gives its last error.
+/// Retries a step until it succeeds. After [`PATIENCE`], returns the last error.
 pub(super) async fn persist<T>(step: impl AsyncFn() -> Result<T>) -> Result<T> {
     let deadline = Instant::now() + PATIENCE;
     loop {

@@ -31,7 +31,7 @@ struct Add {
     is_learner: bool,
 }
 
-/// The request to remove or promote a member, and with a URL the one to update it.
+/// The request to remove, promote or update a member. Only an update has a `peer_url`.
 #[derive(Message)]
 struct Change {
     #[prost(uint64, tag = 1)]
@@ -40,21 +40,22 @@ struct Change {
     peer_url: Option<String>,
 }
 
-/// Whatever is not among `voters` is removed first: a member that lost its data must not come back under its old ID.
+/// Adds `peer` as a learner. Members that are not in `voters` are removed first, because a member that lost its data
+/// must not come back under its old ID.
 pub(super) async fn admit(etcd: &Etcd, peer: &str, voters: &[(String, String)]) -> Result<()> {
     persist(async || {
         let mut is_added = false;
         let mut members = list(etcd).await?;
-        // The one that is down goes first, or etcd refuses to lose another.
+        // Remove the member that is down first. While it is listed, etcd refuses to remove another.
         members.sort_by_key(|member| member.peer_urls != [peer]);
         for Member { id, name, peer_urls, is_learner } in members {
             match voters.iter().find(|(voter, _)| *voter == name) {
                 Some((_, url)) if peer_urls == [url.as_str()] => {}
-                // A lone member has a loopback address.
+                // A single-member etcd has a loopback peer URL, which the new member could not reach.
                 Some((_, url)) => {
                     etcd.call("Cluster/MemberUpdate", &Change { id, peer_url: Some(url.clone()) }).await?
                 }
-                // It has no name before it first starts.
+                // An earlier attempt added the learner. A member has no name until it first starts.
                 None if is_learner && name.is_empty() && peer_urls == [peer] => is_added = true,
                 None => etcd.call("Cluster/MemberRemove", &Change { id, peer_url: None }).await?,
             }
@@ -68,7 +69,7 @@ pub(super) async fn admit(etcd: &Etcd, peer: &str, voters: &[(String, String)]) 
     .await
 }
 
-/// etcd refuses until the learner has caught up.
+/// Promotes the learner to a voter, retrying because etcd refuses until the learner has caught up.
 pub(super) async fn promote(etcd: &Etcd, peer: &str) -> Result<()> {
     persist(async || {
         let member = list(etcd).await?.into_iter().find(|member| member.peer_urls == [peer]);

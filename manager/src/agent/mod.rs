@@ -1,8 +1,8 @@
-//! `troupe shoot-agent`: one task on a Shoot's etcd, in a Pod beside it.
+//! `troupe shoot-agent`: runs one task on a Shoot's etcd, in a Pod in the control plane's namespace.
 //!
-//! The manager has no route to etcd, and a backup's bytes should not pass through it. So it writes [`Instructions`] to a
-//! Secret and starts a Pod with its own image. The exit status is the result. Every task may be repeated. The Shoot's
-//! owner may read the last line of a failure, so that never has a signed URL.
+//! The manager has no route to etcd, and backup data should not pass through the manager. So it writes [`Instructions`]
+//! to a Secret and starts a Pod with its own image. The exit status is the result, and every task is safe to repeat.
+//! The last line of a failure is shown to the Shoot's owner, so errors must never contain a signed URL.
 
 mod etcd;
 mod members;
@@ -23,13 +23,13 @@ use self::etcd::Etcd;
 pub(crate) use self::transfer::{Download, PARTS, Upload};
 
 pub(crate) const COMMAND: &str = "shoot-agent";
-/// What a failure's line begins with.
+/// The prefix of the log line that reports a failure.
 pub(crate) const FAILED: &str = "failed: ";
 
-/// It holds keys, so it cannot be printed.
+/// What the agent is to do. Not `Debug`, because it holds keys.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Instructions {
-    /// Tells this task from the last one in the same Secret, which a kubelet may still have.
+    /// Identifies the task. Tasks reuse one Secret, and a kubelet may still have the previous contents cached.
     pub name: String,
     /// The client URLs of the voting members.
     pub endpoints: Vec<String>,
@@ -48,7 +48,7 @@ pub(crate) enum Task {
     Promote {
         peer: String,
     },
-    /// Also frees an etcd that is full, if its data then fits `quota`.
+    /// Defragments every member. Also clears a full etcd's NOSPACE alarm, if the data then fits in `quota`.
     Defragment {
         quota: u64,
     },
@@ -83,7 +83,7 @@ pub(crate) fn run(flags: &ArgMatches) -> ExitCode {
     run().inspect_err(|error| eprintln!("{FAILED}{error:#}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }
 
-/// The HTTP client takes it from the process.
+/// Installs the process-wide rustls provider, which the HTTP client needs.
 #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but it is kube's default")]
 pub(crate) fn choose_cryptography() {
     _ = rustls::crypto::ring::default_provider().install_default();
@@ -93,8 +93,9 @@ fn read(file: &Path, name: &String) -> Result<Instructions> {
     let text = fs::read(file).context("cannot read the instructions")?;
     // The parser's own message could quote a key.
     let instructions = serde_json::from_slice::<Instructions>(&text).ok();
-    let instructions = instructions.context("the agent's image is of another version than the manager")?;
-    ensure!(instructions.name == *name, "the kubelet gave the instructions of an earlier task");
+    let instructions = instructions
+        .context("cannot parse the instructions: the agent's image must be of the same version as the manager")?;
+    ensure!(instructions.name == *name, "the kubelet mounted the instructions of an earlier task");
     Ok(instructions)
 }
 

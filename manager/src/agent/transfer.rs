@@ -1,6 +1,6 @@
-//! Streams a snapshot from etcd to the bucket, and from there to a file. Neither holds more than a few chunks.
+//! Streams a snapshot from etcd to the bucket, or from the bucket to a file, with only a few chunks in memory.
 //!
-//! A signed URL takes one request of a known length, of at most 5 GiB. So the stream is cut into parts.
+//! An upload to a signed URL needs a known length of at most 5 GiB, so the stream is split into parts.
 
 use std::{convert::Infallible, io::Write, time::Duration};
 
@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use super::etcd::{Etcd, Replies};
 use crate::backup::cipher::{self, CHUNK, CipherError, Key, SALT, Stream, TAG};
 
-/// With 1 GiB in each, they hold more than the largest quota.
+/// The maximum number of parts. At 1 GiB each, they hold more than the largest etcd quota.
 pub(crate) const PARTS: usize = 12;
 const CHUNKS_IN_A_PART: usize = (1 << 30) / CHUNK;
 /// etcd ends a snapshot with its SHA-256.
@@ -25,7 +25,7 @@ const CONTEXT: &str = "snapshot";
 pub(crate) struct Upload {
     pub key: Key,
     pub parts: Vec<String>,
-    /// Sealed by the manager.
+    /// Encrypted by the manager. The agent uploads it but cannot read it.
     pub manifest: Vec<u8>,
     pub manifest_url: String,
 }
@@ -45,7 +45,7 @@ struct Piece {
 }
 
 impl Upload {
-    /// It reads from the member that is furthest ahead, and needs no quorum.
+    /// Uploads a snapshot of the member with the highest revision. This works without a quorum.
     pub(super) async fn run(self, etcd: &Etcd) -> Result<()> {
         let statuses = join_all(etcd.endpoints.iter().map(|endpoint| etcd.status(endpoint))).await;
         let members = etcd.endpoints.iter().zip(statuses);
@@ -57,13 +57,16 @@ impl Upload {
         let (client, salt) = (client()?, cipher::random()?);
         let (mut stream, lengths) = (Stream::new(&self.key, &salt, CONTEXT), chunk_lengths(snapshot.size));
         let parts = lengths.chunks(CHUNKS_IN_A_PART);
-        ensure!(parts.len() <= self.parts.len(), "etcd holds more than the {PARTS} GiB that a backup can");
+        ensure!(
+            parts.len() <= self.parts.len(),
+            "etcd holds more than {PARTS} GiB, which is the size limit of a backup"
+        );
         for (number, (lengths, url)) in parts.zip(&self.parts).enumerate() {
             let header = if number == 0 { salt.to_vec() } else { Vec::new() };
             let size = header.len() + lengths.iter().map(|length| length + TAG).sum::<usize>();
             let (mut sender, receiver) = mpsc::channel(2);
             let feed = async {
-                // A closed channel means that the request has failed, which then says why.
+                // A closed channel means that the request failed, and the request reports the cause.
                 _ = sender.send(header).await;
                 for &length in lengths {
                     if sender.send(stream.seal(snapshot.take(length).await?)).await.is_err() {
@@ -81,7 +84,7 @@ impl Upload {
     }
 }
 
-/// The last is short, and may be empty.
+/// Splits `size` into chunk lengths. The last chunk is always short, and may be empty.
 fn chunk_lengths(size: usize) -> Vec<usize> {
     std::iter::repeat_n(CHUNK, size / CHUNK).chain([size % CHUNK]).collect()
 }
@@ -112,7 +115,7 @@ impl Snapshot {
 }
 
 impl Download {
-    /// What has been written is of no use unless this succeeds.
+    /// Downloads and decrypts the snapshot. After an error, `file` may hold a part of it and must not be used.
     pub(super) async fn run(self, file: &mut impl Write) -> Result<()> {
         let (client, mut reader) = (client()?, Reader::new(self.key));
         for url in &self.parts {
@@ -130,7 +133,7 @@ impl Download {
 
 struct Reader {
     key: Key,
-    /// Once the salt has come.
+    /// `None` until the salt has been received.
     stream: Option<Stream>,
     buffer: BytesMut,
 }
@@ -151,7 +154,7 @@ impl Reader {
         Ok(())
     }
 
-    /// Whether this was the last part.
+    /// Finishes a part, and returns whether it was the last one.
     fn end_part(&mut self, file: &mut impl Write) -> Result<bool> {
         let rest = self.buffer.len();
         if rest > 0 { self.open(rest, file).map(|()| true) } else { Ok(false) }

@@ -1,4 +1,4 @@
-//! Gives etcd's unused space back, and deletes keys.
+//! Defragments etcd, and deletes keys.
 
 use std::time::Duration;
 
@@ -52,7 +52,8 @@ struct Range {
     end: Vec<u8>,
 }
 
-/// A member does not serve meanwhile. So they go one at a time, the leader last, and only while all others answer.
+/// Defragments one member at a time, the leader last, and only while all members answer. A member serves no requests
+/// while it is being defragmented.
 pub(super) async fn defragment(etcd: &Etcd, quota: u64) -> Result<()> {
     let statuses = async || persist(async || try_join_all(etcd.endpoints.iter().map(|it| etcd.status(it))).await).await;
     let mut members = Vec::from_iter(etcd.endpoints.iter().zip(statuses().await?));
@@ -62,7 +63,7 @@ pub(super) async fn defragment(etcd: &Etcd, quota: u64) -> Result<()> {
 
     let mut largest = 0;
     for (endpoint, status) in members {
-        // The API server compacts too, but it needs a write for that.
+        // The API server normally compacts, but that takes a write, which a full etcd refuses.
         if !alarms.is_empty() {
             let compaction = Compaction { revision: status.header.revision, physical: true };
             match etcd.call_at(endpoint, "KV/Compact", &compaction, DEFRAGMENTATION_LIMIT).await {
@@ -87,7 +88,7 @@ pub(super) async fn defragment(etcd: &Etcd, quota: u64) -> Result<()> {
 
 pub(super) async fn delete(etcd: &Etcd, prefixes: &[String]) -> Result<()> {
     for prefix in prefixes {
-        // No key has this byte, since all are UTF-8.
+        // Keys are UTF-8 and never contain 0xff, so this range covers every key with the prefix.
         let range = Range { start: prefix.clone().into(), end: [prefix.as_bytes(), &[0xff]].concat() };
         persist(async || etcd.call::<()>("KV/DeleteRange", &range).await).await?;
     }

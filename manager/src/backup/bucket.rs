@@ -1,4 +1,4 @@
-//! A Seed's bucket. Only the manager has its credentials and master key; the agent gets URLs that are signed.
+//! A Seed's backup bucket. Only the manager has its credentials and master key; the agent gets signed URLs.
 
 use std::time::Duration;
 
@@ -27,10 +27,10 @@ use crate::{
 const SHORTEST_KEY: usize = 32;
 const TIME_LIMIT: Duration = Duration::from_secs(10);
 const URL_LIFETIME: Duration = Duration::from_secs(2 * 60 * 60);
-/// A manifest has some 5 KiB, and a Shoot's spec is bounded by its schema.
+/// The size limit for a manifest or an owner. A manifest is about 5 KiB, and the schema bounds the spec in it.
 const LARGEST_DOCUMENT: u64 = 4 << 20;
 
-/// A Shoot's owner may read its text, so it names neither the bucket nor the Secret. The log has its source.
+/// The message is shown to a Shoot's owner, so it names neither the bucket nor the Secret. The cause is only logged.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum BucketError {
     #[error("the Seed has no bucket for backups")]
@@ -49,7 +49,7 @@ pub(crate) struct Bucket {
 }
 
 impl Bucket {
-    /// The caller gives up its worker, since a bucket can be slow.
+    /// Reads the bucket's Secret. Also releases the reconcile's worker slot, because a bucket can be slow.
     pub(crate) async fn open(settings: &SeedBackup, client: &RawClient, cx: &Context) -> Result<Self, BucketError> {
         let (source, home) = (&settings.credentials_ref, cx.home());
         let secret =
@@ -69,7 +69,7 @@ impl Bucket {
             text.filter(is_word).ok_or_else(|| unusable(key, "with one word of ASCII"))
         };
         let (id, secret_key) = (word("accessKeyID")?, word("secretAccessKey")?);
-        // As it is, since any byte of a random key may look like a line's end.
+        // Not trimmed, because any byte of a random key may look like a newline.
         let master_key = files.remove("encryptionKey").map(|key| key.0).filter(|key| key.len() >= SHORTEST_KEY);
         let master_key = master_key.ok_or_else(|| unusable("encryptionKey", "with 32 or more random bytes"))?;
 
@@ -78,7 +78,7 @@ impl Bucket {
             .with_bucket_name(&settings.provider_config.bucket)
             .with_access_key_id(id)
             .with_secret_access_key(secret_key)
-            // Not every S3 server has it.
+            // Not every S3 server supports bulk deletion.
             .with_disable_bulk_delete(true)
             // The next reconcile is the retry.
             .with_retry(RetryConfig { max_retries: 0, ..RetryConfig::default() })
@@ -89,7 +89,7 @@ impl Bucket {
         Ok(Self { store: builder.build()?, master_key })
     }
 
-    /// The names of a cluster's whole backups, oldest first.
+    /// The names of a cluster's complete backups, oldest first.
     pub(crate) async fn backups(&self, cluster: &str) -> Result<Vec<String>, BucketError> {
         let mut names = self.names_in(&path(&["manifests", cluster])).await?;
         names.retain(|name| time_of(name).is_some());
@@ -131,7 +131,8 @@ impl Bucket {
         Ok(Download { key, parts: self.parts(Method::GET, cluster, backup).await? })
     }
 
-    /// Deletes all but the newest `keep` backups, and what failed attempts before the newest have left. Returns the rest.
+    /// Deletes all but the newest `keep` backups, and the parts of failed attempts that are older than the newest
+    /// backup. Returns the names of the backups that remain.
     pub(crate) async fn prune(&self, cluster: &str, keep: usize) -> Result<Vec<String>, BucketError> {
         let mut old = self.backups(cluster).await?;
         let kept = old.split_off(old.len().saturating_sub(keep.max(1)));
@@ -145,7 +146,7 @@ impl Bucket {
         Ok(kept)
     }
 
-    /// Deletes the backups of clusters that have been gone for their time. `is_alive` only saves requests.
+    /// Deletes the backups of deleted clusters whose retention has expired. `is_alive` only saves requests.
     pub(crate) async fn expire(&self, is_alive: impl Fn(&str) -> bool, now: Timestamp) -> Result<(), BucketError> {
         for cluster in self.names_in(&path(&["owners"])).await?.iter().filter(|cluster| !is_alive(cluster)) {
             let owner = match self.owner(cluster).await {
@@ -169,7 +170,8 @@ impl Bucket {
         Ok(self.store.signed_urls(method, &parts, URL_LIFETIME).await?.into_iter().map(String::from).collect())
     }
 
-    /// The path has the cluster in it, so each Shoot has keys of its own, and no object opens under another's name.
+    /// Encrypts a document under a key derived from its path. The path includes the cluster, so each Shoot has its own
+    /// keys, and an object that is copied to another path does not decrypt.
     fn seal(&self, path: &Path, document: &impl Serialize) -> Result<Vec<u8>, CipherError> {
         cipher::seal(&self.master_key, path.as_ref(), serde_json::json!(document).to_string().into())
     }
@@ -198,7 +200,7 @@ impl Bucket {
     }
 }
 
-/// Each part is escaped, so none can lead out of its folder.
+/// An object's path. Each segment is escaped, so none can point outside its folder.
 fn path(parts: &[&str]) -> Path {
     Path::from_iter(["troupe"].iter().chain(parts).copied())
 }

@@ -1,15 +1,15 @@
 //! Encrypts and authenticates a stream, a chunk at a time.
 //!
 //! A stream is a random salt, then chunks sealed with AES-256-GCM under a key that HKDF-SHA256 derives from that salt.
-//! Each nonce is the chunk's number. Only the last chunk is short, and may be empty, so a stream that is cut, extended
-//! or reordered does not open.
+//! Each nonce is the chunk's number. Only the last chunk is short, and may be empty, so a stream that is truncated,
+//! extended or reordered fails to decrypt.
 
 use ring::{
     aead::{AES_256_GCM, Aad, LessSafeKey, Nonce},
     hkdf::{HKDF_SHA256, Salt},
 };
 
-/// Of plain text, in every chunk but the last.
+/// Bytes of plaintext in every chunk but the last.
 pub(crate) const CHUNK: usize = 256 * 1024;
 pub(crate) const TAG: usize = 16;
 pub(crate) const SALT: usize = 32;
@@ -22,7 +22,7 @@ pub(crate) type Key = [u8; 32];
 pub(crate) enum CipherError {
     #[error("it is cut short or altered, or was encrypted with another key")]
     Unauthentic,
-    #[error("the system gives no random numbers")]
+    #[error("the operating system's random number generator failed")]
     Random,
 }
 
@@ -32,14 +32,14 @@ pub(crate) fn random() -> Result<Key, CipherError> {
     Ok(key)
 }
 
-/// One direction of one stream.
+/// Encrypts or decrypts one stream. An instance must not do both.
 pub(crate) struct Stream {
     key: LessSafeKey,
     chunks: u64,
 }
 
 impl Stream {
-    /// `context` says what the stream is for. It opens only under the same.
+    /// `context` says what the stream is for. Decryption needs the same context.
     pub(crate) fn new(secret: &[u8], salt: &[u8], context: &str) -> Self {
         let (extracted, info) = (Salt::new(HKDF_SHA256, salt).extract(secret), [FORMAT, context.as_bytes()]);
         let key = extracted.expand(&info, &AES_256_GCM).expect("HKDF can give the 32 bytes of a key");
@@ -65,7 +65,7 @@ impl Stream {
     }
 }
 
-/// A small document, as a stream of one chunk.
+/// Encrypts a small document as a stream of one chunk.
 pub(super) fn seal(secret: &[u8], context: &str, document: Vec<u8>) -> Result<Vec<u8>, CipherError> {
     let salt = random()?;
     Ok([salt.to_vec(), Stream::new(secret, &salt, context).seal(document)].concat())

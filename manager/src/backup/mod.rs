@@ -33,7 +33,7 @@ pub(crate) fn time_of(name: &str) -> Option<Timestamp> {
     (name_at(time) == name).then_some(time)
 }
 
-/// All that it takes to rebuild a cluster, but for etcd's data. It holds keys, so it cannot be printed.
+/// A backup's manifest: everything needed to rebuild a cluster, except etcd's data. Not `Debug`, because it holds keys.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Contents {
@@ -43,7 +43,7 @@ pub(crate) struct Contents {
     pub spec: Value,
     pub kubernetes_version: String,
     pub etcd_version: String,
-    /// By how much restores had raised etcd's revision.
+    /// The total by which earlier restores had raised etcd's revision.
     pub revisions_added: u64,
     /// The files of the Secret `roots`.
     pub roots: BTreeMap<String, String>,
@@ -51,15 +51,15 @@ pub(crate) struct Contents {
     pub data_key: cipher::Key,
 }
 
-/// The one live copy of a cluster. Only it may add and prune backups.
+/// Identifies the one live copy of a cluster. Only that copy may add and prune backups.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Owner {
-    /// The Shoot's UID, which outlasts a move.
+    /// The Shoot's UID, which stays the same when the Shoot moves to another Seed.
     pub shoot: String,
-    /// The UID of its namespace on the Seed, which outlasts an adoption.
+    /// The UID of its namespace on the Seed, which stays the same when a new Shoot adopts that namespace.
     pub control_plane: String,
-    /// Set once that copy is gone: when its backups go too.
+    /// When the backups are to be deleted. Set once the live copy is gone.
     pub expires: Option<Timestamp>,
 }
 

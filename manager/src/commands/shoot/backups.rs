@@ -1,4 +1,4 @@
-//! `troupe shoot backups` and `troupe shoot restore`. They use only the Shoot, so they need no key to the bucket.
+//! `troupe shoot backups` and `troupe shoot restore`. They use only the Shoot object, and need no access to the bucket.
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::Arg;
@@ -13,7 +13,11 @@ use crate::commands::cluster::Cluster;
 use crate::commands::terminal;
 
 pub(super) fn flag() -> Arg {
-    Arg::new("backup").long("backup").value_name("NAME").required(true).help("One that `backups` lists, or latest")
+    Arg::new("backup")
+        .long("backup")
+        .value_name("NAME")
+        .required(true)
+        .help("A name from `troupe shoot backups`, or latest")
 }
 
 pub(super) fn list(shoot: &ExtendedShoot) -> Result<Vec<String>> {

@@ -64,7 +64,7 @@ async fn events(garden: &Cluster, shoot: &ExtendedShoot) -> anyhow::Result<Vec<[
     let about = ListParams::default().fields(&format!("involvedObject.uid={}", shoot.uid().unwrap_or_default()));
     let mut events = garden.list_with(&ApiResource::erase::<Event>(&()), shoot.namespace().as_deref(), about).await?;
     let text = |event: &Value, field| event[field].as_str().unwrap_or_default().to_owned();
-    // Times are in whole seconds, and versions rise with each write.
+    // Timestamps are in whole seconds, so ties are broken by resourceVersion, which rises with each write.
     events.sort_by_key(|event| {
         (text(event, "lastTimestamp"), text(&event["metadata"], "resourceVersion").parse::<u64>().ok())
     });

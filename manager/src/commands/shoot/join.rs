@@ -30,7 +30,7 @@ pub(super) fn ttl_flag() -> Arg {
 }
 
 pub(super) async fn command(login: &Login<'_>, flags: &ArgMatches) -> Result<String> {
-    let authority = CertificateDer::from_pem_slice(&login.authority).context("the kubeconfig has no authority")?;
+    let authority = CertificateDer::from_pem_slice(&login.authority).context("the kubeconfig has no CA certificate")?;
     let pin = hex(&Sha256::digest(ParsedCertificate::try_from(&authority)?.subject_public_key_info()));
     let address = login.advertised.authority().context("the Shoot has no address")?;
 
@@ -52,10 +52,10 @@ pub(super) async fn command(login: &Login<'_>, flags: &ArgMatches) -> Result<Str
     Ok(format!("kubeadm join {address} --token {id}.{secret} --discovery-token-ca-cert-hash sha256:{pin}"))
 }
 
-/// Five bits for each character, all of which a token may have.
+/// Random text in base 32, all of whose characters are valid in a bootstrap token.
 fn random(length: usize) -> Result<String> {
     let mut bytes = vec![0; length];
-    getrandom::fill(&mut bytes).ok().context("the system gives no random numbers")?;
+    getrandom::fill(&mut bytes).ok().context("the operating system's random number generator failed")?;
     Ok(bytes.into_iter().filter_map(|byte| char::from_digit(u32::from(byte % 32), 32)).collect())
 }
 

@@ -1,4 +1,5 @@
-//! A published kubeconfig. Others may be able to edit its Secret, so nothing that names a file or a program is taken.
+//! Reads a Shoot's published kubeconfig. Others may be able to edit its Secret, so fields that name a file or a program
+//! are ignored.
 
 use std::time::Duration;
 
@@ -19,9 +20,9 @@ pub(super) struct Login<'a> {
     shoot: &'a ExtendedShoot,
     /// Where nodes and users reach the Shoot.
     pub advertised: http::Uri,
-    /// Where the caller does, if that is elsewhere.
+    /// The URL from `--server`, which is used instead of `advertised`.
     server: Option<&'a str>,
-    /// As PEM.
+    /// The CA certificate, as PEM.
     pub authority: Vec<u8>,
     token: String,
     context: String,
@@ -45,7 +46,8 @@ impl<'a> Login<'a> {
         let name = shoot.kubeconfig_secret(entry);
         let secret = garden.get(&ApiResource::erase::<Secret>(&()), shoot.namespace().as_deref(), &name).await?;
         let secret = secret.with_context(|| format!("the Secret {name} is not published yet. {}", state(shoot)))?;
-        Self::of(shoot, &secret, server).with_context(|| format!("the Secret {name} has no kubeconfig of Troupe's"))
+        Self::of(shoot, &secret, server)
+            .with_context(|| format!("the Secret {name} has no kubeconfig in Troupe's format"))
     }
 
     fn of(shoot: &'a ExtendedShoot, secret: &Value, server: Option<&'a str>) -> Option<Self> {
@@ -82,7 +84,7 @@ impl<'a> Login<'a> {
         })
     }
 
-    /// Fails, with advice, unless the Shoot answers from here.
+    /// Connects to the Shoot. If it does not answer from this machine, the error suggests what to do.
     pub async fn connect(&self) -> Result<Cluster> {
         let file = serde_json::from_value(self.kubeconfig())?;
         let mut config = kube::Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await?;

@@ -1,4 +1,4 @@
-//! `troupe shoot`: uses a Shoot with no more rights than its owner has.
+//! `troupe shoot`: commands for a Shoot's owner. They need no rights beyond the owner's.
 
 mod backups;
 mod describe;
