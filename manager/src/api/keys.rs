@@ -8,7 +8,7 @@ pub const DESIRED_NODE_POOL: &str = "apps.openyurt.io/desired-nodepool";
 pub const HOST_NETWORK: &str = "nodepool.openyurt.io/hostnetwork";
 /// Node annotation: the labels, annotations and taints that its pool put on the node, as JSON.
 pub const PREVIOUS_ATTRIBUTES: &str = "nodepool.openyurt.io/previous-attributes";
-/// Node annotation: what the node had of its own where its pool put something, as JSON.
+/// Node annotation: the node's own values that its pool has overwritten, as JSON.
 pub const OWN_ATTRIBUTES: &str = "troupe.dev/own-attributes";
 /// NodePool label: the pool's type in lower case.
 pub const POOL_TYPE: &str = "nodepool.openyurt.io/type";
@@ -27,11 +27,12 @@ pub const MAX_UNAVAILABLE_POOLS: &str = "troupe.dev/max-unavailable-pools";
 pub const REF_SET: &str = "apps.openyurt.io/ref-yurtappset";
 /// YurtAppDaemon and YurtAppSet annotation: the name of a RolloutPolicy in the same namespace.
 pub const ROLLOUT_POLICY: &str = "troupe.dev/rollout-policy";
-/// YurtAppDaemon and YurtAppSet annotation: with `"true"`, no pool gets a turn. All else goes on.
+/// YurtAppDaemon and YurtAppSet annotation: `"true"` pauses the rollout, so no further pool gets its turn. Everything
+/// else is still reconciled.
 pub const ROLLOUT_PAUSED: &str = "troupe.dev/rollout-paused";
 /// YurtAppDaemon and YurtAppSet annotation: `WAVE@RELEASE` lets that release go on past that wave.
 pub const PROMOTED: &str = "troupe.dev/promoted";
-/// YurtAppDaemon and YurtAppSet annotation: `POOL,POOL@RELEASE` has that release pass those pools over.
+/// YurtAppDaemon and YurtAppSet annotation: `POOL,POOL@RELEASE` makes that release skip those pools.
 pub const SKIPPED: &str = "troupe.dev/skipped";
 /// YurtAppDaemon and YurtAppSet annotation: the token of the held deletions that may go ahead.
 pub const APPROVED_DELETIONS: &str = "troupe.dev/approved-deletions";

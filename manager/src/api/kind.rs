@@ -149,7 +149,7 @@ impl Column {
     }
 }
 
-/// The `older` versions have the same schema, and so need no conversion.
+/// Builds the CRD of `K`. The `older` versions have the same schema, so they need no conversion.
 pub(super) fn definition<K>(namespaced: bool, columns: &[Column], older: &[&str]) -> Definition
 where
     K: Resource<DynamicType = ()> + kube::CustomResourceExt + JsonSchema,
@@ -181,7 +181,7 @@ where
             }],
         },
     });
-    // `json!` would copy it.
+    // Assigned here because `json!` would clone the schema.
     definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"] = schema;
     let mut definition: Definition =
         serde_json::from_value(definition).expect("the definition depends on no input, and is tested");

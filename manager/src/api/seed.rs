@@ -45,15 +45,15 @@ kind!(Seed {
 });
 
 impl Seed {
-    /// Holds a Seed while Shoots use it.
+    /// The finalizer that keeps a Seed from being deleted while Shoots use it.
     pub const FINALIZER: &str = "troupe.dev/seed";
-    /// With a Seed's name after it, the finalizer that holds the Shoot which serves as that Seed.
+    /// Followed by a Seed's name, the finalizer on the Shoot that serves as that Seed.
     pub const HOST_FINALIZER_PREFIX: &str = "seed.troupe.dev/";
     /// The key of the kubeconfig in the Secret that `secretRef` names.
     pub const KUBECONFIG_KEY: &str = "kubeconfig";
     /// Annotation: the identity of another cluster that the Seed may become although it has Shoots.
     pub const ACCEPT_CLUSTER: &str = "troupe.dev/accept-cluster";
-    /// The type of a condition that is there, and False, only while Troupe may not watch the Seed and polls it.
+    /// A condition type. It is present, and False, only while Troupe polls the Seed because it may not watch it.
     pub const WATCHED: &str = "Watched";
 
     /// The `Ready` condition, if it describes the present spec.

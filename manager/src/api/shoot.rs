@@ -47,7 +47,7 @@ kind!(Shoot {
 });
 
 impl Shoot {
-    /// Holds a Shoot until its control plane is deleted.
+    /// The finalizer that keeps a Shoot until its control plane is deleted.
     pub const FINALIZER: &str = "troupe.dev/shoot";
     /// Annotation: each new value revokes every admin kubeconfig that was issued before.
     pub const REVOKE_KUBECONFIG: &str = "troupe.dev/revoke-kubeconfig";

@@ -52,7 +52,7 @@ pub struct ShootStatus {
 }
 
 impl ShootStatus {
-    /// Says how the latest turn ended. The gate lets others in once this is written.
+    /// Records how the latest turn ended. Once this status is written, the gate admits the Shoots that were waiting.
     pub fn end_turn(&mut self, state: TurnState) {
         if let Some(turn) = &mut self.turn {
             turn.state = state;

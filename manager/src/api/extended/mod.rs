@@ -1,6 +1,7 @@
 //! Seeds and Shoots with all of their fields.
 //!
-//! [`Seed`] and [`Shoot`] are public and exhaustive, so they can gain no field. The types here have the others.
+//! [`Seed`] and [`Shoot`] are public, exhaustive structs, so adding a field would be a breaking change. Newer fields
+//! live in the types here.
 
 mod operations;
 mod seed;
@@ -27,7 +28,7 @@ use super::{Seed, Shoot};
 /// The group of the bootstrap tokens with which nodes may join a Shoot. `kubeadm token create` uses it too.
 pub(crate) const JOINING_GROUP: &str = "system:bootstrappers:kubeadm:default-node-token";
 
-/// A [`Shoot`], and the fields that it has no room for.
+/// A [`Shoot`], plus the spec and status fields that the public struct lacks.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(try_from = "Value")]
 pub struct ExtendedShoot {
@@ -39,7 +40,7 @@ pub struct ExtendedShoot {
 view_of!(ExtendedShoot, Shoot, base.metadata);
 
 impl ExtendedShoot {
-    /// The Secret beside the Shoot with the kubeconfig of an entry of `access`, or else of the administrator.
+    /// The name of the Secret with the kubeconfig for an entry of `spec.access`, or with `None` for the administrator.
     pub(crate) fn kubeconfig_secret(&self, entry: Option<&str>) -> String {
         let name = self.metadata.name.as_deref().unwrap_or_default();
         entry.map_or_else(|| format!("{name}.kubeconfig"), |entry| format!("{name}.kubeconfig-{entry}"))
@@ -49,7 +50,8 @@ impl ExtendedShoot {
         self.status.as_ref()?.cluster_identity.as_deref()
     }
 
-    /// One that reports a loss has no data to save, and could not wake.
+    /// Refuses a hibernated Shoot, whose present data cannot be backed up first. A hibernated Shoot that reports an
+    /// error is allowed: after a loss it has no data to save, and could not wake.
     pub(crate) fn check_restorable(&self) -> Result<(), &'static str> {
         if self.status.as_ref().is_some_and(|status| status.hibernated && status.last_errors.is_empty()) {
             return Err("the Shoot is hibernated. Wake it first, so that its present data can be backed up");
@@ -57,7 +59,7 @@ impl ExtendedShoot {
         Ok(())
     }
 
-    /// The CRD that takes these minor versions, oldest first, each with its usual patch.
+    /// The Shoot CRD that accepts these minor versions, given oldest first, each with its default patch.
     pub(crate) fn crd(releases: &[(u32, u32)]) -> CustomResourceDefinition {
         let mut crd = json!(Shoot::crd());
         garden::offer(releases, &mut crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]);
@@ -85,7 +87,7 @@ impl Deref for ExtendedShoot {
     }
 }
 
-/// A [`Seed`], and the fields that it has no room for.
+/// A [`Seed`], plus the spec fields that the public struct lacks.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(try_from = "Value")]
 pub struct ExtendedSeed {
@@ -101,7 +103,7 @@ impl ExtendedSeed {
         self.extensions.dns.allowed_suffixes.iter().any(is_below)
     }
 
-    /// Whether it is not ready, and its administrator has confirmed that its control planes are gone.
+    /// Whether the Seed is not ready, and its administrator has confirmed that its control planes are gone.
     pub(crate) fn is_lost(&self) -> bool {
         let identity = self.identity().filter(|_| self.current_health().is_some() && !self.is_ready());
         identity.is_some() && identity == self.annotations().get(SEED_IS_LOST).map(String::as_str)

@@ -6,11 +6,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::api::kind::words;
 
-/// Annotation: something to do once. It is removed when the status has taken it over.
+/// Annotation: requests a one-time operation. It is removed once the request is recorded in the status.
 pub(crate) const OPERATION: &str = "troupe.dev/operation";
 /// The value of [`OPERATION`] that rolls a Shoot back, with a backup's name after it.
 pub(crate) const RESTORE: &str = "restore=";
-/// Annotation: the identity of a cluster that no longer runs anywhere, though it was never seen to be deleted.
+/// Annotation: the identity of a cluster that no longer runs anywhere, although Troupe has no record of its deletion.
 pub(crate) const ORIGINAL_IS_GONE: &str = "troupe.dev/original-is-gone";
 /// Annotation, on a Seed: its `status.clusterIdentity`, once its control planes are known to have stopped for good.
 pub(crate) const SEED_IS_LOST: &str = "troupe.dev/seed-is-lost";

@@ -197,7 +197,7 @@ pub(crate) struct Requirements {
     pub limits: Amounts,
 }
 
-/// Of `cpu` and `memory`.
+/// Quantities by resource name: `cpu` and `memory`.
 pub(crate) type Amounts = BTreeMap<String, IntOrString>;
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]

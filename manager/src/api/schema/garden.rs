@@ -140,7 +140,7 @@ pub(in crate::api) fn domains(generator: &mut SchemaGenerator) -> Schema {
     list(32, domain(generator))
 }
 
-/// An empty list is refused, since it looks like none and an absent one means all.
+/// A list of namespaces. An absent list means all, so an empty one, which looks like none, is refused.
 pub(in crate::api) fn namespaces(generator: &mut SchemaGenerator) -> Schema {
     with(with(list(16, dns_label(generator)), "minItems", 1), "x-kubernetes-list-type", "set")
 }
@@ -205,7 +205,7 @@ pub(in crate::api) fn pod_tolerations(_: &mut SchemaGenerator) -> Schema {
 /// Minor versions of Kubernetes 1, oldest first, each with its usual patch.
 type Releases = [(u32, u32)];
 
-/// Makes the schema of a Shoot take these versions.
+/// Makes the schema of a Shoot accept these versions.
 pub(in crate::api) fn offer(releases: &Releases, shoot: &mut Value) {
     shoot[RULES] = shoot_rules(releases);
     let field = &mut shoot["properties"]["spec"]["properties"]["kubernetes"]["properties"]["version"];
@@ -217,7 +217,8 @@ pub(in crate::api) fn shoot_rules(releases: &Releases) -> Value {
     json!([name_is_a_label(), patch_only_rises(releases), no_double_dash, members_stay()])
 }
 
-/// Until etcd has grown there must be a way back, since the Seed may have too few nodes.
+/// The rule that high availability cannot be undone once etcd has grown. Until then it can, because the Seed may have
+/// too few nodes.
 fn members_stay() -> Value {
     let field = "spec.controlPlane.highAvailability";
     let has = |of| format!("has({of}.spec.controlPlane) && has({of}.{field})");
@@ -244,7 +245,7 @@ fn rank(version: &str, releases: &Releases) -> String {
     format!("({minor} * 100 + ({version} in {usual} ? {usual}[{version}] : int(({version} + '.0').split('.')[2])))")
 }
 
-/// A mistyped patch has no image and never runs, so there must be a way back from it.
+/// The rule against patch downgrades. A mistyped patch has no image and never runs, so reverting it is allowed.
 fn patch_only_rises(releases: &Releases) -> Value {
     let (field, ran) = ("spec.kubernetes.version", "oldSelf.status.kubernetesVersion");
     let [new, old, floor] = [&format!("self.{field}"), &format!("oldSelf.{field}"), ran].map(|it| rank(it, releases));

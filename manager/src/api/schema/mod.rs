@@ -31,8 +31,8 @@ pub(super) fn structural<T: JsonSchema>() -> Value {
         .to_value()
 }
 
-/// Adds the fields of `T`, at any depth, to those of a type that can gain none. They get no defaults, so that no stored
-/// object changes.
+/// Merges the fields of `T`, at any depth, into the schema of a public type that cannot gain fields. Their defaults are
+/// dropped, so that no stored object changes.
 pub(super) fn with_fields_of<T: JsonSchema>(schema: &mut Schema) {
     let mut more = Schema::try_from(structural::<T>()).unwrap_or_default();
     RecursiveTransform(|schema: &mut Schema| _ = schema.remove("default")).transform(&mut more);
@@ -41,7 +41,8 @@ pub(super) fn with_fields_of<T: JsonSchema>(schema: &mut Schema) {
     }
 }
 
-/// An `Option` is a field that may be absent. The API server drops a `null` that the schema does not allow.
+/// Removes `null` from a field's types: an `Option` means that the field may be absent. The API server drops a `null`
+/// that the schema does not allow.
 fn without_null(schema: &mut Schema) {
     if let Some(Value::Array(types)) = schema.get("type")
         && let Some(only) = types.iter().find(|&name| name != "null").cloned()

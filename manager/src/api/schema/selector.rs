@@ -35,7 +35,7 @@ pub(in crate::api) fn of_a_list_item(generator: &mut SchemaGenerator) -> Schema 
     schema
 }
 
-/// A wave's, of which there are few enough for a rule on each expression.
+/// A wave's selector. There are few enough waves to afford a rule on each expression.
 pub(in crate::api) fn of_a_wave(generator: &mut SchemaGenerator) -> Schema {
     let mut schema = of_a_list_item(generator);
     schema.pointer_mut("/properties/matchExpressions/items").into_iter().for_each(|items| *items = expression());
