@@ -24,7 +24,7 @@ use super::{
 };
 use crate::seeds::root_cause;
 
-/// A Shoot's owner may read its text.
+/// A failed request to a cluster. The message may be shown to the Shoot's owner.
 #[derive(Debug, thiserror::Error)]
 pub(super) enum ClusterError {
     #[error(transparent)]
@@ -38,7 +38,7 @@ pub(super) enum ClusterError {
 }
 
 impl ClusterError {
-    /// Whether the object changed after it was read, which the next reading cures.
+    /// Whether the object changed after it was read. Reading it again resolves that.
     pub(super) fn is_conflict(&self) -> bool {
         match self {
             Self::Request(error) => error.code() == Some(409),
@@ -56,7 +56,7 @@ impl ClusterError {
 
     pub(super) fn of_call(what: &'static str, error: &kube::Error) -> Self {
         let kube::Error::Api(status) = error else { return Self::Other(what, root_cause(error)) };
-        // `/readyz` lists the dozens of checks that passed too.
+        // Leave out the dozens of passing checks that `/readyz` lists too.
         let lines = status.message.lines().filter(|line| !line.starts_with("[+]"));
         Self::Other(what, lines.collect::<Vec<_>>().join("; "))
     }
@@ -76,10 +76,10 @@ impl Cluster<'_> {
         let accounts = kube::Api::<ServiceAccount>::namespaced(self.client.get(&self.cx), &account.namespace);
         let reply = accounts.create_token_request(&account.name, &Default::default(), &request).await;
         let status = reply.map_err(|error| ClusterError::of_call(WHAT, &error))?.status;
-        status.map(|status| status.token).ok_or_else(|| ClusterError::Other(WHAT, "the reply has none".into()))
+        status.map(|status| status.token).ok_or_else(|| ClusterError::Other(WHAT, "the reply has no token".into()))
     }
 
-    /// Each write is conditional on what `seen` has, and its result goes there.
+    /// Performs the actions in order. Each write is conditional on the version in `seen`, and updates `seen`.
     pub(super) async fn apply(
         &self,
         actions: Vec<Action>,
@@ -109,7 +109,8 @@ impl Cluster<'_> {
             Write::Patch(id, patch) => seen.saw(id, json!(api.patch(cx, &as_read, patch).await?)),
             Write::Delete(id) => {
                 api.delete(cx, &as_read).await?;
-                // A finalizer may hold it. No plan waits for a Secret to go, and its data is none of ours.
+                // Read it back, since a finalizer may keep it. Not a Secret: no plan waits for one to be deleted, and
+                // its data may not be ours to read.
                 let held = if id.kind == Kind::Secret { None } else { self.get(&id).await? };
                 seen.note(id, held.filter(super::object::is_deleting));
             }
@@ -126,7 +127,7 @@ impl Cluster<'_> {
     }
 }
 
-/// An action with its keys made.
+/// An [`Action`] as an API request, with any keys and certificates generated.
 pub(super) enum Write {
     Put(Manifest),
     Patch(Id, Value),

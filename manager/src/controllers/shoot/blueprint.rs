@@ -1,4 +1,4 @@
-//! What a Shoot and its Seed ask for together, checked once so that no text of theirs can become a flag.
+//! The combined settings of a Shoot and its Seed, validated once so that no text in a spec can inject a flag.
 
 use std::{collections::BTreeMap, fmt, net::Ipv4Addr, str::FromStr};
 
@@ -24,7 +24,7 @@ const LONGEST_NAMESPACE: usize = 63;
 /// The name of the setting with the image of the [agent](crate::agent).
 pub(super) const AGENT_IMAGE: &str = "shoot-agent-image";
 
-/// Where on its Seed a Shoot lives.
+/// The namespace of a Shoot's control plane on its Seed, and the Shoot's UID.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Home {
     pub(super) namespace: String,
@@ -32,7 +32,8 @@ pub(super) struct Home {
 }
 
 impl Home {
-    /// The name comes from the Shoot's own, not its UID or status, so it is found again after a restore.
+    /// The namespace is derived from the Shoot's namespace and name, not its UID or status, so that it is found again
+    /// after a restore.
     pub(super) fn of(shoot: &ExtendedShoot) -> Self {
         let mut namespace = format!("troupe--{}--{}", shoot.namespace().unwrap_or_default(), shoot.name_any());
         if namespace.len() > LONGEST_NAMESPACE {
@@ -54,7 +55,7 @@ impl Home {
         object["metadata"]["labels"][Shoot::UID] == self.uid
     }
 
-    /// Whether the namespace is this Shoot's, or the Seed's administrator has offered it.
+    /// Whether the namespace is this Shoot's, or the Seed's administrator has annotated it for adoption by this Shoot.
     pub(super) fn may_use(&self, namespace: &Value) -> bool {
         self.owns(namespace) || annotation(namespace, Shoot::ADOPT) == Some(&self.uid)
     }
@@ -88,16 +89,16 @@ pub(super) enum Exposure {
     LoadBalancer { annotations: BTreeMap<String, String>, class: Option<String>, source_ranges: Vec<String> },
 }
 
-/// What a reconcile has found out, beyond what the two specs say.
+/// Inputs to a [`Blueprint`] that a reconcile has to look up, because the two specs do not give them.
 #[derive(Default)]
 pub(super) struct Findings {
     pub(super) asleep: bool,
-    /// The one that was granted.
+    /// The domain that the Shoot was granted, which may differ from the one in its spec.
     pub(super) domain: Option<String>,
     pub(super) configs: Configs,
     /// `None` if the Seed names none, or one that cannot be read.
     pub(super) pull_secret: Option<Manifest>,
-    /// The Shoot's own, as far as the Seed allows.
+    /// The Shoot's `volumeSize`, clamped to the Seed's bounds.
     pub(super) volume_size: Option<String>,
     pub(super) node_port: Option<u16>,
     pub(super) agent_image: Option<String>,
@@ -127,14 +128,14 @@ pub(super) struct Blueprint {
     /// The value of [`Shoot::START_AFRESH`].
     pub(super) abandon: Option<String>,
     pub(super) exposure: Exposure,
-    /// The one that its workers know, for a Shoot that moves.
+    /// The node port to keep when the Shoot moves, because its workers already use it.
     pub(super) node_port: Option<u16>,
     pub(super) agent_image: Option<String>,
     pub(super) image_repository: String,
     pub(super) uses_pull_secret: bool,
     pub(super) pull_secret: Option<Manifest>,
     pub(super) pod_settings: ControlPlanePods,
-    /// The Seed's own, if it has been probed.
+    /// The Seed's Kubernetes minor version, if it has been probed.
     pub(super) seed_minor: Option<u32>,
     pub(super) storage_class: Option<String>,
     pub(super) storage_size: String,
@@ -146,7 +147,7 @@ pub(super) struct Blueprint {
 pub(super) type Gates = BTreeMap<String, bool>;
 
 impl Blueprint {
-    /// The schema checks most of this too, but a CRD can be replaced.
+    /// Validates and combines the specs. The schema checks most of this too, but the CRD may have been replaced.
     pub(super) fn new(
         shoot: &ExtendedShoot,
         seed: &ExtendedSeed,
@@ -209,8 +210,8 @@ impl Blueprint {
         })
     }
 
-    /// A digest of what the owner asks for and that restarts programs. Records keep it, so the same wishes must give the
-    /// same digest in every release.
+    /// A digest of the owner's settings that restart programs. It is stored on the Seed, so the same settings must give
+    /// the same digest in every Troupe release.
     pub(super) fn asked(&self) -> String {
         let gates = [&self.api_server_gates, &self.controller_manager_gates, &self.scheduler_gates];
         let files = Vec::from_iter(self.configs.iter().map(|(config, file)| (config.name(), file.as_ref().ok())));
@@ -218,7 +219,7 @@ impl Blueprint {
         digest(json!([self.asked_version, gates, files, resources, self.konnectivity, self.tolerance]).to_string())
     }
 
-    /// By convention the first is the API server's, and the tenth is for DNS.
+    /// The nth address of the Service range. By convention the first is the API server's, and the tenth is for DNS.
     pub(super) fn service_address(&self, ordinal: usize) -> Option<Ipv4Addr> {
         self.services.hosts().nth(ordinal - 1)
     }

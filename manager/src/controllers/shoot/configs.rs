@@ -1,6 +1,6 @@
-//! The files that a Shoot's owner gives its API server: how people log in, and what is audited.
+//! The configuration files that a Shoot's owner gives its API server: authentication, and the audit policy.
 //!
-//! Only their outline is checked here. The API server is the judge of the rest, when it starts with them.
+//! Only their syntax, kind and size are checked here. The API server validates the rest when it starts.
 
 use std::collections::BTreeMap;
 
@@ -21,7 +21,7 @@ const LIMITS: Limits = Limits { depth: 32, expansion: 1 << 20 };
 /// What kubelets' probes and `kubeadm join` ask for without credentials.
 const ANONYMOUS_PATHS: [&str; 3] = ["/livez", "/readyz", "/api/v1/namespaces/kube-public/configmaps/cluster-info"];
 
-/// Each that the Shoot asks for, as JSON, or what is wrong with it.
+/// Each file that the Shoot asks for, as JSON, or what is wrong with it.
 pub(super) type Configs = BTreeMap<Config, Result<String, String>>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -33,7 +33,7 @@ pub(super) enum Config {
 impl Config {
     pub(super) const ALL: [Self; 2] = [Self::Authentication, Self::AuditPolicy];
 
-    /// Of its volume, and of its entry in the record.
+    /// The name of the file's volume, and of its entry in the record.
     pub(super) fn name(self) -> &'static str {
         match self {
             Self::Authentication => "authentication",
@@ -41,7 +41,7 @@ impl Config {
         }
     }
 
-    /// What the API server calls it when it refuses it.
+    /// What the file is called in the API server's error messages.
     pub(super) fn title(self) -> &'static str {
         match self {
             Self::Authentication => "authentication configuration",
@@ -49,7 +49,7 @@ impl Config {
         }
     }
 
-    /// How the path of a faulty field begins.
+    /// The prefix of field paths in the API server's validation errors for this file.
     pub(super) fn list(self) -> &'static str {
         match self {
             Self::Authentication => "jwt[",
@@ -64,7 +64,7 @@ impl Config {
         }
     }
 
-    /// The ConfigMap beside the Shoot that has it.
+    /// The name of the ConfigMap, in the Shoot's namespace, that holds the file.
     pub(super) fn source(self, shoot: &ExtendedShoot) -> Option<&str> {
         let api_server = &shoot.extensions.kubernetes.kube_api_server;
         match self {
@@ -73,7 +73,7 @@ impl Config {
         }
     }
 
-    /// The error completes "The ConfigMap NAME".
+    /// Extracts the file from its ConfigMap, as JSON. An error completes the sentence "The ConfigMap NAME ...".
     pub(super) fn read(self, config_map: Option<&Value>) -> Result<String, String> {
         let (key, group, kind) = match self {
             Self::Authentication => ("config.yaml", "apiserver.config.k8s.io/", "AuthenticationConfiguration"),
@@ -86,12 +86,12 @@ impl Config {
         let text = config_map["data"][key].as_str().ok_or_else(|| format!("has no key {key}"))?;
         let mut file = parse(text).map_err(|why| format!("has a faulty {key}: {why}"))?;
         if file["kind"] != kind || !file["apiVersion"].as_str().is_some_and(|version| version.starts_with(group)) {
-            return Err(format!("has a {key} that is no {kind} of {}", group.trim_end_matches('/')));
+            return Err(format!("has a {key} that is not of the kind {kind} in {}", group.trim_end_matches('/')));
         }
         if self == Self::Authentication {
             keep_open(&mut file["anonymous"]);
         }
-        // The file is known by its digest, and an edit of its comments or its order should restart nothing.
+        // The file is identified by its digest, and editing comments or reordering keys should restart nothing.
         file.sort_all_objects();
         Some(file.to_string()).filter(|json| json.len() <= LARGEST).ok_or(format!("has a {key} of more than 256 KiB"))
     }
@@ -107,7 +107,7 @@ fn parse(text: &str) -> Result<Value, String> {
     documents.pop().ok_or_else(|| "it is empty".into())
 }
 
-/// Makes a section `anonymous` that restricts anything allow what a Shoot cannot do without.
+/// If the `anonymous` section restricts anonymous access, adds the paths that a Shoot cannot work without.
 fn keep_open(anonymous: &mut Value) {
     let theirs = if anonymous["enabled"] == true { items(&anonymous["conditions"]) } else { &[] };
     if anonymous.is_null() || anonymous["enabled"] == true && theirs.is_empty() {

@@ -21,7 +21,7 @@ use crate::api::Shoot;
 
 /// The Secret with the root keys. No Pod mounts it.
 pub(super) const ROOTS: &str = "roots";
-/// The user that the API server is to kubelets.
+/// The user name with which the API server authenticates to kubelets.
 pub(super) const KUBELET_CLIENT: &str = "kube-apiserver-kubelet-client";
 /// Annotation: a digest of the files that we put in a Secret.
 const CONTENTS: &str = "troupe.dev/contents";
@@ -35,7 +35,7 @@ pub(super) struct Bundle {
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 enum Item {
-    /// A copy of this file of the roots. During a rotation, an authority's file has both certificates.
+    /// A copy of this file from the Secret `roots`. During a rotation, a CA file has both certificates.
     Root(&'static str),
     /// `<stem>.crt` and `<stem>.key`.
     Certificate(&'static str, Subject),
@@ -49,7 +49,7 @@ enum Item {
     EgressConfiguration(String),
 }
 
-/// Every Secret but the roots. Each program gets only what it needs.
+/// The recipes for every Secret except `roots`. Each program gets only what it needs.
 pub(super) fn bundles(blueprint: &Blueprint, addresses: &Addresses) -> Vec<Bundle> {
     use {Authority::*, Item::*};
     let bundle = |name, items| Bundle { id: blueprint.home.id(Kind::Secret, name), items };
@@ -57,7 +57,7 @@ pub(super) fn bundles(blueprint: &Blueprint, addresses: &Addresses) -> Vec<Bundl
     let etcd_hosts = ["etcd", "localhost", "127.0.0.1", &addresses.etcd.host].map(String::from);
     let etcd_hosts = etcd_hosts.into_iter().chain(addresses.members.values().skip(1).cloned());
     let troupe = Cluster.client("troupe").in_group("system:masters");
-    // Nobody in the Shoot can get a certificate from the front proxy's authority.
+    // The tunnel uses the front proxy's CA, because nobody in the Shoot can get a certificate from it.
     let to_tunnel = addresses.tunnel.iter().flat_map(|tunnel| {
         [
             Certificate("tunnel-client", FrontProxy.client("tunnel-client")),
@@ -127,7 +127,7 @@ fn api_hosts(blueprint: &Blueprint, addresses: &Addresses) -> Vec<String> {
 }
 
 impl Bundle {
-    /// Whether `live` was made from this recipe and these roots, and is neither edited nor old.
+    /// Whether `live` was made from this recipe and these roots, and is neither edited nor due for renewal.
     pub(super) fn is_current(&self, live: &Value, home: &Home, roots: &Roots, now: Timestamp) -> bool {
         annotation(live, SOURCE) == Some(&self.source(roots))
             && (!self.names_its_shoot() || home.owns(live))
@@ -147,7 +147,8 @@ impl Bundle {
         Ok(secret)
     }
 
-    /// Only the Secret that others look up. On a mounted one, adoption would restart its program.
+    /// Whether the Secret is labelled with the Shoot's UID. Only the one that others look up is: an adoption changes
+    /// the UID, and reissuing a mounted Secret would restart its program.
     fn names_its_shoot(&self) -> bool {
         self.id.name == Shoot::ACCESS_SECRET
     }

@@ -14,7 +14,7 @@ use crate::api::extended::JOINING_GROUP;
 const NODES: &str = "system:nodes";
 const CSR: &str = "system:certificates.k8s.io:certificatesigningrequests";
 
-/// What is kept as it is given here.
+/// The objects that Troupe keeps reconciled, reverting any edits.
 pub(super) fn objects(blueprint: &Blueprint, address: &Address, ca: &str) -> Vec<Manifest> {
     let cluster = json!({
         "apiVersion": "kubeadm.k8s.io/v1beta4",
@@ -52,7 +52,7 @@ pub(super) fn objects(blueprint: &Blueprint, address: &Address, ca: &str) -> Vec
     objects
 }
 
-/// The settings for kubelets, which are the Shoot's owner's to change once they exist.
+/// The default kubelet settings. Troupe only creates them, and the Shoot's owner may then change them.
 pub(super) fn kubelet_defaults(blueprint: &Blueprint) -> Manifest {
     let configuration = json!({
         "apiVersion": "kubelet.config.k8s.io/v1beta1",

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) enum Member {
-    /// The only one, unless the control plane is highly available.
+    /// The only member, unless the control plane is highly available.
     #[serde(rename = "etcd")]
     A,
     #[serde(rename = "etcd-b")]
@@ -30,7 +30,7 @@ impl Member {
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Role {
-    /// It has a new claim, and must not run before etcd has been told of it.
+    /// The member has a new claim, and must not start until it has been added to etcd's member list.
     Joining,
     Learner,
     Voter,
@@ -39,7 +39,7 @@ pub(crate) enum Role {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Membership {
     pub(crate) role: Role,
-    /// New data goes to a new claim, so the old stays until the new is known to work.
+    /// The member's claim. New data goes to a new claim, so the old one is kept until the new one is known to work.
     pub(crate) claim: String,
 }
 
@@ -47,7 +47,7 @@ pub(crate) struct Membership {
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Members {
     members: BTreeMap<Member, Membership>,
-    /// Whether there have been three voters. It stays while one is replaced.
+    /// Whether etcd has ever had three voters. It stays true while one is being replaced.
     pub(crate) has_grown: bool,
 }
 

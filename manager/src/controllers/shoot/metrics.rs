@@ -1,4 +1,4 @@
-//! The metrics about Shoots. Only the leader has them.
+//! The metrics about Shoots. Only the leader reports them.
 
 use troupe_actors::{
     Controller, Key, Setup,

@@ -1,9 +1,9 @@
 //! Runs each Shoot's control plane on its Seed.
 //!
-//! [`scheduling`] says where, and when it may be changed. A [`reconcile`] reads the Seed, asks the pure [`plan`] for
-//! the next step and has [`apply`] take it, on the Seed and then within the Shoot. [`report`] turns the outcome into
-//! status. A [`watch`] on the Seed wakes the
-//! Shoot when its control plane changes.
+//! [`scheduling`] decides which Seed a Shoot runs on, and when it may be changed. A [`reconcile`] reads the Seed, asks
+//! the pure [`plan`] for the next step and has [`apply`] take it, first on the Seed and then within the Shoot.
+//! [`report`] turns the outcome into status. A [`watch`] on the Seed triggers a reconcile when the control plane
+//! changes.
 
 mod addons;
 mod apply;
@@ -79,7 +79,7 @@ impl config::Value for Image {
 
 /// The reason of an operation that a Seed refused or did not answer.
 const WRITE_FAILED: &str = "WriteFailed";
-/// The pause before a reconcile that read something stale is made again.
+/// The delay before retrying a reconcile that read stale data.
 const SOON: Duration = Duration::from_millis(100);
 /// A hibernated Shoot is checked once a day even if its watches show no change.
 const LONGEST_REST: Duration = Duration::from_secs(24 * 60 * 60);
@@ -109,9 +109,11 @@ pub(crate) struct Shoots {
     claiming: tokio::sync::Mutex<()>,
     /// Held while a Shoot claims a cluster's backups.
     restoring: tokio::sync::Mutex<()>,
-    /// The last Secret that has been encrypted again, and for which keys and data. Without it the work only begins anew.
+    /// For each Shoot, the last Secret that was re-encrypted, and for which keys and data. If this is lost, the
+    /// re-encryption just starts over.
     rewritten: RefCell<HashMap<Key<ExtendedShoot>, Cursor>>,
-    /// Without these, a Seed whose policies rewrite an image would be written to without end.
+    /// How each Seed's admission mutated our objects. Without this, a policy that rewrites an image would cause an
+    /// endless loop of writes.
     rewrites: RefCell<HashMap<Key<ExtendedShoot>, Rewrites>>,
 }
 
@@ -176,7 +178,7 @@ impl Controller for Shoots {
     async fn cleanup(&self, shoot: Arc<ExtendedShoot>, cx: &Context) -> Result<Next, Error> {
         let mut run = Reconciliation::new(self, &shoot, cx);
         let is_forced = shoot.annotations().get(Shoot::FORCE_DELETION).is_some_and(|value| value == "true");
-        // Force is for a Seed that is gone. It gives no right to strand the Shoots on this one.
+        // Forced deletion is for a Seed that is gone. It must not strand the Shoots that this Shoot hosts.
         if is_forced && self.scheduler.serves_as(&shoot).is_none() {
             run.walk_away().await;
         } else if let Err(halt) = run.tear_down().await {
@@ -206,7 +208,7 @@ impl Controller for Shoots {
 }
 
 impl Shoots {
-    /// Writes the status if it has changed, and says when to come back.
+    /// Writes the status if it has changed, and returns when to reconcile next.
     async fn conclude(&self, run: Reconciliation<'_>, ending: Result<Outcome, Halt>) -> Result<Next, Error> {
         let Reconciliation { shoot, cx, mut report, alarm, rests_until, .. } = run;
         let outcome = match ending {
@@ -214,7 +216,7 @@ impl Shoots {
             Err(Halt::Stale) => return Ok(Next::After(SOON)),
             Err(Halt::Turned(wait)) => {
                 self.publish(shoot, &mut report, &reconcile::outcome_of(&wait), cx).await?;
-                // A deletion is not over while it waits, and backups go on.
+                // Keep requeueing: `Done` would end a deletion, and backups continue while a Shoot waits.
                 let is_deleting = shoot.metadata.deletion_timestamp.is_some();
                 let has_backups = wait.reason == Wait::GATE && report.extended.backup.last.is_some();
                 let is_idle = wait.next == Next::Done && (is_deleting || has_backups);
@@ -249,7 +251,7 @@ impl Shoots {
         if let Some(status) = status.clone() {
             self.status.replace(cx, &shoot.metadata, status).await?;
         }
-        // Only now, so that no place is given away that a stored status still claims.
+        // Only after the write, so that an update slot is never freed while a stored status still claims it.
         let update = shoot.placed_on().zip(Update::of(Some(&report.status)));
         self.scheduler.updates(|updates| updates.note(Key::of(shoot), update));
         let Some(news::Event { is_warning, reason, message }) =

@@ -1,4 +1,4 @@
-//! What a new status means to those who follow a Shoot by its Events and metrics.
+//! Derives a Shoot's Events and its health metric from a new status.
 
 use super::{
     report::{Outcome, Report},
@@ -12,7 +12,7 @@ pub(super) struct Event {
     pub(super) message: String,
 }
 
-/// One for the start of an operation, one for its end, and one for each new error.
+/// The Event for a status change, if any: one when an operation starts, one when it ends, and one for each new error.
 pub(super) fn event(old: Option<&ShootStatus>, report: &Report, outcome: &Outcome) -> Option<Event> {
     let (new, old_ready) = (&report.status, old.and_then(ready));
     let Condition { reason, message, .. } = ready(new)?;
@@ -21,7 +21,7 @@ pub(super) fn event(old: Option<&ShootStatus>, report: &Report, outcome: &Outcom
     let reason = match outcome {
         Outcome::Working(_) if is_news => activity(report),
         Outcome::Running | Outcome::Asleep | Outcome::Failed(_) if is_news => reason,
-        // A repair that had nothing to wait for.
+        // A repair that finished without waiting, so `Ready` kept its reason.
         Outcome::Running | Outcome::Asleep if old.is_some_and(has_turn) => "Reconciled",
         _ => return None,
     };
@@ -43,7 +43,7 @@ fn activity(report: &Report) -> &'static str {
     }
 }
 
-/// Whether the Shoot needs nobody's help, and why. An error counts until an operation has succeeded.
+/// Whether the Shoot is healthy, and the reason. An error counts until an operation has succeeded.
 pub(super) fn health(status: &ShootStatus) -> (bool, &str) {
     let reason = ready(status).map_or("", |ready| &ready.reason);
     let is_pending = status.last_operation.as_ref().is_some_and(|it| it.state == OperationState::Pending);

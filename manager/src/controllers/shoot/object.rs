@@ -8,11 +8,11 @@ use troupe_actors::{DynamicKind, Key, View};
 
 /// Label: on everything that Troupe makes for a Shoot, with Troupe's name as its value.
 pub(super) const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
-/// Label: on what goes when the spec no longer asks for it, with the name of the part that it belongs to.
+/// Label: the optional component that an object belongs to. The object is deleted when the spec drops that component.
 pub(super) const COMPONENT: &str = "troupe.dev/component";
 /// Annotation: a digest of what an object was made from.
 pub(super) const SOURCE: &str = "troupe.dev/source";
-/// Annotation: the other annotations that we set, so that one can be taken back.
+/// Annotation: the keys of the other annotations that we set, so that we can remove one later.
 const ANNOTATIONS: &str = "troupe.dev/annotations";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -134,7 +134,7 @@ impl fmt::Debug for Manifest {
 }
 
 impl Manifest {
-    /// Records what the manifest says, so that a field that it stops setting counts as a change.
+    /// Annotates the manifest with its own digest, so that removing a field from it also counts as a change.
     pub(super) fn stamped(mut self) -> Self {
         let keys: Vec<_> = entries(&self.body["metadata"]["annotations"]).map(|(key, _)| key.as_str()).collect();
         if !keys.is_empty() {
@@ -185,17 +185,17 @@ impl Manifest {
         digest(json!(parts).to_string())
     }
 
-    /// The items of a list do not name their kind, so that is left out.
+    /// The fields to compare: all but `apiVersion` and `kind`, which the items of a list response lack.
     fn fields(&self) -> impl Iterator<Item = (&String, &Value)> {
         entries(&self.body).filter(|(key, _)| !["apiVersion", "kind"].contains(&key.as_str()))
     }
 }
 
-/// What a cluster's admission made of the manifests that it did not store as they were: a digest of both.
+/// For each object that admission mutated, a digest of our manifest and of what was stored.
 #[derive(Clone, Default)]
 pub(super) struct Rewrites(BTreeMap<Id, String>);
 
-/// What was read from one cluster. It holds keys, so it cannot be printed.
+/// The objects read from one cluster. Not `Debug`, because it holds keys.
 #[derive(Clone, Default)]
 pub(super) struct Inventory {
     objects: BTreeMap<Id, Value>,
@@ -230,7 +230,7 @@ impl Inventory {
         self.objects.remove(id);
     }
 
-    /// Takes in what the server stored for a manifest.
+    /// Records what the server stored for a manifest, and whether admission mutated it.
     pub(super) fn wrote(&mut self, manifest: Manifest, stored: Value) {
         if manifest.is_met_by(&stored) {
             self.rewrites.0.remove(&manifest.id);
@@ -240,8 +240,7 @@ impl Inventory {
         self.saw(manifest.id, stored);
     }
 
-    /// Whether the object is as `wanted` says, or as admission made of this very manifest. Writing it
-    /// again would end the same way.
+    /// Whether the object needs no write: it matches `wanted`, or is what admission made of this same manifest.
     pub(super) fn has(&self, wanted: &Manifest) -> bool {
         self.get(&wanted.id).is_some_and(|live| {
             wanted.is_met_by(live) || self.rewrites.0.get(&wanted.id).is_some_and(|it| *it == wanted.digest_with(live))
@@ -249,11 +248,11 @@ impl Inventory {
     }
 }
 
-/// Whether `live` says all that `wanted` does. It may say more: the server fills in defaults.
+/// Whether `live` has every value in `wanted`. It may have more, since the server fills in defaults.
 pub(super) fn covers(live: &Value, wanted: &Value) -> bool {
     match wanted {
         Value::Object(fields) => fields.iter().all(|(key, wanted)| match key.as_str() {
-            // One more label would select something else.
+            // Selectors must be equal, since an extra label selects different Pods.
             "selector" | "podSelector" => live[key] == *wanted,
             _ => covers(&live[key], wanted),
         }),

@@ -21,28 +21,28 @@ const SKEW: Duration = Duration::from_secs(60 * 60);
 
 pub(super) const TOKEN_KEY: &str = "service-account.key";
 const ENCRYPTION_KEY: &str = "encryption.key";
-/// What cannot be made again. An authority's certificate can: its key is what others trust.
+/// The root keys, which cannot be regenerated. A CA certificate can be, because clients trust its key.
 const KEYS: [&str; 5] = ["ca.key", "etcd-ca.key", "front-proxy-ca.key", TOKEN_KEY, ENCRYPTION_KEY];
 
-/// Before the names of the second set of files, during a rotation: first the new ones, then the old.
+/// The name prefix of the second set of files during a rotation. That is the new set at first, and later the old one.
 const OTHER: &str = "other.";
 /// The file with the [`Rotation`].
 const ROTATION: &str = "rotation";
 /// The file with the encryption keys, one on each line, that restored data still needs.
 const RESTORED_KEYS: &str = "restored-encryption.keys";
-/// Annotation: when a Secret is to be made again.
+/// Annotation: when a Secret is due for renewal.
 pub(super) const RENEW_AFTER: &str = "troupe.dev/renew-after";
 
-/// How far the root keys are in being replaced. Every program runs with one stage before the next begins.
+/// The stage of a root key rotation. Every program runs with one stage before the next begins.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
 pub(super) enum Rotation {
     /// The new keys are trusted, and not yet used.
     Trusting,
-    /// They are used for all but what workers and users verify.
+    /// The new keys are in use, except for the certificates that workers and users verify.
     Switching,
     /// Every Secret in the Shoot has been encrypted again.
     Prepared,
-    /// They are used for everything, and the old are still trusted.
+    /// The new keys are used for everything, and the old ones are still trusted.
     Completing,
 }
 
@@ -55,11 +55,11 @@ pub(super) enum PkiError {
     Missing(String),
     #[error("cannot make a key or certificate: {0}")]
     Signing(#[from] rcgen::Error),
-    #[error("the system gives no random numbers")]
+    #[error("the operating system's random number generator failed")]
     Random,
 }
 
-/// Separate authorities, so that a certificate for one door opens no other.
+/// A Shoot's CAs. They are separate so that a certificate for one purpose is not accepted for another.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub(super) enum Authority {
     Cluster,
@@ -108,7 +108,7 @@ impl Subject {
         Self { group: Some(group), ..self }
     }
 
-    /// Whether workers and users verify it, when a program shows it to them.
+    /// Whether the certificate comes from the cluster CA, which is the one that workers and users verify against.
     pub(super) fn is_outward(&self) -> bool {
         self.authority == Authority::Cluster
     }
@@ -124,7 +124,7 @@ pub(super) struct Identity {
     pub(super) key: String,
 }
 
-/// The keys that a Shoot cannot outlive, with its authorities' certificates.
+/// A Shoot's irreplaceable root keys, and its CA certificates.
 #[derive(Clone)]
 pub(super) struct Roots {
     files: Files,
@@ -160,7 +160,7 @@ impl Roots {
         Ok(roots)
     }
 
-    /// The same keys with new certificates. Whoever holds an old one goes on trusting what they sign.
+    /// The same keys with new CA certificates. Clients with an old CA certificate still trust what these keys sign.
     pub(super) fn renewed(mut self, now: Timestamp) -> Result<Self, PkiError> {
         for authority in [Authority::Cluster, Authority::Etcd, Authority::FrontProxy] {
             let params = valid(authority.params(), now, AUTHORITY_LIFETIME);
@@ -174,7 +174,7 @@ impl Roots {
         self.rotation
     }
 
-    /// The next stage of a rotation, which may be its first or its end.
+    /// Advances a rotation by one stage, which may start or finish it.
     pub(super) fn rotated(mut self, now: Timestamp) -> Result<Self, PkiError> {
         self.rotation = match self.rotation {
             None => {
@@ -215,12 +215,12 @@ impl Roots {
         Ok([self.file(name)?].into_iter().chain(self.file(&format!("{OTHER}{name}")).ok()).collect())
     }
 
-    /// The first is the one to write with.
+    /// All keys for the encryption of Secrets. The first one encrypts new writes.
     pub(super) fn encryption_keys(&self) -> Vec<&str> {
         encryption_keys(&self.files).collect()
     }
 
-    /// These roots, for data that was written under `theirs`.
+    /// These roots, plus the encryption keys needed to read restored data that was written under `theirs`.
     pub(super) fn also_decrypting(mut self, theirs: &Files) -> Self {
         if *theirs == self.stored() {
             return self;
@@ -232,18 +232,19 @@ impl Roots {
         self
     }
 
-    /// `None` if there are no keys that only restored data needs.
+    /// These roots without the keys that only restored data needs, or `None` if there are no such keys.
     pub(super) fn without_restored_keys(&self) -> Option<Self> {
         let mut rest = self.clone();
         rest.files.remove(RESTORED_KEYS).map(|_| rest)
     }
 
-    /// The record names the old keys until it follows a rotation's switch.
+    /// Whether `fingerprint` matches either set of keys. After a rotation switches keys, the record briefly has the
+    /// old.
     pub(super) fn has_keys(&self, fingerprint: &str) -> bool {
         self.fingerprint() == fingerprint || self.swapped().fingerprint() == fingerprint
     }
 
-    /// Tells these keys from any others, and gives nothing of them away.
+    /// A digest that identifies these keys without revealing them.
     pub(super) fn fingerprint(&self) -> String {
         digest(KEYS.map(|name| self.file(name).unwrap_or_default()).join("\n"))
     }
@@ -297,7 +298,7 @@ pub(super) fn files_of(secret: &Value) -> Files {
     super::object::entries(&secret["data"]).filter_map(|(name, value)| Some((name.clone(), decode(value)?))).collect()
 }
 
-/// Text that an object has as Base64.
+/// Decodes a Base64 field as UTF-8.
 pub(super) fn decode(value: &Value) -> Option<String> {
     String::from_utf8(BASE64_STANDARD.decode(value.as_str()?).ok()?).ok()
 }
@@ -317,7 +318,7 @@ fn distinguished(name: &str, group: Option<&str>) -> DistinguishedName {
     subject
 }
 
-/// On P-256: Go's handshakes on rcgen's default, P-384, cost many times as much.
+/// Generates a P-256 key. Go's TLS handshakes cost many times as much with rcgen's default, P-384.
 fn new_key() -> Result<KeyPair, rcgen::Error> {
     KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)
 }

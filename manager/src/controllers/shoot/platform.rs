@@ -1,7 +1,7 @@
-//! What a Shoot takes from its Seed and from Troupe's settings, and its owner has no say in.
+//! The *platform*: the settings that a Shoot gets from its Seed and from Troupe, and that its owner cannot change.
 //!
-//! The record on the Seed keeps the one that the Shoot runs on. So a change reaches each Shoot when
-//! [`maintenance`](super::maintenance) says, and meanwhile its owner's changes are made on the old one.
+//! The record on the Seed stores the platform that the Shoot runs on. So a new platform reaches each Shoot only when
+//! [`maintenance`](super::maintenance) allows it. Until then, the owner's changes are applied on the old platform.
 
 use serde::{Deserialize, Serialize};
 
@@ -32,7 +32,8 @@ impl Platform {
         }
     }
 
-    /// The same Shoot, on this platform. An owner who asks for another version gets what is offered for that.
+    /// The blueprint with this platform's settings. If the owner has changed the version, the current release for that
+    /// version is used.
     pub(super) fn under(self, blueprint: &Blueprint) -> Blueprint {
         let release = if self.version == blueprint.asked_version { self.release } else { blueprint.release.clone() };
         Blueprint {

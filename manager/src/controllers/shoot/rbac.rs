@@ -38,7 +38,7 @@ pub(super) fn user(name: &str) -> Value {
     json!({ "apiGroup": RBAC, "kind": "User", "name": name })
 }
 
-/// One in `kube-system`.
+/// A ServiceAccount in `kube-system`, as the subject of a binding.
 pub(super) fn account(name: &str) -> Value {
     json!({ "kind": "ServiceAccount", "namespace": SYSTEM, "name": name })
 }

@@ -1,4 +1,4 @@
-//! Reads a Shoot's objects from a cluster, as it has them now.
+//! Reads a Shoot's objects live from a cluster, without a cache.
 
 use futures::{StreamExt, TryStreamExt, future::try_join_all, stream};
 use http::{HeaderValue, Request, header::ACCEPT};
@@ -50,7 +50,8 @@ impl Cluster<'_> {
         Ok(seen)
     }
 
-    /// Only a highly available control plane has any, and the roles of the first release may not list them.
+    /// Reads the PodDisruptionBudgets. This is separate because only a highly available control plane has any, and
+    /// Troupe 0.1.0's RBAC roles do not allow listing them.
     pub(super) async fn read_budgets(&self, home: &Home, seen: &mut Inventory) -> Result<(), ClusterError> {
         self.read_all(Kind::PodDisruptionBudget, Some(&home.namespace), Selector::default(), seen).await
     }
@@ -67,7 +68,7 @@ impl Cluster<'_> {
         Ok(())
     }
 
-    /// The Events of Pods that a StatefulSet was refused.
+    /// Reads the Events that say why a StatefulSet could not create its Pod.
     pub(super) async fn read_refusals(&self, home: &Home, seen: &mut Inventory) -> Result<(), ClusterError> {
         let refusals = Selector::fields("involvedObject.kind=StatefulSet,reason=FailedCreate");
         self.read_all(Kind::Event, Some(&home.namespace), refusals, seen).await
@@ -84,7 +85,7 @@ impl Cluster<'_> {
         struct Header {
             metadata: Identity,
         }
-        /// Without the parts that a tenant can make large.
+        /// Metadata without the fields that a tenant can make large.
         #[derive(Deserialize, serde::Serialize)]
         #[serde(rename_all = "camelCase")]
         struct Identity {
@@ -108,7 +109,8 @@ impl Cluster<'_> {
         Ok(seen)
     }
 
-    /// Reads the rows that `kubectl get nodes` would show, which are a fiftieth of the objects.
+    /// Reads the nodes as the table that `kubectl get nodes` shows, which is a fiftieth of the size of the full
+    /// objects.
     pub(super) async fn nodes(&self) -> Result<Nodes, ClusterError> {
         #[derive(Deserialize)]
         struct Table {

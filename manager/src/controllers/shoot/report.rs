@@ -20,7 +20,7 @@ const CONTROL_PLANE_HEALTHY: &str = "ControlPlaneHealthy";
 const HIBERNATION_POSSIBLE: &str = "HibernationPossible";
 pub(super) const BACKUP_READY: &str = "BackupReady";
 pub(super) const ETCD_MAINTAINED: &str = "EtcdMaintained";
-/// A message may quote a webhook of the tenant's, which can say anything at any length.
+/// The length limit of a status message, which may quote a tenant's webhook and so be arbitrarily long.
 pub(super) const LONGEST_MESSAGE: usize = 4000;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -30,7 +30,7 @@ pub(super) enum Outcome {
     Asleep,
     /// An operation is under way.
     Working(Stage),
-    /// It may not begin yet.
+    /// An operation may not begin yet.
     Pending(Problem),
     Failed(Problem),
 }
@@ -38,7 +38,7 @@ pub(super) enum Outcome {
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Health {
     Unchecked,
-    /// The Seed could not be asked, for the outcome's reason.
+    /// The Seed could not be read. The outcome has the reason.
     Unknown,
     /// What is wrong with the API server, and with the workloads.
     Checked {
@@ -47,7 +47,7 @@ pub(super) enum Health {
     },
 }
 
-/// A condition that is there only while it applies and could be checked, and has no bearing on `Ready`.
+/// An informational condition. It is present only while it applies and could be checked, and does not affect `Ready`.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Insight {
     Access,
@@ -57,7 +57,7 @@ pub(super) enum Insight {
 }
 
 impl Insight {
-    /// With its type, and its reason when all is well.
+    /// Each insight, with its condition type and its reason when True.
     const ALL: [(Self, &str, &str); 4] = [
         (Self::Access, "AccessGranted", "RolesBound"),
         (Self::Nodes, "EveryNodeReady", "NodesReady"),
@@ -73,7 +73,7 @@ pub(super) struct Rest {
     pub(super) is_reached: bool,
 }
 
-/// A status in the making.
+/// The status that a reconcile is building.
 pub(super) struct Report<'a> {
     shoot: &'a ExtendedShoot,
     pub(super) status: ShootStatus,
@@ -103,7 +103,7 @@ impl<'a> Report<'a> {
         }
     }
 
-    /// The whole status, unless the Shoot has it already.
+    /// The whole status to write, or `None` if it has not changed.
     pub(super) fn to_write(&self) -> Option<Value> {
         if self.shoot.status.as_ref() == Some(&self.status) && self.shoot.status_extensions == self.extended {
             return None;
@@ -126,8 +126,8 @@ impl<'a> Report<'a> {
         self.status.turn.as_ref().is_some_and(|turn| turn.state == TurnState::Held)
     }
 
-    /// The error of the last turn, if it is too soon for another. The pause grows with the error's
-    /// age. The mailbox cannot do this for us: taking a turn is a success, which resets its backoff.
+    /// The error of the last turn, if it is too soon to retry. The backoff grows with the error's age. The work queue's
+    /// backoff does not help here: taking a turn is a successful reconcile, which resets it.
     pub(super) fn cooling_off(&self) -> Option<Problem> {
         let turn = self.status.turn.as_ref().filter(|turn| turn.state == TurnState::Failed)?;
         let error = self.status.last_errors.first().filter(|error| error.codes == [super::WRITE_FAILED])?;
@@ -137,11 +137,11 @@ impl<'a> Report<'a> {
         (is_same_spec && self.now < turn.since.0 + pause).then(|| Problem::new(super::WRITE_FAILED, &error.description))
     }
 
-    /// When to look again: soon after something has happened, and less often as time goes by.
+    /// The delay until the next reconcile: short after something has happened, and longer as time passes.
     pub(super) fn pause(&self, outcome: &Outcome, longest: Duration) -> Duration {
         let age = self.age(self.status.last_operation.as_ref().and_then(|it| it.last_update_time.as_ref()));
         let pause = match outcome {
-            // A watch wakes it sooner for most of what it can wait for.
+            // For most waits, a watch triggers the reconcile sooner.
             Outcome::Working(_) => (age / 4).clamp(Duration::from_secs(1), Duration::from_secs(5)),
             Outcome::Failed(_) => (age / 4).max(Duration::from_secs(1)),
             Outcome::Running | Outcome::Asleep | Outcome::Pending(_) => longest,
@@ -160,7 +160,7 @@ impl<'a> Report<'a> {
         }
     }
 
-    /// The same outcome twice gives the same status, so nothing is written.
+    /// Applies the outcome to the status. A repeated outcome gives the same status, so nothing is written.
     pub(super) fn conclude(&mut self, outcome: &Outcome) {
         let progress = self.status.last_operation.as_ref().map_or(0, |operation| operation.progress);
         let (state, progress, reason, message) = match outcome {
@@ -183,7 +183,7 @@ impl<'a> Report<'a> {
                 self.status.end_turn(TurnState::Succeeded);
             }
             Outcome::Failed(_) => {
-                // A loss keeps no Shoot from falling asleep, and whoever restores it waits for that.
+                // A Shoot with lost data can still hibernate, and a manual restore waits for `hibernated`.
                 if let Some(rest) = self.rest.filter(|rest| rest.is_wanted == rest.is_reached) {
                     self.status.hibernated = rest.is_reached;
                 }
@@ -270,7 +270,7 @@ impl<'a> Report<'a> {
         }
     }
 
-    /// A condition that is there, and False, only while there is a problem. With `keeps`, one that is there stays.
+    /// Sets a condition to False while there is a problem. Otherwise removes it, unless `keeps` is set.
     pub(super) fn warn_of(&mut self, type_: &str, problem: Option<Problem>, keeps: bool) {
         match problem {
             Some(problem) => self.condition(type_, "False", problem.reason, &clip(&problem.message)),
@@ -307,7 +307,7 @@ impl<'a> Report<'a> {
     }
 }
 
-/// A Shoot that uses none of a feature has no field for it.
+/// Removes nulls and empty objects, so that the status has no field for a feature that the Shoot does not use.
 fn without_blanks(value: Value) -> Value {
     let Value::Object(fields) = value else { return value };
     let fields = fields.into_iter().map(|(name, field)| (name, without_blanks(field)));
@@ -318,12 +318,12 @@ fn clip(text: &str) -> String {
     text.chars().take(LONGEST_MESSAGE).map(|c| if c.is_control() { ' ' } else { c }).collect()
 }
 
-/// The conditions of a Shoot whose health nobody checks, unless it has them.
+/// The conditions of a paused Shoot, whose health is not checked. `None` if it already has them.
 pub(super) fn paused(shoot: &ExtendedShoot) -> Option<Vec<Condition>> {
     let old = shoot.status.as_ref().map_or(&[][..], |status| &status.conditions);
     let mut conditions = old.to_vec();
     conditions.retain(|condition| Insight::ALL.iter().all(|(_, type_, _)| condition.type_ != *type_));
-    // So that pausing a Shoot that failed lets the others of its Seed go on.
+    // Pausing a Shoot whose update failed must let the other Shoots on its Seed be updated.
     conditions.retain(|condition| condition.type_ != UP_TO_DATE);
     for type_ in [Condition::READY, API_SERVER_AVAILABLE, CONTROL_PLANE_HEALTHY] {
         let was_unknown = old.iter().find(|it| it.type_ == type_ && it.status == "Unknown");

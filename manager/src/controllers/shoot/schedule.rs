@@ -1,4 +1,5 @@
-//! Whether a Shoot should be asleep. The flag or a schedule decides, whichever spoke last.
+//! Decides whether a Shoot should be hibernated. The most recent event wins: a change of `hibernation.enabled`, or a
+//! schedule's start or end.
 
 use croner::parser::{CronParser, Seconds, Year};
 use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
@@ -9,7 +10,7 @@ use crate::api::{Hibernation, HibernationStatus};
 #[derive(Debug, PartialEq)]
 pub(super) struct Sleep {
     pub(super) asleep: bool,
-    /// When a schedule speaks next.
+    /// When a schedule next starts or ends.
     pub(super) next: Option<Timestamp>,
     /// What to keep in the status. Nothing is needed without schedules.
     pub(super) memory: Option<HibernationStatus>,
@@ -31,7 +32,7 @@ pub(super) fn decide(spec: &Hibernation, memory: Option<&HibernationStatus>, now
             future.push(cron.find_next_occurrence(&local, false).map_err(invalid)?.timestamp().as_second());
         }
     }
-    // Of two at the same moment, waking wins.
+    // If a start and an end coincide, waking wins.
     let last = past.into_iter().filter(|(at, _)| *at > since.as_second()).max_by_key(|&(at, asleep)| (at, !asleep));
     Ok(Sleep {
         asleep: last.map_or(spec.enabled == Some(true), |(_, asleep)| asleep),

@@ -1,7 +1,7 @@
 //! Watches a Seed, so that a Shoot is reconciled as soon as anything of its control plane changes there.
 //!
-//! All the Shoots of a Seed share one watch for each kind. It covers what Troupe made, and the server sends metadata
-//! alone, so never a Secret's data.
+//! All the Shoots of a Seed share one watch for each kind. It selects Troupe's own objects and is metadata-only, so it
+//! never receives a Secret's data.
 
 use std::borrow::Cow;
 
@@ -24,7 +24,7 @@ use super::{
 };
 use crate::api::{Condition, Seed};
 
-/// The workloads come first: they show trouble, and the roles of every release may watch them.
+/// The kinds to watch. Workloads come first: they show failures, and every release's RBAC roles allow watching them.
 const WATCHED: [Kind; 8] = [
     Kind::Deployment,
     Kind::StatefulSet,
@@ -36,7 +36,8 @@ const WATCHED: [Kind; 8] = [
     Kind::Service,
 ];
 
-/// Has the Shoot woken when an object of its control plane changes. It stops at the first kind that fails.
+/// Reconciles the Shoot whenever an object of its control plane changes. Stops at the first kind that cannot be
+/// watched.
 pub(super) async fn control_plane(seed: &Cluster<'_>, home: &Home) -> Result<(), RequestError> {
     for kind in WATCHED {
         let ours = Selector::labels(format!("{MANAGED_BY}={}", crate::NAME));
@@ -49,13 +50,15 @@ pub(super) async fn control_plane(seed: &Cluster<'_>, home: &Home) -> Result<(),
     Ok(())
 }
 
-/// Has the Shoot woken when one of its Pods changes. Only an operation or a chore waits for what no workload shows.
+/// Reconciles the Shoot whenever one of its Pods changes. Only operations and chores need this: otherwise the
+/// workloads' status is enough.
 pub(super) async fn pods(seed: &Cluster<'_>, home: &Home) -> Result<(), RequestError> {
     let pods = seed.client.dynamic_api::<EveryWrite<Version>>(&Kind::Pod.dynamic());
     pods.watch(&seed.cx, Some(&home.namespace), Program::selector()).await.map(|watch| _ = watch.list())
 }
 
-/// When a watched control plane that is at rest next needs work. `None` if a watch would miss a change to it.
+/// When the first Secret of an idle control plane is due for renewal. `None` if the watches would miss a change to any
+/// of its objects.
 ///
 /// A restored claim may lack the label that the watches select, and so may whatever the Seed's admission rewrites.
 pub(super) fn next_renewal(home: &Home, seen: &Inventory) -> Option<Timestamp> {
@@ -67,7 +70,7 @@ pub(super) fn next_renewal(home: &Home, seen: &Inventory) -> Option<Timestamp> {
     seen.all(Kind::Secret).filter_map(renewal_time).min().filter(|_| is_watched)
 }
 
-/// The conditions of a Seed whose watches ended this way, if they differ from those that it has.
+/// The Seed's conditions, updated for the result of starting its watches. `None` if they have not changed.
 pub(super) fn seed_conditions(seed: &Seed, watched: &Result<(), RequestError>) -> Option<Vec<Condition>> {
     let mut conditions = seed.status.as_ref()?.conditions.clone();
     match (conditions.iter().position(|condition| condition.type_ == Seed::WATCHED), watched) {
@@ -76,7 +79,7 @@ pub(super) fn seed_conditions(seed: &Seed, watched: &Result<(), RequestError>) -
             type_: Seed::WATCHED.into(),
             status: "False".into(),
             reason: "WatchForbidden".into(),
-            message: "Troupe's credentials may not list and watch all that it makes here, so each Shoot is polled. \
+            message: "Troupe's credentials may not list and watch all of its objects here, so each Shoot is polled. \
                       Grant them the rules that `troupe rbac --controllers=seed,shoot` prints"
                 .into(),
             last_transition_time: Some(Time(whole_seconds(Timestamp::now()))),

@@ -56,7 +56,7 @@ pub(super) fn objects(setting: Setting, seen: &Inventory) -> Vec<Manifest> {
     });
     let labelled = |spec: Value| json!({ "metadata": { "labels": labels }, "spec": spec });
     let mut deployment = Kind::Deployment.named(SYSTEM, NAME).with(labelled(spec)).stamped();
-    // The owner, or an autoscaler, may choose another number.
+    // Keep the live replica count, which the owner or an autoscaler may have changed.
     let replicas = seen.get(&deployment.id).and_then(|live| live["spec"]["replicas"].as_u64());
     deployment.body["spec"]["replicas"] = json!(replicas.unwrap_or(2));
     vec![

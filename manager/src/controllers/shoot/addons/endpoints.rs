@@ -6,7 +6,7 @@ use serde_json::json;
 
 use crate::controllers::shoot::object::{Kind, Manifest};
 
-/// Both forms, as an API server keeps them. Prometheus and others still read the older.
+/// An EndpointSlice and an Endpoints, as an API server would write them. Prometheus and others still read Endpoints.
 pub(crate) fn objects(ips: &BTreeSet<Ipv4Addr>, port: u16) -> [Manifest; 2] {
     let ports = json!([{ "name": "https", "protocol": "TCP", "port": port }]);
     let slice = json!({

@@ -11,7 +11,7 @@ use crate::controllers::shoot::{
 
 const HEALTH_PORT: u16 = 8093;
 
-/// The agents come once their server has an address.
+/// The RBAC objects and, once the Konnectivity server has an address, the agents' DaemonSet.
 pub(super) fn objects(setting: Setting) -> Vec<Manifest> {
     let leases =
         |verbs: &[&str]| json!({ "apiGroups": ["coordination.k8s.io"], "resources": ["leases"], "verbs": verbs });

@@ -16,7 +16,7 @@ pub(super) const NAME: &str = "kube-proxy";
 pub(super) fn objects(setting: Setting) -> Vec<Manifest> {
     let Setting { shoot, blueprint, release, .. } = setting;
     let (mode, security) = match shoot.extensions.kubernetes.kube_proxy.mode {
-        // This mode sets the kernel's `route_localnet`.
+        // This mode sets the sysctl `route_localnet`, which needs a privileged container.
         ProxyMode::IPTables => ("iptables", json!({ "privileged": true })),
         ProxyMode::NFTables => ("nftables", json!({ "capabilities": { "add": ["NET_ADMIN"] } })),
     };
@@ -25,7 +25,7 @@ pub(super) fn objects(setting: Setting) -> Vec<Manifest> {
         "kind": "KubeProxyConfiguration",
         "mode": mode,
         "clusterCIDR": blueprint.pods.to_string(),
-        // The node's own settings stay. One that is itself a container could not change them.
+        // Leave the node's conntrack settings alone. A node that is itself a container cannot change them.
         "conntrack": { "maxPerCore": 0, "tcpEstablishedTimeout": "0s", "tcpCloseWaitTimeout": "0s" },
     });
     let configuration = format!("{configuration:#}");

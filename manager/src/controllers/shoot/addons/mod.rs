@@ -1,4 +1,4 @@
-//! What a Shoot needs in order to run workloads, as objects within it.
+//! The add-ons that Troupe installs in a Shoot so that it can run workloads: kube-proxy, CoreDNS and Konnectivity.
 
 mod coredns;
 pub(super) mod endpoints;
@@ -22,15 +22,15 @@ pub(super) enum AddOn {
     Konnectivity,
 }
 
-/// What add-ons are made from.
+/// The inputs from which add-on manifests are built.
 #[derive(Clone, Copy)]
 pub(super) struct Setting<'a> {
     pub(super) shoot: &'a ExtendedShoot,
     pub(super) blueprint: &'a Blueprint,
     pub(super) addresses: &'a Addresses,
-    /// The one that the API server runs, which nothing on a node may be ahead of.
+    /// The release that the API server runs. Nothing on a node may be newer.
     pub(super) release: &'a Release,
-    /// Whether a rotation has published a new authority, which a program reads only when it starts.
+    /// Whether a rotation has published a new CA. Add-ons read the CA only at start-up, so they must then restart.
     pub(super) has_new_keys: bool,
 }
 
@@ -55,7 +55,8 @@ impl AddOn {
         switches.into_iter().filter_map(|(add_on, is_enabled)| is_enabled.then_some(add_on))
     }
 
-    /// Of its workload and service account. They are the usual ones, so that an owner's own copy is noticed.
+    /// The name of the add-on's workload and service account. It is the conventional name, so that a copy that the
+    /// owner installed is detected.
     pub(super) fn name(self) -> &'static str {
         match self {
             Self::KubeProxy => kube_proxy::NAME,
@@ -69,7 +70,7 @@ impl AddOn {
         name == coredns::SERVICE || [Self::KubeProxy, Self::CoreDns, Self::Konnectivity].map(Self::name).contains(&name)
     }
 
-    /// In the order in which they are made, the workload last. `seen` has what owners may change in them.
+    /// The add-on's objects in creation order, with the workload last. Fields that owners may change come from `seen`.
     pub(super) fn objects(self, setting: Setting, seen: &Inventory) -> Vec<Manifest> {
         let account = Kind::ServiceAccount.named(SYSTEM, self.name()).with(json!({})).stamped();
         let rest = match self {
@@ -81,7 +82,7 @@ impl AddOn {
     }
 }
 
-/// A program on every node's own network, which runs before any Service or network plugin does.
+/// A DaemonSet on the host network, so that it works before any Service or network plugin does.
 fn on_every_node(name: &str, setting: Setting, mut container: Value, volumes: Value, annotations: Value) -> Manifest {
     let (labels, api_server) = (json!({ "k8s-app": name }), &setting.addresses.advertised);
     container["name"] = json!(name);
@@ -97,7 +98,7 @@ fn on_every_node(name: &str, setting: Setting, mut container: Value, volumes: Va
         "dnsPolicy": "Default",
         "nodeSelector": { "kubernetes.io/os": "linux" },
         "tolerations": [{ "operator": "Exists" }],
-        // Konnectivity's agent takes SIGTERM only as a notice.
+        // Konnectivity's agent does not exit on SIGTERM.
         "terminationGracePeriodSeconds": 5,
         "containers": [container],
         "volumes": volumes,

@@ -1,19 +1,19 @@
-//! Which Shoot runs on which.
+//! The hosting hierarchy: which Seed each Shoot is on, and which Shoots serve as Seeds.
 
 use std::collections::{HashMap, HashSet};
 
 use super::{Id, Refusal};
 
-/// What a Seed is.
+/// The cluster behind a Seed.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Base {
     /// A cluster that Troupe does not manage: a root.
     Static,
-    /// This Shoot.
+    /// A Shoot that serves as the Seed.
     Shoot(Id),
 }
 
-/// Each `set_` returns whether it changed anything.
+/// The hierarchy of Seeds and Shoots. Each `set_` method returns whether it changed anything.
 #[derive(Debug, Default)]
 pub(super) struct Forest {
     bases: HashMap<String, Base>,

@@ -1,5 +1,8 @@
 //! Decides when a Shoot may be changed, given that some Shoots serve as the Seeds of others.
 //!
+//! A *turn* is permission to change one Shoot. A Shoot's *ancestors* are the Shoots that host it, directly or
+//! indirectly. A Shoot is *settled* once it has been reconciled successfully with its present spec.
+//!
 //! Guarantees:
 //! - No Shoot holds a turn while one of its ancestors does.
 //! - Parents go first: a Shoot waits while an ancestor is unsettled, or is itself waiting for those below to finish.
@@ -26,24 +29,24 @@ use crate::api::ExtendedShoot;
 
 /// How long a turn lasts without progress.
 pub(crate) const STALL: Duration = Duration::from_secs(5 * 60);
-/// How long a Shoot that stalled stays away.
+/// How long a Shoot whose turn stalled must wait before it can get another.
 const REST: Duration = Duration::from_secs(15);
 
 type Id = Key<ExtendedShoot>;
 
-/// Tells one turn of a Shoot from its others. It is the `since` of the turn in the Shoot's status.
+/// Identifies one turn of a Shoot. It is stored as `status.turn.since`.
 pub type Ticket = Timestamp;
 
 /// Why a Shoot may not be changed now.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Refusal {
-    /// It has a turn, under another ticket.
-    #[error("the Shoot has a turn already")]
+    /// The Shoot already has a turn, under another ticket.
+    #[error("the Shoot already has an operation in progress")]
     AlreadyActive,
-    /// Its Seeds and hosts do not lead to a static root.
-    #[error("waiting for a Seed or Shoot that this one is hosted on to exist and be placed")]
+    /// The chain of hosting Seeds and Shoots does not reach a static Seed.
+    #[error("waiting for a hosting Seed or Shoot that does not exist or is not placed yet")]
     ParentUnknown,
-    /// Its Seeds and hosts lead in a circle, of which this is the first Shoot by name.
+    /// The chain of hosting Seeds and Shoots has a cycle. This is the cycle's first Shoot by name.
     #[error("the Shoot {0} is hosted on itself, directly or through other Seeds")]
     Cycle(Id),
     /// This ancestor has a turn.
@@ -52,13 +55,13 @@ pub enum Refusal {
     /// This ancestor has not succeeded with its present spec.
     #[error("waiting for the hosting Shoot {0} to be reconciled successfully")]
     ParentNotReconciled(Id),
-    /// This ancestor waits for those below it to finish.
+    /// This ancestor is waiting for its descendants' turns to end, and goes next.
     #[error("waiting behind the hosting Shoot {0}")]
     ParentPending(Id),
     /// A descendant has a turn.
     #[error("waiting for operations on hosted Shoots to finish")]
     ChildActive,
-    /// It has just lost a turn.
+    /// The Shoot's last turn was just revoked for lack of progress.
     #[error("the operation made no progress for {} minutes, and will be tried again", STALL.as_secs() / 60)]
     Stalled,
 }
@@ -72,10 +75,10 @@ impl Refusal {
     }
 }
 
-/// A Shoot's wish for a turn.
+/// A Shoot's request for a turn.
 #[derive(Clone, Copy, Debug)]
 pub struct Request {
-    /// What the turn will be known by.
+    /// The ticket that will identify the turn.
     pub ticket: Ticket,
     /// A deletion waits for turns as any operation does, but not for a host that has failed.
     pub is_deletion: bool,
@@ -87,7 +90,7 @@ struct Turn {
     ancestors: Vec<Id>,
     progress: Option<i32>,
     deadline: Instant,
-    /// A reconcile is using it right now, so it cannot be taken away.
+    /// A reconcile is using the turn right now, so it cannot expire.
     is_in_use: bool,
 }
 
@@ -99,13 +102,13 @@ pub struct Gate {
     /// The holders of turns, by each of their ancestors.
     active_below: Groups,
     waiting: HashMap<Id, Refusal>,
-    /// Those in `waiting`, by the ancestor that their refusal names.
+    /// The Shoots in `waiting`, by the ancestor that their refusal names.
     waiting_on: Groups,
     resting_until: HashMap<Id, Instant>,
     woken: Vec<Id>,
 }
 
-/// What exists.
+/// Keeping track of Seeds and Shoots.
 impl Gate {
     /// Records what a Seed runs on, or with `None` that it is gone.
     pub fn set_seed(&mut self, name: &str, base: Option<Base>) {
@@ -145,7 +148,7 @@ impl Gate {
         concerned.iter().for_each(|id| self.reconsider(id));
     }
 
-    /// A turn holds only for the ancestors that it was granted under.
+    /// Ends the Shoot's turn if its ancestors have changed since it was granted, or wakes the Shoot if it is waiting.
     fn reconsider(&mut self, id: &Id) {
         let has_moved = |turn: &Turn| self.ancestors(id).is_ok_and(|now| now != turn.ancestors);
         if self.turns.get(id).is_some_and(has_moved) {
@@ -176,7 +179,7 @@ impl Gate {
         answer.map(|ancestors| self.begin_turn(id, request.ticket, ancestors, now))
     }
 
-    /// Takes over a turn from an earlier term, unless it clashes with one that was taken over before.
+    /// Restores a turn from an earlier leadership term, unless it conflicts with one that is already restored.
     pub(crate) fn restore(&mut self, id: &Id, ticket: Ticket, now: Instant) {
         if self.rivals(id).is_empty()
             && let Ok(ancestors) = self.ancestors(id)
@@ -208,7 +211,7 @@ impl Gate {
         self.turns.get(id).map(|turn| turn.ticket)
     }
 
-    /// Extends the turn if its operation is further than it has been.
+    /// Extends the turn's deadline if `progress` is higher than any reported before.
     pub(crate) fn report(&mut self, id: &Id, progress: i32, now: Instant) {
         if let Some(turn) = self.turns.get_mut(id).filter(|turn| Some(progress) > turn.progress) {
             (turn.progress, turn.deadline) = (Some(progress), now + STALL);
@@ -230,7 +233,7 @@ impl Gate {
         }
     }
 
-    /// When time alone may change the answer to a Shoot that was refused.
+    /// When a refused Shoot should ask again even if it is not woken, because a turn or a pause expires.
     pub(crate) fn deadline(&self, id: &Id) -> Option<Instant> {
         let rivals = self.rivals(id);
         let deadlines = rivals.iter().filter_map(|holder| Some(self.turns.get(holder)?.deadline));
@@ -307,13 +310,13 @@ impl Gate {
     }
 }
 
-/// Whether a Shoot that was refused for this reason keeps those below it out. It does while it waits for turns, which
-/// end, and not while it waits for a repair, which may never come.
+/// Whether a Shoot that was refused for this reason blocks its descendants. It does while it waits for other turns,
+/// which always end, but not while it waits for a repair, which may never come.
 fn reserves(refusal: &Refusal) -> bool {
     matches!(refusal, Refusal::ChildActive | Refusal::ParentActive(_) | Refusal::ParentPending(_))
 }
 
-/// Sets of Shoots, each filed under a Shoot. None is empty.
+/// Sets of Shoots, each keyed by a Shoot. Empty sets are removed.
 #[derive(Debug, Default)]
 struct Groups(HashMap<Id, BTreeSet<Id>>);
 

@@ -24,7 +24,7 @@ pub(crate) const TASK: &str = "troupe.dev/task";
 const INSTRUCTIONS: &str = "/etc/task";
 const SCRATCH: &str = "/var/lib/scratch";
 
-/// A Pod's name. Each slot has one task at a time.
+/// One of the two agent Pods that a control plane can have. Each slot runs one task at a time.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Slot {
     /// A step of an operation.
@@ -48,7 +48,7 @@ impl Slot {
     }
 }
 
-/// What an agent's Pod is made from.
+/// The inputs from which an agent's Pod is built.
 #[derive(Clone, Copy)]
 pub(crate) struct Agent<'a> {
     pub(in crate::controllers::shoot) blueprint: &'a Blueprint,
@@ -59,7 +59,7 @@ pub(crate) struct Agent<'a> {
 }
 
 impl Agent<'_> {
-    /// For a task on the running etcd. The Pod comes last.
+    /// The objects for a task on the running etcd, with the Pod last.
     pub(in crate::controllers::shoot) fn on_etcd(self, name: &str, task: Task) -> Vec<Manifest> {
         let items = ["etcd-ca.crt", "etcd-client.crt", "etcd-client.key"].map(|it| json!({ "key": it, "path": it }));
         let secret = json!({ "secretName": Program::ApiServer.name(), "items": items, "defaultMode": 0o440 });
@@ -68,7 +68,8 @@ impl Agent<'_> {
         self.objects(name, task, vec![container], vec![json!({ "name": "secrets", "secret": secret })])
     }
 
-    /// Fills a new claim from a backup. etcd's own tool sees the snapshot only once all of it has proved authentic.
+    /// The objects for restoring a backup to a new claim. etcd's restore tool runs only after the whole snapshot has
+    /// been downloaded and authenticated.
     pub(in crate::controllers::shoot) fn restoring(
         self,
         name: &str,
@@ -104,12 +105,12 @@ impl Agent<'_> {
         })
     }
 
-    /// The containers run one after the other.
+    /// The NetworkPolicies, Secret and Pod for a task. All but the last of `containers` become init containers.
     fn objects(self, name: &str, task: Task, mut containers: Vec<Value>, mut volumes: Vec<Value>) -> Vec<Manifest> {
         let Self { blueprint, addresses, members, slot, .. } = self;
         let endpoints = members.voters().into_iter().map(|member| addresses.client_url(member)).collect();
-        // As a container's first process, the agent does not die of SIGTERM. With no grace at all, a Pod on a dead node
-        // frees its slot too. One that writes to a volume must be seen to end.
+        // As PID 1, the agent ignores SIGTERM. With no grace period, even a Pod on a dead node is deleted and frees its
+        // slot. A Pod that writes to a volume needs one, so that the kubelet confirms that it has stopped.
         let grace = u8::from(matches!(task, Task::Download { .. }));
         let instructions = json!(Instructions { name: name.into(), endpoints, credentials: SECRETS.into(), task });
         let data = json!({ "task.json": BASE64_STANDARD.encode(instructions.to_string()) });
@@ -133,7 +134,7 @@ impl Agent<'_> {
     }
 }
 
-/// The agent may call anything, since a bucket has no fixed address. Nothing of a tenant's runs in it.
+/// Allows the agent all egress, since a bucket has no fixed address, and access to etcd. It runs no tenant code.
 fn policies(home: &Home) -> Vec<Manifest> {
     let agents =
         json!({ "matchExpressions": [{ "key": NAME_LABEL, "operator": "In", "values": Slot::ALL.map(Slot::name) }] });

@@ -1,4 +1,4 @@
-//! What keeps the replicas of a highly available control plane apart, and a drain from taking too many.
+//! Spreads the replicas of a highly available control plane, and limits how many a node drain may evict.
 
 use serde_json::{Value, json};
 
@@ -17,7 +17,7 @@ pub(super) fn spread(pod: &mut Value, program: Program, domain: FailureDomain) {
         FailureDomain::Zone => "topology.kubernetes.io/zone",
     };
     if matches!(program, Program::Etcd(_) | Program::Preflight) {
-        // Anti-affinity alone would take nodes without the label to be apart from all others.
+        // Require the label: anti-affinity alone treats nodes without it as separate from all others.
         let labelled = json!({ "nodeSelectorTerms": [{ "matchExpressions": [{ "key": key, "operator": "Exists" }] }] });
         let apart = json!([{ "topologyKey": key, "labelSelector": program.replicas() }]);
         pod["affinity"] = json!({
@@ -25,7 +25,7 @@ pub(super) fn spread(pod: &mut Value, program: Program, domain: FailureDomain) {
             "podAntiAffinity": { "requiredDuringSchedulingIgnoredDuringExecution": apart },
         });
     } else {
-        // Only among the Pods of one template, so that a rollout has room for its surge and ends up spread.
+        // Spread each ReplicaSet on its own, so that a rollout has room for its surge and ends up spread.
         pod["topologySpreadConstraints"] = json!([{
             "topologyKey": key,
             "maxSkew": 1,

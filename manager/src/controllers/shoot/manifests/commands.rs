@@ -14,7 +14,7 @@ use crate::controllers::shoot::{
 pub(crate) const SECRETS: &str = "/etc/troupe";
 /// Where etcd's volume is mounted.
 pub(super) const VOLUME: &str = "/var/lib/etcd";
-/// A folder that the controller manager insists on being able to write to.
+/// The FlexVolume plugin folder, which the controller manager must be able to write to.
 pub(super) const PLUGINS: &str = "/var/lib/volume-plugins";
 pub(super) const ETCD_HEALTH_PORT: u16 = 2381;
 pub(super) const CONTROLLER_MANAGER_PORT: u16 = 10257;
@@ -27,7 +27,7 @@ pub(crate) const KONNECTIVITY_USER: &str = "system:konnectivity-server";
 /// With this, the API server leaves the endpoints of the Service `kubernetes` alone.
 pub(crate) const NO_RECONCILER: &str = "--endpoint-reconciler-type=none";
 
-/// The authority that signs new certificates, while `ca.crt` has two.
+/// The file with the CA that signs new certificates during a rotation, when `ca.crt` has two.
 pub(crate) const SIGNER: &str = "signer.crt";
 /// The peer URL of a member that has no peers.
 const LONE_PEER: &str = "https://127.0.0.1:2380";
@@ -79,7 +79,7 @@ pub(crate) fn etcd_release(tag: &str) -> Option<(u32, u32)> {
     Some((numbers.next()?.ok()?, numbers.next().and_then(Result::ok).unwrap_or_default()))
 }
 
-/// Makes the data of a lone member from a snapshot.
+/// The command that restores a snapshot as a single-member etcd.
 pub(super) fn restore(tag: &str, snapshot: &str, bump: u64) -> Vec<String> {
     let release = etcd_release(tag).unwrap_or((u32::MAX, 0));
     // Kubernetes' images of 3.5 have no etcdutl, and from 3.6 etcdctl cannot restore.
@@ -93,7 +93,7 @@ pub(super) fn restore(tag: &str, snapshot: &str, bump: u64) -> Vec<String> {
     if can_bump { command.set("bump-revision", bump).set("mark-compacted", true).0 } else { command.0 }
 }
 
-/// The root of a volume belongs to root, and may hold `lost+found`.
+/// Puts the data in a subfolder, because a volume's top folder belongs to root and may hold `lost+found`.
 fn storage(command: Command) -> Command {
     command.set("data-dir", format_args!("{VOLUME}/data"))
 }
@@ -118,14 +118,14 @@ fn etcd(
             .set("initial-advertise-peer-urls", addresses.peer_url(member))
             // A member that was cut off cannot unseat the leader when it returns.
             .set("pre-vote", true)
-            // A peer calls from its Pod's address, which no certificate names. It still needs one from this etcd's authority.
+            // A peer connects from its Pod IP, which no certificate names. It still needs a certificate from etcd's CA.
             .set(&format!("{}peer-skip-client-san-verification", if is_stable { "" } else { "experimental-" }), true)
     } else {
         command
             .set("listen-peer-urls", LONE_PEER)
             .set("initial-advertise-peer-urls", LONE_PEER)
             .set("initial-cluster", format_args!("etcd={LONE_PEER}"))
-            // A lone member has no peer to wait for, but sits out one election before it serves.
+            // A single member waits out one election timeout before it serves, so keep that short.
             .set("heartbeat-interval", 50)
             .set("election-timeout", 250)
     };
@@ -146,7 +146,7 @@ fn api_server(mut command: Command, Recipe { blueprint, addresses, members, is_f
     let etcd = if members.has_grown { &Member::ALL[..] } else { &[Member::A] };
     match addresses.external.as_endpoint().filter(|_| is_first_release) {
         Some(ip) => command = command.set("advertise-address", ip),
-        // Servers that share an address would each take it out of the Service when they stop.
+        // Replicas that advertised one address would each remove it from the Service `kubernetes` when they stop.
         None => command.0.extend(["--advertise-address=$(POD_IP)", NO_RECONCILER].map(String::from)),
     }
     command
@@ -181,13 +181,13 @@ fn api_server(mut command: Command, Recipe { blueprint, addresses, members, is_f
         .set("requestheader-username-headers", "X-Remote-User")
         .set("requestheader-group-headers", "X-Remote-Group")
         .set("requestheader-extra-headers-prefix", "X-Remote-Extra-")
-        // A Shoot's Service addresses mean nothing on the Seed, or something else.
+        // Call aggregated APIs at their endpoints: on the Seed, a Shoot's cluster IPs lead nowhere, or elsewhere.
         .set("enable-aggregator-routing", true)
 }
 
 fn extras(mut command: Command, Recipe { blueprint, configs, is_first_release, .. }: Recipe) -> Command {
     if !is_first_release {
-        // It goes on serving until the Seed's proxies, or a load balancer, have stopped sending to it.
+        // Keep serving until the Seed's proxies, or a load balancer, have stopped sending traffic to this Pod.
         let drain = if matches!(blueprint.exposure, Exposure::LoadBalancer { .. }) { "15s" } else { "5s" };
         command = command.set("shutdown-delay-duration", drain).config("authorization-policy-file", PROBES);
     }
@@ -200,7 +200,7 @@ fn extras(mut command: Command, Recipe { blueprint, configs, is_first_release, .
     })
 }
 
-/// It is no sidecar, so that a new API server finds the agents connected already.
+/// Konnectivity's server. It is not a sidecar, so that its agents stay connected when the API server is replaced.
 fn konnectivity(command: Command) -> Command {
     command
         .set("mode", "http-connect")
@@ -216,12 +216,12 @@ fn konnectivity(command: Command) -> Command {
         .set("agent-service-account", AGENT)
         .set("authentication-audience", KONNECTIVITY_USER)
         .file("kubeconfig", "kubeconfig")
-        // It reviews the token of every agent that calls, and all call at once when it starts.
+        // The server makes a TokenReview for each agent that connects, and all connect at once when it starts.
         .set("kubeconfig-qps", 50)
         .set("kubeconfig-burst", 100)
         // Agents count the Leases to know how many servers to look for.
         .set("enable-lease-controller", true)
-        // By default a node that went dark would be sent calls for an hour.
+        // With the default, requests would be routed to an unreachable node for an hour.
         .set("keepalive-time", "30s")
 }
 
@@ -231,7 +231,7 @@ fn client(command: Command, port: u16) -> Command {
         .file("kubeconfig", "kubeconfig")
         .file("authentication-kubeconfig", "kubeconfig")
         .file("authorization-kubeconfig", "kubeconfig")
-        // Otherwise it asks the API server for this authority, and cannot start before that has.
+        // Otherwise the program fetches this CA from the API server, and cannot start until the API server is up.
         .file("client-ca-file", "ca.crt")
         .set("authentication-skip-lookup", true)
         .set("bind-address", "0.0.0.0")
@@ -241,7 +241,7 @@ fn client(command: Command, port: u16) -> Command {
 
 fn controller_manager(command: Command, Recipe { blueprint, is_rotating, .. }: Recipe) -> Command {
     let pods = blueprint.pods;
-    // A /24, unless the range is smaller, or would have more than the 2^16 parts allowed.
+    // Each node gets a /24, unless the Pod range is smaller or would split into more than the 2^16 subnets allowed.
     let node_range = 24.clamp(pods.prefix_len(), pods.prefix_len() + 16);
     command
         .set("controllers", "*,bootstrapsigner,tokencleaner")

@@ -46,14 +46,14 @@ pub(super) const CONFIG_FILE: &str = "config.json";
 /// The ConfigMap on the Seed that has each of the owner's files.
 pub(super) type Mounted = BTreeMap<Config, String>;
 
-/// What a workload is made from.
+/// The inputs from which a workload is built.
 #[derive(Clone, Copy)]
 pub(super) struct Recipe<'a> {
     pub(super) blueprint: &'a Blueprint,
     pub(super) addresses: &'a Addresses,
     pub(super) configs: &'a Mounted,
     pub(super) members: &'a Members,
-    /// etcd's, in bytes.
+    /// etcd's storage quota, in bytes.
     pub(super) quota: u64,
     /// Whether `ca.crt` has two authorities.
     pub(super) is_rotating: bool,
@@ -66,8 +66,8 @@ pub(super) fn namespace(home: &Home) -> Manifest {
     home.namespace_id().with(json!({ "metadata": { "labels": labels } })).stamped()
 }
 
-/// Lets the kubelet probe the API server. This is no role, since an owner may delete any role, and nobody could put it
-/// back while the server is taken for dead.
+/// An ABAC policy that lets the kubelet probe the API server. RBAC is not used because an owner may delete any role,
+/// and nobody could recreate it while the API server fails its probes.
 pub(super) fn probes(home: &Home) -> Manifest {
     let policies = ["/livez", "/readyz"].map(|path| {
         let spec = json!({ "group": "system:unauthenticated", "nonResourcePath": path, "readonly": true });

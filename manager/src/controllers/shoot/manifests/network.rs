@@ -52,17 +52,17 @@ pub(crate) fn may_be_endpoint(ip: &Ipv4Addr) -> bool {
     !(ip.is_link_local() || ip.is_loopback() || ip.is_unspecified())
 }
 
-/// Programs call each other by cluster IP, so they need no DNS.
+/// The addresses of a control plane. Its programs call each other by cluster IP, so they need no DNS.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Addresses {
-    /// Its first member.
+    /// etcd's first member.
     pub(crate) etcd: Address,
     /// The host of each member, if the control plane is highly available.
     pub(crate) members: BTreeMap<Member, String>,
     /// The API server within the Seed.
     pub(crate) internal: Address,
-    /// The API server as the Seed exposes it, which is where Troupe calls it. The server listens on this port's number,
-    /// because that is the one which it publishes in the Shoot's `kubernetes` Service.
+    /// The API server as the Seed exposes it, which is where Troupe calls it. The server also listens on this port
+    /// number, because it publishes its listening port in the Shoot's `kubernetes` Service.
     pub(crate) external: Address,
     /// The API server for users and nodes: by its domain if it has one.
     pub(crate) advertised: Address,
@@ -77,7 +77,7 @@ pub(crate) struct Tunnel {
 }
 
 impl Addresses {
-    /// `None` until the Seed has given out those of etcd and the API server.
+    /// Reads the addresses from the Services. `None` until the Seed has assigned those of etcd and the API server.
     pub(crate) fn read(blueprint: &Blueprint, seed: &Inventory) -> Option<Self> {
         let service = |name| seed.get(&blueprint.home.id(Kind::Service, name));
         let at = |host: &Value, port| {
@@ -141,14 +141,14 @@ pub(crate) fn services(blueprint: &Blueprint, seed: &Inventory, members: &Member
         }
     }
     let mut services = Vec::from_iter(etcd(blueprint, members).chain([own(Program::ApiServer, API_PORT, api)]));
-    // Only at first. The Seed keeps a port that it has given out.
+    // Request the port only on creation. After that, the Service keeps the port that it was assigned.
     if let Some(api) = services.last_mut().filter(|api| seed.get(&api.id).is_none())
         && let (Some(port), Exposure::NodePort { .. }) = (blueprint.node_port, &blueprint.exposure)
     {
         api.body["spec"]["ports"][0]["nodePort"] = json!(port);
     }
     if blueprint.konnectivity {
-        // A server is not ready before an agent has called it.
+        // A Konnectivity server becomes ready only after an agent has connected to it.
         let mut agents = exposure(AGENTS, blueprint, seed);
         agents["spec"]["publishNotReadyAddresses"] = json!(true);
         services.push(service(AGENTS, Program::Konnectivity, (AGENT_PORT, "agents"), agents));
@@ -157,7 +157,8 @@ pub(crate) fn services(blueprint: &Blueprint, seed: &Inventory, members: &Member
     services
 }
 
-/// No member is ready before they have reached each other, and the API server chooses among them by itself.
+/// One Service for each etcd member. They publish unready addresses, because members must reach each other to become
+/// ready, and the API server does its own failover between them.
 fn etcd(blueprint: &Blueprint, members: &Members) -> impl Iterator<Item = Manifest> {
     let is_replicated = blueprint.tolerance.is_some();
     Member::ALL.into_iter().take(if is_replicated { 3 } else { 1 }).map(move |member| {

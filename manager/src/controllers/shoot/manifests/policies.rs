@@ -1,4 +1,5 @@
-//! Who may talk to whom. Only the Seed's settings lead out of the namespace, and nothing that a Shoot's owner writes.
+//! A control plane's NetworkPolicies. Only the Seed's settings can allow egress from the namespace; a Shoot's spec
+//! cannot.
 
 use serde_json::{Value, json};
 
@@ -74,7 +75,7 @@ fn name_server((namespace, label, value, port): (&str, &str, &str, u16)) -> Valu
     json!({ "to": [servers], "ports": [{ "protocol": "UDP", "port": port }, { "protocol": "TCP", "port": port }] })
 }
 
-/// What the Seed allows, less what it blocks. An exception must lie strictly within its range.
+/// The ranges that the Seed allows, minus those that it blocks. An `except` must lie strictly within its `cidr`.
 fn egress_blocks(blueprint: &Blueprint) -> Vec<Value> {
     let blocked = || blueprint.blocked_egress.iter();
     let open = blueprint.allowed_egress.iter().filter(|range| !blocked().any(|block| block.contains(*range)));

@@ -26,7 +26,7 @@ pub(crate) enum Program {
 impl Program {
     pub(crate) const ETCD: Self = Self::Etcd(Member::A);
     pub(crate) const MEMBERS: [Self; 3] = [Self::ETCD, Self::Etcd(Member::B), Self::Etcd(Member::C)];
-    /// Those that every Shoot has, and needs in order to be Ready.
+    /// The programs that every Shoot has, and needs in order to be Ready.
     pub(crate) const CORE: [Self; 4] = [Self::ETCD, Self::ApiServer, Self::ControllerManager, Self::Scheduler];
 
     pub(crate) fn all() -> impl Iterator<Item = Self> {
@@ -51,7 +51,7 @@ impl Program {
         if matches!(self, Self::Etcd(_) | Self::Preflight) { "etcd" } else { self.name() }
     }
 
-    /// Its workload. Only a StatefulSet promises that two Pods never share etcd's volume.
+    /// The program's workload. etcd uses a StatefulSet, which guarantees that two Pods never share its volume.
     pub(crate) fn id(self, home: &Home) -> Id {
         home.id(if matches!(self, Self::Etcd(_)) { Kind::StatefulSet } else { Kind::Deployment }, self.name())
     }
@@ -70,7 +70,7 @@ impl Program {
         json!({ NAME_LABEL: self.name() })
     }
 
-    /// A label selector for its Pods, and for a member of etcd those of the others too.
+    /// A label selector for the program's Pods. For an etcd member, it selects the Pods of all members.
     pub(super) fn replicas(self) -> Value {
         match self {
             Self::Etcd(_) => {

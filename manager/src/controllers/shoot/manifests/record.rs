@@ -1,5 +1,6 @@
-//! The ConfigMap that says which keys, cluster and volumes belong in the namespace. It is on the Seed, so it outlives
-//! the management cluster. One write of it is the commit of every step that changes etcd's members or data.
+//! The *record*: a ConfigMap that says which keys, cluster and volumes belong in a control plane's namespace. It is on
+//! the Seed, so it survives the loss of the management cluster. Every step that changes etcd's members or data is
+//! committed by one write to it.
 
 use serde_json::json;
 
@@ -13,7 +14,7 @@ use crate::controllers::shoot::{
 };
 
 pub(crate) const RECORD: &str = "record";
-/// Its record does not say so.
+/// The etcd version of Troupe 0.1.0, whose records do not store one.
 const FIRST_RELEASES_ETCD: &str = "3.5.21-0";
 
 #[derive(Clone, Default)]
@@ -30,11 +31,11 @@ pub(crate) struct Record {
     /// The last of the owner's files that an API server has run with.
     pub(crate) configs: Mounted,
     pub(in crate::controllers::shoot) platform: Option<Platform>,
-    /// A digest of what the owner had asked for when all was last in place.
+    /// The digest of the owner's settings when the control plane last matched them completely.
     pub(crate) asked: Option<String>,
     /// The ID of the restore that the data came from.
     pub(crate) restore: Option<String>,
-    /// By how much restores have raised etcd's revision.
+    /// The total by which restores have raised etcd's revision.
     pub(crate) revisions_added: u64,
     /// Whether the data may still have credentials that were revoked after its backup.
     pub(crate) must_revoke: bool,
@@ -86,7 +87,8 @@ impl Record {
         home.id(Kind::ConfigMap, RECORD).with(json!({ "data": data })).stamped()
     }
 
-    /// Only a learner is told of the others. A voter whose volume is emptied must fail, and not vote with no memory.
+    /// A member's `--initial-cluster`. Only a learner's lists the other members, so that a voter whose volume was
+    /// emptied fails to start instead of voting without its log.
     fn initial_cluster(&self, member: Member, addresses: &Addresses) -> String {
         let others = if self.members.role(member) == Some(Role::Learner) { self.members.voters() } else { Vec::new() };
         let entries = others.into_iter().chain([member]).map(|it| format!("{}={}", it.name(), addresses.peer_url(it)));
@@ -98,7 +100,7 @@ pub(super) fn initial_cluster_key(member: Member) -> String {
     format!("{}-initial-cluster", member.name())
 }
 
-/// For a record that was deleted.
+/// The claim that etcd's StatefulSet mounts, as a fallback if the record was deleted.
 fn mounted_claim<'a>(home: &Home, seed: &'a Inventory) -> Option<&'a str> {
     let volumes = items(&seed.get(&Program::ETCD.id(home))?["spec"]["template"]["spec"]["volumes"]);
     volumes.iter().find_map(|volume| volume["persistentVolumeClaim"]["claimName"].as_str())

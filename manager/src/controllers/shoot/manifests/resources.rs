@@ -26,7 +26,7 @@ pub(super) fn of(program: Program, blueprint: &Blueprint) -> Value {
     grant(program, blueprint, &mut Vec::new())
 }
 
-/// What the Shoot asks for and does not get. It goes on with the nearest that is allowed.
+/// Describes the requests and limits that the Shoot asks for but cannot have. It runs with the nearest allowed values.
 pub(crate) fn objection(blueprint: &Blueprint) -> Option<String> {
     let mut objections = Vec::new();
     for program in Program::CORE.into_iter().chain([Program::Konnectivity]) {
@@ -38,7 +38,7 @@ pub(crate) fn objection(blueprint: &Blueprint) -> Option<String> {
 fn grant(program: Program, blueprint: &Blueprint, objections: &mut Vec<String>) -> Value {
     let (field, cpu, memory) = match program {
         Program::Etcd(_) => ("etcd", "100m", "128Mi"),
-        // It has etcd's if the Shoot sets any, as a Seed's quota may demand.
+        // The preflight uses the Shoot's values for etcd, if there are any, since a Seed's quota may require them.
         Program::Preflight => ("etcd", "10m", "32Mi"),
         Program::ApiServer => ("kubeAPIServer", "250m", "512Mi"),
         Program::ControllerManager => ("kubeControllerManager", "100m", "128Mi"),
@@ -67,10 +67,10 @@ fn grant(program: Program, blueprint: &Blueprint, objections: &mut Vec<String>) 
     granted
 }
 
-/// The nearest amount that is allowed, if any is, and why that is another.
+/// Clamps an amount to the Seed's bounds. Returns the allowed amount, if any, and the reason if it differs.
 fn bounded(amount: String, resource: &str, bounds: &ResourceBounds) -> (Option<String>, Option<String>) {
     match (size(&amount), text(&bounds.min, resource), text(&bounds.max, resource)) {
-        (None, ..) => (None, Some("is no quantity".into())),
+        (None, ..) => (None, Some("is not a valid quantity".into())),
         (_, _, None) => (None, Some(format!("cannot be set, since the Seed gives no maximum for {resource}"))),
         (wanted, _, Some(max)) if wanted > size(&max) => {
             (Some(max.clone()), Some(format!("is above the Seed's maximum of {max}")))
@@ -93,7 +93,7 @@ pub(crate) fn bytes(amount: &str) -> Option<u64> {
     size(amount).map(|size| size / 1000)
 }
 
-/// In thousandths, so that equal amounts are equal in any spelling.
+/// Parses a quantity into thousandths of its unit, so that amounts compare equal in any notation.
 fn size(amount: &str) -> Option<u64> {
     let number = amount.trim_end_matches(char::is_alphabetic);
     let (_, factor) = SUFFIXES.into_iter().find(|(suffix, _)| *suffix == &amount[number.len()..])?;

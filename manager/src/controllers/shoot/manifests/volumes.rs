@@ -11,8 +11,8 @@ use crate::controllers::shoot::{
 
 const GIB: u64 = 1 << 30;
 
-/// The claim is ours and not the StatefulSet's, which would replace a lost one with an empty one. It is no smaller than
-/// those whose place it may take.
+/// A claim for an etcd member, at least as large as any that it may replace. Troupe creates it, because a StatefulSet
+/// would silently replace a lost claim with an empty one.
 pub(crate) fn claim(blueprint: &Blueprint, seed: &Inventory, members: &Members, name: &str) -> Manifest {
     let others = claims(blueprint, seed, members).filter_map(request);
     let size = others.chain([blueprint.storage_size.as_str()]).max_by_key(|size| bytes(size));
@@ -27,14 +27,15 @@ pub(crate) fn request(claim: &Value) -> Option<&str> {
     claim["spec"]["resources"]["requests"]["storage"].as_str()
 }
 
-/// In bytes. It follows the smallest volume, once that has really grown.
+/// etcd's quota in bytes, derived from the smallest volume. An expansion counts only once it has completed.
 pub(crate) fn quota(blueprint: &Blueprint, seed: &Inventory, members: &Members) -> u64 {
     let sizes =
         claims(blueprint, seed, members).flat_map(|it| [request(it), it["status"]["capacity"]["storage"].as_str()]);
     quota_of(sizes.flatten().filter_map(bytes).min().or(bytes(&blueprint.storage_size)).unwrap_or_default())
 }
 
-/// Defragmentation writes a second copy, and the log needs room too. A small volume keeps etcd's own default if it can.
+/// 40% of the volume, because defragmentation writes a second copy and the WAL needs room too. On a small volume, the
+/// quota stays as near to etcd's default of 2 GiB as fits.
 fn quota_of(volume: u64) -> u64 {
     (volume / 5 * 2).clamp((volume / 4 * 3).min(2 * GIB), 8 * GIB)
 }

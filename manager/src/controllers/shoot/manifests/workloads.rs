@@ -25,7 +25,7 @@ pub(crate) fn workload(program: Program, recipe: Recipe, secret: &str) -> Manife
     let mut spec = json!({ "selector": { "matchLabels": program.labels() }, "revisionHistoryLimit": 2 });
     if let Program::Etcd(_) = program {
         spec["serviceName"] = json!(program.name());
-        // The other policy never replaces a Pod that is not ready, even to repair it.
+        // `OrderedReady` never replaces a Pod that is not ready, even to repair it.
         spec["podManagementPolicy"] = json!("Parallel");
     } else if program == Program::Preflight {
         spec["strategy"] = json!({ "type": "Recreate" });
@@ -43,13 +43,14 @@ pub(crate) fn workload(program: Program, recipe: Recipe, secret: &str) -> Manife
     }
     let metadata = json!({ "labels": program.labels(), "annotations": { SECRET_DIGEST: secret } });
     spec["template"] = json!({ "metadata": metadata, "spec": pod });
-    // Left out of the stamp, so that a workload that was stopped needs no second write.
+    // `replicas` is left out of the digest, so that a workload that was scaled to zero needs no second write.
     let mut workload = program.id(&blueprint.home).with(json!({ "spec": spec })).stamped();
     workload.body["spec"]["replicas"] = json!(if blueprint.asleep { 0 } else { replicas });
     workload
 }
 
-/// The others follow once etcd has grown, so that a Seed with too few nodes leaves the Shoot as it was.
+/// A program's replica count. Deployments scale up only after etcd has grown to three members, so that a Seed with too
+/// few nodes leaves the Shoot as it was.
 fn replicas(program: Program, Recipe { blueprint, members, .. }: Recipe) -> u8 {
     match program {
         Program::Preflight if blueprint.tolerance.is_some() && members.is_lone() => 3,
@@ -157,7 +158,7 @@ fn container(program: Program, recipe: Recipe) -> Value {
         ),
         Program::ApiServer => (https("/readyz"), https("/livez?exclude=etcd")),
         Program::ControllerManager | Program::Scheduler => (https("/healthz"), https("/healthz")),
-        // It is ready once it has an agent, so the old one stays until the new one can do its work.
+        // The server is ready once an agent has connected, so the old Pod stays until the new one can take over.
         Program::Konnectivity => {
             (http(KONNECTIVITY_HEALTH_PORT, "/readyz"), http(KONNECTIVITY_HEALTH_PORT, "/healthz"))
         }
@@ -165,7 +166,7 @@ fn container(program: Program, recipe: Recipe) -> Value {
     let started = if program == Program::Konnectivity { &alive } else { &ready };
     let probe = |get: &Value, period: u8, failures: u16| json!({ "httpGet": get, "periodSeconds": period, "timeoutSeconds": 15, "failureThreshold": failures });
     let env = match program {
-        // From the record, since only a member's first start needs them and no change should restart it.
+        // Read from the record, because only a member's first start needs them and a change should not restart it.
         Program::Etcd(member) => {
             let entry = |name, key: &str| json!({ "name": name, "valueFrom": { "configMapKeyRef": { "name": RECORD, "key": key } } });
             let peers = blueprint.tolerance.map(|_| entry("ETCD_INITIAL_CLUSTER", &initial_cluster_key(member)));
@@ -202,7 +203,7 @@ fn container(program: Program, recipe: Recipe) -> Value {
     }
     if program == Program::Konnectivity {
         container["ports"] = json!([container["ports"][0], { "name": "agents", "containerPort": AGENT_PORT }]);
-        // It stops at once, while its Service may still lead to it. Kubernetes 1.29 has no way to wait.
+        // The server exits at once, while its Service may still route to it. The `sleep` hook needs Kubernetes 1.30.
         if blueprint.seed_minor >= Some(30) {
             container["lifecycle"] = json!({ "preStop": { "sleep": { "seconds": 5 } } });
         }

@@ -10,7 +10,7 @@ use crate::api::ExtendedShoot;
 #[derive(Debug, Default)]
 pub struct CapacityTracker {
     bookings: HashMap<Key<ExtendedShoot>, Booking>,
-    /// On the Seeds that Shoots are about to move to.
+    /// Capacity held on the Seeds that Shoots are about to move to.
     reservations: HashMap<Key<ExtendedShoot>, Booking>,
     used: HashMap<String, u32>,
 }
@@ -19,7 +19,7 @@ pub struct CapacityTracker {
 #[derive(Clone, Debug)]
 pub struct Booking {
     pub(crate) seed: String,
-    /// The state of the Shoot that it was made for. While that lasts, a write that seemed to fail may still land.
+    /// The Shoot's resourceVersion at booking. Until that changes, a write that seemed to fail may still succeed.
     pub(crate) resource_version: Option<String>,
 }
 
@@ -32,7 +32,8 @@ impl CapacityTracker {
         self.bookings.insert(key, booking);
     }
 
-    /// Counts the Shoot for a second Seed, or for none. The state of the Shoot that one was made for cannot cancel it.
+    /// Reserves capacity on the Seed that the Shoot moves to, or with `None` cancels the reservation. `None` is ignored
+    /// for the resourceVersion that the reservation was made at, whose status cannot show the move yet.
     pub(crate) fn reserve(&mut self, shoot: &ExtendedShoot, seed: Option<&str>) {
         let key = Key::of(shoot);
         let is_pending =

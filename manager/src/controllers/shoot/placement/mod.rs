@@ -21,12 +21,12 @@ pub(super) static STRATEGY: Setting<Strategy> = Setting::new(
     "Where a Shoot may be placed: SameRegion, or MinimalDistance for the nearest region that has a suitable Seed",
 );
 
-/// What a Shoot's region means.
+/// How a Shoot's region restricts its placement.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Strategy {
-    /// The Seed must be in it.
+    /// The Seed must be in the Shoot's region.
     SameRegion,
-    /// The Seed's region has a name that is as like it as can be.
+    /// The Seed whose region has the most similar name is preferred.
     MinimalDistance,
 }
 
@@ -86,7 +86,7 @@ impl fmt::Display for Unplaceable<'_> {
     }
 }
 
-/// The name of the nearest Seed that can take the Shoot, and of those the least used. A tie goes to the first by name.
+/// Chooses among the Seeds that can take the Shoot: the nearest, then the least used, then the first by name.
 pub fn choose<'a>(
     shoot: &ExtendedShoot,
     seeds: impl IntoIterator<Item = &'a ExtendedSeed>,
@@ -115,7 +115,7 @@ pub fn choose<'a>(
 /// What a Shoot asks of a Seed.
 struct Demand<'a> {
     shoot: &'a ExtendedShoot,
-    /// `None` for a malformed one, which matches nothing.
+    /// `None` for a malformed selector, which matches nothing.
     selector: Option<Selector>,
     /// `None` if the region plays no part.
     strategy: Option<Strategy>,

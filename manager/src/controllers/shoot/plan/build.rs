@@ -1,4 +1,5 @@
-//! Creating, repairing, upgrading, hibernating and waking are one walk from the namespace to the scheduler.
+//! Plans a control plane. Creating, repairing, upgrading, hibernating and waking all run the same sequence of checks,
+//! from the namespace to kube-scheduler. The first check that does not pass gives the next step.
 
 use std::time::Duration;
 
@@ -24,10 +25,11 @@ use crate::controllers::shoot::{
     platform::Platform,
 };
 
-/// A certificate is due 73 days before it expires. Its renewal waits for its turn until 30 are left.
+/// How long a renewal may be postponed. A certificate is due 73 days before it expires, and is renewed at the latest
+/// when 30 are left.
 const LONGEST_HOLD: Duration = Duration::from_secs(43 * 24 * 60 * 60);
 
-/// What a plan is made from, beside the objects on the Seed.
+/// The inputs to a plan, besides the objects on the Seed.
 #[derive(Clone, Copy)]
 pub(crate) struct Intent<'a> {
     pub(crate) blueprint: &'a Blueprint,
@@ -38,13 +40,13 @@ pub(crate) struct Intent<'a> {
     /// A Seed that the Shoot serves as.
     pub(crate) serves_as: Option<&'a str>,
     pub(crate) holds_turn: bool,
-    /// Whether programs may be restarted for what the owner did not ask for.
+    /// Whether programs may be restarted for changes that the owner did not ask for.
     pub(crate) may_update: bool,
     pub(crate) takes_backups: bool,
     /// The reason for which the newest backup was taken.
     pub(crate) last_backup: Option<&'a str>,
     pub(crate) restore: Option<&'a Restore>,
-    /// The ID of a move for which the control plane is to stop here.
+    /// The ID of the move, if the control plane must stop on this Seed because it is moving away.
     pub(crate) departure: Option<&'a str>,
     pub(crate) now: Timestamp,
 }
@@ -54,7 +56,7 @@ pub(super) struct Situation<'a> {
     pub(super) blueprint: &'a Blueprint,
     pub(super) seed: &'a Inventory,
     pub(super) record: &'a Record,
-    /// According to the record, or else to the status.
+    /// The cluster's identity according to the record, or else to the status.
     pub(super) identity: Option<&'a str>,
     pub(super) now: Timestamp,
     pub(super) intent: &'a Intent<'a>,
@@ -92,7 +94,7 @@ impl Situation<'_> {
             return stop(home, seed);
         }
         self.claim_in_peril()?;
-        // Before any other loss is looked for, since a restore by hand needs a stopped control plane.
+        // Hibernate before checking for other losses, since a manual restore needs a stopped control plane.
         if blueprint.asleep {
             stop_serving(home, seed)?;
             self.await_chore(50)?;
@@ -108,7 +110,7 @@ impl Situation<'_> {
             keys: Some(roots.fingerprint()),
             cluster: self.identity.map(String::from),
             platform: Some(Platform::of(blueprint)),
-            // A wish that is taken back half way is a new one.
+            // Forget the old digest, so that reverting a half-applied change also counts as a change.
             asked: self
                 .record
                 .asked
@@ -150,7 +152,7 @@ impl Situation<'_> {
             return self.backup(45, reason);
         }
         self.revoke(&addresses, &record)?;
-        // Nothing waits for it, since it is not ready before a node has joined.
+        // Do not wait for Konnectivity's server, which is not ready until a node has joined.
         let tunnel = self.outdated(Program::Konnectivity, recipe).filter(|_| blueprint.konnectivity);
         change(Stage::new(45, Program::Konnectivity.name()), tunnel.map(Action::Put))?;
         self.run(50, &[Program::ApiServer], recipe)?;
@@ -184,7 +186,8 @@ impl Situation<'_> {
         Ok(addresses)
     }
 
-    /// As soon as etcd serves, which for a Shoot that wakes is once it has started. Restored data has its backup.
+    /// Requires a backup before an upgrade begins, as soon as etcd serves. For a Shoot that is waking, that is after
+    /// etcd has started. Data that was just restored already has a backup.
     fn back_up_before_upgrade(self) -> Check {
         let Self { blueprint, seed, record, .. } = self;
         let has_begun = |program: Program, tag: &str| {
@@ -208,7 +211,8 @@ impl Situation<'_> {
         }
     }
 
-    /// One that keeps the endpoints itself empties them as it stops, and only a reconcile puts them back.
+    /// Waits for an API server Pod of Troupe 0.1.0 to stop. Such a Pod manages the endpoints of the Service
+    /// `kubernetes` itself and empties them as it stops, and only a later reconcile puts them back.
     fn outlast_first_release(self) -> Check {
         let is_going = |pod: &&Value| Program::ApiServer.runs_in(pod) && super::health::is_stopping(pod, self.now);
         let is_clear = self.seed.all(Kind::Pod).filter(is_going).all(|pod| has_no_reconciler(&pod["spec"]));
@@ -233,7 +237,7 @@ impl Situation<'_> {
         if !blueprint.asleep {
             unwanted.extend(self.old_claims());
         }
-        // The roles of the first release may not delete a Deployment.
+        // Scale the preflight to zero: Troupe 0.1.0's RBAC roles do not allow deleting a Deployment.
         let trial =
             Some(Program::Preflight.id(home)).filter(|id| seed.get(id).is_some_and(|it| it["spec"]["replicas"] != 0));
         let unwanted = unwanted.into_iter().map(Action::Delete).chain(trial.map(Action::Stop));
@@ -244,7 +248,8 @@ impl Situation<'_> {
             .collect()
     }
 
-    /// The time by which renewals are judged. Renewal restarts programs, so it is held like any update, but not for ever.
+    /// The time against which renewals are checked. Renewal restarts programs, so it is postponed like any update, but
+    /// by at most [`LONGEST_HOLD`].
     pub(super) fn renewal_clock(self) -> Timestamp {
         if self.may_update || self.blueprint.asleep { self.now } else { self.now - LONGEST_HOLD }
     }
@@ -257,8 +262,9 @@ impl Situation<'_> {
         due.map(Action::Issue)
     }
 
-    /// A new cluster has no data to protect and no older release to outlast, so its programs start side by side.
-    /// Each still waits for the process before it: an image or a volume can take longer than they keep trying.
+    /// Starts `followers` once `leader` has a running process, without waiting for it to be ready. A new cluster has no
+    /// data to protect and no older release to replace, so this is safe. Starting them sooner is not: an image or a
+    /// volume can take longer than they keep retrying.
     fn head_start(self, leader: Program, followers: &[Program], recipe: Recipe) -> Check {
         let Self { blueprint, seed, .. } = self;
         if !has_started(leader, &blueprint.home, seed) || !seed.has(&self.workload(leader, recipe)) {
@@ -269,7 +275,7 @@ impl Situation<'_> {
         change(Stage::new(30, "the programs to start"), workloads)
     }
 
-    /// A workload of the first release stays until it changes or fails.
+    /// The desired workload. One that Troupe 0.1.0 made is kept as it is until its settings change or it fails.
     pub(super) fn workload(self, program: Program, recipe: Recipe) -> Manifest {
         let Self { blueprint, seed, .. } = self;
         let secret = seed.get(&blueprint.home.id(Kind::Secret, program.binary())).map(contents).unwrap_or_default();
@@ -280,13 +286,14 @@ impl Situation<'_> {
         if stays { first } else { manifests::workload(program, recipe, &secret) }
     }
 
-    /// The workload to write, unless it is in place, or differs only by what must wait for the Shoot's update.
+    /// The workload to write. `None` if it is up to date, or differs only by changes that must wait for the Shoot's
+    /// update.
     pub(super) fn outdated(self, program: Program, recipe: Recipe) -> Option<Manifest> {
         let Self { blueprint, seed, record, .. } = self;
         let wanted = self.workload(program, recipe);
         let is_unasked = |live: &Value| {
             let secret = |workload: &Value| annotation(&workload["spec"]["template"], SECRET_DIGEST).map(String::from);
-            // With the same source it was edited on the Seed, and is put right at once.
+            // An unchanged source digest means that someone edited it on the Seed, which is reverted at once.
             annotation(live, SOURCE) != annotation(&wanted.body, SOURCE)
                 && secret(live) == secret(&wanted.body)
                 && (!blueprint.grows_volumes || quota_flag(live) == quota_flag(&wanted.body))

@@ -14,7 +14,7 @@ use crate::controllers::shoot::{
 pub(crate) const ETCD_FULL: &str = "EtcdFull";
 pub(super) const NO_SPACE: &str = "database space exceeded";
 const NO_DATA: &str = "cannot fetch cluster info from peer urls";
-/// What etcd says when it gives up, and what that means.
+/// Fatal errors in etcd's log, each with the explanation that users are shown.
 const OF_ETCD: [(&str, &str); 5] = [
     ("permission denied", "it may not write to its volume"),
     ("read-only file system", "its volume is read-only"),
@@ -23,11 +23,11 @@ const OF_ETCD: [(&str, &str); 5] = [
     ("flag provided but not defined", "this version does not take Troupe's flags"),
 ];
 
-/// Only a line about one of these, or about an owner's file, is passed on. Any other could quote a key.
+/// Only log lines about these topics, or about an owner's file, are shown to users. Others could contain a key.
 const QUOTABLE: [&str; 4] = ["unknown flag", "invalid argument", "feature gate", NO_SPACE];
 const LONGEST_QUOTE: usize = 600;
 
-/// A program that is not as it should be.
+/// A program that is not deployed or not ready.
 pub(crate) struct Trouble {
     program: Program,
     is_deployed: bool,
@@ -41,7 +41,7 @@ impl std::fmt::Display for Trouble {
     }
 }
 
-/// Of the programs that should be running, and of a trial while there is one.
+/// The troubles of the programs that should be running, including etcd's preflight while it runs.
 pub(crate) fn troubles(home: &Home, seed: &Inventory) -> Vec<Trouble> {
     let members = Record::read(home, seed).members;
     let is_expected = |program: &Program| match program {
@@ -52,12 +52,12 @@ pub(crate) fn troubles(home: &Home, seed: &Inventory) -> Vec<Trouble> {
     Program::all().filter(is_expected).filter_map(|program| trouble(program, home, seed)).collect()
 }
 
-/// A full etcd lets a running API server fail its writes, and kills one that starts.
+/// Whether etcd is full. That shows as failed writes in a running API server, or as the crash of one that is starting.
 pub(crate) fn is_full(obstacle: Option<&Problem>, causes: &[String]) -> bool {
     obstacle.is_some_and(|it| it.reason == ETCD_FULL) || causes.iter().any(|cause| cause.contains(NO_SPACE))
 }
 
-/// Whether a member has just died of an empty volume.
+/// Whether a member has just exited because its volume is empty.
 pub(super) fn has_lost_data(member: Member, seed: &Inventory) -> bool {
     let is_down = |pod: &&Value| pod["status"]["containerStatuses"][0]["state"]["running"].is_null();
     let pods = seed.all(Kind::Pod).filter(|pod| Program::Etcd(member).runs_in(pod)).filter(is_down);
@@ -68,7 +68,7 @@ pub(super) fn trouble(program: Program, home: &Home, seed: &Inventory) -> Option
     let Some(workload) = seed.get(&program.id(home)) else {
         return Some(Trouble { program, is_deployed: false, cause: None });
     };
-    // One that was evicted stays until it is collected, and has nothing to say about what came after.
+    // Skip evicted Pods: they stay until garbage collection, and say nothing about their replacements.
     let is_live = |pod: &&Value| pod["status"]["phase"] != "Failed" && !is_deleting(pod);
     let of_a_pod =
         seed.all(Kind::Pod).filter(|pod| program.runs_in(pod)).filter(is_live).find_map(|pod| cause(program, pod));
@@ -79,7 +79,7 @@ pub(super) fn trouble(program: Program, home: &Home, seed: &Inventory) -> Option
     (!is_rolled_out(workload)).then_some(Trouble { program, is_deployed: true, cause })
 }
 
-/// Whether a member's StatefulSet has tried to make its Pod, and has none. Only an Event then says why.
+/// Whether a member's StatefulSet has tried to create its Pod and has none. The reason is then only in an Event.
 pub(crate) fn lacks_etcd_pod(home: &Home, seed: &Inventory) -> bool {
     let has_tried = |set: &Value| set["spec"]["replicas"] == 1 && !set["status"].is_null();
     let lacks_pod = |member: Program| !seed.all(Kind::Pod).any(|pod| member.runs_in(pod));
@@ -124,7 +124,7 @@ fn last_end(pod: &Value) -> Option<&Value> {
     ends.into_iter().find(|end| end["exitCode"].as_i64().is_some_and(|code| code != 0) && container["ready"] != true)
 }
 
-/// The error with which one of Kubernetes' programs ended, if it may be shown.
+/// The error with which a Kubernetes component exited, if it is safe to show to the Shoot's owner.
 pub(super) fn last_words(pod: &Value) -> Option<String> {
     let error = |line: &str| match line.split_once(r#""command failed" err="#) {
         Some((_, quoted)) => Some(serde_json::from_str(quoted).unwrap_or_else(|_| quoted.to_owned())),
@@ -132,7 +132,7 @@ pub(super) fn last_words(pod: &Value) -> Option<String> {
     };
     // An error of several lines comes after the line that announces it.
     let log = last_end(pod)?["message"].as_str()?.replace("\n\t", " ");
-    // The kubelet keeps only the end of a long error, which the paths of its fields still give away.
+    // The kubelet keeps only the end of a long error. The field paths in it still show which file it is about.
     let beheaded = || {
         let tail = log.lines().next_back().filter(|tail| tail.len() > LONGEST_QUOTE && !tail.ends_with('}'))?;
         let (config, at) = Config::ALL.into_iter().find_map(|config| Some((config, tail.find(config.list())?)))?;

@@ -1,6 +1,6 @@
-//! Brings the owner's files to the API server, and keeps the last good ones when it refuses new ones.
+//! Gives the API server the owner's configuration files, and falls back to the last good ones if it rejects new ones.
 //!
-//! Each version of a file is a ConfigMap of its own on the Seed. So the old Pod keeps the old one, even if it restarts.
+//! Each version of a file is a separate ConfigMap on the Seed, so an old Pod keeps its version even if it restarts.
 
 use serde_json::json;
 
@@ -30,7 +30,7 @@ pub(super) fn in_force(blueprint: &Blueprint, seed: &Inventory) -> Mounted {
     mounted
 }
 
-/// Puts the newest files on the Seed, and marks one that an API server has died of.
+/// Writes the newest files to the Seed, and marks as refused any that made an API server exit.
 pub(super) fn keep(blueprint: &Blueprint, seed: &Inventory) -> Vec<Action> {
     let good = last_good(blueprint, seed);
     let marked = |(config, mut candidate): (Config, Manifest)| {
@@ -62,12 +62,16 @@ pub(crate) fn config_problem(blueprint: &Blueprint, seed: &Inventory) -> Option<
         Some((config, format!("The API server refuses the {}: {}", config.title(), refusal(&candidate, seed)?)))
     });
     let (config, why) = unreadable.chain(refused).next()?;
-    let instead =
-        if in_force(blueprint, seed).contains_key(&config) { "The last good one stays" } else { "None is in force" };
+    let instead = if in_force(blueprint, seed).contains_key(&config) {
+        "The last good one stays"
+    } else {
+        "The API server runs without one"
+    };
     Some(Problem::new(config.reason(), format!("{why}. {instead}")))
 }
 
-/// The name follows the minor version too, since a newer API server may take what an older refused.
+/// The ConfigMaps for the files in the spec. Their names also depend on the minor version, since a newer API server may
+/// accept what an older one rejected.
 fn candidates(blueprint: &Blueprint) -> impl Iterator<Item = (Config, Manifest)> {
     blueprint.configs.iter().filter_map(|(config, file)| {
         let file = file.as_ref().ok()?;

@@ -20,11 +20,12 @@ use crate::{
     },
 };
 
-const WAY_OUT: &str = "If they cannot come back, delete any Node that is gone, and run `troupe shoot restore`. Before \
-                       that, the annotation troupe.dev/operation=backup saves what any surviving member has";
+const WAY_OUT: &str = "If they cannot come back, delete any Node that is gone, and run `troupe shoot restore`. To \
+                       save a surviving member's data, first annotate the Shoot with troupe.dev/operation=backup";
 
 impl Situation<'_> {
-    /// A claim that was deleted lasts as long as a Pod on a node has it. That Pod must stay, unless others have the data.
+    /// Blocks if the claims with etcd's data are being deleted. A deleted claim lasts only while a scheduled Pod uses
+    /// it, so that Pod must not be restarted unless a majority of members have intact volumes.
     pub(super) fn claim_in_peril(self) -> Check {
         let is_in_peril = |member: &Member| {
             let is_held = |pod: &Value| Program::Etcd(*member).runs_in(pod) && pod["spec"]["nodeName"].is_string();
@@ -36,14 +37,14 @@ impl Situation<'_> {
             return Ok(());
         };
         let message = format!(
-            "The {} on the Seed is being deleted, and etcd's data goes with it once etcd's Pod does. Take a backup or a \
-             snapshot, and then restore it",
+            "The {} on the Seed is being deleted, and etcd's data will be lost when etcd's Pod is deleted. Take a \
+             backup or a snapshot, and then restore it",
             self.claim_of(member)
         );
         Err(Step::Blocked(Problem::new("VolumeInPeril", message)))
     }
 
-    /// The action that makes the first claim, if it is yet to be made.
+    /// The action that creates the first claim, if it does not exist yet. Blocks if a majority of volumes are lost.
     pub(super) fn claim(self) -> Check<Option<Action>> {
         let (members, id) = (&self.record.members, self.claim_of(Member::A));
         if self.identity.is_none() {
@@ -59,12 +60,13 @@ impl Situation<'_> {
         }
     }
 
-    /// Brings the voters up to date, and says whether all are. One may be down, since the others serve.
+    /// Updates the voting members, and returns whether all are running. One may be down while the others have a quorum.
     pub(super) fn etcd(self, recipe: Recipe) -> Check<bool> {
         let Self { blueprint, seed, record, .. } = self;
         let (voters, stage) = (record.members.voters(), Stage::new(30, "etcd"));
         let intact = Vec::from_iter(voters.iter().copied().filter(|&member| !self.is_lost(member)));
-        // etcd may have promoted it before the record said so, and then has no quorum without it.
+        // Start a stopped learner too. etcd may have promoted it before the record said so, and then needs it for
+        // quorum.
         let is_stopped_learner = |member: &Member| {
             let workload = seed.get(&Program::Etcd(*member).id(&blueprint.home));
             record.members.role(*member) == Some(Role::Learner)
@@ -75,7 +77,7 @@ impl Situation<'_> {
         let outdated = members.filter_map(|member| Some((member, self.outdated(Program::Etcd(member), recipe)?)));
         let (mut serving, idle): (Vec<_>, Vec<_>) =
             outdated.partition(|(member, _)| is_serving(Program::Etcd(*member), &blueprint.home, seed));
-        // One that is not ready just now would be again.
+        // An unready member may be about to recover, so its new template needs a preflight too.
         if self.identity.is_some() && !blueprint.asleep && idle.iter().any(|(_, workload)| self.needs_trial(workload)) {
             self.preflight(28, recipe)?;
         }
@@ -84,7 +86,7 @@ impl Situation<'_> {
             return Ok(true);
         }
 
-        // Of two, each is needed. The third joins first.
+        // With two voters, restarting either loses the quorum, so the third must join first.
         if let Some((member, workload)) = serving.pop().filter(|_| intact.len() == voters.len() && voters.len() != 2) {
             if !voters.iter().all(|&other| other == member || self.runs(other)) {
                 return Err(self.await_quorum(stage));
@@ -164,7 +166,7 @@ impl Situation<'_> {
             .collect()
     }
 
-    /// Claims that a restore or a new member has superseded. They go only once what replaces them serves.
+    /// Claims that a restore or a new member has superseded. They are deleted only once their replacement serves.
     pub(super) fn old_claims(self) -> Vec<Id> {
         let is_old = |(id, live): &(&Id, &Value)| {
             id.kind == Kind::PersistentVolumeClaim
@@ -189,7 +191,8 @@ impl Situation<'_> {
         if has_passed { Ok(()) } else { Err(Step::Wait(stage)) }
     }
 
-    /// While an operation starts the members, none is ready before a majority is.
+    /// Waits for members, or reports a lost quorum. During an operation it always waits, because no starting member is
+    /// ready until a majority is up.
     fn await_quorum(self, stage: Stage) -> Step {
         let voters = self.record.members.voters();
         let is_down = |member: &Member| !is_serving(Program::Etcd(*member), &self.blueprint.home, self.seed);
@@ -203,7 +206,8 @@ impl Situation<'_> {
         self.blueprint.home.id(Kind::PersistentVolumeClaim, self.record.members.claim(member))
     }
 
-    /// A lone member on an emptied volume is only reported, since there is nothing to fill it from.
+    /// Whether a member has lost its data. A single member with an emptied volume does not count, and is only reported,
+    /// since no peer could refill it.
     fn is_lost(self, member: Member) -> bool {
         let members = &self.record.members;
         let claim = self.seed.get(&self.claim_of(member));
@@ -232,7 +236,7 @@ fn quorum_lost(members: impl Iterator<Item = Member>, how: &str) -> Step {
     Step::Blocked(Problem::new("QuorumLost", format!("etcd has no quorum, since {names} {how}. {WAY_OUT}")))
 }
 
-/// Whether a Pod that started as `live` shows that one will start as `wanted`.
+/// Whether the Pod specs are so alike that `live` having started proves that `wanted` will start too.
 fn starts_alike(live: &Value, wanted: &Value) -> bool {
     let fields =
         ["affinity", "imagePullSecrets", "nodeSelector", "priorityClassName", "securityContext", "tolerations"];

@@ -1,4 +1,4 @@
-//! What a walk must not go past: another's namespace, a loss, or a version that would damage the data.
+//! Checks that block a plan: a namespace of another Shoot, lost keys or data, or a version that would damage the data.
 
 use super::{Action, Check, Problem, Stage, Step, build::Situation, change, missing};
 use crate::{
@@ -42,10 +42,14 @@ impl Situation<'_> {
         change(Stage::new(5, "the namespace"), missing(self.seed, [manifests::namespace(home)]))
     }
 
-    /// The schema sees to Kubernetes' version, except for data that is adopted or restored. etcd's is configuration.
+    /// Blocks a downgrade or a skipped minor version. The schema checks this for Kubernetes, but cannot for adopted or
+    /// restored data, or for etcd, whose version comes from the manager's configuration.
     pub(super) fn versions(self) -> Check {
         let skew = |program, ran: &str, wanted: &str| {
-            let message = format!("The data was written by {program} {ran}, which cannot be followed by {wanted}");
+            let message = format!(
+                "The data was written by {program} {ran}, which cannot be followed by {wanted}. Downgrading and \
+                 skipping a minor version are not supported"
+            );
             Err(Step::Blocked(Problem::new("VersionSkew", message)))
         };
         let (wanted, etcd) = (self.blueprint.version, &self.blueprint.release.etcd);
@@ -76,7 +80,7 @@ impl Situation<'_> {
         };
         let roots = Roots::read(secret).map_err(|error| lost(&format!("is damaged: {error}")))?;
         if self.record.keys.as_ref().is_some_and(|known| !roots.has_keys(known)) {
-            return Err(lost("holds other keys than those that the ConfigMap record names"));
+            return Err(lost("holds keys that do not match the fingerprint in the ConfigMap record"));
         }
         change(stage, (!is_fresh(secret, self.renewal_clock())).then_some(Action::RenewRoots))?;
         Ok(roots)
@@ -93,7 +97,8 @@ impl Situation<'_> {
         }
     }
 
-    /// The annotation names what is given up, so one that is left in place can do no more harm.
+    /// Blocks on a loss, unless the owner has asked to start afresh. That annotation names the cluster to give up, so
+    /// leaving it in place cannot harm the next cluster.
     pub(super) fn lost(self, reason: &'static str, what: &str) -> Step {
         let name = self.identity.unwrap_or(&self.blueprint.home.uid);
         if self.blueprint.abandon.as_deref() == Some(name) {
@@ -110,7 +115,7 @@ impl Situation<'_> {
         self.unless_hosting(Step::Change(Stage::new(1, "the old namespace to go"), vec![delete]))
     }
 
-    /// Starting afresh would take the Shoots on this one with it.
+    /// Blocks `step` if the Shoot serves as a Seed, since starting afresh would destroy the Shoots that it hosts.
     fn unless_hosting(self, step: Step) -> Step {
         self.serves_as.map_or(step, |seed| {
             let message = format!(

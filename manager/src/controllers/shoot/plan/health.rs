@@ -9,7 +9,7 @@ use crate::controllers::shoot::{
     object::{Inventory, Kind, items},
 };
 
-/// Whether it has just the Pods that it should, each with the newest template and ready.
+/// Whether a workload has exactly its desired number of Pods, all ready and with the newest template.
 pub(super) fn is_rolled_out(workload: &Value) -> bool {
     is_up_to_date(workload) && workload["status"]["readyReplicas"] == workload["spec"]["replicas"]
 }
@@ -25,7 +25,8 @@ pub(crate) fn is_running(program: Program, seed: &Inventory) -> bool {
         .any(|pod| program.runs_in(pod) && pod["status"]["containerStatuses"][0]["state"]["running"].is_object())
 }
 
-/// From when regular defragmentation is counted. It pauses a lone etcd, so one of the first release has none.
+/// The time from which the defragmentation interval is counted. `None` without an agent image, and for an etcd of
+/// Troupe 0.1.0, since defragmentation briefly pauses a single-member etcd.
 pub(crate) fn defragmented_since(blueprint: &Blueprint, seed: &Inventory) -> Option<Timestamp> {
     let etcd = seed.get(&Program::ETCD.id(&blueprint.home)).filter(|_| blueprint.agent_image.is_some())?;
     quota_flag(etcd)?;

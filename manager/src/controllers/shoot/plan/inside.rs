@@ -1,4 +1,4 @@
-//! What is kept within a running Shoot: what lets nodes join, the add-ons, and the identities of its kubeconfigs.
+//! Plans the objects within a running Shoot: those that let nodes join, the add-ons, and its kubeconfigs' identities.
 
 use std::collections::BTreeSet;
 
@@ -16,12 +16,12 @@ use crate::controllers::shoot::{
 pub(crate) struct Inside<'a> {
     pub(crate) setting: Setting<'a>,
     pub(crate) ca: &'a str,
-    /// Those of the Service `kubernetes`, if they are ours to keep.
+    /// The endpoints of the Service `kubernetes`, if Troupe manages them.
     pub(crate) endpoints: Vec<Manifest>,
 }
 
 impl Inside<'_> {
-    /// The kinds of what is part of a component, in the order of their removal: a revocation first.
+    /// The kinds that a component's objects can have, in deletion order. Those that revoke access come first.
     pub(crate) const REMOVABLE: [Kind; 9] = [
         Kind::ServiceAccount,
         Kind::ClusterRoleBinding,
@@ -34,7 +34,7 @@ impl Inside<'_> {
         Kind::Role,
     ];
 
-    /// What the other methods, and those of each [`Login`], need to have been read.
+    /// The objects that must be read before calling the other methods, or those of a [`Login`].
     pub(crate) fn ids(&self) -> BTreeSet<Id> {
         let Setting { shoot, blueprint, addresses, .. } = self.setting;
         let mut manifests = joining::objects(blueprint, &addresses.advertised, self.ca);
@@ -45,7 +45,7 @@ impl Inside<'_> {
         manifests.into_iter().map(|manifest| manifest.id).chain(Login::all(shoot).flat_map(Login::ids)).collect()
     }
 
-    /// Keeps them, unless the owner has written their own.
+    /// Reconciles the endpoints, unless the owner has written their own.
     pub(crate) fn endpoints(&self, seen: &Inventory) -> Vec<Action> {
         let is_theirs = |live: &Value| {
             let mut managers = items(&live["metadata"]["managedFields"]).iter();
@@ -57,7 +57,7 @@ impl Inside<'_> {
         self.endpoints.iter().flat_map(|manifest| keep(seen, manifest.clone())).collect()
     }
 
-    /// Keeps what nodes need in order to join.
+    /// Reconciles the objects that nodes need in order to join.
     pub(crate) fn joining(&self, seen: &Inventory) -> Vec<Action> {
         let Setting { blueprint, addresses, .. } = self.setting;
         let objects = joining::objects(blueprint, &addresses.advertised, self.ca);
@@ -67,7 +67,7 @@ impl Inside<'_> {
         actions
     }
 
-    /// Keeps an add-on, unless the owner has installed any part of it.
+    /// Reconciles an add-on, unless the owner has installed any part of it.
     pub(crate) fn add_on(&self, add_on: AddOn, seen: &Inventory) -> Result<Vec<Action>, Problem> {
         let objects = add_on.objects(self.setting, seen);
         let is_theirs = |id: &&Id| seen.get(id).is_some_and(|live| component_of(live).is_none());
@@ -81,11 +81,11 @@ impl Inside<'_> {
         Err(Problem::new("AddOnTaken", message))
     }
 
-    /// Removes those of `parts`, which are all part of a component, that the spec no longer asks for.
+    /// Deletes the objects that the spec no longer asks for. `parts` has the objects with a component label.
     pub(crate) fn surplus(&self, parts: &Inventory) -> Vec<Action> {
         let wanted = self.ids();
         let surplus = |kind| parts.iter().filter(move |(id, live)| id.kind == kind && !is_deleting(live));
-        // The owner's copy of one has the label too, but another name.
+        // Check the name too: an owner's copy of one of our objects also has the label.
         let is_ours = |Id { namespace, name, .. }: &Id| {
             name.starts_with("troupe:")
                 || namespace == SYSTEM && (name.starts_with("troupe-access-") || AddOn::has_object(name))

@@ -1,4 +1,4 @@
-//! Whether the controller manager and the scheduler are at work. Their probes pass even while they cannot lead.
+//! Checks that the controller manager and the scheduler hold their Leases. Their probes pass even when they do not.
 
 use std::time::Duration;
 
@@ -17,10 +17,10 @@ use crate::controllers::shoot::{
 
 const ELECTED: [Program; 2] = [Program::ControllerManager, Program::Scheduler];
 const LEASE_DURATION: Duration = Duration::from_secs(15);
-/// Far longer than an election takes, or than clocks are apart.
+/// How long a program may go without its Lease. Far longer than an election takes, or than any likely clock skew.
 const PATIENCE: Duration = Duration::from_secs(120);
 
-/// The programs that do not lead just now, which is usual for a while after they start.
+/// The programs that do not hold their Lease just now, which is normal for a while after they start.
 pub(crate) struct Idle {
     names: Vec<&'static str>,
     is_overdue: bool,
@@ -49,7 +49,7 @@ impl Idle {
         (!idle.names.is_empty()).then_some(idle)
     }
 
-    /// A write like theirs. The Shoot's answer to it tells what stands in their way.
+    /// A Lease to write as a test. If the Shoot rejects it, the error shows why the programs cannot renew theirs.
     pub(crate) fn trial(now: Timestamp) -> Manifest {
         Kind::Lease.named(SYSTEM, "troupe-probe").with(json!({ "spec": { "holderIdentity": now } }))
     }

@@ -1,5 +1,5 @@
-//! Decides the next step from what is there. Nothing is remembered between steps, so an operation
-//! that is interrupted, or whose spec changes, simply goes on towards the newest spec.
+//! Decides the next step from the observed state. Nothing is remembered between steps, so an operation that is
+//! interrupted, or whose spec changes, simply continues towards the newest spec.
 
 mod build;
 mod causes;
@@ -49,7 +49,7 @@ pub(super) enum Step {
     Forget,
     /// Have a backup taken, for this reason.
     Backup(Stage, String),
-    /// A move's data is on the new Seed. Say in the status that there is no way back.
+    /// A move's data has reached the new Seed. Record the point of no return in the status.
     Fetched,
     Done,
 }
@@ -75,7 +75,7 @@ pub(super) enum Action {
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Stage {
     pub(super) progress: i32,
-    /// Completes "Waiting for".
+    /// Completes the status message "Waiting for ...".
     pub(super) subject: String,
 }
 
@@ -98,7 +98,7 @@ impl Problem {
     }
 }
 
-/// A part of a plan, which either is in place or gives the step that comes next.
+/// The result of one part of a plan: `Ok` if that part is in place, or else the step to take next.
 type Check<T = ()> = Result<T, Step>;
 
 fn change(stage: Stage, actions: impl IntoIterator<Item = Action>) -> Check {
@@ -110,7 +110,7 @@ fn missing(seen: &Inventory, wanted: impl IntoIterator<Item = Manifest>) -> impl
     wanted.into_iter().filter(|manifest| !seen.has(manifest)).map(Action::Put)
 }
 
-/// Makes an object within the Shoot as the manifest says.
+/// The actions that make an object within the Shoot match its manifest.
 fn keep(seen: &Inventory, manifest: Manifest) -> Vec<Action> {
     match seen.get(&manifest.id) {
         _ if seen.has(&manifest) => Vec::new(),

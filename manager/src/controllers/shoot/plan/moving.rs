@@ -21,15 +21,15 @@ use crate::{
 
 const CALLED_OFF: &str = "The move was called off";
 
-/// A status, and the Seed that it places the Shoot on.
+/// A move's next phase: the status to write, and the Seed that the Shoot is then placed on.
 #[derive(Debug, PartialEq)]
 pub(crate) struct Turn {
     pub(crate) seed: String,
     pub(crate) status: ShootStatusExtensions,
 }
 
-/// What follows from the spec and the Seeds alone. `is_lost` is about the Seed that the Shoot is placed on, and `vet` says
-/// why another cannot take it.
+/// Starts, advances or calls off a move, as far as the spec and the Seeds' state decide that. `is_lost` says whether
+/// the Shoot's present Seed is lost, and `vet` returns why a target Seed cannot take the Shoot.
 pub(crate) fn steer(
     shoot: &ExtendedShoot,
     is_lost: bool,
@@ -74,7 +74,7 @@ pub(crate) fn steer(
     Ok(Some(Turn { seed: seed.into(), status }))
 }
 
-/// Leaves the old Seed: with its last backup, or with the newest that there is if that Seed is lost.
+/// Switches to the new Seed, to restore the move's last backup there, or the newest backup if the old Seed is lost.
 pub(crate) fn arrive(shoot: &ExtendedShoot, source_is_lost: bool) -> Option<Turn> {
     let mut status = shoot.status_extensions.clone();
     let moving = status.move_.as_mut()?;
@@ -86,7 +86,8 @@ pub(crate) fn arrive(shoot: &ExtendedShoot, source_is_lost: bool) -> Option<Turn
     Some(Turn { seed: moving.to.clone(), status })
 }
 
-/// Once restored data serves. A backup follows, so that `latest` is what the cluster now holds.
+/// Completes a restore or a move once the restored data serves. Requests a backup, so that `latest` matches the
+/// cluster.
 pub(crate) fn finish(status: &mut ShootStatusExtensions, takes_backups: bool, now: Time) {
     status.restore.iter_mut().for_each(|restore| restore.state = RestoreState::Succeeded);
     let moved = status.move_.take_if(|it| it.phase == MovePhase::Starting);
@@ -105,7 +106,7 @@ pub(crate) fn afresh(shoot: &ExtendedShoot) -> ShootStatusExtensions {
     status
 }
 
-/// It stays in the status, since a restore that has ended keeps `restoreFrom` from acting again.
+/// Marks a restore in progress as failed. It stays in the status, so that `restoreFrom` does not start it again.
 fn give_up_restore(status: &mut ShootStatusExtensions, why: &str) {
     if let Some(restore) = status.restoring().cloned() {
         status.restore = Some(RestoreStatus { state: RestoreState::Failed, message: Some(why.into()), ..restore });
@@ -122,7 +123,7 @@ pub(crate) fn obstacle(shoot: &ExtendedShoot, from: &ExtendedSeed, to: &Extended
     } else if from.identity() == to.identity() {
         "both Seeds are the same cluster"
     } else if shoot.status_extensions.left_on_seeds.iter().any(is_to) {
-        "the copy that it left there is yet to be deleted"
+        "its old control plane on that Seed has not been deleted yet"
     } else {
         return None;
     })

@@ -1,6 +1,6 @@
-//! Takes the annotation `troupe.dev/operation` over into the status.
+//! Copies a request from the annotation `troupe.dev/operation` into the status.
 //!
-//! The work begins only once the annotation is gone. So a request that is taken twice, after a crash, is done once.
+//! The work begins only after the annotation is removed, so a request that is copied twice after a crash runs once.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
@@ -52,7 +52,7 @@ pub(crate) fn accept(request: &str, shoot: &ExtendedShoot, now: Time) -> Result<
 
 /// The restore that `spec.restoreFrom` asks for, or `Some(None)` if it no longer asks for the one under way.
 ///
-/// That field speaks only for a Shoot that has no cluster, and only until a restore has ended.
+/// The field applies only to a Shoot that has no cluster yet, and only until a restore has ended.
 pub(crate) fn at_creation(shoot: &ExtendedShoot) -> Option<Option<RestoreStatus>> {
     let (status, wanted) = (&shoot.status_extensions, shoot.extensions.restore_from.as_ref());
     let wanted = wanted.map(|from| {
@@ -63,7 +63,7 @@ pub(crate) fn at_creation(shoot: &ExtendedShoot) -> Option<Option<RestoreStatus>
     (is_open && wanted.as_ref().map(|it| &it.id) != status.restore.as_ref().map(|it| &it.id)).then_some(wanted)
 }
 
-/// No two states of a Shoot give the same.
+/// An ID that is unique to this Shoot and resourceVersion.
 pub(super) fn new_id(shoot: &ExtendedShoot) -> String {
     format!("{:.6}", digest(format!("{:?}{:?}", shoot.metadata.uid, shoot.metadata.resource_version)))
 }

@@ -1,4 +1,4 @@
-//! What comes next in a rotation, once every program runs with the root keys as they are.
+//! Decides the next stage of a rotation, once every program runs with the current root keys.
 
 use k8s_openapi::jiff::Timestamp;
 use serde_json::Value;
@@ -32,13 +32,14 @@ pub(crate) enum Next {
     Advance,
     /// Encrypt every Secret with the present key first.
     RewriteAndAdvance,
-    /// Workers may join anew. If the owner has asked, and all have, advance.
+    /// Workers may rejoin under the new CA. Advance once the owner has asked for completion and all have rejoined.
     AwaitWorkers {
         is_asked: bool,
     },
 }
 
-/// The phase is what the keys on the Seed say, but for what the owner has asked for and they do not show yet.
+/// The phase to report and the next action. The phase follows the keys on the Seed, unless the owner has made a request
+/// that the keys do not reflect yet.
 pub(crate) fn next(stage: Option<Rotation>, phase: Option<RotationPhase>) -> (Option<RotationPhase>, Next) {
     use RotationPhase::*;
     match (stage, phase) {
@@ -52,7 +53,7 @@ pub(crate) fn next(stage: Option<Rotation>, phase: Option<RotationPhase>) -> (Op
     }
 }
 
-/// Whether nothing still runs with earlier keys: no Pod that drains, and no backup that has sealed them.
+/// Whether nothing still uses earlier keys: no terminating Pod, and no running backup whose manifest contains them.
 pub(crate) fn is_quiet(home: &Home, seed: &Inventory, now: Timestamp) -> bool {
     let tunnel = Program::Konnectivity;
     !seed.all(Kind::Pod).any(|pod| is_stopping(pod, now))
@@ -65,7 +66,7 @@ pub(crate) fn authority(roots: &Roots) -> String {
     format!("{:.16}", roots.fingerprint())
 }
 
-/// Labels the nodes that have joined under the new authority, since the requests that prove it last only an hour.
+/// Labels the nodes that have joined under the new CA. The CertificateSigningRequests that prove it last only an hour.
 ///
 /// A certificate that a kubelet renewed by itself proves nothing: it may not trust the new authority.
 pub(crate) fn recognise(roots: &Roots, shoot: &Inventory) -> Vec<Action> {

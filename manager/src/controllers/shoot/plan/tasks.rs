@@ -1,4 +1,4 @@
-//! Following a Pod of the agent's from its start to its result.
+//! Starts an agent Pod and follows it to its result.
 
 use std::time::Duration;
 
@@ -16,11 +16,11 @@ use crate::{
     },
 };
 
-/// A failed Pod stays, with its reason, for four times as long as it ran, within these limits. Then the task is tried again.
+/// The retry backoff. A failed Pod is kept, with its error, for four times as long as it ran, within these limits.
 const SHORTEST_PAUSE: Duration = Duration::from_secs(20);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5 * 60);
 const LONGEST_START: Duration = Duration::from_secs(10 * 60);
-/// Its signed URLs last twice as long.
+/// The time limit of a task. Its signed URLs are valid for twice as long.
 const LONGEST_RUN: Duration = Duration::from_secs(60 * 60);
 
 /// The task in a slot.
@@ -32,7 +32,7 @@ pub(crate) struct Run<'a> {
 
 #[derive(Debug, PartialEq)]
 pub(crate) enum RunState {
-    /// With what keeps it from starting, if anything does.
+    /// Pending or running, with the reason if the Pod cannot start.
     Active(Option<String>),
     Succeeded,
     Failed {
@@ -87,13 +87,15 @@ pub(crate) fn agent<'a>(
     addresses: &'a Addresses,
     members: &'a Members,
 ) -> Result<Agent<'a>, Problem> {
-    let lacking = || format!("This needs Troupe's own image on the Seed, and the manager has no --{AGENT_IMAGE}");
+    let lacking =
+        || format!("This operation runs Troupe's own image on the Seed, but the manager has no --{AGENT_IMAGE}");
     let image = blueprint.agent_image.as_deref().ok_or_else(|| Problem::new("NoAgentImage", lacking()))?;
     Ok(Agent { blueprint, addresses, members, image, slot })
 }
 
 impl Situation<'_> {
-    /// Passes once the task of this name has succeeded. Its Pod stays until the next takes its place, as the proof.
+    /// Runs the named task, and passes once it has succeeded. Its Pod stays as the proof until the next task replaces
+    /// it.
     pub(super) fn task(
         self,
         stage: Stage,
@@ -124,7 +126,8 @@ impl Situation<'_> {
         Err(Step::Wait(stage))
     }
 
-    /// A member that is being defragmented does not serve, and one that is stopped cuts a backup short.
+    /// Waits for a running backup or defragmentation. A member that is being defragmented does not serve, and stopping
+    /// a member would abort a backup.
     pub(super) fn await_chore(self, progress: i32) -> Check {
         match Run::of(Slot::Chore, &self.blueprint.home, self.seed, self.now).map(|run| run.state) {
             Some(RunState::Active(None)) => Err(Step::Wait(Stage::new(progress, "a backup or defragmentation to end"))),
@@ -146,7 +149,7 @@ fn time(text: &Value) -> Option<Timestamp> {
     text.as_str()?.parse().ok()
 }
 
-/// Only the line that the agent or etcd's tool ended with.
+/// Why a task failed. Of the Pod's log, only the final error line of the agent or of etcd's tool is used.
 fn last_words(end: Option<&Value>, status: &Value) -> String {
     let Some(end) = end else {
         return format!("its Pod was stopped ({})", status["reason"].as_str().unwrap_or("no reason is given"));

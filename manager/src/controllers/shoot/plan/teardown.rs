@@ -7,7 +7,7 @@ use crate::controllers::shoot::{
     object::{Inventory, Kind, is_deleting},
 };
 
-/// Needs nothing of the Shoot's spec, keys or API server, so it works on any ruin.
+/// The next step of a deletion. It needs no spec, keys or API server, so it works however broken the Shoot is.
 pub(crate) fn teardown(home: &Home, seed: &Inventory) -> Step {
     let stage = Stage::new(80, "the namespace to go");
     match seed.get(&home.namespace_id()).filter(|namespace| home.owns(namespace)) {
@@ -22,13 +22,13 @@ pub(crate) fn is_stopped(home: &Home, seed: &Inventory) -> bool {
     seed.get(&home.namespace_id()).is_some_and(|namespace| home.owns(namespace)) && stop(home, seed).is_ok()
 }
 
-/// Each stops before what it depends on, so that none spends its last moments failing.
+/// Stops every program, each before those that it depends on, so that none fails while it shuts down.
 pub(super) fn stop(home: &Home, seed: &Inventory) -> Check {
     stop_serving(home, seed)?;
     stop_programs(60, &Program::MEMBERS, home, seed)
 }
 
-/// All but etcd.
+/// Stops every program except etcd.
 pub(super) fn stop_serving(home: &Home, seed: &Inventory) -> Check {
     stop_programs(20, &[Program::ControllerManager, Program::Scheduler], home, seed)?;
     stop_programs(40, &[Program::ApiServer, Program::Konnectivity], home, seed)

@@ -1,4 +1,4 @@
-//! Whether a Shoot's nodes and add-ons can run workloads. They are the owner's to provide, so `Ready` does not wait.
+//! Checks whether a Shoot's nodes and add-ons can run workloads. The owner provides the nodes, so `Ready` ignores both.
 
 use serde_json::Value;
 
@@ -14,7 +14,7 @@ use crate::controllers::shoot::{
 pub(crate) struct Nodes {
     pub(crate) count: usize,
     pub(crate) unready: Vec<String>,
-    /// A few of those, whole.
+    /// The full objects of a few unready nodes.
     pub(crate) samples: Inventory,
 }
 
@@ -41,7 +41,7 @@ impl Nodes {
 pub(crate) fn add_on_problem(setting: Setting, nodes: &Nodes, inside: &Inventory, seed: &Inventory) -> Option<Problem> {
     let mut troubles = Vec::new();
     if setting.blueprint.konnectivity {
-        // Without a cause of its own it waits for an agent.
+        // With no nodes and no other cause, the server is only waiting for an agent, which is not a fault.
         let server = trouble(Program::Konnectivity, &setting.blueprint.home, seed);
         troubles
             .extend(server.filter(|server| server.cause.is_some() || nodes.count > 0).map(|server| server.to_string()));

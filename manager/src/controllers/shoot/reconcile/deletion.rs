@@ -28,7 +28,7 @@ impl Reconciliation<'_> {
         Ok(())
     }
 
-    /// Asks each Seed once to delete the namespace, and waits for nothing.
+    /// Forced deletion: asks each Seed once to delete the namespace, and does not wait for the result.
     pub(in crate::controllers::shoot) async fn walk_away(&self) {
         let delete = async {
             let seed = self.controller.seeds.get(&Key::new(None, self.shoot.placed_on()?))?.ok()?;

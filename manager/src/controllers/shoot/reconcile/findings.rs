@@ -1,4 +1,5 @@
-//! Finds out what a blueprint needs beyond the two specs. What cannot be had is an objection, and stops nothing else.
+//! Looks up the inputs of a blueprint that are not in the two specs. An input that is invalid or unavailable is
+//! reported as an *objection*, and the rest of the reconcile goes on.
 
 use kube::ResourceExt;
 use serde_json::{Value, json};
@@ -46,7 +47,8 @@ impl Reconciliation<'_> {
         Some(larger(wanted, least))
     }
 
-    /// Workers follow a domain to another Seed, but not to another port.
+    /// The node port to keep on a new Seed. Workers follow the Shoot's domain there, but cannot follow a change of
+    /// port.
     fn node_port(&self) -> Option<u16> {
         let status = &self.shoot.status_extensions;
         let address = self
@@ -62,7 +64,7 @@ impl Reconciliation<'_> {
         self.objection.get_or_insert_with(|| Problem::new(reason, message));
     }
 
-    /// A bad schedule leaves the Shoot as it is.
+    /// Whether the Shoot should be hibernated now. With an invalid schedule, it stays as it is.
     fn sleep(&mut self, serves_as: Option<&str>) -> bool {
         let status = &mut self.report.status;
         let asleep = match schedule::decide(&self.shoot.spec.hibernation, status.hibernation.as_ref(), self.report.now)
@@ -77,7 +79,7 @@ impl Reconciliation<'_> {
             }
         };
         self.report.keep_awake_for(serves_as.filter(|_| asleep));
-        // Restored data is proved by an API server that answers.
+        // Stay awake during a restore, which completes only when the API server answers.
         let status = &self.shoot.status_extensions;
         asleep
             && serves_as.is_none()
@@ -85,7 +87,8 @@ impl Reconciliation<'_> {
             && status.move_phase() != Some(MovePhase::Stopping)
     }
 
-    /// A domain is checked once, and is the Shoot's from when its status says so. One that is refused leaves the last.
+    /// The domain to use. A new domain is checked once, and belongs to the Shoot as soon as its status has it. If it is
+    /// refused, the Shoot keeps its previous domain.
     async fn domain(&mut self, seed: &ExtendedSeed) -> Result<Option<String>, Halt> {
         let (shoot, controller) = (self.shoot, self.controller);
         let (wanted, granted) = (&shoot.extensions.dns.domain, &shoot.status_extensions.domain);
@@ -97,12 +100,12 @@ impl Reconciliation<'_> {
             let allowed = if allowed.is_empty() { "none".into() } else { format!("only those below {allowed}") };
             self.object(
                 "DomainNotAllowed",
-                format!("The Seed does not allow the domain {domain}, and allows {allowed}"),
+                format!("The Seed does not allow the domain {domain}. It allows {allowed}"),
             );
             return Ok(granted.clone());
         }
         if controller.by_domain.get(domain).is_empty() {
-            // The cache may lack the last claim, of this leader or the one before.
+            // List live, because the cache may lack the latest claim by this leader or the previous one.
             let _claiming = controller.claiming.lock().await;
             let all = controller.shoots.live_list::<ExtendedShoot>(self.cx, None, None).await.map_err(Error::from)?;
             match all.iter().flatten().find(|other| other.status_extensions.domain.as_ref() == Some(domain)) {
@@ -138,7 +141,7 @@ impl Reconciliation<'_> {
             match self.credentials(source).await {
                 Ok(file) => auths.extend(entries(&file["auths"]).map(|(name, auth)| (name.clone(), auth.clone()))),
                 Err(error) => {
-                    // Its name is none of the tenant's business.
+                    // The tenant must not see the Secret's name, so it is only logged.
                     tracing::warn!(secret = %source, error, "cannot use a pull secret of the seed");
                     self.object(
                         "InvalidPullSecret",
@@ -157,6 +160,7 @@ impl Reconciliation<'_> {
         let file = files_of(seen.get(&id).ok_or("it does not exist")?).remove(".dockerconfigjson");
         let file = file.ok_or("it has no key .dockerconfigjson")?;
         let file = text::decode(file.as_bytes()).ok().and_then(|text| serde_json::from_str::<Value>(&text).ok());
-        file.filter(|file| entries(&file["auths"]).next().is_some()).ok_or_else(|| "it is no JSON with auths".into())
+        file.filter(|file| entries(&file["auths"]).next().is_some())
+            .ok_or_else(|| "its .dockerconfigjson is not JSON with an entry in auths".into())
     }
 }

@@ -23,7 +23,8 @@ use crate::{
 };
 
 impl Reconciliation<'_> {
-    /// It needs no healthy Seed, so a Shoot can leave one that is lost, or turn back from one.
+    /// Starts, advances or calls off a move. This needs no healthy Seed, so a Shoot can leave a lost Seed, or turn back
+    /// from one.
     pub(super) async fn steer_move(&mut self) -> Result<(), Halt> {
         let (shoot, controller) = (self.shoot, self.controller);
         controller.scheduler.load_cache(self.cx).await?;
@@ -52,7 +53,7 @@ impl Reconciliation<'_> {
             return Ok(());
         };
         if self.shoot.placed_on() != Some(&seed) {
-            // Other Shoots may host the new Seed, so the gate is asked anew.
+            // The new Seed may be hosted by other Shoots, so end the turn and ask the gate for a new one.
             self.report.status.end_turn(TurnState::Succeeded);
         }
         (self.report.status.seed_name, self.report.extended) = (Some(seed), status);
@@ -60,7 +61,7 @@ impl Reconciliation<'_> {
         Err(Halt::Stale)
     }
 
-    /// The old copy starts again only once the new one, which may have served, is gone.
+    /// Finishes calling off a move. The old copy restarts only after the new one, which may have served, is deleted.
     pub(super) async fn turn_back(&mut self) -> Result<(), Halt> {
         let status = &self.report.extended;
         let Some(MoveStatus { phase: MovePhase::TurningBack, to, .. }) = &status.move_ else {
@@ -74,7 +75,7 @@ impl Reconciliation<'_> {
         Err(Halt::Stale)
     }
 
-    /// A Seed that is away keeps its entry, and is cleaned up when it returns.
+    /// Deletes the copies that moves left behind. An unreachable Seed stays listed, and is cleaned up when it returns.
     pub(super) async fn leave_old_seeds(&mut self) {
         let mut left = Vec::new();
         for name in &self.report.extended.left_on_seeds {
@@ -85,7 +86,7 @@ impl Reconciliation<'_> {
         self.report.extended.left_on_seeds = left;
     }
 
-    /// Deletes the copy on a Seed that the Shoot is not placed on.
+    /// Deletes the copy on a Seed that the Shoot is not placed on, and returns whether it is gone.
     pub(super) async fn is_gone_from(&self, name: &str) -> bool {
         let Some(seed) = self.seed(name) else {
             return true;

@@ -34,18 +34,18 @@ impl<'a> Reconciliation<'a> {
             let on_seed = permit.keeping_place(self.connect(seed)).await?;
             let watched = watch::control_plane(&on_seed, &self.home).await;
             if let Some(conditions) = watch::seed_conditions(seed, &watched) {
-                // If this fails or another Shoot comes first, the next reconcile sees to it.
+                // If this fails or conflicts with another Shoot's write, the next reconcile tries again.
                 _ = self.controller.seed_status.patch(self.cx, &seed.metadata, json!({"conditions": conditions})).await;
             }
             let mut seen = on_seed.read_home(&self.home).await?;
             if plan::lacks_etcd_pod(&self.home, &seen) {
-                // The roles of the first release may not list Events.
+                // Ignore errors: Troupe 0.1.0's RBAC roles do not allow listing Events.
                 _ = on_seed.read_refusals(&self.home, &mut seen).await;
             }
             if !Record::read(&self.home, &seen).members.is_lone() {
                 on_seed.read_budgets(&self.home, &mut seen).await?;
             }
-            // A changed kubeconfig is used before it is probed, and any other cluster lacks our namespace too.
+            // A changed kubeconfig is used before it is probed, so a missing namespace may just mean the wrong cluster.
             if !seen.get(&self.home.namespace_id()).is_some_and(|namespace| self.home.owns(namespace))
                 && let Some(probed) = seed.status.as_ref().and_then(|status| status.cluster_identity.as_ref())
                 && on_seed.identity().await? != *probed
@@ -55,7 +55,7 @@ impl<'a> Reconciliation<'a> {
             Ok((on_seed, seen, watched.is_ok()))
         };
         let (on_seed, seen, is_watched) = observe.instrument(info_span!("observe")).await.map_err(|error: Error| {
-            // The cause may name the Seed's Secret or address, which are none of the tenant's business.
+            // The cause may name the Seed's Secret or address, which the tenant must not see, so it is only logged.
             tracing::warn!(%error, "cannot read from the seed");
             self.report.health = Health::Unknown;
             failed("SeedUnreachable", "The Seed cannot be read. Its status and the manager's log say why")

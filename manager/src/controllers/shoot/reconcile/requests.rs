@@ -1,4 +1,4 @@
-//! Takes over what the annotation `troupe.dev/operation` asks for.
+//! Records the request in the annotation `troupe.dev/operation` in the status, and removes the annotation.
 
 use kube::ResourceExt;
 use serde_json::json;

@@ -45,7 +45,7 @@ impl Reconciliation<'_> {
             self.save().await?;
             return Err(Halt::Stale);
         };
-        // The Shoot may be half stopped by now, so one lost request does not end the restore.
+        // The Shoot may be half stopped by now, so a failed request is retried instead of failing the restore.
         let unusable = |error| match logged(error) {
             BucketError::Store(_) => {
                 Halt::With(Outcome::Working(Stage::new(22, "the bucket, which is away or refuses")))
@@ -65,7 +65,10 @@ impl Reconciliation<'_> {
             )));
         }
         if contents.spec["networking"] != serde_json::json!(self.shoot.spec.networking) {
-            return Err(refusal(format!("the Shoot must have the same networking: {}", contents.spec["networking"])));
+            return Err(refusal(format!(
+                "the Shoot must have the same networking as the backup: {}",
+                contents.spec["networking"]
+            )));
         }
         self.become_owner(&bucket, cluster, seen, unusable).await?;
 
@@ -91,7 +94,8 @@ impl Reconciliation<'_> {
         }))
     }
 
-    /// A cluster that has been through a move has backups in more than one bucket.
+    /// Finds the backup, and returns its Seed and its name. Every Seed's bucket is searched, because a cluster that has
+    /// moved has backups in more than one.
     async fn look_up(&self, wanted: &RestoreStatus) -> Result<(String, String), Halt> {
         let RestoreStatus { cluster_identity: cluster, backup, .. } = wanted;
         let status = &self.shoot.status_extensions;
@@ -122,16 +126,17 @@ impl Reconciliation<'_> {
                 found = best.map(|best| (seed.name_any(), best));
             }
         }
-        // An older one must not pass for the newest, because a bucket is away.
+        // If the newest backup's bucket is unreachable, do not take an older backup for `latest`.
         let newest = status.backup.last.as_ref().filter(|_| backup == LATEST).map(|last| &last.name);
         let found = found.map(|(seed, (name, _))| (seed, name)).filter(|(_, name)| Some(name) >= newest);
         let backup = newest.unwrap_or(backup);
         found.ok_or_else(|| {
-            refusal(format!("no Seed's bucket that answers has the backup {backup} of the cluster {cluster}"))
+            refusal(format!("no reachable bucket of any Seed has the backup {backup} of the cluster {cluster}"))
         })
     }
 
-    /// Never a second live copy, unless a person says that the first is gone.
+    /// Makes this Shoot the owner of the cluster's backups. Refuses if another copy of the cluster may still be
+    /// running, unless an annotation confirms that it is gone.
     async fn become_owner(
         &self,
         bucket: &Bucket,
@@ -178,7 +183,11 @@ impl Reconciliation<'_> {
             Ok(()) => {
                 moving::finish(&mut self.report.extended, takes_backups, now);
                 self.save().await?;
-                self.tell(if is_move { "Moved" } else { "Restored" }, &format!("The backup {backup} serves")).await;
+                self.tell(
+                    if is_move { "Moved" } else { "Restored" },
+                    &format!("The Shoot now runs on the data of the backup {backup}"),
+                )
+                .await;
             }
             Err(Halt::With(Outcome::Failed(problem))) if has_data && problem.reason == RESTORE_FAILED => {
                 let message = Some(problem.message.clone());
@@ -192,7 +201,7 @@ impl Reconciliation<'_> {
         Err(Halt::Stale)
     }
 
-    /// Starts the time for which the backups of a cluster that is gone are kept. If that fails they stay.
+    /// Starts the retention period of a deleted cluster's backups. If this fails, the backups never expire.
     pub(super) async fn release_backups(&self) {
         let restore = self.shoot.status_extensions.restore.as_ref();
         let Some(cluster) = self.shoot.identity().or(restore.map(|restore| restore.cluster_identity.as_str())) else {
@@ -208,7 +217,7 @@ impl Reconciliation<'_> {
                     Some(owner) => {
                         let expires = self.report.now + kept;
                         bucket.set_owner(cluster, &Owner { expires: Some(expires), ..owner }).await?;
-                        // Nothing else remembers the identity once the Shoot is gone.
+                        // Report the identity, since nothing else records it once the Shoot is gone.
                         tracing::info!(cluster, %expires, "the backups of a cluster that is gone are kept");
                         self.tell("BackupsKept", &format!("The backups of {cluster} stay until {expires:.0}")).await;
                         Ok(())
@@ -238,7 +247,7 @@ impl Reconciliation<'_> {
         Owner { shoot: self.home.uid.clone(), control_plane: namespace.unwrap_or_default().into(), expires: None }
     }
 
-    /// A namespace that is deleted and made again is another tenant's.
+    /// The UID of the Shoot's namespace. A namespace that is recreated under the same name counts as another tenant's.
     pub(super) async fn namespace_uid(&self) -> Result<String, Error> {
         let id = Kind::Namespace.named("", &self.shoot.namespace().unwrap_or_default());
         let uid = self.garden().get(&id).await?.and_then(|it| Some(it["metadata"]["uid"].as_str()?.to_owned()));
@@ -254,7 +263,7 @@ fn unusable(error: BucketError) -> Halt {
     refusal(logged(error))
 }
 
-/// The cause may name the bucket, which is none of the tenant's business.
+/// Logs the error's cause, which may name the bucket and so must not be shown to the tenant.
 pub(super) fn logged(error: BucketError) -> BucketError {
     if let BucketError::Store(cause) = &error {
         tracing::warn!(error = %cause, cause = root_cause(cause), "a request to a seed's bucket failed");

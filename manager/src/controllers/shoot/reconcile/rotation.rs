@@ -31,11 +31,11 @@ use crate::{
 };
 
 const WRITES_AT_ONCE: usize = 8;
-/// Then the reconcile ends, and the next goes on from there.
+/// How long one reconcile re-encrypts Secrets. The next reconcile continues where it stopped.
 const LONGEST_REWRITE: Duration = Duration::from_secs(30);
 
 impl Reconciliation<'_> {
-    /// For a Shoot in which all is in place.
+    /// Advances a rotation by one stage. Call it only when the control plane is fully reconciled.
     pub(super) async fn rotate(
         &mut self,
         site: &Site<'_>,
@@ -80,7 +80,7 @@ impl Reconciliation<'_> {
         if phase != Some(RotationPhase::Completed) {
             self.enter(phase, site);
         }
-        // Each stage is a walk of its own, whose progress begins again.
+        // End the turn, because each stage runs the whole plan again and its progress starts over.
         self.report.status.end_turn(TurnState::Succeeded);
         working(10, "the programs to take the next keys")
     }
@@ -94,7 +94,7 @@ impl Reconciliation<'_> {
         let rotation = status.credentials.rotation.get_or_insert_default();
         if std::mem::replace(&mut rotation.phase, phase) != phase && phase == RotationPhase::Completed {
             rotation.last_completion_time = Some(now.clone());
-            // A deleted Shoot comes back with the keys of its newest backup.
+            // Back up now, because a deleted Shoot is restored with the keys of its newest backup.
             status.backup.requested = site.takes_backups.then_some(now);
         }
     }
@@ -112,13 +112,15 @@ impl Reconciliation<'_> {
         Ok((!names.is_empty()).then(|| {
             let more = if names.len() > 10 { format!(" and {} more", names.len() - 10) } else { String::new() };
             let names = names[..names.len().min(10)].join(", ");
-            let advice =
-                format!("Join each again, or give it the new authority and a new certificate and label it {label}");
+            let advice = format!(
+                "Join each node again, or give it the new authority and a new certificate and label it {label}"
+            );
             Problem::new("NodesNotRotated", format!("{names}{more} would be cut off. {advice}"))
         }))
     }
 
-    /// A patch that changes nothing makes the API server write a Secret that has an old key. Says whether all are done.
+    /// Re-encrypts the Shoot's Secrets, and returns whether all are done. An empty patch makes the API server rewrite a
+    /// Secret that is stored under an old key.
     async fn rewrite_secrets(
         &self,
         roots: &Roots,

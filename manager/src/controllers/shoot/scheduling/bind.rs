@@ -1,7 +1,7 @@
 //! Places a Shoot in two writes: `status.seedName` takes the capacity, and `spec.seedName` makes the choice final.
 //!
-//! The Seed is read live between them. If it is not being deleted then, the `seed` controller will find the Shoot
-//! before it lets the Seed go. If it is, the choice can still be taken back.
+//! The Seed is read live between the two writes. If it is not being deleted then, the `seed` controller will see the
+//! Shoot before it removes the Seed's finalizer. If it is, the placement can still be undone.
 
 use std::sync::Arc;
 
@@ -39,7 +39,7 @@ impl Scheduler {
         Ok(booked.map(drop))
     }
 
-    /// The Seed of an earlier try whose write may yet land. A booking whose write cannot is cancelled.
+    /// The Seed booked by an earlier attempt whose write may still succeed. If it no longer can, cancels the booking.
     async fn standing_booking(&self, shoot: &ExtendedShoot, cx: &Context) -> Result<Option<String>, Error> {
         let key = Key::of(shoot);
         let Some(booking) = self.cache.with(|cache| cache.usage.booking(&key).cloned()) else {
@@ -50,7 +50,7 @@ impl Scheduler {
         }
         let live = self.shoots.live::<ExtendedShoot>(cx, &key).await?;
         if live.is_none_or(|live| live.metadata.resource_version != shoot.metadata.resource_version) {
-            return Err(Error::retry("the cache has yet to show where the Shoot is placed"));
+            return Err(Error::retry("the cache is stale and does not show yet where the Shoot is placed"));
         }
         self.cancel(&key);
         Ok(None)
@@ -58,7 +58,7 @@ impl Scheduler {
 
     async fn book(&self, shoot: &ExtendedShoot, cx: &Context) -> Result<Result<String, String>, Error> {
         let seeds: Vec<Arc<ExtendedSeed>> = match &shoot.spec.seed_name {
-            // The spec has its Seed already, so this is the live read.
+            // The spec already names the Seed, so there is no second write, and the live read must happen now.
             Some(name) => match self.live_seed(name, cx).await? {
                 Some(seed) => vec![Arc::new(seed)],
                 None => return Ok(Err(format!("the Seed {name} does not exist"))),
@@ -78,7 +78,8 @@ impl Scheduler {
         if shoot.spec.seed_name.is_none() && self.live_seed(name, cx).await?.is_some_and(is_staying) {
             self.editor.patch(cx, &shoot.metadata, json!({"spec": {"seedName": name}})).await?;
         } else {
-            // The Seed is going, or the user has just named another. Nothing is built until spec and status agree.
+            // The Seed is being deleted, or the user has just named another. Nothing is built until spec and status
+            // agree.
             self.status.patch(cx, &shoot.metadata, json!({"seedName": null})).await?;
             self.cancel(&Key::of(shoot));
         }

@@ -1,4 +1,4 @@
-//! What this term knows of every Shoot: the capacity that it uses, and its standing at the gate.
+//! The scheduler's state for one leadership term: the capacity that each Shoot uses, and its state at the gate.
 
 use std::time::Instant;
 
@@ -18,7 +18,7 @@ pub(super) struct SchedulerCache {
     pub term: Option<TermId>,
     pub usage: CapacityTracker,
     pub gate: Gate,
-    /// Loaded once, and then told by each reconcile, since events may be behind.
+    /// Loaded once, and then updated by each reconcile, since watch events may lag.
     pub updates: Updates,
 }
 
@@ -32,7 +32,7 @@ impl SchedulerCache {
             cache.updates.note(Key::of(shoot), shoot.placed_on().zip(Update::of(shoot.status.as_ref())));
         }
         let mut turns: Vec<_> = shoots.iter().filter_map(|shoot| Some((held(shoot)?, Key::of(shoot)))).collect();
-        // Two turns clash only if the older was taken away, and its Shoot did not get to say so.
+        // Newest first: two turns conflict only if the older one expired before its Shoot's status could record that.
         turns.sort_unstable();
         for (ticket, key) in turns.iter().rev() {
             cache.gate.restore(key, *ticket, now);
@@ -72,11 +72,11 @@ pub(super) fn held(shoot: &ExtendedShoot) -> Option<Ticket> {
     turn(shoot).filter(|turn| turn.state == TurnState::Held).map(|turn| turn.since.0)
 }
 
-/// Whether the Shoots on this one need not wait for it.
+/// Whether the Shoots that this one hosts may be changed without waiting for it.
 fn is_settled(shoot: &ExtendedShoot) -> bool {
-    // It will never be reconciled again, and it waits for them to go.
+    // A host that is being deleted is never reconciled again, and is itself waiting for its Shoots to go.
     let is_deleting = shoot.metadata.deletion_timestamp.is_some();
-    // An error or a wait that took no turn leaves the last turn as it ended.
+    // Check the last operation too: an error or a wait that took no turn leaves the last turn as Succeeded.
     let is_current = |status: &ShootStatus| {
         let is_done = status.last_operation.as_ref().is_some_and(|last| last.state == OperationState::Succeeded);
         is_done && status.observed_generation == shoot.metadata.generation && !status.hibernated

@@ -1,7 +1,7 @@
 //! What a Shoot must pass before it is changed: placement, its Seed's health, and the gate.
 //!
 //! [`placement`](super::placement) and the [`gate`](super::gate) decide. This module feeds them from the caches, and
-//! writes their decisions to the Shoot, which is where the next term finds them.
+//! writes their decisions to the Shoot, where the next leader finds them.
 
 mod bind;
 mod cache;
@@ -27,14 +27,14 @@ use super::placement::{STRATEGY, Strategy, choose};
 use crate::api::{ExtendedSeed, ExtendedShoot, Seed, TurnState};
 use crate::seeds::key_of;
 
-/// In the index of Shoots by Seed, those that have none.
+/// The key of unplaced Shoots in the index of Shoots by Seed.
 const UNPLACED: &str = "";
 
 /// What a reconcile is to do next.
 #[must_use]
 pub(super) enum Verdict<T> {
     Go(T),
-    /// The Shoot was written, so this reconcile's copy is stale. The echo brings the next one.
+    /// The Shoot was written, so this reconcile's copy is stale. The write's watch event triggers the next reconcile.
     Recorded,
     /// Nothing was written. The Shoot is woken when the reason may have passed.
     Wait(Wait),
@@ -91,7 +91,7 @@ pub(super) struct Scheduler {
 #[derive(Default)]
 struct LoadLock(tokio::sync::Mutex<()>);
 
-/// The only way to the scheduler cache, so that nobody whom the gate wakes is left asleep.
+/// Wraps every access to the scheduler cache, so that the Shoots that the gate wakes are always queued.
 #[derive(Clone)]
 struct SharedCache {
     cache: Rc<RefCell<SchedulerCache>>,
@@ -113,7 +113,7 @@ impl Scheduler {
         let cache = SharedCache { cache: s.shared(), waker: s.waker() };
         let shoots_by_seed = s.index(|shoot: &ExtendedShoot| vec![shoot.placed_on().unwrap_or(UNPLACED).to_owned()]);
         let seeds = s.reads();
-        // Both read the cache, because a reconcile may have noted a later state than the event's.
+        // Both handlers read the informer's cache, because a reconcile may have noted a newer state than the event's.
         s.watches::<ExtendedSeed>({
             let (cache, seeds, shoots_by_seed) = (cache.clone(), seeds.clone(), shoots_by_seed.clone());
             move |event, _| {
@@ -152,7 +152,8 @@ impl Scheduler {
         self.note_lineage(shoot);
         let wait = match (self.obstacle(shoot), shoot.placed_on()) {
             (Some(wait), _) => wait,
-            // One that has something on its Seed stays there until a move takes it away.
+            // A Shoot that may have objects on its Seed stays there, whatever its spec says, until a move takes it
+            // away.
             (None, Some(seed)) if shoot.spec.seed_name.as_deref() == Some(seed) || cache::turn(shoot).is_some() => {
                 match self.healthy_seed(seed) {
                     Ok(seed) => return Ok(Verdict::Go(Permit::new(self, shoot.clone(), seed))),
@@ -164,7 +165,7 @@ impl Scheduler {
                 Err(message) => Wait::new(Wait::UNSCHEDULABLE, message),
             },
         };
-        // In this order, so that no two statuses claim turns that clash.
+        // End the turn in the status before leaving the gate, so that no two statuses claim conflicting turns.
         let verdict = self.turn_away(shoot, wait, cx).await?;
         self.cache.with(|cache| cache.gate.leave(&Key::of(&**shoot)));
         Ok(verdict)
@@ -173,7 +174,7 @@ impl Scheduler {
     /// Frees the turn and the capacity of a Shoot that is gone.
     pub async fn forget(&self, key: &Key<ExtendedShoot>, cx: &Context) -> Result<(), Error> {
         self.load_cache(cx).await?;
-        // The scheduler cache may be ahead of the informer's, and about a namesake.
+        // Read live: the scheduler cache may be ahead of the informer, and already know a new Shoot of this name.
         let namesake = self.shoots.live::<ExtendedShoot>(cx, key).await?;
         let freed = self.cache.with(|cache| {
             if namesake.as_ref().and_then(cache::held).is_none() {
@@ -205,7 +206,8 @@ impl Scheduler {
         self.cache.with(|cache| then(&mut cache.updates))
     }
 
-    /// Once in each term. The caches will not do: they may lack the last leader's last writes.
+    /// Loads the scheduler cache, once in each leadership term. It lists live, because the informers' caches may lack
+    /// the previous leader's last writes.
     pub async fn load_cache(&self, cx: &Context) -> Result<(), Error> {
         let _loading = self.loading.0.lock().await;
         if self.cache.with(|cache| cache.term) != Some(cx.term()) {
@@ -220,7 +222,8 @@ impl Scheduler {
         Ok(())
     }
 
-    /// Brings the scheduler cache up to date on a Shoot and all that it runs on. Events alone will not do: some may be dropped.
+    /// Updates the scheduler cache for a Shoot and the Seeds and Shoots that host it, since watch events may be
+    /// dropped.
     fn note_lineage(&self, shoot: &Arc<ExtendedShoot>) {
         let mut seen = HashSet::new();
         let mut next = Some(shoot.clone());
@@ -243,7 +246,7 @@ impl Scheduler {
         refusal.filter(|refusal| matches!(refusal, Refusal::Cycle(_))).map(Wait::from)
     }
 
-    /// A Seed that this Shoot is. The finalizer tells of one that the cache has yet to show.
+    /// The name of a Seed that this Shoot serves as. The Shoot's finalizers reveal one that is not in the cache yet.
     pub fn serves_as(&self, shoot: &ExtendedShoot) -> Option<String> {
         let cached = self.seeds_by_host.get(&Key::of(shoot).to_string());
         let mut holding = shoot.finalizers().iter().filter_map(|name| name.strip_prefix(Seed::HOST_FINALIZER_PREFIX));
@@ -254,14 +257,14 @@ impl Scheduler {
         let seed = self.seeds.get(&Key::new(None, name)).ok_or_else(|| format!("the Seed {name} does not exist"))?;
         let seed = seed.map_err(|_| format!("the Seed {name} cannot be read"))?;
         match seed.current_health() {
-            // The Seed's message may name a Secret or an address that is none of the tenant's business.
+            // Only the reason: the Seed's message may name a Secret or an address that the tenant must not see.
             Some(ready) if !seed.is_ready() => Err(format!("the Seed {name} is not ready: {}", ready.reason)),
             Some(_) => Ok(seed),
             None => Err(format!("the Seed {name} has not been probed since it changed")),
         }
     }
 
-    /// Has a Shoot wait, once its status no longer claims a turn.
+    /// Makes a Shoot wait. If its status still claims a turn, first ends that turn as failed.
     async fn turn_away<T>(&self, shoot: &ExtendedShoot, wait: Wait, cx: &Context) -> Result<Verdict<T>, Error> {
         if cache::held(shoot).is_some() {
             self.status.patch(cx, &shoot.metadata, json!({"turn": {"state": TurnState::Failed}})).await?;
@@ -285,7 +288,8 @@ fn note_seed(cache: &SharedCache, seeds: &Reader<ExtendedSeed>, name: &str) -> O
     seed
 }
 
-/// The Shoots on a Seed, those that might be placed there, and the one that it is. Its usage concerns none of them.
+/// The Shoots to reconcile when a Seed changes: those on it, the unplaced ones, and the one that serves as it. A change
+/// of the Seed's usage alone affects none of them.
 fn concerned(event: &Event<ExtendedSeed>, shoots_by_seed: &Index<ExtendedShoot>) -> Vec<Key<ExtendedShoot>> {
     let identity = |seed: &ExtendedSeed| seed.status.as_ref()?.cluster_identity.clone();
     let seed = match event {

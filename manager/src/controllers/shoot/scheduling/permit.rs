@@ -13,7 +13,7 @@ use super::{Scheduler, Verdict, Wait, cache};
 use crate::api::{ExtendedSeed, ExtendedShoot, OperationState, Turn, TurnState};
 use crate::controllers::shoot::gate::{Gate, Refusal, Request, Ticket};
 
-/// A turn that is overdue but in use ends with its reconcile, which takes about this long.
+/// The shortest delay before asking again. An overdue turn that is in use ends with its reconcile, in about this long.
 const SHORTEST_WAIT: Duration = Duration::from_secs(1);
 
 /// Permission to read from a Shoot's Seed, and to ask for a turn. Keep it until the reconcile ends.
@@ -62,7 +62,7 @@ impl<'a> Permit<'a> {
 }
 
 impl Drop for Permit<'_> {
-    /// A Shoot that did not ask has no more need of its place in line, nor of a turn that was never recorded.
+    /// If the reconcile did not ask for a turn, gives up the Shoot's place in line and any turn that its status lacks.
     fn drop(&mut self) {
         let key = Key::of(&*self.shoot);
         self.scheduler.cache.with(|cache| {
@@ -100,7 +100,7 @@ fn ask(shoot: &ExtendedShoot, gate: &mut Gate, now: Instant) -> Result<Ticket, R
     Ok(ticket)
 }
 
-/// The time, as exactly as a status can hold it.
+/// The current time, truncated to the microseconds that a status can store.
 fn new_ticket() -> Ticket {
     let now = Timestamp::now();
     Timestamp::from_microsecond(now.as_microsecond()).unwrap_or(now)
