@@ -1,12 +1,13 @@
 //! Kubernetes controllers as supervised actors.
 //!
-//! Write a [`Controller`] and hand it to a [`Program`]. It gets shared caches, a mailbox with backoff,
-//! a restart after any panic, leader election that fences its writes, probes, flags and RBAC rules.
+//! Write a [`Controller`] and hand it to a [`Program`]. The controller gets shared caches, a work queue with backoff
+//! (its mailbox), a restart after any panic, probes, flags and RBAC rules. It also gets leader election with fencing: a
+//! replica that is no longer the leader cannot send writes.
 //!
 //! [`Setup`] lists all that a controller can declare, and [`Manager`] runs controllers inside a `main` of your own.
 //! The guide is `docs/writing-a-controller.md` in the repository.
 //!
-//! This one keeps a ConfigMap in every namespace:
+//! This controller keeps a ConfigMap in every namespace:
 //!
 //! ```no_run
 //! use std::{process::ExitCode, sync::Arc};
@@ -65,7 +66,7 @@ mod telemetry;
 pub mod testing;
 mod webhook;
 
-// Their types are in this crate's signatures, or they are how a controller logs.
+// Re-exported because their types appear in this crate's API. `tracing` is for a controller's logs.
 pub use clap;
 pub use futures;
 pub use http;

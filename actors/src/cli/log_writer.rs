@@ -1,4 +1,4 @@
-//! Standard error, written by a thread of its own, so that a reader who has stopped holds up nobody else.
+//! Writes to standard error from its own thread, so that a stalled log reader blocks nothing else.
 
 use std::{
     io::{self, Write},
@@ -50,7 +50,7 @@ impl LogWriter {
             backlog.is_writing = true;
             let lines = std::mem::take(&mut backlog.lines);
             drop(backlog);
-            // Said here, where there is room for it.
+            // Warn here, when the backlog has just been emptied and has room for the line.
             let dropped = self.dropped.get();
             if dropped > reported {
                 tracing::warn!(lines = dropped - reported, "log lines were dropped, since they were not read in time");

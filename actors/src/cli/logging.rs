@@ -28,7 +28,8 @@ use crate::{
     telemetry::{LOG_ONLY, LogContext},
 };
 
-/// At `debug` these would drown the rest, and kube would print whole replies, Secrets among them.
+/// Targets that are silenced unless the filter names them. At `debug` they would drown the rest, and kube would print
+/// whole replies, including Secrets.
 const CHATTY: [&str; 4] = ["hyper_util", "kube_client", "rustls", "tower"];
 
 pub(super) fn start(options: &Options, writer: Arc<LogWriter>, traces: Option<&Traces>) -> Result<(), ManagerError> {
@@ -61,7 +62,7 @@ pub(super) fn start(options: &Options, writer: Arc<LogWriter>, traces: Option<&T
         tracing::error!(panic = panic.payload_as_str(), location, backtrace, "panicked");
     }));
     for warning in &options.warnings {
-        tracing::warn!(warning, "the configuration may not be what was meant");
+        tracing::warn!(warning, "possible mistake in the configuration");
     }
     Ok(())
 }
@@ -71,7 +72,7 @@ fn filter(options: &Options) -> Result<EnvFilter, ManagerError> {
     let level = options.log_level.clone().or_else(from_env).unwrap_or_else(|| "info".into());
     let quiet = CHATTY.iter().filter(|target| !level.contains(**target)).map(|target| format!(",{target}=error"));
     EnvFilter::try_new(format!("{level}{},{LOG_ONLY}=off", quiet.collect::<String>()))
-        .map_err(|error| ManagerError::usage(format!("variable RUST_LOG: {level:?} is no log filter: {error}")))
+        .map_err(|error| ManagerError::usage(format!("variable RUST_LOG: {level:?} is not a log filter: {error}")))
 }
 
 /// Ends each line with its log context, and the id of the sampled trace that it was logged in.

@@ -25,8 +25,8 @@ type Action = Box<dyn FnOnce(&ArgMatches) -> ExitCode>;
 /// A controller manager, with the commands `run`, `status`, `crds`, `rbac`, `manifests`, `config` and
 /// `completions`. One that has webhooks also has `webhooks`.
 ///
-/// Its name is also the Lease's default name, the field manager, and in capitals the prefix of its
-/// environment variables. To keep `main` to yourself, take [`Manager`](crate::Manager) instead.
+/// The program's name is also the default name of the Lease, the field manager, and (in capitals) the prefix of its
+/// environment variables. To write your own `main`, use [`Manager`](crate::Manager) instead.
 pub struct Program {
     catalog: Catalog,
     about: &'static str,
@@ -63,13 +63,13 @@ impl Program {
         self
     }
 
-    /// Has `--version` name the versions of Kubernetes that the program is for, such as `1.29 to 1.34`.
+    /// Makes `--version` print the versions of Kubernetes that the program is for, such as `1.29 to 1.34`.
     #[must_use]
     pub fn kubernetes(self, range: &'static str) -> Self {
         Self { kubernetes: Some(range), ..self }
     }
 
-    /// Has `manifests` pass its image to the Pods as the setting of this name, unless the user gives that flag. It is
+    /// Makes `manifests` pass its `--image` to the Pods as the setting `name`, unless the user gives that flag. Use it
     /// for a controller that runs the program's own image elsewhere.
     #[must_use]
     pub fn image_flag(self, name: &'static str) -> Self {
@@ -100,9 +100,9 @@ impl Program {
         self.catalog.schema()
     }
 
-    /// Does what the command line says. Return the result from `main`.
+    /// Parses the command line and runs the command. Return the result from `main`.
     ///
-    /// The status is 0 after a clean stop, 2 for bad usage or configuration, and 1 otherwise.
+    /// The exit status is 0 after a clean stop, 2 for bad usage or configuration, and 1 otherwise.
     pub fn main(self) -> ExitCode {
         self.main_from(env::args_os())
     }
@@ -155,7 +155,7 @@ impl Program {
         let webhooks = || configured("webhooks", "Print the webhook configurations and their Service");
         let later =
             self.catalog.has_webhooks().then(webhooks).into_iter().chain([manifests::command(self.catalog.name)]);
-        // A program may have had commands of these names before the library did.
+        // Skip a built-in command if the program defines its own with that name, as an older one may.
         let later = later.filter(|ours| self.commands.iter().all(|(added, _)| added.get_name() != ours.get_name()));
         Command::new(self.catalog.name)
             .version(format!("{}{range}", self.catalog.version))

@@ -85,7 +85,8 @@ fn for_controllers<'a>(set: &'a ControllerSet, crds: &[CustomResourceDefinition]
     places.into_iter().map(role).collect()
 }
 
-/// Without a namespace of its own, the Lease is in the Pod's, and so in its account's.
+/// The leader election Role. Without a namespace flag, the Lease is in the Pod's namespace, which is the
+/// ServiceAccount's.
 fn for_election<'a>(set: &'a ControllerSet, account: Option<&'a Account>) -> Option<Role<'a>> {
     set.inputs.options.election.as_ref().map(|election| Role {
         kind: "Role",

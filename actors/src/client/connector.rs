@@ -1,4 +1,4 @@
-//! Sockets: opened directly or through a proxy, and mute once their term is over.
+//! Sockets, opened directly or through a proxy. They refuse writes once their term has ended.
 
 use std::{
     io,
@@ -95,8 +95,8 @@ trait Stream: Read + Write + Send + Unpin {}
 
 impl<S: Read + Write + Send + Unpin> Stream for S {}
 
-/// The fence's last post. It lies beneath TLS and the connection pool, so however long a request
-/// waited above it, only the system call itself comes after the check.
+/// A socket that makes the last fence check. It is below TLS and the connection pool, so however long a request waited
+/// above it, only the system call comes after the check.
 pub(super) struct Socket {
     stream: Box<dyn Stream>,
     term: Term,

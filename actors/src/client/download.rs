@@ -16,7 +16,7 @@ use tower::BoxError;
 
 use super::pool::Incoming;
 
-/// The waiting that each byte earns. So a slow link may take as long as it needs, down to 1 kB a second.
+/// How much waiting time each received byte adds. So a slow link does not time out as long as it carries 1 kB a second.
 const WAIT_PER_BYTE: Duration = Duration::from_millis(1);
 
 /// The server, or something on the way to it, has stopped sending.
@@ -43,7 +43,7 @@ pub(crate) struct Download {
     /// Bytes that have arrived, and have yet to be unzipped or handed out.
     unread: Bytes,
     size: usize,
-    /// What is left of the patience. It runs down only while a reader waits.
+    /// The waiting time that is left. It runs down only while a reader waits.
     credit: Duration,
     stall: Option<Pin<Box<Sleep>>>,
 }
@@ -87,7 +87,7 @@ impl Download {
     fn take(&mut self) -> Result<Bytes, BoxError> {
         let Some(gzip) = &mut self.gzip else { return Ok(std::mem::take(&mut self.unread)) };
         match gzip.write(&self.unread)? {
-            0 => return Err("the reply goes on after its gzip stream".into()),
+            0 => return Err("the reply has extra data after its gzip stream".into()),
             used => self.unread.advance(used),
         }
         Ok(std::mem::take(gzip.get_mut()).into())

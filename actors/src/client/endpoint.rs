@@ -15,7 +15,7 @@ use super::{
 };
 use crate::telemetry::{RequestMeters, Telemetry};
 
-/// Other clusters are asked for little, and often enough are down.
+/// The default timeout for other clusters. It is short because they get few requests and are often down.
 const FOREIGN_PATIENCE: Duration = Duration::from_secs(10);
 
 const HOME_SIZES: Sizes = Sizes { reply: 512 << 20, list: usize::MAX };
@@ -106,7 +106,7 @@ impl Endpoint {
     ) -> Result<HttpsConnector<Connector>, BoxError> {
         let config = &self.keyring.config;
         let tls = HttpsConnectorBuilder::new().with_tls_config(tls.clone());
-        // A sibling is shown our credentials, so it must prove itself.
+        // A sibling server receives our credentials, so it must use TLS.
         let mut tls = if self.url == config.cluster_url { tls.https_or_http() } else { tls.https_only() };
         if let Some(name) = &config.tls_server_name {
             tls = tls.with_server_name_resolver(FixedServerNameResolver::new(name.clone().try_into()?));

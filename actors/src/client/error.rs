@@ -77,7 +77,7 @@ impl RequestError {
         self.status().is_some_and(Status::is_conflict)
     }
 
-    /// Whether a create found its name taken.
+    /// Whether a create failed because the name is taken.
     pub fn is_already_exists(&self) -> bool {
         self.status().is_some_and(Status::is_already_exists)
     }

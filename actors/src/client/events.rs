@@ -23,7 +23,7 @@ pub(crate) fn rule() -> Rule {
     Rule::on(&Kind::of::<Event>(), &["create", "get", "patch"])
 }
 
-/// Its name follows from what it says, so that a repeat finds the first one.
+/// Builds an Event. Its name is a digest of its content, so that a repeat finds the first one.
 pub(crate) fn new(component: &str, about: &ObjectReference, severity: &str, reason: &str, message: &str) -> Event {
     let message = &message[..message.floor_char_boundary(LONGEST_MESSAGE)];
     let subject = about.name.as_deref().unwrap_or_default();

@@ -1,4 +1,4 @@
-//! The fence: a term of leadership, outside of which nothing is sent.
+//! The fence: requests are sent only while their leadership term lasts.
 
 use std::sync::{
     Arc,
@@ -11,7 +11,8 @@ use tokio::{
     time::{Instant, sleep_until},
 };
 
-/// The Lease may no longer be ours, so nothing more may be done in its name.
+/// The error for work that is attempted after this replica's term as leader ended. Another replica may now hold the
+/// Lease, so stop making changes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("this replica's term as leader is over")]
 #[non_exhaustive]
@@ -19,8 +20,8 @@ pub struct Fenced;
 
 /// One unbroken stretch of leadership.
 ///
-/// It ends by the clock, with nobody's help, so a process that was frozen finds it over on waking.
-/// Once over it stays over: leading again takes a new term.
+/// A term ends when its deadline passes, without any task having to run, so a process that was frozen finds it over on
+/// waking. An ended term never reopens: leading again starts a new one.
 #[derive(Clone)]
 pub(crate) struct Term(Arc<Shared>);
 
@@ -68,7 +69,7 @@ impl Term {
         }))
     }
 
-    /// No other term of this process has the same.
+    /// A number that is unique within this process.
     pub(crate) fn number(&self) -> u64 {
         self.0.number
     }

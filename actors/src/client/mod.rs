@@ -1,4 +1,4 @@
-//! The way to the API server. Every request passes the throttle, then the fence.
+//! The client for the API server. Every request passes the rate limiter, then the fence.
 
 mod connector;
 mod credentials;

@@ -1,4 +1,4 @@
-//! Events on their way to one cluster. They are written in the background, in order, and not too many.
+//! The queue of Events for one cluster. They are written in the background, in order, and rate-limited.
 
 use std::{
     cell::{OnceCell, RefCell},
@@ -36,7 +36,7 @@ impl Outbox {
 
     pub(crate) fn post(&self, event: Event) {
         if *self.unwritten.borrow() >= MOST_QUEUED {
-            let error = "1,000 others are waiting to be written";
+            let error = "the queue is full: 1,000 Events are waiting to be written";
             return self.transport.telemetry().record(RuntimeEvent::EventLost { code: None, error });
         }
         let about = &event.involved_object;

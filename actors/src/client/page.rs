@@ -35,7 +35,7 @@ pub(super) async fn read<B: Body<Data = Bytes, Error: Into<BoxError>> + Unpin>(
     // A connection is used again only if its last body was read to the end.
     match json.peek().await? {
         None => metadata.ok_or_else(|| "the list has no metadata".into()),
-        Some(_) => Err("the list goes on after its end".into()),
+        Some(_) => Err("the list has extra data after its end".into()),
     }
 }
 
@@ -54,7 +54,9 @@ impl<B: Body<Data = Bytes, Error: Into<BoxError>> + Unpin> Json<B> {
 
     async fn expect(&mut self, mark: u8) -> Result<(), BoxError> {
         let found = self.skip(mark).await?;
-        found.then_some(()).ok_or_else(|| format!("the reply is no list: a {:?} is missing", char::from(mark)).into())
+        found
+            .then_some(())
+            .ok_or_else(|| format!("the reply is not a list: a {:?} is missing", char::from(mark)).into())
     }
 
     async fn skip(&mut self, mark: u8) -> Result<bool, BoxError> {
@@ -99,7 +101,7 @@ impl<B: Body<Data = Bytes, Error: Into<BoxError>> + Unpin> Json<B> {
         self.buffer.drain(..std::mem::take(&mut self.read));
         let unread = self.buffer.len();
         if unread > LARGEST_OBJECT {
-            return Err("an item of the list is no JSON, or is larger than the limit of 16 MiB".into());
+            return Err("an item of the list is not JSON, or is larger than the limit of 16 MiB".into());
         }
         while self.buffer.len() < LEAST_REFILL.max(unread * 2)
             && let Some(frame) = self.body.frame().await

@@ -32,7 +32,8 @@ use super::{connector::Connector, endpoint::host_and_port};
 
 /// The API server closes a connection after 90 idle seconds, and a request should never race with that.
 const LONGEST_IDLE: Duration = Duration::from_secs(60);
-/// hyper's would grow to 400 KiB in a list, and stay so while that connection carries a watch.
+/// Caps hyper's read buffer, which would grow to 400 KiB during a list and stay that large while the connection carries
+/// a watch.
 const LARGEST_BUFFER: usize = 64 << 10;
 
 /// The connection failed before the server said anything.

@@ -19,7 +19,7 @@ use crate::core::{Header, Id, Kind, Selector, strip_managed_fields};
 
 /// As in client-go. It bounds the server's memory; ours holds one item at a time.
 const PAGE_SIZE: u32 = 500;
-/// What a page counts for at least against the limit of a list, so that empty ones come to an end too.
+/// The least that a page counts towards the list size limit, so that endless empty pages also hit it.
 const LEAST_PAGE: usize = 64 << 10;
 const MOST_WARNINGS: usize = 64;
 

@@ -36,7 +36,8 @@ impl Shape {
         matches!(self, Self::Stream(_))
     }
 
-    /// Some proxies hold back a stream's head until its first event, which may never come.
+    /// The timeout for the response headers. Some proxies hold them back until a stream's first event, which may never
+    /// come.
     pub(super) fn patience_for_head(self, endpoint: &Endpoint) -> Duration {
         match self {
             Self::Stream(length) => length.map_or(PATIENCE, |length| length + Duration::from_secs(5)),

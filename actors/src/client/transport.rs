@@ -28,9 +28,9 @@ use crate::{
 
 /// How long the server may be silent before its connection counts as dead.
 pub(super) const PATIENCE: Duration = Duration::from_secs(40);
-/// As in client-go. The waits between them also end when they add up to the endpoint's patience.
+/// As in client-go. Retries also stop when the waits between them add up to the endpoint's timeout.
 const MOST_RETRIES: u32 = 10;
-/// A server that resets more often than this is away, and its callers have their own ways to wait for it.
+/// After this many connection resets the server counts as down, and the caller's own backoff takes over.
 const MOST_RESETS: u32 = 3;
 const PAUSE_AFTER_RESET: Duration = Duration::from_millis(100);
 const GZIP: HeaderValue = HeaderValue::from_static("gzip");
@@ -84,7 +84,7 @@ impl Transport {
         *self.pool.lock() = None;
     }
 
-    /// A 404 that comes back is the API server's own.
+    /// Sends a request. A 404 is returned only if it came from the API server itself, not from a proxy.
     pub(super) async fn send(&self, request: Request<Body>) -> Answer {
         if let Some(stub) = &self.endpoint.stub {
             return Box::pin(stub::send(&**stub, &self.endpoint.url, request)).await;
@@ -100,12 +100,13 @@ impl Transport {
     /// Repeats a request after a 401, when the server asks for that, and if it is a GET whose connection was reset.
     pub(super) async fn send_repeatedly(&self, mut request: Request<Body>) -> Answer {
         let shape = Shape::of(&request);
-        // Whoever watches must learn of a reset or a 5xx: the next server may have another history.
+        // Do not hide a reset or a 5xx from a watcher: the next API server may have a different history.
         let is_plain_get = request.method() == Method::GET && !shape.is_stream();
         let (mut retries, mut patience, mut was_refused) = (0, self.endpoint.patience(), false);
         loop {
             let again = duplicate(&request).filter(|_| retries < MOST_RETRIES && !patience.is_zero());
-            // As in client-go, watches are not limited. Each would hold a place until its first event, behind some proxies.
+            // As in client-go, watches are not limited. Behind some proxies, each would hold a slot until its first
+            // event.
             let slot = if shape.is_stream() { None } else { self.endpoint.throttle.admit().await };
             let pass = self.endpoint.keyring.pass().await?;
             let answer = self.attempt(&pass, shape, request).await;
@@ -197,7 +198,8 @@ impl Transport {
 
 /// A reply that is still awaited if its reconcile is cancelled by the end of the term.
 ///
-/// Hanging up would leave it unknown when a write lands, and the Lease should be released only after.
+/// If the connection were closed instead, we could not tell when a write lands, and the Lease should be released only
+/// after that.
 struct SeenThrough<'a> {
     reply: Option<BoxFuture<'static, Answer>>,
     term: &'a Term,

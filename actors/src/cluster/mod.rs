@@ -26,7 +26,7 @@ use crate::{
     telemetry::Telemetry,
 };
 
-/// An informer has nothing to finish.
+/// The shutdown allowance. It is short because an informer has no work to finish.
 const ALLOWANCE: Duration = Duration::from_secs(1);
 
 /// Where informers run.
@@ -34,7 +34,7 @@ const ALLOWANCE: Duration = Duration::from_secs(1);
 pub(crate) struct InformerThread {
     pub(crate) supervisor: Supervisor,
     pub(crate) thread: ArbiterHandle,
-    /// A thread needs its own, since one that is blocked would hold up a shared rate limit.
+    /// Each thread has its own endpoint, since a blocked thread would hold up a shared rate limit.
     pub(crate) endpoint: Arc<Endpoint>,
 }
 
@@ -47,7 +47,7 @@ pub(crate) struct RunningCache {
 impl InformerThread {
     /// Starts an informer for each shard of the cache. `name` is given the shard's namespace.
     pub(crate) fn run(&self, cache: Arc<Cache>, name: impl Fn(Option<&str>) -> String) -> Arc<RunningCache> {
-        // Connections of their own, so that none is left when they stop.
+        // The informers get their own connections, so that none stays open when they stop.
         let transport = Transport::new(self.endpoint.clone(), Term::endless());
         let informers = cache.spec.namespaces.iter().enumerate().map(|(shard, namespace)| {
             let (name, cache, transport) = (name(namespace.as_deref()), cache.clone(), transport.clone());
@@ -88,7 +88,7 @@ impl Cluster {
         }
         let cache = Cache::new(spec.clone(), self.name.clone(), self.telemetry.clone());
         self.telemetry.add_cache(&cache.stats);
-        // The name is a label of metrics, so it leaves out the cluster and the namespace, of which there is no end.
+        // The name is a metric label, so it leaves out the cluster and the namespace, whose number is unbounded.
         let running =
             self.informers.run(cache, |_| format!("informer of {}, opened while running", spec.kind.resource));
         caches.retain(|_, running| running.strong_count() > 0);
@@ -111,7 +111,7 @@ impl Clusters {
 
     /// Controllers share a cluster only if they agree on its name and revision, and reach it as the same user.
     fn other(&self, name: &str, revision: &str, config: kube::Config) -> Arc<Cluster> {
-        // `Debug` hides the credentials, and they alone have a JSON form.
+        // `Debug` hides the credentials, so add them as JSON. The rest of the configuration has no JSON form.
         let identity = format!("{:?}{}", (name, revision, &config), serde_json::json!(config.auth_info));
         let headers = config.headers.iter().map(|(_, value)| value.as_bytes());
         let identity = headers.fold(Sha256::new_with_prefix(identity), Sha256::chain_update).finalize().into();

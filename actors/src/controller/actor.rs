@@ -30,12 +30,12 @@ use crate::{
 
 type ActorCx = actix::Context<ControllerActor>;
 
-/// The longest that changes lie unread while every worker is busy.
+/// The longest that changes stay unread in the inbox while every worker is busy.
 const NAP: Duration = Duration::from_millis(100);
 /// How long Events that are still to be written may delay a stop.
 const LAST_EVENTS: Duration = Duration::from_secs(1);
 
-/// Futures that the actor answers for. Dropping this cancels them.
+/// Futures that the actor has spawned. Dropping this cancels them.
 struct Spawned {
     futures: JoinSet<()>,
     actor: Rc<Addr<ControllerActor>>,
@@ -46,7 +46,8 @@ impl Spawned {
         Self { futures: JoinSet::new(), actor: Rc::new(ctx.address()) }
     }
 
-    /// The actor is told of its result. A panic that gets this far crashes the actor, which takes its keys back.
+    /// Spawns `future` and sends its result to the actor. If it panics, the actor crashes and requeues its running keys
+    /// on restart.
     fn spawn(&mut self, future: impl Future<Output = Option<Progress>> + 'static) {
         while self.futures.try_join_next().is_some() {}
         let actor = self.actor.clone();
@@ -59,14 +60,14 @@ impl Spawned {
     }
 }
 
-/// The work of one term. Dropping it cancels that work.
+/// The work of one leadership term. Dropping it cancels that work.
 struct TermWork {
     scope: Rc<TermScope>,
     spawned: Spawned,
     settling: Settling,
-    /// Of the controller's own. The queue counts those of other clusters.
+    /// Busy workers of the home cluster. The queue counts those of other clusters.
     busy_workers: usize,
-    /// Keys that have been handed out. One may have given its worker back already.
+    /// Keys being reconciled. This can exceed the busy workers, since a key may release its worker early.
     busy_keys: usize,
     last_dispatch: Instant,
 }
@@ -108,11 +109,12 @@ impl ControllerActor {
         Self { env, mailbox, kept, instance, work: None, services: None, synced: false, stopping: false, alarm: None }
     }
 
-    /// Does whatever is due. Everything that wakes the actor ends here, so nothing depends on what did.
+    /// Does whatever is due. Every wake-up of the actor calls this, so no decision depends on why it woke.
     fn advance(&mut self, ctx: &mut ActorCx) {
         self.follow_leadership(ctx);
         let (progressed, now) = (self.env.inbox.take_progress(), Instant::now());
-        // Chosen before the inbox is read: an echo must reach its key while that runs, or it would pass for news.
+        // Take these before reading the inbox, and finish them after. The watch event for a key's own write (its echo)
+        // must arrive while the key counts as running, or it would look like someone else's change.
         let settled = self.work.as_mut().map(|work| work.settling.take(progressed, now));
         let is_working = !self.stopping && self.caches_are_synced() && self.work.is_some();
         if is_working {
@@ -161,12 +163,12 @@ impl ControllerActor {
         }
     }
 
-    /// After a crash, this is a term that had begun already.
+    /// Starts work for `term`. After a crash, the restarted actor resumes a term that had already begun.
     fn begin_term(&mut self, term: Term, ctx: &ActorCx) {
         let (env, declared, number) = (&self.env, &self.instance.declared, term.number());
         self.kept.term.set(Some(number));
         env.inbox.close();
-        // Winning the Lease shows that the server answers.
+        // Winning the Lease shows that the API server is reachable, so informers can stop backing off.
         env.caches.iter().for_each(|cache| cache.hurry());
         let mut spawned = Spawned::new(ctx);
         let actor = spawned.actor.clone();
@@ -271,7 +273,8 @@ impl ControllerActor {
         });
     }
 
-    /// Calls `hear` for each item, and advances. Unlike with `add_stream`, the stream's end is not the actor's.
+    /// Calls `hear` and then `advance` for each item. Unlike `add_stream`, this does not stop the actor when the stream
+    /// ends.
     fn listen<T: 'static>(
         &self,
         items: impl Stream<Item = T> + 'static,
@@ -287,7 +290,7 @@ impl ControllerActor {
         ctx.spawn(heard.finish());
     }
 
-    /// The work of a term, unless the message that asks is left over from an earlier one.
+    /// The current work, or `None` if `term` has ended and the message that names it is stale.
     fn work_of(&mut self, term: u64) -> Option<&mut TermWork> {
         self.work.as_mut().filter(|work| work.scope.term().number() == term)
     }
@@ -297,7 +300,7 @@ impl Actor for ControllerActor {
     type Context = ActorCx;
 
     fn started(&mut self, ctx: &mut ActorCx) {
-        // If an actor crashed before this one, its workers and the changes that it was reading went with it.
+        // If the previous actor crashed, its running reconciles and the changes that it was reading were lost.
         self.mailbox.borrow_mut().queue.reclaim(Instant::now());
         self.env.inbox.resync();
         self.listen(self.env.inbox.clone().rings(), ctx, |_, ()| {});

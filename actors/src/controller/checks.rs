@@ -18,7 +18,7 @@ pub(crate) enum Probe {
 /// One line of `/readyz` or `/healthz`. From [`Setup::readiness_check`](crate::Setup::readiness_check) or
 /// [`Setup::liveness_check`](crate::Setup::liveness_check).
 ///
-/// A probe reports what it was last told, so no code of a controller's can hold one up. That outlives panics and
+/// A probe reports the last result that was set, so controller code cannot block it. The result survives panics and
 /// restarts, and any thread may change it.
 #[derive(Clone, Debug)]
 pub struct ProbeCheck {
@@ -26,12 +26,13 @@ pub struct ProbeCheck {
 }
 
 impl ProbeCheck {
-    /// Lets the check pass from now on.
+    /// Marks the check as passing.
     pub fn pass(&self) {
         *self.failure.lock() = None;
     }
 
-    /// Fails the check, and so its probe, from now on. Whoever can reach the probes can read the first KiB of `reason`.
+    /// Marks the check as failing, which fails its probe. The first KiB of `reason` is visible to anyone who can reach
+    /// the probe port.
     pub fn fail(&self, reason: impl Display) {
         let reason = reason.to_string();
         *self.failure.lock() = Some(printable(&reason[..reason.floor_char_boundary(LONGEST_REASON)]));
@@ -49,7 +50,7 @@ impl ProbeChecks {
         self.0.lock().entry((probe, name)).or_insert_with(|| ProbeCheck { failure: Arc::new(failure.into()) }).clone()
     }
 
-    /// As [`of`](Self::of), without those that have not been told anything yet.
+    /// Like [`of`](Self::of), without the checks whose result has never been set.
     pub(crate) fn told(&self, probe: Probe) -> Vec<(String, Option<String>)> {
         self.of(probe).into_iter().filter(|(_, failure)| failure.as_deref() != Some(UNCHECKED)).collect()
     }

@@ -1,4 +1,4 @@
-//! What a reconcile is given to act with.
+//! The context through which a reconcile or task acts on a cluster.
 
 use std::{
     cell::{Cell, RefCell},
@@ -26,14 +26,14 @@ use crate::{
     mailbox::ClusterWait,
 };
 
-/// The leave to act of one reconcile, or one run of a task, on one cluster. Everything that is done through it is
-/// behind the fence, and stops working for good when this replica's term as leader ends.
+/// Gives one reconcile, or one run of a task, access to one cluster. Every request made through it is fenced: once this
+/// replica's term as leader ends, the context sends nothing more, even if the replica leads again later.
 pub struct Context {
     pub(super) run: Rc<RunState>,
     pub(super) connection: Rc<Connection>,
 }
 
-/// The [`Context`] of a run on a chosen cluster. Whatever handle is given it acts on that cluster.
+/// A [`Context`] for a chosen cluster. A handle that is called with it acts on that cluster.
 pub struct ClusterContext<'a>(Context, PhantomData<&'a Context>);
 
 impl Deref for ClusterContext<'_> {
@@ -44,46 +44,47 @@ impl Deref for ClusterContext<'_> {
     }
 }
 
-/// One run, whichever clusters it turns to.
+/// The state of one reconcile or task run, shared by all the clusters that it uses.
 pub(super) struct RunState {
     pub(super) scope: Rc<TermScope>,
     pub(super) holder: Holder,
     pub(super) waiting_for: Cell<Option<String>>,
-    /// `None` for a task: it has no time limit, so it could hold one for good.
+    /// `None` for a task, which has no time limit and so could hold a worker forever.
     pub(super) worker: RefCell<Option<Worker>>,
-    /// How many times it has turned to a cluster.
+    /// How many times the run has switched to a cluster.
     steps: Cell<usize>,
-    /// The steps that it took before it waited in the queue. It takes them again without waiting, or two busy
-    /// clusters could send it back and forth for ever.
+    /// The switches that the run made before it was requeued. It repeats them without waiting for a worker, or two busy
+    /// clusters could send it back and forth forever.
     steps_granted: usize,
-    /// Set when it must be cut short, to wait in the queue.
+    /// Set when the run must be cancelled and requeued to wait for a cluster's worker.
     pub(super) wait: RefCell<Option<ClusterWait>>,
     /// The caches of the watches that it has opened.
     pub(super) watched: RefCell<Vec<Arc<Cache>>>,
     pub(super) writes: RefCell<Writes>,
-    /// Of the key's object, so that a namesake inherits no fight.
+    /// The UID of the key's object, so that a new object with the same name does not inherit a write fight.
     pub(super) uid: Cell<Option<Uid>>,
-    /// By the digest of the object that was written.
+    /// How often the run has written each object, by the object's digest.
     pub(super) write_counts: RefCell<BTreeMap<u64, u32>>,
-    /// What keeps being undone, if one of its writes does.
+    /// Describes the write that keeps being undone, if there is one.
     pub(super) fight: Cell<Option<String>>,
     pub(super) met_conflict: Cell<bool>,
     warnings: Warnings,
 }
 
 impl Context {
-    /// The fence, for effects outside Kubernetes. Call it just before each, with no `await` between.
+    /// Fails if this replica's term as leader has ended. Call it just before each side effect outside Kubernetes, with
+    /// no `await` in between.
     pub fn check_fence(&self) -> Result<(), Fenced> {
         self.run.scope.term().check()
     }
 
-    /// Which of this process's terms as leader this is. What a controller has remembered from another
-    /// term may have been overtaken by another replica's work.
+    /// Identifies the current term as leader. State that a controller remembers from an earlier term may be stale,
+    /// because another replica may have led in between.
     pub fn term(&self) -> TermId {
         TermId(self.run.scope.term().number())
     }
 
-    /// The time of day. Unlike `Timestamp::now`, it can be [set by a test](crate::testing::Harness::set_time).
+    /// The current time. Unlike `Timestamp::now`, it can be [set by a test](crate::testing::Harness::set_time).
     pub fn now(&self) -> Timestamp {
         clock::now()
     }
@@ -93,8 +94,9 @@ impl Context {
         self.run.waiting_for.set(Some(what.into()));
     }
 
-    /// Lets another key have this reconcile's worker, while this one goes on without. It is for a wait that somebody
-    /// else can make long, as a webhook does. The number of workers then no longer bounds what is in flight.
+    /// Frees this reconcile's worker for another key, while the reconcile keeps running. Call it before a wait whose
+    /// length someone else controls, such as a call to a webhook. The worker count then no longer limits how many
+    /// reconciles are in flight.
     pub fn release_worker(&self) {
         self.run.worker.take().into_iter().for_each(&self.run.scope.free_worker);
     }
@@ -102,21 +104,24 @@ impl Context {
     /// The warnings that the API server has sent to this run since it began, or since the last call: unknown fields,
     /// deprecations, and what Pod Security or a webhook has to say. At most 64 are kept.
     ///
-    /// The runtime logs each warning once. Those sent to kube's own client are only logged.
+    /// The runtime also logs each warning once. Warnings for requests made with kube's own client are logged but not
+    /// returned here.
     pub fn take_warnings(&self) -> Vec<String> {
         std::mem::take(&mut self.run.warnings.lock())
     }
 
-    /// Turns to another cluster, behind the same fence and with request limits of its own.
+    /// Returns a context for another cluster. Its requests are fenced in the same way, and have their own rate limits.
     ///
-    /// The cluster is kept under `name` for the term, and `configure` is called only when `revision` changes. That
-    /// also ends the old revision's watches, and wakes their keys. The configuration is trusted: for a user's
-    /// kubeconfig take [`cluster_from_kubeconfig`](Self::cluster_from_kubeconfig). A request may take 10 s, or the
+    /// The connection is cached under `name` until the term ends, and `configure` is called again only when `revision`
+    /// changes. A new revision also closes the old one's watches and requeues the keys that held them. The
+    /// configuration is trusted: for a kubeconfig that a user supplied, use
+    /// [`cluster_from_kubeconfig`](Self::cluster_from_kubeconfig). Requests time out after 10 s, or after the
     /// configuration's `read_timeout`.
     ///
-    /// The reconcile trades its worker for one of that cluster's own, of which there are as many. If all are busy it
-    /// is cancelled here, and begins again when its turn comes in the queue. So turn to the cluster early. A cluster
-    /// that hangs delays no other's keys, and the wait does not count towards the time limit.
+    /// Call this early in a reconcile, because it may restart the reconcile. Each cluster has its own pool of workers,
+    /// as large as the controller's, and the reconcile swaps its worker for one of those. If all are busy, the
+    /// reconcile is cancelled here and runs again from the start when one is free. So a cluster that hangs does not
+    /// delay the keys of other clusters. Time spent in the queue does not count towards the time limit.
     pub async fn cluster<E>(
         &self,
         name: &str,
@@ -132,7 +137,7 @@ impl Context {
             }
         };
         if !connection.cluster.name.as_ref().is_none_or(|cluster| self.run.turn_to(cluster)) {
-            // The job sees the wish as soon as this yields, and drops the reconcile.
+            // When this yields, the job sees that `wait` is set and drops the reconcile.
             std::future::pending::<()>().await;
         }
         Ok(self.on(connection))
@@ -152,18 +157,18 @@ impl Context {
         self.cluster(name, &revision, || untrusted::parse(kubeconfig).map_err(KubeconfigError)).await
     }
 
-    /// The cluster that the program runs on, for code that may act on it or on another.
+    /// Returns a context for the home cluster (the one that the program runs on), for code that can act on any cluster.
     pub fn home(&self) -> ClusterContext<'_> {
         self.on(self.run.scope.connections.home.clone())
     }
 
-    /// Forgets another cluster. Its watches end, and the other keys that held one are woken.
+    /// Drops the connection to another cluster. Its watches are closed, and the other keys that held one are requeued.
     pub fn close_cluster(&self, name: &str) {
         let TermScope { connections, watches, .. } = &*self.run.scope;
         connections.close(name).inspect(|connection| watches.close(connection, &self.run.holder.id));
     }
 
-    /// kube's client for another [`cluster`](Self::cluster).
+    /// Like [`cluster`](Self::cluster), but returns kube's own client.
     pub async fn other_cluster<E>(
         &self,
         name: &str,
@@ -173,7 +178,7 @@ impl Context {
         Ok(self.cluster(name, revision, configure).await?.connection.raw(None))
     }
 
-    /// For a key that has a worker: the controller's own, or that of the cluster which it `resumed` at.
+    /// The context for reconciling a key. It holds a home worker, or a worker of the cluster that it `resumed` at.
     pub(super) fn of_key(scope: Rc<TermScope>, id: Id, resumed: Option<&ClusterWait>) -> Self {
         let worker = resumed.map_or(Worker::Home, |wait| Worker::AtCluster(wait.cluster.clone()));
         Self::new(scope, id, Some(worker), resumed.map_or(0, |wait| wait.step))
@@ -222,7 +227,7 @@ impl Context {
         self.expect(kind, id, reply, WriteId::stored(meta), Write::Stored { version: version.unwrap_or(0) });
     }
 
-    /// Has the event for this state count as news, although a write of ours returned it.
+    /// Treats the watch event for this state as someone else's change, although one of our writes returned the state.
     pub(super) fn disown(&self, meta: &ObjectMeta) {
         self.run.writes.borrow_mut().echoes.remove(&WriteId::stored(meta));
     }
@@ -233,7 +238,7 @@ impl Context {
 
     fn expect(&self, kind: &Kind, id: &Id, reply: &Reply, echo: WriteId, write: Write) {
         let RunState { scope, holder, watched, writes, .. } = &*self.run;
-        // A task has no echo to tell from news, and it may write for ever.
+        // A task is not woken by events, so it need not track its writes, and the list could grow without bound.
         if holder.is_task {
             return;
         }
@@ -251,7 +256,7 @@ impl Context {
 }
 
 impl RunState {
-    /// Says whether the run may go on at this cluster. If not, it wishes to wait in the queue.
+    /// Tries to take a worker of this cluster. If none is free, sets `wait` and returns false.
     fn turn_to(&self, cluster: &Arc<str>) -> bool {
         let (step, wanted) = (self.steps.replace(self.steps.get() + 1), Worker::AtCluster(cluster.clone()));
         let mut worker = self.worker.borrow_mut();

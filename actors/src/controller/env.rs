@@ -19,7 +19,7 @@ use crate::{
 pub(crate) struct ControllerEnv {
     pub(super) spec: ControllerSpec,
     pub(super) inputs: Arc<Inputs>,
-    /// What `setup` asked for at start-up, which is what the informers fill.
+    /// The caches that `setup` declared at start-up. The informers fill only these.
     pub(crate) caches: Vec<Arc<Cache>>,
     pub(crate) inbox: Arc<Inbox>,
     pub(super) stats: Arc<ControllerStats>,
@@ -48,18 +48,18 @@ impl ControllerEnv {
         Self { spec, inputs, caches, inbox, stats, endpoint, clusters, leadership }
     }
 
-    /// Gives a way to build the actor again and again, around the same mailbox and shared state.
+    /// Returns a factory that builds the actor on each restart, with the same mailbox and shared state.
     pub(crate) fn into_factory(self) -> impl FnMut() -> ControllerActor {
         let (env, mailbox, kept) = (Rc::new(self), Rc::default(), Rc::default());
         move || ControllerActor::new(env.clone(), Rc::clone(&mailbox), Rc::clone(&kept))
     }
 
-    /// A panic here is the actor's crash, and the supervisor's to deal with.
+    /// Runs `setup`. A panic here crashes the actor, and the supervisor restarts it.
     pub(super) fn set_up(&self, kept: &Rc<Kept>) -> Rc<Instance> {
         let instance =
             (self.spec.set_up)(self.inputs.clone(), kept.clone()).unwrap_or_else(|mistake| panic!("{mistake}"));
         let caches = instance.declared.sources.iter().map(|source| Arc::as_ptr(&source.cache));
-        assert!(caches.eq(self.caches.iter().map(Arc::as_ptr)), "setup must declare the same sources each time");
+        assert!(caches.eq(self.caches.iter().map(Arc::as_ptr)), "setup must declare the same caches each time");
         Rc::new(instance)
     }
 }

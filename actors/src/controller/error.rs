@@ -8,8 +8,8 @@ use crate::{client::RequestError, core::explain, telemetry::Ending};
 
 /// Why a reconcile failed. `?` turns any error into one that is retried with backoff.
 ///
-/// It also takes an `anyhow::Error`, and turns into one. A terminal error, or one with a delay, stays so on its way
-/// there and back.
+/// It converts from and into `anyhow::Error`. A terminal error, or one with a retry delay, keeps that property through
+/// both conversions.
 pub struct Error {
     cause: BoxError,
     terminal: bool,
@@ -17,7 +17,7 @@ pub struct Error {
 }
 
 impl Error {
-    /// A failure that may pass, from an error or a message. The key is retried with backoff.
+    /// A transient failure, from an error or a message. The key is retried with backoff.
     pub fn retry(cause: impl Into<BoxError>) -> Self {
         Self { cause: cause.into(), terminal: false, retry_in: None }
     }
@@ -28,7 +28,8 @@ impl Error {
         Self { retry_in: Some(delay), ..Self::retry(cause) }
     }
 
-    /// A failure that only a change can cure, from an error or a message. The key waits for one.
+    /// A failure that retrying cannot fix, from an error or a message. The key is not reconciled again until something
+    /// changes.
     pub fn terminal(cause: impl Into<BoxError>) -> Self {
         Self { terminal: true, ..Self::retry(cause) }
     }
@@ -43,7 +44,7 @@ impl Error {
         self.retry_in
     }
 
-    /// The request whose failure this is, if it is one's, also beneath any context.
+    /// The failed API request that caused this error, if any. Added context does not hide it.
     pub fn request(&self) -> Option<&RequestError> {
         find(&self.cause)
     }
@@ -76,11 +77,11 @@ impl From<Error> for anyhow::Error {
     }
 }
 
-/// `context` and `with_context` for a `Result` whose error is an [`Error`]. They work as anyhow's, which take only other
-/// errors, and both traits can be in scope at once. The compiler must then know each result's error type, so write
-/// `text.parse::<u32>()` for `text.parse()`.
+/// Adds `context` and `with_context` to a `Result` whose error is an [`Error`]. They work like anyhow's methods, which
+/// do not accept that type. Both traits can be in scope at once, but the compiler must then know each result's error
+/// type: write `text.parse::<u32>()` instead of `text.parse()`.
 pub trait ErrorContext<T>: sealed::Sealed {
-    /// Puts `context` in front of the error's message. Whether and when it is retried stays the same.
+    /// Puts `context` in front of the error's message. Retry behaviour is unchanged.
     fn context(self, context: impl fmt::Display) -> Result<T, Error>;
 
     /// Like [`context`](Self::context), for a text that is made only if there is an error.
@@ -110,7 +111,8 @@ struct InContext {
     source: BoxError,
 }
 
-/// An [`Error`] as a standard one. It cannot be that itself, since `?` could then not convert every other.
+/// Wraps an [`Error`] as a standard error. If `Error` implemented that trait itself, its blanket `From` for `?` would
+/// not compile.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 struct Carried(Error);

@@ -13,7 +13,8 @@ use crate::{
     telemetry::{InformerState, RuntimeEvent},
 };
 
-/// A standby that takes over finds its kinds served. Under a rate limit, checking them would delay its first writes.
+/// How long a standby that takes over waits before it checks its CRDs. They are already served, and under a rate limit
+/// the check would delay its first writes.
 const HEAD_START: Duration = Duration::from_secs(1);
 
 /// A CRD is built on demand, because schemas are large and rarely needed.
@@ -47,7 +48,7 @@ impl Definition {
         self.define = Rc::new(move || change(define()));
     }
 
-    /// Runs beside the controller's reconciles, which wait for their caches and not for this.
+    /// Returns a future that keeps the CRD installed. Reconciles do not wait for it, only for their caches.
     pub(super) fn keep_installed(&self, home: &Connection, inputs: &Arc<Inputs>) -> LocalBoxFuture<'static, ()> {
         (self.keep)(self.define.clone(), self.is_optional, home, inputs.clone())
     }
@@ -64,7 +65,7 @@ async fn keep_installed(define: Define, is_optional: bool, client: kube::Client,
     }
     loop {
         if is_optional && crd::is_forbidden(&client, &name).await {
-            return tracing::info!(crd = name, "not installing a CRD that the roles do not cover");
+            return tracing::info!(crd = name, "not installing an optional CRD, because RBAC forbids it");
         }
         let installed = crd::install(&client, &*define, &inputs.owner).await;
         if let Err(error) = &installed {

@@ -22,7 +22,7 @@ use crate::{
     webhook::Webhook,
 };
 
-/// What every `setup` of a program draws on.
+/// The program-wide inputs to every controller's `setup`.
 pub(crate) struct Inputs {
     pub(crate) owner: Owner,
     pub(crate) config: Config,
@@ -93,7 +93,7 @@ pub(crate) struct Declarations {
     pub(crate) rules: Vec<Rule>,
     pub(crate) crds: Vec<Definition>,
     pub(crate) webhooks: Vec<Webhook>,
-    /// Why it cannot be confined by `--namespaces`.
+    /// Why the controller cannot be confined by `--namespaces`, if it cannot.
     pub(crate) needs_all_namespaces: Option<&'static str>,
     pub(super) workers: usize,
     pub(super) time_limit: Duration,
@@ -122,7 +122,7 @@ pub(super) struct Instance {
 #[derive(Default)]
 pub(super) struct Kept {
     values: RefCell<HashMap<(TypeId, usize), Rc<dyn Any>>>,
-    /// The term that has begun, and whose end has not been dealt with.
+    /// The last term that began, until the actor has handled its end.
     pub(super) term: Cell<Option<u64>>,
 }
 

@@ -32,7 +32,7 @@ pub(super) struct Job {
 }
 
 impl Job {
-    /// Also gives back the worker that the run had in the end.
+    /// Runs the key. Also returns the worker that the run held at the end, if any.
     pub(super) async fn run(self) -> (Run, Option<Worker>) {
         let (ControllerEnv { spec, inputs, stats, .. }, item) = (&*self.scope.env, &self.item);
         let (controller, id, kind) = (spec.name, &item.id, self.instance.objects.kind());
@@ -43,7 +43,7 @@ impl Job {
         let work = async {
             let running = stats.begin(item.waited);
             let ending = LogContext::Reconcile { controller, id: id.clone() }.scope(self.contain(&cx)).await?;
-            // Running into the fence is no fault of the key's.
+            // A run that was fenced is not counted, since the key is not at fault.
             if cx.check_fence().is_ok() || matches!(ending, Ending::Panicked(_)) {
                 let took = running.end(&ending);
                 inputs.telemetry.record(RuntimeEvent::Reconciled { controller, key: id, ending: &ending, took });
@@ -67,17 +67,17 @@ impl Job {
         };
         match outcome {
             Outcome::WaitFor(_) => self.scope.mailbox.borrow_mut().keep_origins(item),
-            // It may have failed before it got to the watches that it needs.
+            // Keep the watches: the run may have failed before it reopened them.
             Outcome::Retry | Outcome::Hold(_) => {}
             _ => self.scope.watches.release_unused(&cx.run.holder),
         }
         (Run { id: id.clone(), outcome, report, writes: cx.run.writes.take() }, cx.run.worker.take())
     }
 
-    /// What keeps being undone, if the key is in a fight. A new one is reported.
+    /// Describes the key's write fight, if it is in one. A new fight is logged and gets a Warning Event.
     fn settle_fight(&self, cx: &Context) -> Option<String> {
         let (ControllerEnv { spec, inputs, .. }, key) = (&*self.scope.env, &self.item.id);
-        // An object that went during the run leaves no hold behind.
+        // Do not hold a key whose object was deleted during the run.
         let is_there = || self.instance.objects.store().get(key).as_ref().map(Entry::uid) == cx.run.uid.get();
         let (found, met_conflict) =
             (cx.run.fight.take().filter(|_| is_there()), cx.run.met_conflict.get() && is_there());
@@ -101,7 +101,8 @@ impl Job {
         Some(fight)
     }
 
-    /// Nothing that the hooks do gets past this, short of blocking the thread. `None` if they wish to wait for a cluster.
+    /// Calls the hooks, and catches their errors, panics and timeouts. It cannot stop one that blocks the thread.
+    /// `None` if the run must wait for a cluster's worker.
     async fn contain(&self, cx: &Context) -> Option<Ending> {
         let limit = self.instance.declared.time_limit;
         let hooks = async {
@@ -130,7 +131,7 @@ impl Job {
 
         match &declared.finalizer {
             _ if is_paused(entry.meta()) => logic.paused(entry, cx).await.map(|()| Ending::Paused),
-            // Unboxed, its requests would make every key's task six times as large to move about.
+            // Boxed, or this future would make every key's task six times as large.
             Some(finalizer) => Box::pin(self.under_finalizer(finalizer, entry, cx)).await.map(Ending::Succeeded),
             None => logic.reconcile(entry, cx).await.map(Ending::Succeeded),
         }
@@ -142,7 +143,7 @@ impl Job {
         match (finalizers.contains(&ours), meta.deletion_timestamp.is_some()) {
             (true, false) => return logic.reconcile(entry.clone(), cx).await,
             (false, true) => return Ok(Next::Done),
-            // The echo of this write brings the first reconcile.
+            // The watch event for this write triggers the first reconcile.
             (false, false) => finalizers.push(ours),
             (true, true) => match logic.cleanup(entry.clone(), cx).await? {
                 Next::Done => finalizers.retain(|&finalizer| finalizer != ours),

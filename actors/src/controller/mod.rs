@@ -49,17 +49,17 @@ pub fn is_paused(meta: &ObjectMeta) -> bool {
     meta.annotations.as_ref().and_then(|all| all.get(PAUSED_ANNOTATION)).is_some_and(|value| value == "true")
 }
 
-/// Brings the objects of one kind to the state that they ask for.
+/// Reconciles the objects of one kind.
 ///
-/// A controller has a thread to itself, so neither it nor its futures need be `Send`. Its reconciles
-/// take turns on that thread at each `await`, and no two have the same key. They run only while this
-/// replica leads and the controller's caches are synced, and may be cancelled at any `await`.
+/// Each controller has its own thread, so neither it nor its futures need to be `Send`. Its reconciles interleave on
+/// that thread at each `await`, and one key is never reconciled twice at once. Reconciles run only while this replica
+/// is the leader and the controller's caches are synced, and may be cancelled at any `await`.
 ///
 /// Caches can be stale. Before a step that destroys or restarts something, confirm its inputs with
 /// [`Reader::live`].
 #[allow(async_fn_in_trait, reason = "the futures stay on one thread, so no `Send` bound is wanted")]
 pub trait Controller: Sized + 'static {
-    /// The kind that is reconciled, as the view to read it by.
+    /// The kind that is reconciled, given as the [`View`] type that its objects are decoded into.
     // For this bound rustc ignores `View`'s own message, but it quotes the line with its comment.
     type Object: View; // A CustomResource needs #[kube(derive = "PartialEq")]
 
@@ -69,45 +69,46 @@ pub trait Controller: Sized + 'static {
     /// The controller's own flags. Read them with [`Setup::setting`]. Controllers that list the same `static` share it.
     const SETTINGS: &'static [&'static dyn AnySetting] = &[];
 
-    /// Whether `*` in `--controllers` leaves it out. A controller that is added to a released program needs this, if
-    /// `*` is to keep its meaning.
+    /// Whether the controller runs only when `--controllers` names it, and not for `*`. Set this on a controller that
+    /// you add to a released program, so that an upgrade does not switch it on.
     const ONLY_WHEN_NAMED: bool = false;
 
     /// Whether `setup` declares [webhooks](Setup::defaults). It gives the program the `--webhook-*` flags, which must be
     /// known before `setup` runs.
     const WEBHOOKS: bool = false;
 
-    /// Declares all that the controller reads and writes, and builds it from the handles that this gives.
+    /// Declares everything that the controller reads and writes, and builds the controller from the handles that
+    /// [`Setup`] returns.
     ///
-    /// It does no I/O, and must declare the same each time: it also runs to derive RBAC rules and
-    /// CRDs, and again after every panic.
+    /// It must do no I/O, and must declare the same things each time: it also runs to derive RBAC rules and CRDs, and
+    /// again after every panic.
     fn setup(s: &mut Setup<Self>) -> Self;
 
-    /// Moves the world towards what `object` asks for. A panic here fails this key alone.
+    /// Moves the actual state towards the state that `object` asks for. A panic here fails only this key.
     async fn reconcile(&self, object: Arc<Self::Object>, cx: &Context) -> Result<Next, Error>;
 
-    /// Takes the place of `reconcile` for an object that does not decode.
+    /// Called instead of `reconcile` for an object that does not decode. By default it returns a terminal error.
     async fn unreadable(&self, object: Arc<Unreadable>, _cx: &Context) -> Result<Next, Error> {
         Err(Error::terminal(object))
     }
 
-    /// Takes the place of `reconcile` and `cleanup` for an object that is [paused](PAUSED_ANNOTATION). It is for saying
-    /// so in the object's status, and should change nothing else.
+    /// Called instead of `reconcile` and `cleanup` for an object that is [paused](PAUSED_ANNOTATION). Use it to report
+    /// the pause in the object's status, and change nothing else.
     async fn paused(&self, _object: Arc<Self::Object>, _cx: &Context) -> Result<(), Error> {
         Ok(())
     }
 
-    /// Takes the place of `reconcile` for an object that is being deleted, if [`Setup::finalizer`] was
-    /// declared. The finalizer is removed when this returns [`Next::Done`].
+    /// Called instead of `reconcile` for an object that is being deleted, if [`Setup::finalizer`] was declared. The
+    /// finalizer is removed when this returns [`Next::Done`].
     async fn cleanup(&self, _object: Arc<Self::Object>, _cx: &Context) -> Result<Next, Error> {
         Ok(Next::Done)
     }
 
-    /// Called when an object has gone, before any namesake is reconciled, and whenever a key without
-    /// an object is woken. So it may be called more than once. An error is retried as in `reconcile`.
+    /// Called after an object is deleted, before any new object with the same name is reconciled. It is also called
+    /// whenever a key without an object is queued, so it may run more than once. An error is retried as in `reconcile`.
     ///
-    /// A deletion while this process did not lead may go unreported. What must not be missed belongs
-    /// in [`cleanup`](Self::cleanup).
+    /// A deletion may be missed if it happens while this replica is not the leader. Put work that must not be missed in
+    /// [`cleanup`](Self::cleanup).
     async fn gone(&self, _key: &Key<Self::Object>, _cx: &Context) -> Result<(), Error> {
         Ok(())
     }

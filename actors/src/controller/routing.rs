@@ -10,7 +10,8 @@ use crate::{
 };
 
 impl Instance {
-    /// Queues the keys that the inbox concerns. If that took a [recovery](Self::recover), gives its result.
+    /// Queues the keys for every notice in the inbox. If changes were missed, [recovers](Self::recover) and returns the
+    /// number of objects.
     pub(super) fn read_inbox(
         &self,
         inbox: &Inbox,
@@ -53,12 +54,12 @@ impl Instance {
         complete
     }
 
-    /// The one answer to missed changes, whether by an overflow, a crash, a stalled cache or standing
-    /// by. Returns the number of the controller's own objects.
+    /// Requeues every key after changes were missed: by an inbox overflow, a crash, a stalled cache or time as a
+    /// standby. Returns the number of the controller's own objects.
     fn recover(&self, mailbox: &mut Mailbox, now: Instant) -> usize {
         self.declared.resync_hooks.iter().for_each(|hook| hook());
         let objects = mailbox.recover(&self.objects, now);
-        // Other kinds may point at keys that have no object, and `gone` is owed those too.
+        // Other kinds may map to keys that have no object, and `gone` must be called for those too.
         let waking = self.declared.sources.iter().filter(|source| source.wakes.get());
         for change in waking.flat_map(|source| source.cache.replay()) {
             // Crashing here would repeat after each restart, for as long as the object exists.

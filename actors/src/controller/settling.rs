@@ -1,6 +1,7 @@
 //! Keys whose hooks have returned, and that wait for the caches to show their writes.
 //!
-//! This only saves a key's next run some requests. Correctness rests on names and preconditions.
+//! The wait only saves the key's next reconcile some requests. Correctness relies on deterministic names and write
+//! preconditions.
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
@@ -26,7 +27,7 @@ pub(super) struct Run {
 
 #[derive(Default)]
 pub(super) struct Writes {
-    /// The ids of the events that they cause.
+    /// The ids of the watch events that these writes will cause.
     pub(super) echoes: BTreeSet<WriteId>,
     pub(super) unseen: Vec<(Arc<Cache>, Id, Write)>,
 }
@@ -60,7 +61,7 @@ impl Write {
 #[derive(Default)]
 pub(super) struct Settling {
     runs: Vec<(Instant, Run)>,
-    /// How many of them have been compared with the caches since those last moved on.
+    /// How many runs have been compared with the caches since the caches last advanced.
     checked: usize,
 }
 
@@ -74,7 +75,7 @@ impl Settling {
         self.runs.first().map(|&(deadline, _)| deadline)
     }
 
-    /// The runs that need wait no longer.
+    /// Removes and returns the runs whose writes the caches show, or whose deadline has passed.
     pub(super) fn take(&mut self, caches_moved_on: bool, now: Instant) -> Vec<Run> {
         let from = if caches_moved_on || self.deadline().is_some_and(|first| first <= now) { 0 } else { self.checked };
         let settled = self.runs.extract_if(from.., |(deadline, run)| *deadline <= now || run.writes.are_shown());

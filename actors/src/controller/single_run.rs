@@ -24,10 +24,10 @@ use crate::{
     telemetry::Ending,
 };
 
-/// A stream of outside keys may always be ready.
+/// A limit per call, because a stream of outside keys may never run dry.
 const MOST_OUTSIDE_KEYS: usize = 10_000;
 
-/// Use it within an actix system.
+/// Runs a controller one step at a time. Use it within an actix system.
 pub(crate) struct SingleRun {
     env: Rc<ControllerEnv>,
     instance: Rc<Instance>,
@@ -58,7 +58,7 @@ impl SingleRun {
         woken
     }
 
-    /// Calls the hooks that the key is due, and lets a panic pass. Also gives what the key says that it waits for.
+    /// Calls the hooks for the key, without catching panics. Also returns what the run passed to `waiting_for`.
     pub(crate) async fn run(&self, id: Id) -> (Result<Next, Error>, Option<String>) {
         let (scope, limit) = (self.scope(), self.instance.declared.time_limit);
         let cx = Context::of_key(scope.clone(), id.clone(), None);
@@ -73,7 +73,7 @@ impl SingleRun {
         (result, cx.run.waiting_for.take())
     }
 
-    /// Each run has its own, so that none finds a watch that was filled for an earlier one.
+    /// Makes a new scope for each run, so that no run reuses a watch that was filled for an earlier one.
     fn scope(&self) -> Rc<TermScope> {
         // No key ever waits for another cluster, so no worker need be given back.
         let (workers, free_worker) = (usize::MAX, Box::new(|_: Worker| {}));

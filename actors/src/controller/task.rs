@@ -41,7 +41,7 @@ impl Task {
         Self { name, is_service, work: Rc::new(work), supervise: |task| Box::pin(task.supervise()) }
     }
 
-    /// Does a task for the term of `scope`, or without one a service.
+    /// Runs a task for the term of `scope`, or a service if there is no scope.
     pub(super) fn start(
         &self,
         env: &Rc<ControllerEnv>,
@@ -84,7 +84,7 @@ impl RunningTask {
         }
     }
 
-    /// `None` if it ran into the fence, which is no fault of the task's.
+    /// Runs the task once. `None` if it failed because it was fenced, which is not the task's fault.
     async fn run(&self, backoff: &mut Backoff) -> Option<Report> {
         for source in &self.sources {
             source.cache.until(|_| source.is_ready()).await;
@@ -95,7 +95,7 @@ impl RunningTask {
         let mut work = pin!(context.scope(panics::catch_async(work)));
         let result = match timeout(WINDOW, &mut work).await {
             Ok(result) => result,
-            // It may never return, but it has a clean record now.
+            // It has run for a whole window without failing and may never return, so clear its failure now.
             Err(_) => {
                 backoff.reset();
                 self.show(
@@ -108,14 +108,14 @@ impl RunningTask {
         let ending = match result {
             Ok(Ok(next)) => Ending::Succeeded(next),
             Ok(Err(_)) if cx.as_ref().is_some_and(|cx| cx.check_fence().is_err()) => return None,
-            // No change comes to a task, so no error can wait for one.
+            // No change ever wakes a task, so a terminal error is retried too.
             Ok(Err(error)) => Ending::Failed { error, terminal: false, conflict: false, retry_in: None },
             Err(panic) => Ending::Panicked(panic),
         };
         if let Some(cx) = cx.as_ref().filter(|_| matches!(ending, Ending::Succeeded(Next::After(_)))) {
             cx.run.scope.watches.release_unused(&cx.run.holder);
         } else if let Some(scope) = self.scope.as_ref().filter(|_| matches!(ending, Ending::Succeeded(Next::Done))) {
-            // It has no further run in this term, so all are unused.
+            // The task does not run again in this term, so release all its watches.
             scope.watches.release_unused(&scope.watches.holder(self.id(), true));
         }
         Some(Report {
@@ -126,7 +126,7 @@ impl RunningTask {
         })
     }
 
-    /// No object's name has a space.
+    /// The space keeps this id from colliding with an object's name.
     fn id(&self) -> Id {
         Id::new(None, &format!("{} {}", if self.task.is_service { "service" } else { "task" }, self.task.name))
     }

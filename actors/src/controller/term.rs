@@ -14,15 +14,15 @@ use crate::{
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct TermId(pub(super) u64);
 
-/// What lets a reconcile run. It holds one at a time, so that no two can wait for each other's.
+/// A slot that a reconcile needs in order to run. A reconcile holds one at a time, so that two cannot deadlock.
 #[derive(Clone, PartialEq)]
 pub(super) enum Worker {
-    /// One of the controller's own.
+    /// A worker of the home cluster.
     Home,
     AtCluster(Arc<str>),
 }
 
-/// Dropping it closes the connections and the watches.
+/// The state of one term. Dropping it closes the connections and the watches.
 pub(super) struct TermScope {
     pub(super) env: Rc<ControllerEnv>,
     pub(super) mailbox: Rc<RefCell<Mailbox>>,

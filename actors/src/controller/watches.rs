@@ -51,7 +51,7 @@ impl Subscriber for Forwarder {
         self.inbox.announce();
     }
 
-    /// The end of the first list is no news: whoever holds the watch is waiting for it.
+    /// The end of the initial list wakes nobody, since the watch's holders are already waiting for it.
     fn resync(&self) {
         if self.is_listed.swap(true, Relaxed) {
             self.inbox.push(Notice::Watched(self.watch, None));
@@ -127,7 +127,7 @@ impl Watches {
         Holder { id, run: self.runs.replace(self.runs.get() + 1), is_task }
     }
 
-    /// Has `holder` hold a watch, and gives its number and its cache.
+    /// Opens or joins a watch for `holder`, and returns its number and its cache.
     pub(super) fn open(&self, connection: &Rc<Connection>, spec: CacheSpec, holder: &Holder) -> (u64, Arc<Cache>) {
         let key = (Rc::as_ptr(connection), spec);
         let known = self.registry.numbers.borrow().get(&key).and_then(|&number| self.find(number));
@@ -136,12 +136,12 @@ impl Watches {
         (watch.number, watch.running.cache.clone())
     }
 
-    /// Has `holder` woken when what it has read changes.
+    /// Records a read, so that `holder` is woken when the result changes.
     pub(super) fn note_read(&self, watch: u64, scope: Id, holder: &Holder) {
         self.find(watch).inspect(|watch| self.claim(watch, Some(scope), holder));
     }
 
-    /// Lets go of what earlier runs held, and this one did not ask for.
+    /// Releases the watches and reads that earlier runs held and this run did not repeat.
     pub(super) fn release_unused(&self, holder: &Holder) {
         let mut claims = self.claims.borrow_mut();
         let Some(held) = claims.get_mut(&holder.id) else { return };

@@ -36,7 +36,7 @@ impl DynamicKind {
         self.namespaced
     }
 
-    /// The names end up in URLs and RBAC rules, where `/` and `*` have meanings.
+    /// Validates the names. They end up in URLs and RBAC rules, where `/` and `*` are special.
     pub(crate) fn check(&self) -> Result<(), String> {
         let ApiResource { group, version, kind, plural, .. } = &self.resource;
         let is_label = |name: &str| !name.is_empty() && name.bytes().all(|c| c.is_ascii_alphanumeric() || c == b'-');

@@ -1,4 +1,4 @@
-//! A view that no write leaves equal.
+//! A view wrapper that makes every write count as a change.
 
 use std::{borrow::Cow, ops::Deref};
 
@@ -7,13 +7,13 @@ use serde::{Deserialize, Deserializer};
 
 use super::digest;
 
-/// The view `V`, for which every write is an event, even one that changes nothing that `V` has.
+/// Wraps the view `V` so that every write to an object counts as a change, even if no field of `V` changed.
 ///
 /// `EveryWrite<Metadata<Pod>>` wakes a controller when a Pod's status changes, and caches no status.
 #[derive(Debug, PartialEq)]
 pub struct EveryWrite<V> {
     view: V,
-    /// A cache ignores the resource version in the metadata when it asks whether an object has changed.
+    /// A digest of the resource version, because the cache ignores the one in the metadata when it compares objects.
     version: u64,
 }
 

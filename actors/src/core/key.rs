@@ -60,8 +60,8 @@ pub struct Key<K> {
 }
 
 impl<K: View> Key<K> {
-    /// The key of the object with this name. A cluster-scoped kind ignores the namespace, unless its
-    /// view is dynamic: then give none.
+    /// The key of the object with this name. The namespace is ignored for a cluster-scoped kind, unless the view is
+    /// dynamic: in that case pass `None` yourself.
     pub fn new(namespace: Option<&str>, name: &str) -> Self {
         Self::from_id(Id::new(namespace.filter(|_| is_namespaced::<K>()), name))
     }

@@ -1,4 +1,4 @@
-//! What every layer speaks of: keys, kinds, views, rules, conditions and backoff.
+//! Types that every layer uses: keys, kinds, views, RBAC rules, conditions and backoff.
 
 mod backoff;
 pub mod changed;

@@ -7,7 +7,7 @@ use std::{
 
 use futures::FutureExt;
 
-// Unwind safety is asserted because every caller throws away what the panicking code had its hands on.
+// Unwind safety is asserted because every caller discards the state that the panicking code could have changed.
 
 pub(crate) fn catch<T>(work: impl FnOnce() -> T) -> Result<T, String> {
     catch_unwind(AssertUnwindSafe(work)).map_err(|payload| message(&*payload))

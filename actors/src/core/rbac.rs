@@ -1,4 +1,4 @@
-//! The rights that a controller declares.
+//! The RBAC rules that a controller declares.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -6,7 +6,7 @@ use k8s_openapi::api::rbac::v1::PolicyRule;
 
 use crate::core::Kind;
 
-/// Leave to use some verbs on one resource.
+/// An RBAC rule: permission to use some verbs on one resource.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Rule {
     group: String,
@@ -29,7 +29,7 @@ enum Reach {
 }
 
 impl Rule {
-    /// A right in the whole cluster, even with `--namespaces`.
+    /// A rule for the whole cluster, even with `--namespaces`.
     ///
     /// `group` is empty for the core API. `resource` is a plural, or `plural/subresource`.
     pub fn cluster_wide(group: &str, resource: &str, verbs: &[&str]) -> Self {
@@ -37,17 +37,18 @@ impl Rule {
         Self { group: group.into(), resource: resource.into(), name: None, verbs, reach: Reach::Cluster }
     }
 
-    /// A right in the namespaces that the program watches. With `--namespaces` it goes into Roles.
+    /// A rule for the namespaces that the program watches. With `--namespaces` it goes into Roles.
     pub fn namespaced(group: &str, resource: &str, verbs: &[&str]) -> Self {
         Self { reach: Reach::WatchedNamespaces, ..Self::cluster_wide(group, resource, verbs) }
     }
 
-    /// A right that is used on [other clusters](crate::Context::cluster) alone. It goes into none of the program's roles.
+    /// A rule that is needed only on [other clusters](crate::Context::cluster). It goes into none of the program's
+    /// roles.
     pub fn on_other_clusters(group: &str, resource: &str, verbs: &[&str]) -> Self {
         Self { reach: Reach::OtherClusters, ..Self::cluster_wide(group, resource, verbs) }
     }
 
-    /// Limits the right to the object with this name.
+    /// Limits the rule to the object with this name.
     #[must_use]
     pub fn named(self, name: &str) -> Self {
         Self { name: Some(name.into()), ..self }

@@ -1,7 +1,7 @@
 //! Decoding an object as if it had no `metadata.managedFields`.
 //!
-//! They are half of most objects' bytes and the dearest half to decode, and a user can nest them
-//! deeper than the decoder goes.
+//! Managed fields are half of most objects' bytes and the slowest half to decode. A user can also nest them deeper than
+//! the decoder's recursion limit.
 
 use std::{borrow::Cow, fmt};
 

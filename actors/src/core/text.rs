@@ -2,7 +2,8 @@
 
 use std::error::Error;
 
-/// Text from a cluster as one line for a terminal, with the characters that it would obey written as JSON escapes.
+/// Makes text from a cluster safe to print as one line in a terminal. Control characters, line separators and
+/// text-direction marks are written as JSON escapes.
 pub fn printable(text: &str) -> String {
     let mut line = String::with_capacity(text.len());
     for c in text.chars() {

@@ -10,14 +10,14 @@ use serde::{Deserialize, de::DeserializeOwned};
 
 use crate::core::{Names, panics, strip_managed_fields};
 
-/// A type that an object can be read as.
+/// A Rust type that objects of a kind are decoded into. It may have all of the kind's fields, or only some.
 ///
 /// A cache keeps only the fields that its view has, less `managedFields`, and an update that leaves
 /// the view equal (its `resourceVersion` aside) wakes nobody. Every type of `k8s-openapi` is a view.
 /// Its `Deserialize` and `PartialEq` run on an informer's thread, so they must be quick.
 ///
-/// A change outside the view still makes a conditional write conflict, and no event follows it. So
-/// return a conflict as an error, to be retried.
+/// A change to a field outside the view still makes a conditional write conflict, but triggers no reconcile. So return
+/// a conflict as an error, and the key will be retried.
 ///
 /// A slim view takes three lines:
 ///
@@ -36,7 +36,7 @@ use crate::core::{Names, panics, strip_managed_fields};
 ///
 /// kube's `DynamicObject` is a view of any kind: see [`Setup::with_kind`](crate::Setup::with_kind).
 #[diagnostic::on_unimplemented(
-    message = "`{Self}` is no view, which takes `kube::Resource`, `Deserialize`, `PartialEq`, `Send` and `Sync`",
+    message = "`{Self}` is not a view: it needs `kube::Resource`, `Deserialize`, `PartialEq`, `Send` and `Sync`",
     note = "a `CustomResource` gets `PartialEq` from `#[kube(derive = \"PartialEq\")]`, if its spec and status derive it too"
 )]
 pub trait View:
@@ -50,7 +50,7 @@ impl<K> View for K where
 {
 }
 
-/// A dynamic view's type does not tell, so a namespace that it is given is kept.
+/// Whether the view's kind is namespaced. A dynamic view's type does not say, so it counts as namespaced.
 pub(crate) fn is_namespaced<K: View>() -> bool {
     K::DynamicType::IS_DYNAMIC || TypeId::of::<K::Scope>() == TypeId::of::<NamespaceResourceScope>()
 }
@@ -58,14 +58,14 @@ pub(crate) fn is_namespaced<K: View>() -> bool {
 /// What a cache holds under one key.
 pub type Cached<K> = Result<Arc<K>, Arc<Unreadable>>;
 
-/// An object that exists but does not decode as its view. It must not be taken for gone.
+/// An object that exists but does not decode as its view. Do not treat it as deleted.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[error("the object cannot be read: {reason}")]
 #[non_exhaustive]
 pub struct Unreadable {
     /// The object's metadata.
     pub metadata: ObjectMeta,
-    /// What the decoder said.
+    /// The decoder's error message.
     pub reason: String,
 }
 
@@ -100,8 +100,8 @@ pub(crate) fn decode<'a, T>(
 /// The view of kind `K` that has metadata alone. The API server sends nothing else for it, not even in
 /// reply to a create or an update.
 ///
-/// For a Secret or ConfigMap every write is an event. For other kinds a write that leaves the metadata equal is none,
-/// unless the view is wrapped in [`EveryWrite`](crate::EveryWrite).
+/// For a Secret or ConfigMap, every write counts as a change. For other kinds, a write that leaves the metadata equal
+/// does not, unless the view is wrapped in [`EveryWrite`](crate::EveryWrite).
 #[derive(Deserialize)]
 #[serde(bound = "")]
 pub struct Metadata<K> {

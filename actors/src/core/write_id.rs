@@ -4,7 +4,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use kube::core::ObjectMeta;
 
-/// A digest of an object's UID, which tells it from a namesake in eight bytes.
+/// A digest of an object's UID. In eight bytes, it tells the object from another with the same name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Uid(u64);
 

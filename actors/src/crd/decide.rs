@@ -15,11 +15,11 @@ use super::{INSTALLED_BY, INSTALLED_VERSION, SPEC_DIGEST, annotation};
 pub(crate) enum Installed {
     Created,
     Upgraded,
-    /// Ours, and as we would write it.
+    /// Installed by this program, and up to date.
     Current,
-    /// Ours, but from a later version, or from one that cannot be compared with ours.
+    /// Installed by a later version of this program, or by a version that cannot be compared with ours.
     Newer,
-    /// Someone else's.
+    /// Installed by someone else.
     Foreign,
 }
 
@@ -36,7 +36,7 @@ pub(super) fn decide(wanted: &CustomResourceDefinition, live: &CustomResourceDef
     };
     match age {
         Some(Ordering::Equal) if is_same(SPEC_DIGEST) => Installed::Current,
-        // An equal spec still needs the new version on it, or a version in between could replace it.
+        // Record the new version even if the spec is equal, or a release between the two could replace the CRD.
         Some(Ordering::Equal | Ordering::Less) => Installed::Upgraded,
         Some(Ordering::Greater) | None => Installed::Newer,
     }

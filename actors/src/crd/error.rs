@@ -2,7 +2,7 @@
 
 use crate::core::explain;
 
-/// A failed installation. All causes can pass, so each is worth another try.
+/// A failed installation. Every cause can be transient, so each is retried.
 #[derive(Debug, thiserror::Error)]
 #[error("cannot install the CRD {name}: {cause}")]
 pub(crate) struct InstallError {

@@ -10,7 +10,7 @@ use super::decide::{Installed, decide, upgraded};
 use super::error::{Cause, InstallError};
 use super::{Crd, Owner, wait};
 
-/// Creates or upgrades the CRD that `define` builds if that is ours to do, and waits until its kind can be used.
+/// Creates the CRD that `define` builds, or upgrades it if this program owns it, and waits until its kind can be used.
 ///
 /// Needs `get`, `list`, `watch`, `create` and `update` on customresourcedefinitions. Writes
 /// nothing to a cluster that is up to date.
@@ -31,21 +31,21 @@ pub(crate) async fn install(
     steps.await.map_err(|cause| InstallError { name: wanted.name_any(), cause })
 }
 
-/// Whether the server denies this program so much as a look at the CRD.
+/// Whether RBAC forbids this program even to list the CRD.
 pub(crate) async fn is_forbidden(client: &Client, name: &str) -> bool {
     let (api, by_name) = (Api::<CustomResourceDefinition>::all(client.clone()), format!("metadata.name={name}"));
     let listed = timeout(wait::LIMIT, api.list_metadata(&ListParams::default().fields(&by_name))).await;
     matches!(listed, Ok(Err(kube::Error::Api(status))) if status.code == 403)
 }
 
-/// All but the schemas, which only a write needs. Held while waiting, those of several CRDs add up to
-/// megabytes that the allocator never gives back.
+/// The CRD without its schemas, which only a write needs. Holding several CRDs' schemas while waiting would take
+/// megabytes that the allocator never returns.
 fn outline(mut crd: CustomResourceDefinition) -> CustomResourceDefinition {
     crd.spec.versions.iter_mut().for_each(|version| version.schema = None);
     crd
 }
 
-/// Returns the CRD as it then is in the cluster. A race with another writer begins it again.
+/// Creates or upgrades the CRD, and returns it as stored. Starts over after a race with another writer.
 async fn write(
     api: Api<CustomResourceDefinition>,
     wanted: &CustomResourceDefinition,

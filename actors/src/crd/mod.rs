@@ -1,8 +1,8 @@
 //! CustomResourceDefinitions: how a controller describes one, and how the runtime installs it.
 //!
-//! A CRD that a program installs carries annotations with the program's name, its version and a
-//! digest of the spec. They decide whether a later start may replace it; removing them makes the
-//! CRD someone else's, and so leaves it alone for good.
+//! A CRD that a program installs is annotated with the program's name, its version and a digest of the spec. These
+//! decide whether a later start may replace the CRD. If they are removed, the CRD counts as someone else's and is never
+//! touched again.
 
 mod builder;
 mod decide;

@@ -1,4 +1,4 @@
-//! Waits until a CRD's kind can be used: first for Established, then for discovery, which trails it.
+//! Waits until a CRD's kind can be used: first for Established, then for discovery, which lags behind it.
 
 use std::pin::pin;
 use std::time::Duration;
@@ -18,7 +18,8 @@ pub(super) const LIMIT: Duration = Duration::from_secs(60);
 const WATCH_LIMIT: Duration = Duration::from_secs(20);
 const REWATCH_PAUSE: Duration = Duration::from_millis(500);
 
-/// `live` is the latest that we know of the CRD. Past [`LIMIT`], the error is the last obstacle.
+/// Waits until the kind can be used. `live` is the last known state of the CRD. After [`LIMIT`], fails with the last
+/// reason for waiting.
 pub(super) async fn until_usable(
     client: &Client,
     wanted: &CustomResourceDefinition,
@@ -104,7 +105,7 @@ impl Wait<'_> {
         }
     }
 
-    /// Discovery cannot be watched. It mostly trails by milliseconds, so the first pauses are short.
+    /// Polls discovery, which cannot be watched. It usually lags by milliseconds, so the first pauses are short.
     async fn discovered(&mut self) -> Result<(), Cause> {
         let spec = &self.wanted.spec;
         let mut pause = Duration::from_millis(5);
@@ -114,7 +115,7 @@ impl Wait<'_> {
             loop {
                 match self.client.list_api_group_resources(&api_version).await {
                     Ok(list) if list.resources.iter().any(|r| r.name == spec.names.plural) => break,
-                    // Who may not read discovery cannot be surprised by it.
+                    // A client that may not read discovery is not affected by its lag.
                     Err(kube::Error::Api(status)) if status.is_forbidden() => break,
                     _ => sleep(pause).await,
                 }
@@ -130,11 +131,12 @@ fn check_established(crd: &CustomResourceDefinition) -> Result<(), Cause> {
     let find = |type_| conditions.clone().find(|condition| condition.type_ == type_);
     match (find("Established"), find("NamesAccepted")) {
         _ if crd.metadata.deletion_timestamp.is_some() => Err(Cause::Deleted),
-        // A clash that came later leaves the kind served, and its condition outlives the cure.
+        // Established wins: a later name conflict leaves the kind served, and `NamesAccepted` stays false after it is
+        // resolved.
         (Some(established), _) if established.status == "True" => Ok(()),
         (_, Some(names)) if names.status == "False" => Err(Cause::NameConflict(explain(names))),
         (Some(established), _) => Err(Cause::NotEstablished(explain(established))),
-        (None, _) => Err(Cause::NotEstablished("it has no such condition".to_owned())),
+        (None, _) => Err(Cause::NotEstablished("it has no Established condition yet".to_owned())),
     }
 }
 

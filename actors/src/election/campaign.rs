@@ -20,7 +20,7 @@ const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(400);
 const PAUSE_AFTER_CONFLICT: Duration = Duration::from_millis(20);
 /// How long writes that are on the wire may delay the release.
 const DRAIN: Duration = Duration::from_secs(1);
-/// How long the Event of a resignation may delay it.
+/// How long writing the "stopped leading" Event may delay the release.
 const FAREWELL: Duration = Duration::from_millis(100);
 /// How long that Event may delay the exit afterwards.
 const LATE_FAREWELL: Duration = Duration::from_secs(3);
@@ -31,7 +31,7 @@ pub(super) struct Campaign {
     candidate: Candidate,
     transport: Transport,
     kind: Kind,
-    /// The watch on the Lease. It can stall, so it only ever says when to read.
+    /// The watch on the Lease. It can stall, so it only triggers reads and never decides who leads.
     watched: Arc<Cache>,
     term: Option<Term>,
     renew_at: Instant,
@@ -50,7 +50,7 @@ impl Campaign {
         }
     }
 
-    /// Runs for the Lease, and keeps it, until this future is dropped.
+    /// Tries to acquire the Lease and keeps renewing it, until this future is dropped.
     pub(super) async fn run(&mut self) {
         loop {
             let term = self.term.clone();
@@ -58,7 +58,7 @@ impl Campaign {
                 let LeaseLock { identity, lease, telemetry, .. } = &*self.lock;
                 telemetry.record(RuntimeEvent::StandingBy { identity, lease });
             }
-            // The deadline does not wait for a request that hangs.
+            // The term must end at its deadline even if a request hangs.
             tokio::select! {
                 biased;
                 Some(()) = OptionFuture::from(term.as_ref().map(Term::expired)) => {
@@ -96,7 +96,7 @@ impl Campaign {
         }
     }
 
-    /// Bids if that is allowed and due, and says when to look again.
+    /// Acquires or renews the Lease if that is allowed and due, and returns when to check again.
     async fn round(&mut self, read_first: bool) -> Result<Instant, RequestError> {
         let period = self.lock.election.retry_period;
         if read_first {
@@ -120,7 +120,7 @@ impl Campaign {
         if self.term.is_none() || now >= self.renew_at {
             let bid = self.candidate.bid(Timestamp::now());
             self.write(&bid).await?;
-            // Counted from before the sending: nobody can have seen the record any earlier.
+            // Count from before the request was sent, since no other replica can have seen the record earlier.
             self.lead_until(now + self.lock.election.renew_deadline);
             self.renew_at = now + period;
         }
@@ -147,7 +147,7 @@ impl Campaign {
     fn lead_until(&mut self, deadline: Instant) {
         match &self.term {
             _ if !self.candidate.holds() => {}
-            // If it has just run out, `run` is about to notice.
+            // If the term has just expired, `run` is about to notice.
             Some(term) => _ = term.extend(deadline),
             None if Instant::now() < deadline => {
                 let term = self.term.insert(Term::until(deadline)).clone();
@@ -160,7 +160,7 @@ impl Campaign {
         }
     }
 
-    /// Shuts the fence, and has the controllers cancel their work.
+    /// Ends the term, which fences all writes, and tells the controllers to cancel their work.
     fn step_down(&mut self, reason: &str) -> Option<Term> {
         let term = self.term.take()?;
         term.shut();
@@ -173,7 +173,7 @@ impl Campaign {
     pub(super) async fn resign(&mut self) {
         let was_leading = self.is_leading();
         let term = self.step_down("shutting down");
-        // A replica that may have lost the Lease writes nothing, not even this.
+        // A replica that may have lost the Lease writes nothing, not even this Event.
         let farewell = was_leading.then(|| actix::spawn(self.event("stopped leading", self.transport.clone())));
         let mut farewell = OptionFuture::from(farewell);
         let drained = OptionFuture::from(term.as_ref().map(Term::drained));
@@ -217,7 +217,7 @@ impl Campaign {
         Ok(())
     }
 
-    /// An update carries the UID and version that were read, so it fails if anybody came between.
+    /// An update carries the UID and version that were read, so it fails if anybody else wrote in between.
     async fn write(&mut self, lease: &Lease) -> Result<(), RequestError> {
         let (api, id) = (self.api(), &self.lock.lease);
         let reply = match lease.metadata.resource_version {

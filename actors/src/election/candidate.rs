@@ -12,7 +12,8 @@ use tokio::time::Instant;
 
 use crate::core::Id;
 
-/// A longer claim than this, and than our own, is taken for a mistake. Believing it could leave no leader for 68 years.
+/// A recorded lease duration above this is treated as a mistake, and ours is used instead. Trusting it could leave no
+/// leader for 68 years.
 const LONGEST_BELIEVED: Duration = Duration::from_secs(60 * 60);
 
 pub(super) struct Candidate {
@@ -45,17 +46,17 @@ impl Candidate {
         self.claimed && self.holder() == Some(&self.identity)
     }
 
-    /// Whether the Lease is ours, or may have become so by a bid that got no reply.
+    /// Whether the Lease is ours, or may have become so by a write that got no reply.
     pub(super) fn has_claim(&self) -> bool {
         self.claimed
     }
 
-    /// When we may bid, or `None` if nobody stands in the way.
+    /// When we may try to acquire the Lease, or `None` if we may now.
     pub(super) fn must_wait_until(&self, now: Instant) -> Option<Instant> {
         self.held_until.filter(|&until| now < until && !self.holds())
     }
 
-    /// Takes in the server's latest word. `leading` says whether our term is certainly still open.
+    /// Records the latest state of the Lease. `leading` says whether our term is certainly still open.
     pub(super) fn observe(&mut self, lease: Option<Lease>, leading: bool, now: Instant) {
         let record = |lease: &Lease| (lease.metadata.uid.clone(), lease.spec.clone());
         let changed = lease.as_ref().map(record) != self.lease.as_ref().map(record);
@@ -68,7 +69,8 @@ impl Candidate {
         self.held_until = match (&self.lease, self.holder()) {
             (Some(_), Some(_)) => Some(now + self.recorded_duration()),
             (Some(_), None) => None,
-            // Whoever held it when it vanished may not have noticed, unless that is us.
+            // The Lease was deleted. Its holder may not have noticed, so wait out its duration unless we were the
+            // holder.
             (None, _) => (!leading).then(|| now + last_duration),
         };
     }

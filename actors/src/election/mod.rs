@@ -1,4 +1,4 @@
-//! The elector: the actor that competes for the Lease, and opens and shuts the fence.
+//! The elector: the actor that competes for the Lease, and starts and ends leadership terms.
 //!
 //! **Guaranteed.** A term ends at the renew deadline after the last successful renewal was *sent*. No
 //! other candidate that follows the rules takes the Lease before then, unless its clock runs faster
@@ -31,8 +31,7 @@ use crate::{
     telemetry::Telemetry,
 };
 
-/// What a process competes for, and as whom.
-/// The watch only tells that the Lease has changed.
+/// The view of the Lease. Its watch is used only to notice that the Lease has changed.
 type Watched = EveryWrite<Metadata<Lease>>;
 
 pub(crate) struct LeaseLock {
@@ -59,7 +58,7 @@ impl LeaseLock {
         Cache::new(spec, None, self.telemetry.clone())
     }
 
-    /// The rights that an election takes in the Lease's namespace.
+    /// The RBAC rules that leader election needs in the Lease's namespace.
     pub(crate) fn rules(lease: &str) -> [Rule; 3] {
         let [create, keep] = Rule::to_keep(&Kind::of::<Lease>(), lease);
         [create, keep, events::rule()]

@@ -10,7 +10,8 @@ use serde_json::{Map, Value};
 
 use crate::core::strip_managed_fields;
 
-/// Reads any Lease. The server stores times that jiff has no room for, such as the last day of the year 9999.
+/// A Lease that always decodes. The API server stores times outside jiff's range, such as the last day of the year
+/// 9999.
 #[derive(Deserialize)]
 pub(super) struct Record {
     #[serde(deserialize_with = "strip_managed_fields::metadata")]
@@ -20,7 +21,7 @@ pub(super) struct Record {
 }
 
 impl Record {
-    /// A time that cannot be read is left out. No rule depends on one, only on whether the record changes.
+    /// Drops any time that cannot be read. The election depends only on whether the record changes, not on its times.
     pub(super) fn into_lease(self) -> serde_json::Result<Lease> {
         let Self { metadata, mut spec } = self;
         spec.retain(|field, value| !field.ends_with("Time") || is_readable(value));

@@ -55,7 +55,7 @@ pub(crate) struct Cache {
     pub(crate) spec: CacheSpec,
     pub(crate) stats: Arc<CacheStats>,
     pub(super) telemetry: Telemetry,
-    /// No code of an author's runs under this lock, so no controller can hold up an informer.
+    /// Controller code never runs under this lock, so no controller can block an informer.
     pub(super) state: Mutex<State>,
     /// The mailbox of each shard's informer. It is kept here because it must outlive a crash.
     mailboxes: Vec<(mpsc::UnboundedSender<Command>, Mutex<mpsc::UnboundedReceiver<Command>>)>,
@@ -76,7 +76,7 @@ pub(super) struct Shard {
     /// The resource version that the shard is at, if it is a number.
     pub(super) version: Option<u64>,
     pub(super) list_error: Option<RequestError>,
-    /// It stays through the lists that follow, until a watch is allowed.
+    /// Why the last watch was refused. Later lists do not clear it, only a watch that is allowed.
     pub(super) watch_refusal: Option<RequestError>,
 }
 
@@ -151,7 +151,7 @@ impl Cache {
         state.failure().cloned().map(Err).or((state.worst() == InformerState::Synced).then_some(Ok(())))
     }
 
-    /// Whether the cache has ever been filled, or been told that there is nothing to fill it with.
+    /// Whether the cache has ever been synced, or found that its kind is not served.
     pub(crate) fn is_warm(&self) -> bool {
         self.state.lock().shards.iter().all(|shard| shard.answered_once)
     }
@@ -173,7 +173,7 @@ impl Cache {
         }
     }
 
-    /// Tells informers that are backing off that it is worth trying now.
+    /// Makes informers that are backing off retry now.
     pub(crate) fn hurry(&self) {
         self.hurry.notify_waiters();
     }

@@ -49,7 +49,7 @@ impl Entry {
     pub(crate) fn decode<K: View>(json: &str) -> serde_json::Result<Self> {
         Ok(match view::decode(json, strip_managed_fields::from_json::<K>)? {
             Ok(mut object) => {
-                // A view that asks for the raw text still has them.
+                // A view that decodes from the raw text still has managed fields.
                 object.meta_mut().managed_fields = None;
                 Self(Arc::new(object))
             }

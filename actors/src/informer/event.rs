@@ -8,16 +8,17 @@ use crate::{
     telemetry::spans::Origin,
 };
 
-/// A change of one object. An object that replaces a namesake is a `Deleted` and then an `Added`.
+/// A change of one object. If an object is replaced by another with the same name, that is a `Deleted` and then an
+/// `Added`.
 #[derive(Debug)]
 pub enum Event<K> {
     /// The object was created, or came into the watch's selector.
     Added(Arc<K>),
     /// The object's view changed.
     Updated {
-        /// As it was.
+        /// The state before the change.
         old: Arc<K>,
-        /// As it is.
+        /// The state after the change.
         new: Arc<K>,
     },
     /// The object was deleted, or left the watch's selector. This is the last state that was cached.
@@ -43,7 +44,7 @@ impl<K: View> Event<K> {
     }
 }
 
-/// An [`Event`] on its way through an inbox, where every view travels alike.
+/// An [`Event`] with its view type erased, as an inbox holds it.
 #[derive(Clone)]
 pub(crate) struct Change {
     pub(crate) view: ViewId,
@@ -72,8 +73,8 @@ impl Change {
         stored.or_else(|| Some(WriteId::deleted(self.old.as_ref()?.meta())))
     }
 
-    /// An object that becomes unreadable passes for deleted, and one that is mended for added. `None` if no state can
-    /// be read.
+    /// The typed event. An object that becomes unreadable counts as deleted, and one that becomes readable as added.
+    /// `None` if neither state can be read.
     pub(crate) fn typed<K: View>(&self) -> Option<Event<K>> {
         let typed = |entry: &Option<Entry>| entry.clone()?.typed().ok();
         match (typed(&self.old), typed(&self.new)) {

@@ -33,13 +33,13 @@ pub(crate) use self::{
 pub use self::{event::Event, shared_reader::SharedReader};
 use crate::{client::Transport, supervisor::Stop};
 
-/// Something that takes events. No method may wait, or run an author's code.
+/// Receives a cache's events. No method may block, or run controller code.
 pub(crate) trait Subscriber: Send + Sync {
     /// Takes a change, and need not act on it before the next `announce`.
     fn deliver(&self, change: Change);
-    /// The cache has moved on, with or without changes.
+    /// The cache has advanced, with or without changes.
     fn announce(&self);
-    /// The cache has become usable or unusable, or changes were missed: it must be looked at afresh.
+    /// The cache has become usable or unusable, or changes were missed: the subscriber must reread it.
     fn resync(&self);
     /// The cache had been listed, and may have been read, before the subscription arrived.
     fn joined_late(&self) {

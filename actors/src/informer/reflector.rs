@@ -19,15 +19,16 @@ pub(super) struct Reflector {
     pub(super) transport: Transport,
 }
 
-/// Kinds of failure. Each has its own pace, and does not inherit the delay that another built up.
+/// Kinds of failure. Each has its own backoff, and does not inherit the delay that another built up.
 #[derive(Clone, Copy, PartialEq)]
 enum Trouble {
-    /// Nobody answered. Asking costs the server nothing, and work should resume as soon as it is back.
+    /// The API server did not answer. Retry quickly: that costs it nothing, and work should resume as soon as it is
+    /// back.
     Unreachable,
     Absent,
     Refused(u16),
     BrokenWatch,
-    /// Each try costs a list, and rights seldom change.
+    /// Retry slowly: each attempt costs a list, and RBAC seldom changes.
     ForbiddenWatch,
 }
 
@@ -74,7 +75,7 @@ impl Reflector {
         RestClient::new(&self.transport, self.cache().kind())
     }
 
-    /// Each item goes straight into the cache, so a relist needs no second copy of it.
+    /// Lists the shard. Each item goes straight into the cache, so a relist needs no second copy of the cache.
     async fn list(&self) -> Result<Watcher<'_>, RequestError> {
         let (writer, cache, api) = (&*self.writer, self.cache(), self.api());
         let take = |(listed, witness): &mut (HashSet<Id>, Witness), json: &str| {

@@ -13,14 +13,15 @@ use crate::core::{Cached, Id, Uid, View};
 
 /// What an index has yet to look at: these keys, or with `None`, everything.
 ///
-/// An author's index function may not run on an informer's thread, so the informer only leaves
-/// word here, and the index catches up when it is next read.
+/// An index function must not run on an informer's thread, so the informer only records the changed keys here. The
+/// index catches up when it is next read.
 pub(crate) type Unindexed = Mutex<Option<HashSet<Id>>>;
 
 #[derive(Default)]
 pub(crate) struct Store {
     objects: HashMap<Id, Entry>,
-    /// Kept from the first listing on, and only for that: each step of a search in it follows a pointer to a key.
+    /// The keys in order. Built only when the store is first listed, because each step of a search in it follows a
+    /// pointer.
     order: OnceCell<BTreeSet<Id>>,
     by_owner: BTreeSet<(Uid, Option<Id>)>,
     indexes: Vec<Weak<Unindexed>>,

@@ -15,13 +15,15 @@ use crate::{
     core::{Header, Id, Uid},
 };
 
-/// A watch has no heartbeat, so the server is asked to end it this soon. One that is silent for longer is dead.
+/// The watch timeout, in seconds. A watch has no heartbeat, so the server is asked to end it this soon, and a longer
+/// silence means a dead connection.
 const LONGEST_WATCH: u32 = 35;
 const SHORTEST_WATCH: u32 = 5;
 const GRACE: Duration = Duration::from_secs(5);
 /// As in client-go, a watch that ends this soon and brought nothing is not tried again from the same version.
 const STILLBORN: Duration = Duration::from_secs(1);
-/// After this many cuts in a row without even a bookmark, something on the way is swallowing the events.
+/// Relist after this many watches in a row were cut without even a bookmark, since a proxy is probably dropping the
+/// events.
 const MOST_FRUITLESS: u32 = 3;
 
 pub(super) struct Watcher<'a> {
@@ -29,20 +31,20 @@ pub(super) struct Watcher<'a> {
     pub(super) api: RestClient<'a>,
     pub(super) version: String,
     pub(super) witness: Witness,
-    /// The watches that were cut since one last showed a sign of life.
+    /// How many watches in a row were cut without delivering anything.
     pub(super) fruitless: u32,
 }
 
 /// How a watch ended, if another may follow it.
 enum End {
-    /// The server ended it as it was asked to, so it was there a moment ago.
+    /// The server ended the watch at the requested timeout, so it was reachable a moment ago.
     OnTime,
     /// It was cut, or its end was late to arrive.
     Untimely(RequestError),
 }
 
 impl Watcher<'_> {
-    /// Goes on until only a list can help, and says why.
+    /// Watches until a relist is needed, and returns the reason.
     pub(super) async fn follow(mut self) -> RequestError {
         let mut longest = LONGEST_WATCH;
         loop {
@@ -55,7 +57,8 @@ impl Watcher<'_> {
                 Ok(End::Untimely(cause)) if self.version == from && began.elapsed() < STILLBORN => return cause,
                 Ok(End::Untimely(_)) => {
                     self.fruitless += 1;
-                    // A watch that ends before a balancer cuts it also brings a bookmark, which keeps the version fresh.
+                    // Shorten the watch so that it ends before a load balancer cuts it. It then also brings a bookmark,
+                    // which keeps the resource version fresh.
                     longest = (began.elapsed().as_secs() as u32 / 2).clamp(SHORTEST_WATCH, LONGEST_WATCH);
                     let (namespace, selector) = (self.writer.namespace(), &self.writer.cache.spec.selector);
                     if let Err(doubt) = self.witness.confirm(self.api, namespace, selector, &self.version).await {

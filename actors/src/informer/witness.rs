@@ -1,8 +1,8 @@
-//! Proof that the server's history is still the one that a shard has followed.
+//! Checks that the API server has not lost history since a shard last heard from it.
 //!
 //! After etcd is restored from a backup, a watch from a version that the server has yet to reach is accepted and stays
 //! silent. So before a broken watch is resumed, the server must have reached that version, and must know the last
-//! change that we saw. A restore escapes this only if it kept that change, no request of ours failed meanwhile, and
+//! change that we saw. A restore goes undetected only if it kept that change, no request of ours failed meanwhile, and
 //! the new history has already grown past our version.
 
 use kube::core::ObjectMeta;
@@ -30,7 +30,8 @@ impl Witness {
         }
     }
 
-    /// Asks for one object's metadata. The error says why the shard cannot go on from `reached`.
+    /// Checks the server against the witness, by listing one object's metadata. The error says why the watch cannot
+    /// resume from `reached`.
     pub(super) async fn confirm(
         &self,
         api: RestClient<'_>,
@@ -48,7 +49,7 @@ impl Witness {
         let doubt = match (latest.parse::<u64>(), reached.parse()) {
             (Ok(latest), Ok(reached)) if latest < reached => "the server has gone back to an older resource version",
             (Ok(_), Ok(_)) if self.agrees_with(found.as_ref()) => return Ok(()),
-            _ => "the watch broke, and the server does not show the last change that it brought",
+            _ => "the watch broke, and the server does not show the last change that was received",
         };
         Err(api.failure("watch", "", doubt))
     }

@@ -16,14 +16,14 @@ use crate::{
     telemetry::{InformerState, RuntimeEvent, spans::Origin},
 };
 
-/// It outlives its informer's crashes.
+/// Writes one shard of a cache. It survives its informer's crashes.
 pub(crate) struct CacheWriter {
     pub(crate) cache: Arc<Cache>,
     pub(super) shard: usize,
     subscriptions: RefCell<Vec<Subscription>>,
 }
 
-/// A first list that is still awaited will never come.
+/// Fails anyone who still waits for the initial list, which will never come.
 impl Drop for CacheWriter {
     fn drop(&mut self) {
         let closed = RequestError::closed(&self.cache.kind().resource);
@@ -33,7 +33,7 @@ impl Drop for CacheWriter {
 }
 
 impl CacheWriter {
-    /// Whoever has subscribed by now is told of the very first change.
+    /// Applies pending subscriptions first, so that those subscribers see the very first change.
     pub(crate) fn new(cache: Arc<Cache>, shard: usize) -> Self {
         let writer = Self { cache, shard, subscriptions: RefCell::default() };
         std::iter::from_fn(|| writer.cache.next_command(shard)).for_each(|command| writer.obey(command));
@@ -48,7 +48,7 @@ impl CacheWriter {
         let mut subscriptions = self.subscriptions.borrow_mut();
         match command {
             Command::Subscribe(subscription) => {
-                // It may have read the cache while this message was on its way.
+                // The subscriber may have read the cache while this message was on its way.
                 if self.cache.health().is_some() {
                     subscription.subscriber.joined_late();
                 }
@@ -67,7 +67,7 @@ impl CacheWriter {
         let is_same_write = |new: &Entry, old: &Entry| new.meta().resource_version == old.meta().resource_version;
         let hides_its_data = cache.kind().hides_its_data();
         if old.as_ref().is_some_and(|old| (!hides_its_data || is_same_write(&new, old)) && new.repeats(old)) {
-            // Nobody is told, but the next write needs the new resource version.
+            // No subscriber is notified, but the next write needs the new resource version.
             cache.store().set(&id, Some(new.clone()));
             return Ok(new);
         }
@@ -119,8 +119,8 @@ impl CacheWriter {
         }
     }
 
-    /// Notes the resource version that the shard has reached, and wakes those who care for what has been put or
-    /// removed. It is a step of its own, so that nobody is woken twice for one read, or into a lock that is still held.
+    /// Records the resource version that the shard has reached, and wakes the subscribers. This is separate from `put`
+    /// and `remove`, so that nobody is woken twice for one read, or while the lock is held.
     pub(crate) fn advance(&self, version: &str) {
         self.cache.state.lock().shards[self.shard].version = version.parse().ok();
         self.announce();
@@ -141,7 +141,8 @@ impl CacheWriter {
             shard.list_error = error;
             std::mem::replace(&mut shard.state, new) != new
         });
-        // A controller that needs the kind waits instead, and must not see its objects vanish.
+        // Empty the cache only for a controller to which the kind is optional. One that needs the kind waits instead,
+        // and must not see its objects vanish.
         if new == InformerState::Absent && self.subscriptions.borrow().iter().any(|subscription| subscription.optional)
         {
             self.retain(&HashSet::new());

@@ -13,31 +13,31 @@ use crate::{
 };
 
 pub(crate) const CAPACITY: usize = 1024;
-/// This many changes are read even by a controller that has no worker for them.
+/// Once this many changes are pending, the controller reads them even if every worker is busy.
 const BATCH: usize = 64;
 
 /// What an inbox holds.
 pub(crate) enum Notice {
-    /// Of a cache that `setup` declared.
+    /// A change in a cache that `setup` declared.
     Change(Change),
-    /// Of the watch with this number, which was opened while running. Without a change, all its readers are concerned.
+    /// A change in the watch with this number, which was opened while running. `None` wakes all of its readers.
     Watched(u64, Option<Change>),
     Wake(Id),
 }
 
-/// What a controller would act on just now. Waking its thread costs more than a reconcile's own
-/// work, so nothing less rings the bell.
+/// What the controller wants to be woken for. Waking its thread costs more than a typical reconcile, so nothing else
+/// wakes it.
 #[derive(Clone, Copy, Default)]
 pub(crate) enum Interest {
     /// Keys are queued and every worker is busy. The inbox will be read when one is free.
     Batch,
     #[default]
     Change,
-    /// A key waits for the caches to show its writes, which need not be a change of any view.
+    /// A key is waiting for the caches to show its writes, so wake on any progress, even if no view changed.
     Progress,
 }
 
-/// It starts closed.
+/// Collects changes for one controller. It starts closed.
 #[derive(Default)]
 pub(crate) struct Inbox {
     pending: Mutex<Pending>,
@@ -47,7 +47,7 @@ pub(crate) struct Inbox {
 
 #[derive(Default)]
 struct Pending {
-    /// Every change since the last `take`, or `None` once that can no longer be said.
+    /// Every change since the last `take`, or `None` if the inbox is closed or has overflowed.
     changes: Option<Vec<Notice>>,
     progressed: bool,
     interest: Interest,
@@ -72,7 +72,7 @@ impl Inbox {
         Self { overflows: Some(overflows), ..Self::default() }
     }
 
-    /// The controller hears of it at the next `announce`.
+    /// Adds a notice. The controller is woken at the next `announce`.
     pub(crate) fn push(&self, notice: Notice) {
         let slot = &mut self.pending.lock().changes;
         match slot {
@@ -94,7 +94,7 @@ impl Inbox {
         let mut pending = self.pending.lock();
         update(&mut pending);
         let is_of_interest = pending.is_of_interest();
-        // The thread that is woken wants this lock first.
+        // Unlock before notifying, because the woken thread takes this lock first.
         drop(pending);
         if is_of_interest {
             self.bell.notify_one();
@@ -116,7 +116,7 @@ impl Inbox {
         std::mem::take(&mut self.pending.lock().progressed)
     }
 
-    /// Yields when there is something new to look at. Rings that nobody has heard yet count as one.
+    /// Yields when there is something new to read. Wake-ups that pile up count as one.
     pub(crate) fn rings(self: Arc<Self>) -> impl Stream<Item = ()> {
         futures::stream::unfold(self, async |inbox| {
             inbox.bell.notified().await;

@@ -7,7 +7,7 @@ use crate::core::Id;
 /// A waiting backlog gets a turn after this many fresh keys.
 pub(super) const FRESH_IN_A_ROW: usize = 7;
 
-/// The more urgent is the greater.
+/// A queue priority. `Fresh` is the more urgent, and compares greater.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Lane {
     Backlog,

@@ -1,9 +1,9 @@
 //! A controller's mailbox: a bounded inbox of changes and a queue of keys. Both outlive the actor.
 //!
-//! **Guaranteed.** A waiting key is held once. A key is with one worker at most, and runs once more if
-//! it changed meanwhile. A failing key backs off alone, and is never given up. Fresh changes go ahead
-//! of a backlog, which still gets every eighth turn. Memory follows objects, not events. A key that
-//! waits for another cluster does so here, by the same rules.
+//! **Guaranteed.** A key is queued at most once. Only one worker has it at a time, and it runs once more if it changed
+//! meanwhile. A failing key has its own backoff, and is retried indefinitely. Fresh changes go ahead of a backlog,
+//! which still gets every eighth turn. Memory grows with the number of objects, not of events. A key that waits for
+//! another cluster's worker is queued by the same rules.
 //!
 //! **Not guaranteed.** That every change reaches a mapping: when the inbox overflows, every key is
 //! queued instead.
@@ -49,7 +49,7 @@ pub(crate) struct WorkItem {
 #[derive(Default)]
 pub(crate) struct Mailbox {
     pub(crate) queue: Queue,
-    /// The objects that the controller has not yet been told are gone.
+    /// The UIDs of the objects for which `gone` has not yet been called.
     known: HashMap<Id, Uid>,
     origins: HashMap<Id, Vec<Arc<Origin>>>,
 }
@@ -113,7 +113,7 @@ impl Mailbox {
         self.known.len()
     }
 
-    /// Whether the controller knew another object under the key of this one.
+    /// Whether the controller knew a different object with the same name.
     pub(crate) fn knew_namesake(&self, id: &Id, current: &Entry) -> bool {
         self.known.get(id).is_some_and(|known| *known != current.uid())
     }
@@ -122,7 +122,7 @@ impl Mailbox {
         self.known.remove(id);
     }
 
-    /// A namesake does not displace an object whose loss is still to be reported.
+    /// Records an object. It does not replace an earlier one with the same name for which `gone` is still due.
     pub(crate) fn remember(&mut self, id: &Id, entry: &Entry) {
         self.known.entry(id.clone()).or_insert_with(|| entry.uid());
     }

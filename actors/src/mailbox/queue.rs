@@ -18,11 +18,11 @@ pub(super) const FIRST_RETRY: Duration = Duration::from_millis(5);
 pub(super) const LONGEST_RETRY: Duration = Duration::from_secs(5 * 60);
 /// The longest that a failing key waits once something has changed for it.
 pub(super) const CURE: Duration = Duration::from_secs(1);
-/// With more changes than this during one run, nobody checks whether all were echoes.
+/// Beyond this many changes during one run, the key is requeued without checking whether all were its own writes.
 const MOST_WRITE_IDS: usize = 4096;
 /// A table with room for this many keys is not worth shrinking.
 const SMALL_TABLE: usize = 256;
-/// Keeps the sum of an author's delay and the time in range.
+/// Caps a requested delay, so that adding it to the current time cannot overflow.
 const LONGEST_DELAY: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 
 /// Why a key is added.
@@ -44,11 +44,11 @@ impl Cause {
     }
 }
 
-/// A key's wish for a worker at another cluster.
+/// A key's request for a worker of another cluster.
 #[derive(Clone, Debug)]
 pub(crate) struct ClusterWait {
     pub(crate) cluster: Arc<str>,
-    /// How many times its run had turned to a cluster before it found this one busy.
+    /// How many times its run had switched to a cluster before it found this one busy.
     pub(crate) step: usize,
 }
 
@@ -59,9 +59,9 @@ pub(crate) enum Outcome {
     After(Duration),
     Retry,
     Terminal,
-    /// It runs again after this long, and nothing brings that forward.
+    /// Run the key again after this delay, and no sooner even if it changes.
     Hold(Duration),
-    /// It was cut short, and is to begin again when that cluster has a free worker.
+    /// The run was cancelled, and starts again when that cluster has a free worker.
     WaitFor(ClusterWait),
 }
 
@@ -69,14 +69,14 @@ pub(crate) enum Outcome {
 type Ticket = u64;
 
 enum Place {
-    /// Since when.
+    /// Ready since this time.
     Ready(Instant, Ticket),
     Delayed(Instant, Ticket),
     AtCluster(ClusterWait, Instant, Ticket),
     Running {
         /// When it became ready, which is its rank at a busy cluster.
         since: Instant,
-        /// Changes that came meanwhile. Which were echoes is known only when the run ends.
+        /// Changes that arrived during the run. Which of them were the run's own writes is known only when it ends.
         write_ids: Vec<WriteId>,
         /// The most urgent of the other causes that came meanwhile.
         woken: Option<Lane>,
@@ -95,7 +95,7 @@ struct Slot {
 #[derive(Clone, Copy, PartialEq)]
 enum Pace {
     Changes,
-    /// Its own timer or backoff, since nothing has happened to it.
+    /// Only its own timer or backoff, since nothing has changed.
     Own,
     /// A delay that no change cuts short.
     Held,
@@ -108,7 +108,7 @@ enum When {
     AtCluster(ClusterWait, Instant),
 }
 
-/// Another cluster's share of a controller. It exists while it has work.
+/// The waiting keys and busy workers of another cluster. It exists only while there are any.
 #[derive(Default)]
 struct ClusterQueue {
     waiting: Lanes<(Instant, Ticket)>,
@@ -144,14 +144,15 @@ impl Queue {
             (Place::Ready(..), _) if slot.lane >= lane => return,
             (Place::AtCluster(..), Cause::Recovery) => return,
             (Place::Delayed(..), _) if slot.pace == Pace::Held => return,
-            // After a change it may not need that cluster. If it does, it has kept its rank.
+            // After a change the key may no longer need that cluster. If it does, it keeps its place in line.
             (Place::Ready(since, _) | Place::AtCluster(_, since, _), _) => Some(When::ReadySince(*since)),
             (Place::Delayed(due, _), _) => slot.backoff.is_some().then(|| When::Due((*due).min(now + CURE))),
         };
         let Some(slot) = self.take(&id) else { return };
         match (when, slot.place) {
             (Some(when), _) => self.put(id, lane.max(slot.lane), when, slot.backoff),
-            // The delay is void, and with it the urgency of whatever asked for it. But a debounce must not prolong it.
+            // The change cancels the delay and its old priority. A debounce must not make the key later than it was
+            // due.
             (None, Place::Delayed(due, _)) => self.enqueue_at(id, lane, due.min(now + debounce), now),
             (None, _) => self.enqueue(id, lane, now, None),
         }
@@ -249,7 +250,8 @@ impl Queue {
         }
     }
 
-    /// Forgets a key's failures and its hold, which must neither delay a deletion nor pass to a later object of that name.
+    /// Clears a key's backoff and hold, which must not delay a deletion or carry over to a new object with the same
+    /// name.
     pub(crate) fn pardon(&mut self, id: &Id) {
         if let Some(slot) = self.slots.get_mut(id) {
             (slot.backoff, slot.pace) = (None, Pace::Changes);
@@ -287,7 +289,7 @@ impl Queue {
         self.delayed.first_key_value().map(|(&(due, _), _)| due)
     }
 
-    /// Whether nothing but its own timer or backoff has brought this key on.
+    /// Whether only the key's own timer or backoff triggered this run.
     pub(crate) fn is_self_paced(&self, id: &Id) -> bool {
         self.slots.get(id).is_some_and(|slot| slot.pace == Pace::Own)
     }

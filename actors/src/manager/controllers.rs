@@ -15,7 +15,7 @@ use crate::{
     webhook::{self, Action, WebhookOptions, Webhooks},
 };
 
-/// All that a program could run.
+/// All the controllers that a program could run.
 #[derive(Clone)]
 pub(crate) struct Catalog {
     pub(crate) name: &'static str,
@@ -27,7 +27,7 @@ pub(crate) struct Catalog {
 pub(crate) struct ControllerSet {
     pub(crate) inputs: Arc<Inputs>,
     pub(crate) members: Vec<(ControllerSpec, Declarations)>,
-    /// `None` if the members have none, or serving them is switched off.
+    /// `None` if the members have no webhooks, or serving them is switched off.
     pub(crate) webhooks: Option<Webhooks>,
 }
 
@@ -52,7 +52,7 @@ impl Catalog {
             let allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
             if !name.starts_with(|c: char| c.is_ascii_lowercase()) || !name.chars().all(allowed) {
                 return Err(ManagerError::other(format!(
-                    "controller {name:?}: a name is a lower-case letter, then more of them, digits and dashes"
+                    "controller {name:?}: a name must be lower-case letters, digits and dashes, starting with a letter"
                 )));
             }
             if names[..index].contains(name) {
@@ -86,7 +86,10 @@ impl Catalog {
             return Ok(None);
         }
         if !is_dns_label(&format!("{}-webhooks", self.name)) {
-            return Err(ManagerError::other(format!("the program's name, {:?}, cannot name a Service", self.name)));
+            return Err(ManagerError::other(format!(
+                "the program's name, {:?}, is not valid in a Service name",
+                self.name
+            )));
         }
         let mut names = BTreeSet::new();
         if let Some(twice) = hooks.iter().find(|hook| !names.insert(hook.name())) {
@@ -104,13 +107,14 @@ impl ControllerSet {
         crds.map(|crd| (crd.name().to_owned(), crd)).collect()
     }
 
-    /// The name of a CRD whose conversion leads to the program, though it serves no webhooks.
+    /// The name of a CRD that uses this program's conversion webhook while webhooks are switched off.
     pub(crate) fn unserved_conversion(&self) -> Option<&str> {
         let mut hooks = self.members.iter().flat_map(|(_, declared)| &declared.webhooks);
         hooks.find(|hook| hook.action == Action::Convert && self.webhooks.is_none()).map(|hook| &*hook.kind.resource)
     }
 
-    /// Leaving such controllers out of `*` would be handier, but could stop one that a cluster relies on.
+    /// Refuses `--namespaces` if an enabled controller needs all namespaces. Dropping that controller from `*` instead
+    /// could stop one that a cluster relies on.
     pub(crate) fn check_namespaces(&self) -> Result<(), ManagerError> {
         let refusal =
             |(spec, declared): &(ControllerSpec, Declarations)| Some((spec.name, declared.needs_all_namespaces?));

@@ -1,4 +1,4 @@
-//! Room for a socket for each watch, which HTTP/1.1 needs.
+//! The open-file limit. Over HTTP/1.1, each watch needs its own socket.
 
 /// For requests, listeners and the watches that are opened while running.
 #[cfg(unix)]

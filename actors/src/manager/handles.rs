@@ -8,7 +8,7 @@ use crate::{
     mailbox::{Inbox, Notice},
 };
 
-/// Has objects of kind `K` reconciled, as a change would. From [`Manager::waker`](crate::Manager::waker).
+/// Queues objects of kind `K` for reconciling, from any thread. From [`Manager::waker`](crate::Manager::waker).
 pub struct SharedWaker<K> {
     inbox: Arc<Inbox>,
     kind: PhantomData<fn() -> K>,
@@ -25,7 +25,8 @@ impl<K> SharedWaker<K> {
         Self { inbox, kind: PhantomData }
     }
 
-    /// Queues a key, and never waits. While the controller is not working the key is dropped, since it begins with all.
+    /// Queues a key without blocking. The key is dropped while this replica is a standby or the controller's caches are
+    /// not synced, because every key is reconciled when work starts.
     pub fn wake(&self, key: Key<K>) {
         self.inbox.push(Notice::Wake(key.id));
         self.inbox.announce();

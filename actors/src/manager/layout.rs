@@ -19,7 +19,8 @@ use crate::{
     webhook::{RunningWebhooks, Serving, Webhooks},
 };
 
-/// For controllers whose work the end of the term has cancelled.
+/// The shutdown allowance under leader election. It is short because the end of the term has already cancelled the
+/// controllers' work.
 const MOMENT: Duration = Duration::from_secs(1);
 
 /// Each controller has a thread, and so have the elector and the webhooks. A cache that only one controller uses, and no
@@ -100,7 +101,7 @@ impl Layout {
         Ok((layout, Handles { inputs, leadership, controllers, webhooks }))
     }
 
-    /// Their client has no rate limit, so that a certificate never waits behind other requests.
+    /// Starts the webhooks. Their client has no rate limit, so that a certificate never waits behind other requests.
     fn start_webhooks(&mut self, webhooks: &Webhooks, socket: TcpListener) -> io::Result<Arc<Serving>> {
         let (supervisor, thread, telemetry) =
             (self.supervisor.clone(), self.spawn("webhooks")?, &self.inputs.telemetry);

@@ -44,7 +44,7 @@ pub(crate) fn not_found() -> Answer {
     text(StatusCode::NOT_FOUND, "404 page not found\n")
 }
 
-/// Takes the port before anything else starts, so that one in use is a mistake of the configuration.
+/// Binds the port before anything else starts, so that a port in use is reported as a configuration error.
 pub(super) fn bind(setting: &Setting<Address>, config: &Config) -> Result<Option<net::TcpListener>, ManagerError> {
     let address = config.get(setting);
     Ok(address.listen().map_err(|error| config.invalid(setting, format!("cannot listen on {address}: {error}")))?)
@@ -84,7 +84,7 @@ async fn accept(listener: TcpListener, tls: Option<TlsAcceptor>, respond: impl A
             sleep(Duration::from_millis(100)).await;
             continue;
         };
-        // The oldest makes way, so that idle connections cannot lock the kubelet out.
+        // Close the oldest connection when full, so that idle connections cannot lock the kubelet out.
         open.retain(|connection| !connection.is_finished());
         if open.len() == MOST_CONNECTIONS {
             open.pop_front().inspect(JoinHandle::abort);

@@ -32,10 +32,10 @@ use crate::{
     informer::{Cache, SharedReader},
 };
 
-/// Controllers that run inside a program which has a `main` of its own. [`Program`](crate::Program) is one such.
+/// Runs controllers inside a program that has its own `main`. [`Program`](crate::Program) is built on the same runtime.
 ///
-/// It runs on threads of its own, so its futures work on any executor. It takes no signal, and installs no logger or
-/// panic hook: it logs through `tracing`. Dropping it stops it, without waiting.
+/// A manager runs on its own threads, so its futures work on any executor. It handles no signals, and installs no
+/// logger or panic hook: it logs through `tracing`. Dropping it stops it, without waiting.
 ///
 /// ```no_run
 /// # use troupe_actors::{Controller, Manager, ManagerError};
@@ -55,7 +55,7 @@ pub struct Manager {
     thread: thread::JoinHandle<()>,
 }
 
-/// Describes a [`Manager`].
+/// Configures and starts a [`Manager`].
 #[must_use]
 pub struct ManagerBuilder {
     catalog: Catalog,
@@ -64,7 +64,7 @@ pub struct ManagerBuilder {
 }
 
 impl Manager {
-    /// Begins a manager without controllers. `name` and `version` mean what they do for
+    /// Returns a builder with no controllers. `name` and `version` mean what they do for
     /// [`Program::new`](crate::Program::new).
     pub fn builder(name: &'static str, version: &'static str) -> ManagerBuilder {
         ManagerBuilder { catalog: Catalog { name, version, controllers: Vec::new() }, flags: Vec::new(), client: None }
@@ -81,7 +81,7 @@ impl Manager {
         }
     }
 
-    /// Whether this replica leads just now. Without election it always does.
+    /// Whether this replica is the leader right now. Always true without leader election.
     pub fn is_leader(&self) -> bool {
         self.handles.leadership.current().is_some()
     }
@@ -93,20 +93,21 @@ impl Manager {
 
     /// The cache of the view `K` that the controller `C` declared. `None` if it declared none, or is switched off.
     ///
-    /// It is as fresh as that controller's own reads. Of a dynamic view with several kinds, it is the first one's.
+    /// It is as fresh as that controller's own reads. If a dynamic view is used for several kinds, this is the cache of
+    /// the first.
     pub fn reader<C: Controller, K: View>(&self) -> Option<SharedReader<K>> {
         let cache = self.controller::<C>()?.caches.iter().find(|cache| cache.spec.view == TypeId::of::<K>());
         cache.cloned().map(SharedReader::new)
     }
 
-    /// The means to have the keys of the controller `C` reconciled. `None` if it is switched off.
+    /// Returns a waker that queues keys for the controller `C`. `None` if that controller is switched off.
     pub fn waker<C: Controller>(&self) -> Option<SharedWaker<C::Object>> {
         Some(SharedWaker::new(Arc::clone(&self.controller::<C>()?.inbox)))
     }
 
     /// Stops as `run` does on SIGTERM, and returns when every thread has been joined.
     ///
-    /// It fails if a controller's code keeps a thread blocked, which is then left behind.
+    /// Fails if a controller's code keeps a thread blocked. That thread is left running.
     pub async fn stop(self) -> Result<(), ManagerError> {
         drop(self.alive);
         let stopped = self.stopped.await;
@@ -128,8 +129,8 @@ impl ManagerBuilder {
 
     /// Adds flags of the `run` command, such as `--namespaces=shop` or `--config=FILE`.
     ///
-    /// The defaults are those of `run`, so it elects a leader and listens on three ports unless told otherwise. The
-    /// variables that stand for flags are not read, and the flags for logging have no effect.
+    /// The defaults are those of `run`, so it elects a leader and listens on three ports unless told otherwise.
+    /// Environment variables for flags are not read, and the logging flags have no effect.
     pub fn flags(mut self, flags: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
         self.flags.extend(flags.into_iter().map(Into::into));
         self
@@ -167,7 +168,7 @@ impl ManagerBuilder {
         let (set, Self { catalog, client, .. }) = (self.select()?, self);
         let inputs = set.inputs.clone();
         for warning in &inputs.options.warnings {
-            tracing::warn!(warning, "the configuration may not be what was meant");
+            tracing::warn!(warning, "possible mistake in the configuration");
         }
         let prepared = Prepared::new(set, client)?;
         System::new().block_on(async {

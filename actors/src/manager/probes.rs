@@ -16,7 +16,7 @@ pub(super) struct Probes {
     pub(super) inputs: Arc<Inputs>,
     pub(super) threads: Rc<RefCell<Threads>>,
     pub(super) caches: Vec<Arc<Cache>>,
-    /// Listing these may take the program's own conversion.
+    /// Caches whose initial list may need this program's own conversion webhook.
     pub(super) converted: Vec<Arc<Cache>>,
     pub(super) webhooks: Option<Arc<Serving>>,
     pub(super) supervisor: Supervisor,
@@ -41,7 +41,7 @@ impl Probes {
         let own = |probe| self.own_checks(probe).into_iter().map(|(name, failure)| Check { name, failure });
         match probe {
             "healthz" => {
-                // A restart of the process would not help these, so they are named and fail nothing.
+                // Restarting the process would not help a degraded actor, so it is listed but does not fail the probe.
                 let degraded = self.supervisor.degraded().await;
                 let threads = self.threads.borrow();
                 let threads = threads.responsive().map(|(name, fine)| Check::new(name, fine, "its thread is stuck"));
@@ -58,8 +58,8 @@ impl Probes {
         }
     }
 
-    /// A service sets its check only once its controller's caches are filled. Filling a converted one takes a ready
-    /// Pod, so until then a check that was never set must not keep this one from being ready.
+    /// The controllers' checks. Those that were never set are left out until the converted caches are synced. This
+    /// avoids a deadlock: a service sets its check only after its caches sync, and conversion needs a ready Pod.
     fn own_checks(&self, probe: Probe) -> Vec<(String, Option<String>)> {
         let are_filled = self.converted.iter().all(|cache| cache.state().is_usable(false));
         if are_filled { self.inputs.checks.of(probe) } else { self.inputs.checks.told(probe) }

@@ -112,8 +112,7 @@ impl Running {
 fn lease(election: &Election, inputs: &Inputs) -> Result<(Id, Election), ManagerError> {
     let of_pod = || fs::read_to_string(POD_NAMESPACE).ok().map(|name| name.trim().to_owned());
     let namespace = election.namespace.clone().or_else(of_pod).filter(|name| !name.is_empty()).ok_or_else(|| {
-        let why =
-            "it must be given outside a Pod, since a guess could make a second leader; or use --leader-elect=false";
+        let why = "it must be given outside a Pod, since a guess could elect two leaders; or use --leader-elect=false";
         inputs.config.invalid(&settings::LEADER_ELECT_RESOURCE_NAMESPACE, why)
     })?;
     Ok((Id::new(Some(&namespace), &election.name), election.clone()))

@@ -18,11 +18,11 @@ impl Message for Stop {
 /// Builds the actor afresh and runs it until it stops or panics. The token asks it to stop.
 pub(super) type Life = Box<dyn FnMut(CancellationToken) -> LocalBoxFuture<'static, Result<(), String>>>;
 
-/// Children stop in the reverse of this order, so the fence is shut before anything else ends.
+/// Children stop in the reverse of this order, so the elector ends the term before anything else ends.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Stage {
     Informers,
-    /// The last writes of the controllers may be sent to them.
+    /// Webhooks stop after the controllers, whose last writes may call them.
     Webhooks,
     Controllers,
     Elector,

@@ -8,7 +8,7 @@ use crate::core::Backoff;
 
 pub(crate) const FIRST_DELAY: Duration = Duration::from_millis(100);
 pub(crate) const LONGEST_DELAY: Duration = Duration::from_secs(30);
-/// A child that has run this long without a crash has a clean record.
+/// A child's crashes are forgotten once it has run this long without one.
 pub(crate) const WINDOW: Duration = Duration::from_secs(60);
 const TOLERATED: usize = 5;
 
@@ -29,7 +29,7 @@ impl Crashes {
     pub(super) fn record(&mut self, now: Instant) -> Duration {
         self.recent.retain(|&crash| now - crash < WINDOW);
         self.recent.push_back(now);
-        // It stays set: the growing delay alone would bring the rate under the limit.
+        // Once degraded, stay degraded: the growing backoff alone would bring the crash rate under the limit.
         self.degraded |= self.recent.len() > TOLERATED;
         self.backoff.next()
     }

@@ -33,7 +33,7 @@ use crate::telemetry::{RuntimeEvent, Telemetry};
 
 type ChildId = (Stage, u64);
 
-/// The way to the supervisor, from any thread.
+/// A handle to the supervisor, usable from any thread.
 #[derive(Clone)]
 pub(crate) struct Supervisor(Addr<SupervisorActor>);
 
@@ -78,11 +78,11 @@ struct SupervisorActor {
 struct ChildState {
     name: String,
     allowance: Duration,
-    /// Each message has the keeper run the child once more. It closes when the keeper has finished.
+    /// Each message makes the child's keeper task start it again. The channel closes when that task has finished.
     starts: mpsc::Sender<()>,
     stop: CancellationToken,
     crashes: Crashes,
-    /// The timer that clears the child's record.
+    /// The timer that forgets the child's crashes.
     probation: Option<SpawnHandle>,
 }
 
@@ -169,7 +169,8 @@ impl Handler<Request> for SupervisorActor {
 
     fn handle(&mut self, request: Request, ctx: &mut Context<Self>) {
         match request {
-            // Also while stopping: a reconcile that is allowed to finish may need a watch. It ends with its guard.
+            // Children may be added during shutdown too: a reconcile that is allowed to finish may need a watch. Such a
+            // child stops when its guard is dropped.
             Request::Add(id, child) => self.add(id, child, ctx.address()),
             Request::Remove(id) => self.remove(id),
             Request::Crashed(id, cause) => self.crashed(id, &cause, ctx),

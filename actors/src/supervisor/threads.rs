@@ -14,11 +14,10 @@ use tokio::{
     time::{Instant, sleep},
 };
 
-/// A blocked thread cannot be restarted from within. Once it is blocked this long, restarting the
-/// process is the lesser evil.
+/// The liveness probe fails once a thread has been blocked this long. Only restarting the process can recover it.
 pub(super) const STUCK_AFTER: Duration = Duration::from_secs(5 * 60);
 
-/// Dropping them ends them, without waiting.
+/// The actors' threads. Dropping this ends them, without waiting.
 #[derive(Default)]
 pub(crate) struct Threads(Vec<Thread>);
 
@@ -32,7 +31,8 @@ struct Thread {
 }
 
 impl Threads {
-    /// Not an `Arbiter` of actix's making: there is no asking whether one of those has ended, only waiting for it.
+    /// Spawns a thread with an arbiter. This avoids actix's `Arbiter::new`, whose thread can only be joined, not polled
+    /// for having ended.
     pub(crate) fn spawn(&mut self, name: &str) -> io::Result<ArbiterHandle> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let ((started, arbiter), (alive, dropped)) = (mpsc::channel(), oneshot::channel());

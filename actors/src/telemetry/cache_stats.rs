@@ -1,4 +1,4 @@
-//! One cache's figures.
+//! One cache's statistics.
 
 use std::sync::Arc;
 

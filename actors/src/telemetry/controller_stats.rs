@@ -1,4 +1,4 @@
-//! One controller's figures, and its keys that are in trouble.
+//! One controller's statistics, and its failing, waiting and paused keys.
 
 use std::{
     collections::{BTreeMap, VecDeque},
@@ -126,7 +126,7 @@ impl ControllerStats {
         state.load = load;
     }
 
-    /// Counts a reconcile as under way until the result is dropped, as it also is by cancelling.
+    /// Counts a reconcile as running until the returned guard is dropped, which also happens on cancellation.
     pub(crate) fn begin(&self, waited: Duration) -> Running<'_> {
         self.meters.queue_time.observe(waited.as_secs_f64());
         let (mut state, began) = (self.state.lock(), Instant::now());

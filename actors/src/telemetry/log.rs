@@ -14,7 +14,7 @@ use tracing::{debug, error, info, warn};
 use super::{Ending, Listener, RuntimeEvent, brief};
 use crate::core::digest;
 
-/// How long a lasting trouble goes unmentioned before it is logged again.
+/// How long a persistent failure waits before it is logged again.
 const REMINDER: Duration = Duration::from_secs(60);
 /// A warning may name its object, so there can be any number. Beyond this many, all are forgotten.
 const WARNINGS_REMEMBERED: usize = 4096;
@@ -81,9 +81,10 @@ impl Log {
                 warn!(error, "cannot record an Event");
             }
 
-            // Whoever can reach the port could flood the log, and the caller is told each time.
+            // Rate-limited, because anyone who can reach the port could flood the log. The caller still gets every
+            // error.
             WebhookFailed { webhook, error } if self.is_news(webhook, "") => {
-                warn!(webhook, error = brief(error.to_owned()), "a call of a webhook failed");
+                warn!(webhook, error = brief(error.to_owned()), "webhook call failed");
             }
             CertificateLoaded { expires } => {
                 let expires = Timestamp::from_second(expires).unwrap_or(Timestamp::MAX).to_string();
@@ -132,8 +133,8 @@ fn reconciled(controller: &str, key: &str, ending: &Ending, took: Duration) {
     match ending {
         Ending::Succeeded(next) => debug!(controller, key, ?next, ?took, "reconciled"),
         Ending::Paused => info!(controller, key, "object is paused"),
-        // A cache that lags is routine, and the retry cures it.
-        Ending::Failed { error, conflict: true, .. } => debug!(controller, key, error, "reconcile met a conflict"),
+        // A conflict from a lagging cache is routine, and the retry resolves it.
+        Ending::Failed { error, conflict: true, .. } => debug!(controller, key, error, "reconcile hit a conflict"),
         Ending::Failed { .. } | Ending::TimedOut(_) => {
             warn!(controller, key, error = ending.error(), will_retry = !ending.is_terminal(), "reconcile failed");
         }

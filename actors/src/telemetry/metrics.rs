@@ -24,7 +24,7 @@ type Identity = Vec<(u64, u64)>;
 
 pub(super) struct Metrics {
     registry: Registry,
-    /// Authors' own.
+    /// The metrics that controllers have added.
     adopted: Mutex<HashMap<Identity, Box<dyn Any + Send>>>,
 
     pub(super) reconciles: IntCounterVec,

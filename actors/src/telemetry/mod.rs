@@ -54,7 +54,7 @@ struct Shared {
 impl Telemetry {
     pub(crate) fn record(&self, event: RuntimeEvent<'_>) {
         self.0.log.write(event);
-        // The rest of what a reconcile tells is in its stats, which share no lock with other controllers.
+        // Skip the registry's lock: a reconcile's other results go into its controller's own stats.
         if matches!(event, RuntimeEvent::Reconciled { ending, .. } if !matches!(ending, Ending::Panicked(_))) {
             return;
         }
@@ -97,7 +97,7 @@ impl Telemetry {
         self.0.metrics.text()
     }
 
-    /// Keeps the history that the snapshot shows, for ever.
+    /// Samples the history that the snapshot shows. Never returns.
     pub(crate) async fn sample(self) {
         loop {
             tokio::time::sleep(SAMPLE_EVERY).await;

@@ -1,4 +1,4 @@
-//! The latest word on each actor, and the snapshot that is made from it.
+//! The latest status of each actor, and the snapshot that is built from it.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -132,7 +132,7 @@ impl StatusRegistry {
 
     fn election(&self) -> Election {
         let mut election = Election { actor: self.actor("elector"), ..self.election.clone().unwrap_or_default() };
-        // Whoever was last seen to hold it may have stepped down long ago.
+        // While the Lease is unreachable, the last holder that was seen may have stepped down long ago.
         election.holder.take_if(|_| election.error.is_some() && !election.leading);
         election
     }

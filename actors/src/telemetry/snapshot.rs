@@ -191,7 +191,7 @@ pub(crate) struct KeyState {
     /// As `namespace/name`, or the name alone.
     pub(crate) key: String,
     pub(crate) state: Trouble,
-    /// A write of its own keeps being undone. To programs that know no such state, it is failing.
+    /// One of the key's writes keeps being undone. `state` is then `Failing`, for readers that do not know this field.
     #[serde(default)]
     pub(crate) contested: bool,
     pub(crate) error: Option<String>,

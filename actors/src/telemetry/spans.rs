@@ -1,4 +1,5 @@
-//! Spans that follow a cause across actors: event, mailbox, reconcile, request, and the echo.
+//! Spans that follow a cause across actors: event, mailbox, reconcile, request, and the watch event for that request's
+//! write (its echo).
 //!
 //! They are made through OpenTelemetry directly, since most begin in the past. An author's `tracing`
 //! spans nest beneath the reconcile's.

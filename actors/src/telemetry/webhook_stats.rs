@@ -17,7 +17,7 @@ pub(crate) const SERVER_ACTOR: &str = "webhook server";
 pub(crate) const CERTIFICATES_ACTOR: &str = "webhook certificates";
 
 pub(crate) enum CallOutcome {
-    /// Or converted.
+    /// Allowed, or for a conversion, converted.
     Allowed,
     Denied,
     Failed(String),

@@ -72,7 +72,7 @@ const START: Timestamp = Timestamp::constant(1_893_456_000, 0);
 /// has a mistake, and a panic of the controller's passes through them.
 pub struct Harness<C> {
     run: SingleRun,
-    /// One for each shard of each cache, with the shard's namespace.
+    /// One writer for each shard of each cache, with the shard's namespace.
     shards: Vec<(CacheWriter, Option<String>)>,
     recording: Arc<Recording>,
     time: Timestamp,
@@ -138,7 +138,7 @@ impl<C: Controller> Harness<C> {
     /// Adds or updates an object, and returns the keys that this wakes, sorted. So it also tests mappings and predicates.
     ///
     /// The object is a typed one, or JSON with an `apiVersion` and a `kind`. It goes into each cache whose selector and
-    /// namespaces it suits, and live reads find it too. It gets a UID and a new resource version if it has none.
+    /// namespaces it matches, and live reads find it too. It gets a UID and a new resource version if it has none.
     #[track_caller]
     pub fn put(&mut self, object: &impl Serialize) -> Vec<Key<C::Object>> {
         let mut object = self.parse(object);
@@ -156,7 +156,7 @@ impl<C: Controller> Harness<C> {
         self.woken()
     }
 
-    /// Takes away the object with this one's kind, namespace and name, and returns the keys that this wakes, sorted.
+    /// Removes the object with the same kind, namespace and name, and returns the keys that this wakes, sorted.
     #[track_caller]
     pub fn remove(&mut self, object: &impl Serialize) -> Vec<Key<C::Object>> {
         let object = self.parse(object);
@@ -179,7 +179,7 @@ impl<C: Controller> Harness<C> {
     /// `deployments`, or `deployments/status`. Failures and answers for the same requests are used in order.
     #[track_caller]
     pub fn fail_next(&mut self, verb: &str, resource: &str, code: u16) {
-        assert!((400..600).contains(&code), "{code} is no HTTP status of a failure");
+        assert!((400..600).contains(&code), "{code} is not an HTTP error status (400 to 599)");
         self.recording.script(verb, resource, Scripted::Failure(code));
     }
 
@@ -194,7 +194,7 @@ impl<C: Controller> Harness<C> {
     /// controller has a finalizer that the object lacks, the run only adds it.
     ///
     /// # Panics
-    /// If a scripted failure or answer was not asked for.
+    /// If a response scripted with `fail_next` or `answer_next` was never requested.
     #[track_caller]
     pub fn reconcile(&mut self, key: &Key<C::Object>) -> Outcome<C::Object> {
         let run = || self.system.block_on(self.run.run(key.id.clone()));

@@ -1,4 +1,4 @@
-//! Notes each request, and gives the least answer that lets the reconcile go on.
+//! Records each request, and returns the minimal response that lets the reconcile continue.
 
 use std::{collections::BTreeMap, fmt, mem};
 
@@ -19,12 +19,12 @@ use crate::{
 
 const VERBS: [&str; 7] = ["get", "list", "create", "update", "patch", "apply", "delete"];
 
-/// Nothing is ever sent there.
+/// A placeholder URL for the home cluster. Nothing is ever sent there.
 pub(super) fn home() -> Uri {
     Uri::from_static("https://home.invalid")
 }
 
-/// A request for a change. It displays as `patch deployments/status shop/web`.
+/// A write request that the harness recorded. It displays as `patch deployments/status shop/web`.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Write {

@@ -1,4 +1,4 @@
-//! Whether an object suits a selector.
+//! Whether an object matches a selector.
 
 use serde_json::Value;
 

@@ -23,16 +23,17 @@ use crate::{
 pub struct Admission<K> {
     /// The object as it would be stored, or the one that would be deleted.
     pub object: K,
-    /// The stored object that an update replaces. It is also `None` if that does not decode, so that it can be mended.
+    /// The stored object that an update replaces. `None` for a create or delete, and also if the stored object does not
+    /// decode, so that an update can repair it.
     pub old: Option<K>,
-    /// Who writes.
+    /// The user who made the request.
     pub user: UserInfo,
     /// Whether nothing will be stored, as with `kubectl --dry-run=server`.
     pub dry_run: bool,
 }
 
 impl<K> Admission<K> {
-    /// The creation of `object` by nobody in particular, for testing a validator.
+    /// A request to create `object`, from an empty user. Use it to test a validator.
     pub fn new(object: K) -> Self {
         Self { object, old: None, user: UserInfo::default(), dry_run: false }
     }
@@ -55,7 +56,7 @@ impl Verdict {
 
     /// Gives the user a warning, whether or not the write is allowed.
     pub fn warn(&mut self, message: impl fmt::Display) {
-        // The API server drops one that has a control character.
+        // The API server drops a warning that has a control character.
         self.warnings.push(printable(&message.to_string()));
     }
 

@@ -23,7 +23,7 @@ use crate::{
 
 type Step = Arc<dyn Fn(Value) -> Result<Value, String> + Send + Sync>;
 
-/// The way between one version and the hub.
+/// The conversions between one version and the hub.
 #[derive(Clone)]
 pub(crate) struct Conversion {
     pub(crate) spoke: Kind,
@@ -139,7 +139,8 @@ where
         serde_json::to_value(to).map_err(|error| format!("cannot encode: {error}"))
     };
     Arc::new(move |mut object| {
-        // What server-side apply sends may have no spec at all. An empty one need not convert, and none is wanted back.
+        // Server-side apply may send an object with no spec. An empty spec may fail to convert, and the reply must not
+        // add one.
         let lacks_spec = object.get("spec").is_none() && from_schema.required.iter().flatten().any(|it| it == "spec");
         match typed(&object, &from_schema) {
             Ok(converted) => {

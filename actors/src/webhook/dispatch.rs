@@ -1,6 +1,6 @@
-//! Taking one call to its webhook, within limits of size, time and number.
+//! Dispatches one call to its webhook, with limits on size, time and concurrency.
 //!
-//! An author's code runs on a thread of its own for each call, so that even a loop that never yields holds up no other.
+//! Each call runs the author's code on its own thread, so that even a loop that never yields delays no other call.
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
@@ -27,12 +27,12 @@ use crate::{
 const LARGEST_ADMISSION: usize = 7 << 20;
 /// A whole list is converted in one call.
 const LARGEST_CONVERSION: usize = 64 << 20;
-/// For the bodies of one webhook's calls together. No webhook can use up the share of another.
+/// The memory budget for the bodies of one webhook's concurrent calls. Each webhook has its own.
 const ADMISSION_MEMORY: usize = 64 << 20;
 const CONVERSION_MEMORY: usize = 256 << 20;
-/// For each webhook. Further calls wait their turn.
+/// The most calls of one webhook that run at once. Further calls wait.
 const MOST_THREADS: usize = 64;
-/// We give up this long before the API server does, so that its user learns why.
+/// Time out this long before the API server does, so that the user sees our error and not a bare timeout.
 const MARGIN: Duration = Duration::from_millis(250);
 
 type Failure = (StatusCode, String);
@@ -119,7 +119,7 @@ impl Route {
         let (limit, budget) = limits(&self.hook);
         let reserve = |bytes: usize| {
             let permit = self.memory.clone().try_acquire_many_owned(bytes.try_into().unwrap_or(u32::MAX));
-            let full = |_| format!("the calls under way have reached the limit of {} MiB", budget >> 20);
+            let full = |_| format!("concurrent calls have reached the memory limit of {} MiB", budget >> 20);
             permit.map_err(|error| (StatusCode::SERVICE_UNAVAILABLE, full(error)))
         };
         let (mut bytes, mut memory) = (Vec::new(), reserve(0)?);
@@ -146,7 +146,7 @@ fn limits(hook: &Webhook) -> (usize, usize) {
     }
 }
 
-/// The API server quotes a plain text in its own error.
+/// A plain-text failure, which the API server quotes in its own error.
 fn refusal(status: StatusCode, why: String) -> Response<Full<Bytes>> {
     response(status, "text/plain; charset=utf-8", why.into())
 }

@@ -29,8 +29,8 @@ pub(super) type Reply = Result<(Vec<u8>, CallOutcome), (StatusCode, String)>;
 
 pub(super) type Handler = Arc<dyn Fn(Bytes) -> LocalBoxFuture<'static, Reply> + Send + Sync>;
 
-/// A declared webhook, for changing when the API server calls it. From [`Setup::defaults`](crate::Setup::defaults) and
-/// [`Setup::validates`](crate::Setup::validates).
+/// A declared webhook. Its methods change when the API server calls it. From
+/// [`Setup::defaults`](crate::Setup::defaults) and [`Setup::validates`](crate::Setup::validates).
 #[derive(Clone)]
 pub struct Webhook {
     pub(crate) action: Action,
@@ -49,15 +49,15 @@ pub struct Webhook {
 }
 
 impl Webhook {
-    /// Lets a write through if the call fails: when no replica answers, or after an error, a panic or the timeout.
-    /// A denial still counts. By default such a write is refused.
+    /// Sets `failurePolicy: Ignore`, which allows a write if the call fails: when no replica answers, or after an
+    /// error, a panic or the timeout. By default such a write is refused. A denial still refuses the write.
     pub fn ignore_failures(&mut self) -> &mut Self {
         self.ignores_failures = true;
         self
     }
 
-    /// Has the webhook called for creates alone. Use it to default a field that cannot be updated, such as a Pod's
-    /// containers: the API server would refuse every update of an object that is older than the webhook.
+    /// Calls the webhook only for creates. Use this to default an immutable field, such as a Pod's containers.
+    /// Otherwise the API server would refuse every update of an object that predates the webhook.
     pub fn only_on_create(&mut self) -> &mut Self {
         self.only_on_create = true;
         self
@@ -69,13 +69,13 @@ impl Webhook {
         self
     }
 
-    /// Has the webhook called only for objects whose labels match, before or after the write.
+    /// Calls the webhook only for objects whose labels match, before or after the write.
     pub fn object_selector(&mut self, selector: impl Into<LabelSelector>) -> &mut Self {
         self.object_selector = selector.into();
         self
     }
 
-    /// Has the webhook called only in namespaces whose labels match.
+    /// Calls the webhook only in namespaces whose labels match.
     pub fn namespace_selector(&mut self, selector: impl Into<LabelSelector>) -> &mut Self {
         self.namespace_selector = selector.into();
         self
@@ -97,7 +97,8 @@ impl Webhook {
         }
     }
 
-    /// In the configuration, and after a slash its path. The API server wants three parts or more.
+    /// The webhook's name in its configuration, which is also its URL path. The API server requires at least three
+    /// dot-separated parts.
     pub(crate) fn name(&self) -> String {
         let verb = match self.action {
             Action::Default => "default",

@@ -16,7 +16,8 @@ use crate::crd::Crd;
 pub(crate) const PORT_NAME: &str = "webhooks";
 const SERVICE_PORT: i32 = 443;
 const INJECT_FROM: &str = "cert-manager.io/inject-ca-from";
-/// Their Pods and Leases must work before the program's own can start.
+/// Namespaces that are exempt from webhooks on built-in kinds. Their Pods and Leases must work before this program's
+/// Pods can start.
 const SYSTEM_NAMESPACES: [&str; 2] = ["kube-system", "kube-node-lease"];
 
 impl Webhooks {
@@ -35,8 +36,8 @@ impl Webhooks {
         })
     }
 
-    /// The mutating and the validating one, where there is such a webhook. They have no `caBundle`, so that applying
-    /// them again keeps the one that was injected.
+    /// The mutating and validating webhook configurations, each only if it has a webhook. They have no `caBundle`, so
+    /// that applying them again keeps the injected one.
     pub(crate) fn configurations(&self) -> Vec<Value> {
         let configuration = |(kind, actions): (&str, &[Action])| {
             let hooks = actions.iter().flat_map(|action| self.of(*action));
@@ -58,7 +59,7 @@ impl Webhooks {
 }
 
 impl WebhookOptions {
-    /// Has the API server ask this program to convert the CRD's objects.
+    /// Sets this program as the CRD's conversion webhook.
     pub(crate) fn with_conversion(&self, crd: Crd) -> Crd {
         let client_config = Some(self.client_config(&conversion_name(crd.name())));
         let webhook = Some(WebhookConversion { client_config, conversion_review_versions: vec!["v1".into()] });
@@ -130,7 +131,7 @@ impl WebhookOptions {
         if hook.kind.namespaced && !self.watched.is_empty() {
             require("In", self.watched.clone());
         }
-        // With every replica down, nothing that it takes to start one may wait for an answer.
+        // Exempt what a replica needs in order to start, or the program could not recover with every replica down.
         let group = &hook.kind.group;
         if !group.contains('.') || group.ends_with(".k8s.io") {
             let exempt = [self.namespace.as_str()].into_iter().chain(SYSTEM_NAMESPACES);

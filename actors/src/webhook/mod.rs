@@ -1,7 +1,8 @@
 //! Admission and conversion webhooks: what an author declares, and the two actors that serve it on every replica.
 //!
-//! **Guaranteed.** A panic or a hang in an author's code fails that request alone. Serving waits for no Lease and no
-//! controller, and a conversion for no cache. Renewing the certificate authority refuses no request.
+//! **Guaranteed.** A panic or a hang in an author's code fails that request alone. Serving does not depend on the Lease
+//! or on any controller, and a conversion does not wait for any cache. No request fails because the CA is being
+//! renewed.
 //!
 //! **Not guaranteed.** That the API server calls a webhook only once for a write, or that a write which was allowed is
 //! then stored.

@@ -74,12 +74,12 @@ impl WebhookOptions {
         Ok(Self { program, address, namespace, url, host, cert_dir, ca_lifetime, watched })
     }
 
-    /// Of the Service, the configurations and the roles.
+    /// The name of the Service, the webhook configurations and the roles.
     pub(crate) fn name(&self) -> String {
         format!("{}-webhooks", self.program)
     }
 
-    /// Of the Secret that has the program's own authority.
+    /// The name of the Secret that holds the program's own CA.
     pub(super) fn secret(&self) -> String {
         self.name() + "-ca"
     }

@@ -1,4 +1,5 @@
-//! Fields that an object lacks. Server-side apply has parts of objects converted, to work out who owns what.
+//! Handles fields that an object lacks. Server-side apply sends partial objects for conversion, to work out field
+//! ownership.
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
     JSONSchemaProps, JSONSchemaPropsOrArray, JSONSchemaPropsOrBool,
@@ -19,7 +20,8 @@ pub(super) fn complete(value: &mut Value, schema: &JSONSchemaProps) {
     }
 }
 
-/// Takes out the nulls that stand for `None`, or an applier could never remove such a field. Those in free-form JSON stay.
+/// Removes the nulls that stand for `None`, or server-side apply could never remove such a field. Nulls in free-form
+/// JSON stay.
 pub(super) fn drop_unset(value: &mut Value, schema: &JSONSchemaProps) {
     if let (Value::Array(items), Some(JSONSchemaPropsOrArray::Schema(schema))) = (&mut *value, &schema.items) {
         items.iter_mut().for_each(|item| drop_unset(item, schema));

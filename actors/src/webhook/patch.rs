@@ -4,7 +4,8 @@ use std::collections::{HashMap, VecDeque};
 
 use serde_json::{Map, Value};
 
-/// `before` is the object that was `sent` as the Rust type has it, and `after` is that with the changes.
+/// The JSON patch for the object that was `sent`. `before` is that object re-encoded from the Rust type, and `after` is
+/// the same after defaulting.
 pub(super) fn between(sent: &Value, before: &Value, after: &Value) -> Option<String> {
     let patch = json_patch::diff(sent, &merge(sent, before, after));
     (!patch.is_empty()).then(|| serde_json::json!(patch).to_string())
@@ -51,7 +52,7 @@ fn origins(before: &[Value], after: &[Value]) -> Vec<Option<usize>> {
     let mut pairing = Pairing { before, after, origins: vec![None; after.len()], taken: vec![false; before.len()] };
     let whole = |_, item: &Value| Some(item.to_string());
     let name = |_, item: &Value| item.get("name").map(Value::to_string);
-    // Unless the list has shrunk, the rest were changed in place. Items with other names are other items.
+    // Unless the list has shrunk, match the remaining items by position. Named items are matched only by name.
     let place = |index: usize, item: &Value| {
         (before.len() <= after.len() && item.get("name").is_none()).then(|| index.to_string())
     };
@@ -83,7 +84,7 @@ impl Pairing<'_> {
         }
     }
 
-    /// Pairs an item with the first that it has only added fields to.
+    /// Pairs each item with the first old item that it only adds fields to.
     fn by_additions(&mut self) {
         for (item, origin) in self.after.iter().zip(&mut self.origins).filter(|(_, origin)| origin.is_none()) {
             *origin = (0..self.before.len()).find(|&old| !self.taken[old] && only_adds(&self.before[old], item));

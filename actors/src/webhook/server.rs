@@ -31,7 +31,7 @@ use crate::{client::crypto, supervisor::Stop};
 const MOST_CONNECTIONS: usize = 512;
 const LARGEST_HEAD: usize = 64 << 10;
 const HANDSHAKE_LIMIT: Duration = Duration::from_secs(10);
-/// Longer than Go's 90 s, so that the API server is the one to close a connection, and loses no call to that.
+/// Longer than Go's 90 s, so that the API server closes idle connections first and never loses a call to our close.
 const IDLE_LIMIT: Duration = Duration::from_secs(120);
 /// A Service goes on sending calls to a Pod for a moment after it was told to stop.
 const LINGER: Duration = Duration::from_secs(5);
@@ -41,7 +41,7 @@ pub(super) struct Server {
     stopping: CancellationToken,
 }
 
-/// What outlives a crash.
+/// The state that survives a crash of the actor.
 struct Shared {
     socket: net::TcpListener,
     tls: TlsAcceptor,
@@ -77,7 +77,7 @@ impl Actor for Server {
     fn started(&mut self, ctx: &mut Context<Self>) {
         let served = self.shared.clone().serve(self.stopping.clone());
         ctx.spawn(served.into_actor(self).map(|served, _, ctx| {
-            _ = served.inspect_err(|error| tracing::error!(%error, "cannot accept calls of webhooks"));
+            _ = served.inspect_err(|error| tracing::error!(%error, "cannot accept webhook connections"));
             ctx.stop();
         }));
     }

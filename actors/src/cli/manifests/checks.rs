@@ -1,4 +1,4 @@
-//! Flags of `run` that are fine on a laptop, and with which a Pod would not work.
+//! Refuses flags of `run` that work on a laptop but not in a Pod.
 
 use std::collections::BTreeMap;
 

@@ -26,7 +26,7 @@ impl ManagerBuilder {
         objects.extend(roles::objects(&set, Some(&account)));
         if let Some(webhooks) = &set.webhooks {
             if webhooks.options.url.is_none() && webhooks.options.namespace != namespace {
-                let why = format!("a Service must be beside its Pods, so add the flag --webhook-namespace={namespace}");
+                let why = format!("a Service must be in its Pods' namespace, so add --webhook-namespace={namespace}");
                 return Err(ManagerError::usage(why));
             }
             objects.extend(webhooks.service().into_iter().chain(webhooks.configurations()));

@@ -18,7 +18,7 @@ use crate::{
 
 /// Distroless images call this user `nonroot`.
 const USER: u32 = 65532;
-/// Seconds that the rest of a stop may take, after the reconciles: mostly the last calls of webhooks.
+/// Seconds that shutdown may take after the reconciles have ended, mostly for the last webhook calls.
 const REST_OF_A_STOP: u64 = 20;
 
 pub(super) fn command(program: &str) -> Command {
@@ -67,7 +67,7 @@ impl Installation {
         let (name, given) = (catalog.name, args.get_one::<String>("namespace"));
         let namespace = given.cloned().unwrap_or_else(|| format!("{name}-system"));
         if !is_dns_label(&format!("{name}-system")) {
-            return Err(ManagerError::other(format!("the program's name, {name:?}, cannot name Kubernetes objects")));
+            return Err(ManagerError::other(format!("the program's name, {name:?}, is not a valid object name")));
         }
         let mut flags: Vec<String> = args.get_many("flags").into_iter().flatten().cloned().collect();
         if catalog.has_webhooks() {
@@ -88,13 +88,15 @@ impl Installation {
         let elects = set.inputs.options.election.is_some();
         let replicas = args.get_one("replicas").copied().unwrap_or(if elects { 2 } else { 1 });
         if replicas > 1 && !elects {
-            return Err(ManagerError::usage("flag --replicas: without election, every replica would write"));
+            return Err(ManagerError::usage(
+                "flag --replicas: without election, every replica would write; use --replicas=1",
+            ));
         }
         let account = Account { namespace, name: name.into() };
         Ok(Self { set, account, creates_namespace: given.is_none(), image, replicas, flags })
     }
 
-    /// The webhook configurations come last, so that they hold up none of the others.
+    /// The webhook configurations come last, so that they cannot block the creation of the other objects.
     pub(super) fn objects(&self) -> Vec<Value> {
         let (set, webhooks) = (&self.set, self.set.webhooks.as_ref());
         let namespace =
@@ -117,7 +119,7 @@ impl Installation {
     fn deployment(&self) -> Value {
         let mut pod = json!({
             "serviceAccountName": self.account.name,
-            // Their variables would have the prefix of the program's own.
+            // Service link variables would share the prefix of the program's own environment variables.
             "enableServiceLinks": false,
             "securityContext": {
                 "runAsNonRoot": true, "runAsUser": USER, "runAsGroup": USER, "seccompProfile": { "type": "RuntimeDefault" },
@@ -132,7 +134,7 @@ impl Installation {
         if !volumes.is_empty() {
             (pod["volumes"], pod["containers"][0]["volumeMounts"]) = (volumes.into(), mounts.into());
         }
-        // A leader does not wait for its reconciles when it stops.
+        // Only without election does shutdown wait for running reconciles.
         let options = &self.set.inputs.options;
         if options.election.is_none() {
             pod["terminationGracePeriodSeconds"] =

@@ -55,7 +55,7 @@ fn ask(program: &str, plugin: &ExecConfig) -> Result<Status, String> {
     let may_prompt = plugin.interactive_mode != Some(ExecInteractiveMode::Never);
     let interactive = may_prompt && io::stdin().is_terminal();
     if !interactive && plugin.interactive_mode == Some(ExecInteractiveMode::Always) {
-        return Err("has interactiveMode Always, and standard input is no terminal".into());
+        return Err("has interactiveMode Always, and standard input is not a terminal".into());
     }
     let mut info =
         json!({ "apiVersion": plugin.api_version, "kind": "ExecCredential", "spec": { "interactive": interactive } });
@@ -68,7 +68,7 @@ fn ask(program: &str, plugin: &ExecConfig) -> Result<Status, String> {
         .envs(plugin.env.iter().flatten().filter_map(name_and_value))
         .env("KUBERNETES_EXEC_INFO", info.to_string())
         .stdin(if interactive { Stdio::inherit() } else { Stdio::null() })
-        // Elsewhere nobody reads a prompt, and a pipe that is full would stop the plugin.
+        // Without a terminal nobody reads a prompt, and a full pipe would block the plugin.
         .stderr(if may_prompt && io::stderr().is_terminal() { Stdio::inherit() } else { Stdio::piped() });
     plugin.drop_env.iter().flatten().for_each(|name| _ = command.env_remove(name));
 

@@ -13,7 +13,7 @@ use super::{Pass, exec, token_file::TokenFile};
 use crate::{client::tls::TlsSettings, core::panics};
 
 pub(in crate::client) struct Credentials {
-    /// With what the exec plugin printed in place of the plugin.
+    /// The configuration, with the exec plugin replaced by the credentials that it printed.
     config: kube::Config,
     auth: Option<AuthLayer>,
     token_file: Option<TokenFile>,
@@ -21,7 +21,7 @@ pub(in crate::client) struct Credentials {
     /// What `tls` was made from.
     tls_settings: TlsSettings,
     loaded: Instant,
-    /// As the exec plugin gave it.
+    /// The expiry that the exec plugin reported.
     expires: Option<Timestamp>,
 }
 
@@ -39,7 +39,7 @@ impl Credentials {
         Ok(Self { config, auth, token_file, tls, tls_settings, loaded: Instant::now(), expires })
     }
 
-    /// As in client-go, the plugin runs again no sooner, so it may fail meanwhile at no cost.
+    /// As in client-go, the plugin is not run again before expiry, so an outage of it until then does no harm.
     pub(super) fn have_expired(&self) -> bool {
         self.expires.is_some_and(|expires| expires <= Timestamp::now())
     }
@@ -53,7 +53,8 @@ impl Credentials {
         Ok(Pass { headers, tls: self.tls.clone(), issued: Instant::now(), loaded: self.loaded })
     }
 
-    /// While a file is being replaced, or a new certificate still lacks its key, the last ones serve.
+    /// Reloads the TLS files. While one is being replaced, or a new certificate still lacks its key, the previous ones
+    /// stay in use.
     fn follow_tls_files(&mut self) {
         if let Some(settings) = TlsSettings::of(&self.config).ok().filter(|settings| *settings != self.tls_settings)
             && let Ok(tls) = settings.client_config()
@@ -62,7 +63,8 @@ impl Credentials {
         }
     }
 
-    /// kube offers its headers only as layers, so an empty request is sent through them to a mirror.
+    /// kube offers its headers only as layers, so this sends an empty request through them to a service that echoes its
+    /// headers.
     fn headers(&self) -> kube::Result<BoxFuture<'static, Result<Response<()>, BoxError>>> {
         let mirror = ServiceBuilder::new()
             .option_layer(self.auth.as_ref())

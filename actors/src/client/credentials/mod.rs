@@ -1,8 +1,8 @@
 //! The credentials for one cluster, which all actors share.
 //!
-//! With a copy for each, an exec plugin would run once for each, and the first OIDC refresh would void
-//! the others' refresh tokens. Refreshing runs on a thread of its own, so that a blocked one
-//! never holds the credentials' lock.
+//! If each actor had a copy, an exec plugin would run once per actor, and the first OIDC refresh would invalidate the
+//! others' refresh tokens. Refreshing runs on its own thread, so that a blocked controller thread never holds the
+//! credentials' lock.
 
 mod exec;
 mod loaded;
@@ -25,7 +25,7 @@ use crate::core::{Backoff, explain};
 const PASS_LIFE: Duration = Duration::from_secs(1);
 /// Credentials that the server refuses are loaded afresh, but no more often than this.
 const RELOAD_PAUSE: Duration = Duration::from_secs(1);
-/// A plugin that keeps failing is run ever less often, down to this.
+/// The longest backoff for a plugin that keeps failing.
 const LONGEST_RELOAD_PAUSE: Duration = Duration::from_secs(10);
 /// An exec plugin or an OIDC issuer may never answer, and every request waits for it.
 const REFRESH_LIMIT: Duration = Duration::from_secs(60);
@@ -43,7 +43,7 @@ struct Stock {
     failure: Option<Failure>,
 }
 
-/// Why the last load failed, which is also the answer until it is time for the next.
+/// Why the last load failed. Requests get this error until the next attempt is due.
 struct Failure {
     reason: String,
     retry_at: Instant,
@@ -56,10 +56,10 @@ struct Latest {
     refused: bool,
 }
 
-/// What a request shows to the server.
+/// The credentials that a request presents: headers and TLS settings.
 pub(super) struct Pass {
     pub(super) headers: HeaderMap,
-    /// It is another one after each reload or rotated file, which tells pools to reconnect.
+    /// A new `Arc` after each reload or file rotation, which tells pools to reconnect.
     pub(super) tls: Arc<rustls::ClientConfig>,
     issued: Instant,
     loaded: Instant,
@@ -88,8 +88,8 @@ impl Keyring {
         }
     }
 
-    /// Takes note of a 401, which is how a rotated file or an exec plugin's expired certificate shows.
-    /// Says whether it is worth trying again with the next pass.
+    /// Records a 401, which is the usual sign of a rotated file or an expired exec certificate. Returns whether to
+    /// retry with the next pass.
     pub(super) fn refused(&self, pass: &Pass) -> bool {
         // Reloading an auth provider would go back to the kubeconfig's refresh token, which may be spent.
         if pass.loaded.elapsed() < RELOAD_PAUSE || self.config.auth_info.auth_provider.is_some() {
@@ -114,7 +114,7 @@ impl Keyring {
         if refused || stock.credentials.is_none() {
             stock.reload(&self.config).await;
         }
-        // A 401 may have been the server's fault, so credentials that could not be replaced go on serving.
+        // A 401 may have been the server's fault, so credentials that could not be replaced stay in use.
         let Stock { credentials, failure } = &mut *stock;
         let reason = || failure.as_ref().map_or("the credentials were not loaded", |failure| &failure.reason);
         let pass = credentials.as_mut().ok_or_else(reason)?.pass().await?;

@@ -1,6 +1,6 @@
 //! From one context of a kubeconfig to a client's settings.
 //!
-//! kube's own way there reads `NO_PROXY` differently from kubectl, and fails on a stray comma in it.
+//! kube's own loader reads `NO_PROXY` differently from kubectl, and fails on a stray comma in it.
 
 use kube::config::{Cluster, ExecAuthCluster};
 use serde_json::Value;

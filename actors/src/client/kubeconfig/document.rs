@@ -1,6 +1,6 @@
 //! A kubeconfig as plain data, with Go's view of it: a field that is null or empty is absent.
 //!
-//! Only the entries that are used get types, so nothing in the others can be in the way.
+//! Only the entries that are used are decoded, so a mistake in another entry does no harm.
 
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -28,7 +28,8 @@ fn tidy(value: &mut Value) {
     match value {
         Value::Object(fields) => fields.retain(|name, value| {
             match name.as_str() {
-                // It is some tool's own, and a plugin may be handed it.
+                // Extensions belong to other tools and may be passed to an exec plugin, so leave their content as it
+                // is.
                 "extensions" => value.as_array_mut().into_iter().for_each(|all| all.retain(is_extension)),
                 _ => tidy(value),
             }

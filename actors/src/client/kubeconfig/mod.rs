@@ -34,9 +34,9 @@ impl ConnectError {
     }
 }
 
-/// A client that finds its cluster as `run` does, for a program's other commands.
+/// Returns a client that finds its cluster as `run` does, for use in a program's other commands.
 ///
-/// It is behind no fence. Call this within a Tokio runtime.
+/// Its requests are not fenced by leader election. Call this within a Tokio runtime.
 pub fn connect_unfenced(
     program: &str,
     kubeconfig: Option<&Path>,
@@ -114,7 +114,7 @@ fn usual_files() -> Result<Vec<PathBuf>, ConnectError> {
     let files: Vec<_> = env::split_paths(&listed).filter(|file| file.exists()).collect();
     if files.is_empty() {
         // Falling back could reach a cluster that the user did not mean.
-        return Err(ConnectError::new("KUBECONFIG", format!("no file of {listed:?} exists")));
+        return Err(ConnectError::new("KUBECONFIG", format!("none of the files in {listed:?} exists")));
     }
     Ok(files)
 }

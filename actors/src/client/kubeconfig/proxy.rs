@@ -1,9 +1,9 @@
-//! Which proxy leads to a server, by kubectl's rules. Unlike there, loopback is no exception.
+//! Chooses the proxy for a server, by kubectl's rules, except that loopback addresses are not exempt.
 
 use http::{Uri, uri::Authority};
 use hyper_util::client::proxy::matcher::Matcher;
 
-/// The kubeconfig's `proxy-url` always applies. Else `HTTPS_PROXY` does, unless `NO_PROXY` objects.
+/// The kubeconfig's `proxy-url` always applies. Else `HTTPS_PROXY` does, unless `NO_PROXY` exempts the server.
 pub(super) fn choose(
     proxy_url: Option<String>,
     server: &Uri,

@@ -11,7 +11,7 @@ pub(super) fn config(cluster: &Cluster, user: AuthInfo) -> Result<kube::Config, 
     config.disable_compression = cluster.disable_compression.unwrap_or(false);
     let has_details = user.impersonate_uid.is_some() || user.impersonate_groups.is_some();
     if user.impersonate.is_none() && (has_details || user.impersonate_user_extra.is_some()) {
-        return Err("as-uid, as-groups and as-user-extra need a user name in the field as".into());
+        return Err("as-uid, as-groups and as-user-extra need a user name in the `as` field".into());
     }
     if config.cluster_url.scheme_str() == Some("https") {
         trust(&mut config, cluster)?;

@@ -38,7 +38,7 @@ impl Identity {
             Err(Error::InconsistentKeys(InconsistentKeys::KeyMismatch)) => {
                 Err("the client key does not belong to the client certificate".into())
             }
-            // The rest is for the server to judge. rustls cannot read X.509 version 1, which MicroK8s issues.
+            // Leave other errors for the server to judge. rustls cannot read X.509 version 1, which MicroK8s issues.
             _ => Ok(certified.into()),
         }
     }

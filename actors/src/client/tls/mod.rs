@@ -118,7 +118,7 @@ fn pem(field: &str, data: Option<&str>, file: &Option<String>) -> Result<Option<
     data.or_else(|| file.as_ref().map(|file| read(file.as_ref()))).transpose()
 }
 
-/// Whether a server was there, and one side would not accept the other.
+/// Whether the error is a TLS failure: the server was reached, but one side rejected the other.
 pub(super) fn is_rejection(error: &(dyn Error + 'static)) -> bool {
     // An I/O error skips the error that it wraps when asked for its source.
     let cause = match error.downcast_ref::<io::Error>() {

@@ -1,7 +1,7 @@
 //! Which servers a bundle of certificates vouches for, by Go's rules.
 //!
-//! rustls takes any certificate in a bundle for an authority without limits, even one that has expired or may not
-//! sign. And it has no place for a server's own certificate.
+//! rustls treats every certificate in a bundle as an unrestricted CA, even one that has expired or may not sign. It
+//! also cannot trust a server's own certificate directly.
 
 use std::collections::BTreeSet;
 

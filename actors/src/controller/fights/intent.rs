@@ -1,4 +1,4 @@
-//! What a write is meant to do, apart from what differs each time that it is repeated.
+//! The intent of a write: its content, without the parts that differ each time that it is repeated.
 
 use std::{
     collections::BTreeMap,
@@ -34,7 +34,8 @@ impl<'a> Intent<'a> {
         Self { content: digest(Steady(fields)), verb: Verb::Update(of) }
     }
 
-    /// A whole object carries along what others have written, such as a Deployment's revision annotation.
+    /// Hashes only the labels and annotations that change, because a whole object also carries what others have
+    /// written, such as a Deployment's revision annotation.
     pub(in crate::controller) fn replace(of: &'a ObjectMeta, object: &Value) -> Self {
         let (mut hasher, metadata) = (DefaultHasher::new(), &object["metadata"]);
         let fields = object.as_object().into_iter().flatten();
@@ -80,7 +81,8 @@ impl<'a> Intent<'a> {
             (Verb::Create, _) => after.uid.as_ref().map(digest),
             (Verb::Update(of), _) => moved_on_from(&of.resource_version),
             (Verb::Apply(_), Some(before)) => moved_on_from(&before.resource_version),
-            // The version may be another's. This time is ours, but has only whole seconds.
+            // The resource version may come from another writer. Our field manager's timestamp cannot, but it has only
+            // whole seconds.
             (Verb::Apply(manager), None) => Some(digest((&after.uid, after.last_change_by(manager)))),
             (Verb::Delete(of), _) => Some(digest(&of.uid)),
         }

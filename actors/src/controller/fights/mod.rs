@@ -1,7 +1,7 @@
-//! Noticing that a write keeps being undone.
+//! Detects write fights, in which a controller's write keeps being undone.
 //!
-//! A round of a fight is a write that says the same as its key's last write to that object, and still changes
-//! something. Somebody must have changed it back in between: another writer, or a webhook on the way in.
+//! A write counts as a round of a fight if it has the same content as the key's last write to that object, and still
+//! changes the object. Another writer or a mutating webhook must then have reverted the last write.
 
 mod intent;
 mod owners;
@@ -21,11 +21,11 @@ use crate::{
 
 /// This many rounds make a fight.
 const ROUNDS: u8 = 6;
-/// How long a key in a fight waits between its runs, whatever happens.
+/// The hold: how long a key in a fight waits between reconciles, even if something changes.
 pub(super) const HOLD: Duration = Duration::from_secs(20);
-/// Rounds that are further apart than this are no trouble.
+/// Rounds that are further apart than this do not count as a fight.
 const LONGEST_GAP: Duration = Duration::from_secs(10);
-/// The same, once the key is being held. It leaves room for a few runs that end in a conflict.
+/// The longest gap for a key that is already held. It allows for a few reconciles that end in a conflict.
 const LONGEST_GAP_WHEN_HELD: Duration = Duration::from_secs(90);
 
 /// One controller's recent writes.
@@ -73,13 +73,13 @@ impl Fights {
         rounds >= ROUNDS
     }
 
-    /// Takes in what a run found. Gives the key's fight if it is in one, and whether that is news.
+    /// Records what a reconcile found. Returns the key's fight, if any, and whether its description is new.
     pub(super) fn settle(&mut self, key: &Id, found: Option<String>, met_conflict: bool) -> Option<(String, bool)> {
         let known = self.held.remove(key);
-        // A quick rival makes writes conflict, which is no sign of peace.
+        // A fast rival makes our writes conflict, so a conflict does not mean that the fight is over.
         let fight = found.or(known.clone().filter(|_| met_conflict))?;
         self.held.insert(key.clone(), fight.clone());
-        // A quick rival can slip in after the look that would have named it. The next round then has the name.
+        // A fast rival can write just after the read that would have identified it. The next round then names it.
         let is_news = known.as_ref() != Some(&fight);
         Some((fight, is_news))
     }
@@ -105,11 +105,13 @@ impl Context {
         if rounds == 0 {
             return send.await.inspect(|_| _ = count(0));
         }
-        // Nobody provoked this run. It may well write "Checking" and then "Ready" each time.
+        // No outside change triggered this run, and a periodic one may well write "Checking" and then "Ready" each
+        // time.
         if scope.mailbox.borrow().queue.is_self_paced(key) {
             return send.await;
         }
-        // Our write will wipe out the rival's mark. And an apply has no precondition to tell what it changed.
+        // Read first, because our write will erase the rival's `managedFields` entry. An apply also has no precondition
+        // that would show whether it changed anything.
         let is_worth_a_look = intent.is_update() && rounds >= if intent.is_apply() { ROUNDS / 2 } else { ROUNDS - 1 };
         let before = if is_worth_a_look { Box::pin(Stored::read(self.api(kind), id)).await } else { None };
         let reply = send.await?;
@@ -123,7 +125,8 @@ impl Context {
         Ok(reply)
     }
 
-    /// A run's second write to an object is compared with the last run's second.
+    /// Identifies a write by key, object and position, so that a run's second write to an object is compared with the
+    /// last run's second.
     fn next_target(&self, kind: &Kind, id: &Id) -> u64 {
         let object = digest((&self.connection.cluster.name, &kind.resource, id));
         let mut counts = self.run.write_counts.borrow_mut();

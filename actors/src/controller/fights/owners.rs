@@ -35,7 +35,7 @@ impl Stored {
         serde_json::from_str(&reply.json).map(|Object { metadata }| metadata).unwrap_or_default()
     }
 
-    /// `None` if it cannot be read: a controller may have the right to write a kind and no other.
+    /// `None` if the read fails: a controller may be allowed to write a kind but not to read it.
     pub(super) async fn read(api: RestClient<'_>, id: &Id) -> Option<Self> {
         let kind = Kind { metadata_only: true, ..api.kind.clone() };
         RestClient { kind: &kind, ..api }.get_view(id).await.ok()?.map(|Object { metadata }| metadata)
@@ -48,7 +48,8 @@ impl Stored {
             .map(|owner| &*owner.time)
     }
 
-    /// The quoted names of those who lost fields to a write. Whoever only removes a field never owns it.
+    /// The quoted names of the field managers that lost fields to a write. A manager that only removes a field never
+    /// owns it, and so is not found.
     pub(super) fn displaced_in(&self, after: &Self) -> Option<String> {
         let share = |stored: &Self, manager: &str| -> usize {
             let entries = stored.managed_fields.iter().filter(|owner| owner.manager == manager);

@@ -12,8 +12,8 @@ use crate::{
     informer::CacheSpec,
 };
 
-/// Reads and watches objects of kind `K` on the cluster of the context that it is given, and is their [`Writer`] too.
-/// From [`RawClient::api`](crate::RawClient::api).
+/// Reads, watches and writes objects of kind `K`, on the cluster of the context passed to each call. It dereferences to
+/// a [`Writer`]. From [`RawClient::api`](crate::RawClient::api).
 pub struct Api<K> {
     writer: Writer<K>,
     rules: Arc<[Rule]>,
@@ -54,15 +54,16 @@ impl<K: View> Api<K> {
         list(cx, &self.kind, namespace, &selector).await
     }
 
-    /// Opens a watch, or joins an equal one, and waits for its first list. The key is then woken when anything
-    /// changes that it has read from the [`Watch`].
+    /// Opens a watch, or shares an identical one, and waits for its initial list. The key is then requeued whenever
+    /// something that it read from the [`Watch`] changes.
     ///
-    /// Open it in every run. It stays open until the key has a run that opens it no more and is not retried, or
-    /// until its cluster or the term ends. A task holds it the same way, but is not woken.
+    /// Call this in every reconcile that needs the watch. The key releases the watch after a reconcile that does not
+    /// open it and is not retried. The watch also ends when its cluster is closed or the term ends. A task holds a
+    /// watch in the same way, but changes do not wake it.
     ///
-    /// Without a `namespace` it covers all, or at home those of `--namespaces`. The client's rules must allow `list`
-    /// and `watch`. While the server refuses either, is away, or does not serve the kind, that is the error, and the
-    /// key is woken when this begins or ends.
+    /// Without a `namespace`, the watch covers all namespaces, or on the home cluster those of `--namespaces`. The
+    /// client's rules must allow `list` and `watch`. This returns an error while the API server refuses either verb, is
+    /// unreachable, or does not serve the kind. The key is requeued when such a failure begins or ends.
     pub async fn watch<'a>(
         &self,
         cx: &'a Context,

@@ -40,7 +40,7 @@ impl<K: View> Index<K> {
         self.postings.get(value).into_iter().filter_map(|entry| entry.typed().ok()).collect()
     }
 
-    /// Their keys, as a mapping returns them.
+    /// The keys of the objects that have this value, in the form that a watch mapping returns.
     pub fn keys(&self, value: &str) -> Vec<Key<K>> {
         self.get(value).iter().map(|object| Key::of(&**object)).collect()
     }

@@ -1,4 +1,4 @@
-//! The handles that `setup` gives out. Holding one proves that its rights were declared.
+//! The handles that `setup` returns. Holding one proves that its RBAC rules were declared.
 
 mod api;
 mod index;

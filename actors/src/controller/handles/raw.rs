@@ -1,4 +1,4 @@
-//! Whatever a controller does under rules that it has declared by hand.
+//! Access to any resource, under RBAC rules that the controller declares explicitly.
 
 use std::sync::Arc;
 
@@ -28,9 +28,10 @@ impl RawClient {
         Self { rules: rules.into(), field_manager: field_manager.into() }
     }
 
-    /// kube's client for the context's cluster, behind the fence.
+    /// Returns kube's client for the context's cluster. Its requests are fenced.
     ///
-    /// The mailbox does not learn of writes made this way, so it takes their echoes for news.
+    /// The runtime does not track writes made with this client, so it treats their watch events as someone else's
+    /// changes.
     pub fn get(&self, cx: &Context) -> kube::Client {
         cx.connection.raw(None)
     }
@@ -41,7 +42,7 @@ impl RawClient {
         cx.connection.raw(Some(server))
     }
 
-    /// The means to read, write and watch the kind of the view `K`.
+    /// Returns an API that reads, writes and watches the kind of the view `K`.
     pub fn api<K: View + Resource<DynamicType = ()>>(&self) -> Api<K> {
         Api::new(Kind::of::<K>(), &self.field_manager, self.rules.clone())
     }

@@ -101,7 +101,7 @@ impl<K: View> Reader<K> {
         self.source.cache.store().typed_within(namespace)
     }
 
-    /// An optional kind that is not served has nothing.
+    /// Treats a 404 for an optional kind, whose CRD may be absent, as an empty result.
     fn excuse<T: Default>(&self, error: RequestError) -> Result<T, RequestError> {
         if error.is_not_found() && self.source.optional.get() { Ok(T::default()) } else { Err(error) }
     }

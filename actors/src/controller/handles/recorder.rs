@@ -6,9 +6,9 @@ use crate::{client::events, controller::Context};
 
 /// Records Events, as `kubectl describe` shows them. From [`Setup::events`](crate::Setup::events).
 ///
-/// Events are written in the background, so they hold up no reconcile and fail none. A repeat raises the first one's
-/// count, and a message is cut to 1 KiB. As in client-go, an object gets 25 of each type at once, and then one in five
-/// minutes.
+/// Events are written in the background, so they never delay or fail a reconcile. A repeated Event increments the count
+/// of the first, and a message is cut to 1 KiB. As in client-go, each object gets a burst of 25 Events of each type,
+/// and then one every five minutes.
 #[derive(Clone)]
 pub struct Recorder {
     component: String,
@@ -19,12 +19,12 @@ impl Recorder {
         Self { component: component.to_owned() }
     }
 
-    /// Records that something happened as it should.
+    /// Records an Event of type `Normal`.
     pub async fn normal(&self, cx: &Context, about: &ObjectReference, reason: &str, message: &str) {
         cx.connection.events.post(events::new(&self.component, about, "Normal", reason, message));
     }
 
-    /// Records that something needs attention.
+    /// Records an Event of type `Warning`.
     pub async fn warning(&self, cx: &Context, about: &ObjectReference, reason: &str, message: &str) {
         cx.connection.events.post(events::new(&self.component, about, "Warning", reason, message));
     }

@@ -7,7 +7,7 @@ use tokio::sync::Notify;
 
 use crate::core::Key;
 
-/// Has objects of kind `K` reconciled, as a change would. From [`Setup::waker`](crate::Setup::waker).
+/// Queues objects of kind `K` for reconciling, as if they had changed. From [`Setup::waker`](crate::Setup::waker).
 pub struct Waker<K>(Rc<Shared<K>>);
 
 struct Shared<K> {

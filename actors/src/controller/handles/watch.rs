@@ -11,7 +11,7 @@ use crate::{
 
 /// The cache of an open watch. From [`Api::watch`](crate::Api::watch).
 ///
-/// Each read has the key woken when its answer changes, so read no more than the reconcile depends on.
+/// The key is requeued whenever the result of one of its reads changes, so read only what the reconcile depends on.
 pub struct Watch<'a, K> {
     cx: &'a Context,
     number: u64,
@@ -24,7 +24,7 @@ impl<'a, K: View> Watch<'a, K> {
         let (number, cache) = cx.run.scope.watches.open(&cx.connection, spec, &cx.run.holder);
         cache.until(|cache| cache.health().is_some()).await;
         cache.health().transpose()?;
-        // Only a key waits for the caches to show its writes.
+        // A task does not wait for the caches to show its writes.
         if !cx.run.holder.is_task {
             cx.run.watched.borrow_mut().push(cache.clone());
         }

@@ -1,4 +1,5 @@
-//! Writing a kind. Whatever is given an object's metadata is conditional on the state that was read.
+//! Writing a kind. Every method that takes an object's metadata writes only if the object is unchanged since that was
+//! read.
 
 use std::{marker::PhantomData, ops::Deref, rc::Rc};
 
@@ -24,7 +25,7 @@ use crate::{
 /// since, nothing is written and the error [is a conflict](RequestError::is_conflict).
 pub struct Editor<K> {
     pub(super) kind: Rc<Kind>,
-    /// The field manager of what it applies.
+    /// The field manager for server-side apply.
     manager: Rc<str>,
     view: PhantomData<fn() -> K>,
 }
@@ -45,8 +46,8 @@ impl<K: View> Editor<K> {
         merge_patch(cx, &self.kind, of, None, patch, K::meta).await
     }
 
-    /// Replaces the whole object, and returns it as it was stored. Build `object` from a
-    /// [live](crate::Reader::live) read: whatever it lacks, as a view may, is erased.
+    /// Replaces the whole object, and returns it as it was stored. Build `object` from a [live](crate::Reader::live)
+    /// read: any field that it lacks is erased, and a cached view may lack some.
     pub async fn replace(&self, cx: &Context, of: &ObjectMeta, object: Value) -> Result<K, RequestError> {
         let (api, id) = (cx.api(&self.kind), Id::of(of));
         let intent = Intent::replace(of, &object);
@@ -55,8 +56,8 @@ impl<K: View> Editor<K> {
         acknowledge(cx, &self.kind, "update", &id, &reply, K::meta)
     }
 
-    /// What [`replace`](Self::replace) would store once defaults and admission have had their say, decoded as `T`.
-    /// Nothing is written.
+    /// Returns what [`replace`](Self::replace) would store after defaulting and admission, decoded as `T`. Nothing is
+    /// written.
     pub async fn dry_run_replace<T: DeserializeOwned>(
         &self,
         cx: &Context,
@@ -68,14 +69,15 @@ impl<K: View> Editor<K> {
         api.decode("update", &id, &api.dry_run_replace(&id, &with_type(object, &self.kind)).await?)
     }
 
-    /// Like [`Writer::apply`], for some fields of an object that is somebody else's. It creates nothing.
+    /// Like [`Writer::apply`], for some fields of an existing object that someone else manages. It never creates the
+    /// object.
     pub async fn apply_to(&self, cx: &Context, of: &ObjectMeta, fields: Value) -> Result<K, RequestError> {
         let reply = apply_to(cx, &self.kind, of, None, &self.manager, fields).await?;
         acknowledge(cx, &self.kind, "apply", &Id::of(of), &reply, K::meta)
     }
 }
 
-/// Creates and deletes objects of kind `K`, and is their [`Editor`] too. From
+/// Creates and deletes objects of kind `K`. It dereferences to an [`Editor`], which changes them. From
 /// [`Setup::writes`](crate::Setup::writes).
 pub struct Writer<K>(Editor<K>);
 
@@ -92,7 +94,7 @@ impl<K: View> Writer<K> {
 
     /// Creates an object in the namespace that it names, and returns it as it was stored.
     ///
-    /// Derive its name from its purpose. A create may be repeated, and a generated name then makes a twin.
+    /// Give the object a deterministic name. A create may be repeated, and with `generateName` that makes a duplicate.
     pub async fn create(&self, cx: &Context, object: &impl Serialize) -> Result<K, RequestError> {
         let api = cx.api(&self.kind);
         let unusable = |error| api.failure("create", "", error);
@@ -113,21 +115,21 @@ impl<K: View> Writer<K> {
 
     /// Creates or updates the object by server-side apply, and returns it as it was stored.
     ///
-    /// The controller, as the field manager `program/controller`, takes the fields that `object` has
-    /// from whoever had them, and removes those that it applied before and now leaves out. Others stay,
-    /// and so do those that it wrote by `create`, `patch` or `replace`.
+    /// The field manager is `program/controller`. The apply is forced: it takes over every field in `object` from other
+    /// managers. Fields that the controller applied before and now leaves out are removed. All other fields stay,
+    /// including those that it wrote with `create`, `patch` or `replace`.
     ///
-    /// Unlike every other change, this reaches whatever object has the name, unless `object` has a
-    /// `metadata.resourceVersion`. It always costs a request, but no event follows if nothing changed.
+    /// Unlike other changes, this one has no precondition unless `object` has a `metadata.resourceVersion`: it writes
+    /// to whichever object has the name. It always costs a request, but causes no watch event if nothing changed.
     pub async fn apply(&self, cx: &Context, object: &impl Serialize) -> Result<K, RequestError> {
         let object = serde_json::to_value(object).map_err(|error| cx.api(&self.kind).failure("apply", "", error))?;
         let (id, reply) = apply(cx, &self.kind, &self.manager, object).await?;
-        // If it changed nothing, the reply is a state that someone else wrote and this key may not have seen.
+        // If the apply changed nothing, the reply is someone else's write, which this key may not have seen.
         acknowledge(cx, &self.kind, "apply", &id, &reply, K::meta).inspect(|stored| cx.disown(stored.meta()))
     }
 
-    /// Deletes the object if it is still as `of` has it, leaving its dependents to the garbage
-    /// collector. One that is gone already is no error.
+    /// Deletes the object if it is unchanged since `of` was read, and leaves its dependents to the garbage collector.
+    /// It is not an error if the object is already gone.
     pub async fn delete(&self, cx: &Context, of: &ObjectMeta) -> Result<(), RequestError> {
         self.delete_with(cx, of, DeleteParams::default()).await
     }
@@ -135,7 +137,7 @@ impl<K: View> Writer<K> {
     /// Like [`delete`](Self::delete), with options such as `DeleteParams::orphan()` or
     /// `DeleteParams::foreground().grace_period(0)`.
     ///
-    /// The preconditions always come from `of`. Without a propagation policy it is `Background`, for every kind.
+    /// The preconditions always come from `of`. The default propagation policy is `Background`, for every kind.
     pub async fn delete_with(
         &self,
         cx: &Context,
@@ -155,7 +157,7 @@ impl<K: View> Writer<K> {
         match cx.write(&self.kind, &id, Intent::delete(of), api.delete(&id, &params)).await {
             Ok(reply) => {
                 cx.deleted(&self.kind, of, &reply);
-                // With a finalizer the reply is the object, and its echo an update.
+                // If the object has a finalizer, the reply is the object and the watch event is an update.
                 _ = acknowledge(cx, &self.kind, "delete", &id, &reply, header);
             }
             Err(error) if error.is_object_missing() => cx.deleted(&self.kind, of, &Reply::default()),
@@ -188,10 +190,10 @@ impl<K> Deref for Writer<K> {
     }
 }
 
-/// Writes the status of objects of kind `K`, on the same condition as an [`Editor`]. From
-/// [`Setup::status`](crate::Setup::status).
+/// Writes the status of objects of kind `K`. As with an [`Editor`], a write fails with a conflict if the object has
+/// changed since `of` was read. From [`Setup::status`](crate::Setup::status).
 ///
-/// Each write returns the metadata as it was stored, which a second write in the same reconcile needs.
+/// Each write returns the stored metadata. Pass that as `of` to a second write in the same reconcile.
 pub struct StatusWriter<K>(Editor<K>);
 
 impl<K> Clone for StatusWriter<K> {
@@ -205,8 +207,9 @@ impl<K: View> StatusWriter<K> {
         Self(editor)
     }
 
-    /// Applies `status` as [`Writer::apply`] does an object, so other writers' fields and
-    /// [conditions](crate::Conditions) stay. Give every field of yours each time: one that is left out is removed.
+    /// Writes `status` by server-side apply, like [`Writer::apply`], so other writers' fields and
+    /// [conditions](crate::Conditions) stay. Include all of your fields each time, because any that you leave out is
+    /// removed.
     pub async fn apply(&self, cx: &Context, of: &ObjectMeta, status: Value) -> Result<ObjectMeta, RequestError> {
         let Editor { kind, manager, .. } = &self.0;
         let reply = apply_to(cx, kind, of, Some("status"), manager, json!({ "status": status })).await?;
@@ -323,7 +326,7 @@ async fn apply_to(
     cx.write(kind, &id, intent, api.apply(&id, subresource, manager, with_type(fields, kind))).await
 }
 
-/// Decodes a write's reply, and tells the context which echo to expect.
+/// Decodes a write's reply, and tells the context which watch event to expect for it.
 fn acknowledge<T: DeserializeOwned>(
     cx: &Context,
     kind: &Kind,
@@ -341,7 +344,7 @@ fn header(header: &Header) -> &ObjectMeta {
 
 fn preconditions(of: &ObjectMeta) -> Result<Preconditions, &'static str> {
     if of.uid.is_none() || of.resource_version.is_none() {
-        return Err("the metadata has no uid or resourceVersion to make the write conditional on");
+        return Err("the metadata has no uid or resourceVersion; pass that of an object that was read");
     }
     Ok(Preconditions { uid: of.uid.clone(), resource_version: of.resource_version.clone() })
 }
@@ -357,7 +360,8 @@ fn conditional(mut body: Value, of: &ObjectMeta) -> Result<Value, &'static str> 
     Ok(body)
 }
 
-/// Items of a list, and most views, lack the two fields that the server requires of a custom resource.
+/// Adds `apiVersion` and `kind`. The server requires them of a custom resource, but list items and most views lack
+/// them.
 fn with_type(mut object: Value, kind: &Kind) -> Value {
     if let Some(fields) = object.as_object_mut() {
         fields.entry("apiVersion").or_insert_with(|| kind.api_version.clone().into());

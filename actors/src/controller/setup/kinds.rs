@@ -8,9 +8,9 @@ use crate::{
 
 /// Kinds that have no Rust type.
 impl<C: Controller> Setup<C> {
-    /// Within `declare`, the views `DynamicObject` and `Metadata<DynamicObject>` are of this kind.
+    /// Calls `declare`, within which the views `DynamicObject` and `Metadata<DynamicObject>` stand for `kind`.
     ///
-    /// The handles that it gets keep the kind, and RBAC rules follow as for any other. A cached
+    /// Handles created within `declare` keep that kind, and RBAC rules are derived as for any other kind. A cached
     /// `DynamicObject` may lack its `types`, which the API server leaves out of some lists.
     pub fn with_kind<T>(&mut self, kind: &DynamicKind, declare: impl FnOnce(&mut Self) -> T) -> T {
         let outer = self.bind(kind);
@@ -20,7 +20,7 @@ impl<C: Controller> Setup<C> {
     }
 
     /// Names the kind of a dynamic [`Controller::Object`], and of any dynamic view outside
-    /// [`with_kind`](Self::with_kind). This must come first.
+    /// [`with_kind`](Self::with_kind). Call it first in `setup`.
     pub fn object_kind(&mut self, kind: &DynamicKind) {
         if self.bind(kind).is_some() {
             self.mistake("`object_kind` must come once, and outside `with_kind`");
@@ -28,7 +28,7 @@ impl<C: Controller> Setup<C> {
         self.object_kind = Some(kind.clone());
     }
 
-    /// Gives the kind that dynamic views stood for until now.
+    /// Makes dynamic views stand for `kind`, and returns the kind that they stood for before.
     fn bind(&mut self, kind: &DynamicKind) -> Option<DynamicKind> {
         if let Err(mistake) = kind.check() {
             self.mistake(mistake);

@@ -28,7 +28,8 @@ const DEFAULT_TIME_LIMIT: Duration = Duration::from_secs(120);
 const LONGEST_DEBOUNCE: Duration = Duration::from_secs(60 * 60);
 const SHORTEST_RESYNC: Duration = Duration::from_secs(1);
 
-/// The one source of a controller's watches, CRDs and RBAC rules. See [`Controller::setup`].
+/// Where a controller declares its watches, writes and CRDs. Its RBAC rules are derived from these. See
+/// [`Controller::setup`].
 pub struct Setup<C> {
     inputs: Arc<Inputs>,
     kept: Rc<Kept>,
@@ -54,7 +55,7 @@ impl<C: Controller> Setup<C> {
     /// How many keys are reconciled at once, unless `--concurrency` says otherwise. The default is 4.
     pub fn workers(&mut self, workers: usize) {
         if workers == 0 {
-            self.mistake("it needs at least one worker");
+            self.mistake("`workers` must be at least one");
         }
         self.declared.workers = workers;
     }
@@ -62,25 +63,25 @@ impl<C: Controller> Setup<C> {
     /// How long a reconcile may take before it is cancelled and retried. The default is two minutes.
     pub fn time_limit(&mut self, limit: Duration) {
         if limit.is_zero() {
-            self.mistake("its time limit is zero");
+            self.mistake("`time_limit` must be above zero");
         }
         self.declared.time_limit = limit;
     }
 
-    /// Has a key wait this long after a change, so that one reconcile covers a burst. The default is no wait, and the
-    /// most is an hour.
+    /// Delays a key's reconcile by `wait` after a change, so that one reconcile covers a burst of changes. The default
+    /// is no delay, and the maximum is an hour.
     ///
-    /// The wait counts from the first change, so a key that never stops changing still runs. It does not follow the
-    /// key's own writes or a waker, and prolongs no backoff or [`Next::After`].
+    /// The delay counts from the first change, so a key that never stops changing is still reconciled. It does not
+    /// apply to the key's own writes or to a waker, and does not extend a backoff or [`Next::After`].
     pub fn debounce(&mut self, wait: Duration) {
         if wait > LONGEST_DEBOUNCE {
-            self.mistake("its debounce is longer than an hour");
+            self.mistake("`debounce` must be at most an hour");
         }
         self.declared.debounce = wait;
     }
 
-    /// Reconciles every object once in each `period`, of a second or more, although nothing has changed. It is for
-    /// drift that no watch shows, as in an outside system.
+    /// Reconciles every object once per `period`, even if nothing has changed. Use it for drift that no watch shows, as
+    /// in an external system. The period must be at least a second.
     ///
     /// The objects come from the cache, and queue behind fresh changes.
     pub fn resync_every(&mut self, period: Duration) {
@@ -90,20 +91,20 @@ impl<C: Controller> Setup<C> {
         self.declared.resync_period = Some(period);
     }
 
-    /// Adds the check `controller/name` to `/readyz`. It fails until it is told to [pass](ProbeCheck::pass).
+    /// Adds the check `controller/name` to `/readyz`. The check fails until you call [`ProbeCheck::pass`].
     ///
     /// Keep it up to date from a [`service`](Self::service), since a standby runs no reconcile or task.
     pub fn readiness_check(&mut self, name: &str) -> ProbeCheck {
         self.probe_check(Probe::Readiness, name)
     }
 
-    /// Adds the check `controller/name` to `/healthz`. It passes until it is told to [fail](ProbeCheck::fail), which has
-    /// the kubelet restart the whole program.
+    /// Adds the check `controller/name` to `/healthz`. The check passes until you call [`ProbeCheck::fail`], which
+    /// makes the kubelet restart the whole program.
     pub fn liveness_check(&mut self, name: &str) -> ProbeCheck {
         self.probe_check(Probe::Liveness, name)
     }
 
-    /// Has the program refuse `--namespaces` while this controller is on, for the reason given.
+    /// Makes the program refuse `--namespaces` while this controller is enabled. `why` goes into the error message.
     pub fn needs_all_namespaces(&mut self, why: &'static str) {
         self.declared.needs_all_namespaces = Some(why);
     }
@@ -126,8 +127,8 @@ impl<C: Controller> Setup<C> {
         &self.inputs.owner.program
     }
 
-    /// State that all keys share, one value for each type. It outlives panics and restarts, so it
-    /// must not be left half changed across anything that may panic.
+    /// Returns state that all keys share, one value per type. It survives panics and restarts, so do not leave it half
+    /// updated while calling anything that may panic.
     pub fn shared<T: Default + 'static>(&mut self) -> Rc<T> {
         self.kept.get_or(0, T::default)
     }
@@ -135,8 +136,8 @@ impl<C: Controller> Setup<C> {
     /// Adds a metric to the program's `/metrics`: `s.metric(IntCounter::new("widgets_built_total", "Widgets built."))`.
     /// Its value outlives panics and restarts, and controllers that declare the same metric share it.
     ///
-    /// Give a counter, a gauge, a histogram or a vector of those, and use the one that is returned. Only the first
-    /// to be declared is served, so a collector that reads state of its own would read that of a discarded `setup`.
+    /// Pass a counter, a gauge, a histogram or a vector of those, and use the returned value. Only the first instance
+    /// to be declared is served, so a custom collector would keep reading the state of a discarded `setup`.
     ///
     /// # Panics
     /// If it is invalid or another metric has its name, which stops the program at start-up.
@@ -145,24 +146,25 @@ impl<C: Controller> Setup<C> {
         adopted.unwrap_or_else(|error| panic!("{error}"))
     }
 
-    /// Has the leader install a CRD, as in `s.installs(Crd::of::<Widget>)`.
+    /// Makes the leader install a CRD, as in `s.installs(Crd::of::<Widget>)`.
     ///
     /// If the program caches that kind, a CRD that is deleted is installed again.
     pub fn installs(&mut self, crd: impl Fn() -> Crd + 'static) {
         self.declared.crds.push(Definition::new(Rc::new(crd), false));
     }
 
-    /// Like [`installs`](Self::installs), for a CRD that the controller can do without. If its roles, which may be those
-    /// of an earlier release, do not allow it, that is logged once and not tried again in the term.
+    /// Like [`installs`](Self::installs), for a CRD that the controller can do without. If RBAC forbids the
+    /// installation, as the roles of an earlier release may, the leader logs that once and does not try again in this
+    /// term.
     pub fn installs_if_allowed(&mut self, crd: impl Fn() -> Crd + 'static) {
         self.declared.crds.push(Definition::new(Rc::new(crd), true));
     }
 
-    /// Puts this finalizer on each object before its first reconcile, and has [`Controller::cleanup`]
-    /// called when the object is deleted.
+    /// Adds this finalizer to each object before its first reconcile. [`Controller::cleanup`] is then called when the
+    /// object is deleted.
     ///
-    /// An object that leaves the controller's [selector](Self::select) keeps the finalizer, and cannot go
-    /// until it is selected again.
+    /// An object that stops matching the controller's [selector](Self::select) keeps the finalizer, so its deletion
+    /// cannot finish until it matches again.
     pub fn finalizer(&mut self, name: &str) {
         if !name.contains('/') {
             self.mistake(format!("the finalizer {name:?} needs a domain, as in \"example.com/cleanup\""));
@@ -174,9 +176,9 @@ impl<C: Controller> Setup<C> {
 
     /// Runs `work` on the controller's thread when this replica begins to lead and the caches are synced.
     ///
-    /// It has no time limit, takes no worker, and is cancelled when the term ends. After [`Next::After`]
-    /// it runs again, and after [`Next::Done`] in the next term. After an error of either sort, or a panic, it
-    /// is restarted as an actor is, and is shown among the failing keys meanwhile.
+    /// A task has no time limit, uses no worker, and is cancelled when the term ends. If it returns [`Next::After`], it
+    /// runs again after the delay. If it returns [`Next::Done`], it runs again in the next term. After a panic or any
+    /// error, even a terminal one, it is restarted with backoff and listed among the failing keys meanwhile.
     pub fn task(&mut self, name: &'static str, work: impl AsyncFn(&Context) -> Result<Next, Error> + 'static) {
         self.add_task(Task::new(name, false, async move |cx| match cx {
             Some(cx) => work(cx).await,
@@ -186,8 +188,8 @@ impl<C: Controller> Setup<C> {
 
     /// Runs `work` on the controller's thread on every replica, once the caches are synced: a server, say.
     ///
-    /// It is restarted as a [task](Self::task) is, and after [`Next::Done`] only if the controller's actor crashes. It
-    /// may read caches. It gets no [`Context`], since a standby must not write.
+    /// A service is restarted like a [task](Self::task), except that after [`Next::Done`] it runs again only if the
+    /// controller's actor crashes. It may read caches. It gets no [`Context`], since a standby must not write.
     pub fn service(&mut self, name: &'static str, work: impl AsyncFn() -> Result<Next, Error> + 'static) {
         self.add_task(Task::new(name, true, async move |_| work().await));
     }
@@ -269,7 +271,7 @@ impl<C: Controller> Setup<C> {
         }
     }
 
-    /// Those that [`in_namespace`](Self::in_namespace) has named for a kind.
+    /// The namespaces that [`in_namespace`](Self::in_namespace) has set for a kind.
     fn namespaces_of(&self, kind: &Kind) -> Vec<String> {
         let named = self.namespaces.iter().filter(|(resource, _)| *resource == kind.resource);
         named.map(|(_, namespace)| namespace.clone()).collect()

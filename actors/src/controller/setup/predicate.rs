@@ -28,7 +28,8 @@ fn guarded((view, keys): Route, (judged, matters): &Predicate) -> Route {
     (view, Box::new(keys))
 }
 
-/// Without these updates an object would miss its first reconcile, its clean-up or its resumption.
+/// Whether an update must bypass predicates. Otherwise an object could miss its first reconcile, its cleanup or the end
+/// of a pause.
 fn concerns_the_runtime(old: &Entry, new: &Entry) -> bool {
     let (before, after) = (old.meta(), new.meta());
     before.finalizers != after.finalizers

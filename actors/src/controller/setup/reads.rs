@@ -11,32 +11,32 @@ use crate::{
     informer::{CacheSpec, Change, Entry, Event},
 };
 
-/// What it reads, and what wakes it.
+/// What the controller reads, and what triggers its reconciles.
 impl<C: Controller> Setup<C> {
-    /// Narrows the watch on the view `K`, and no other view of its kind. This must come before anything
-    /// else that mentions `K`.
+    /// Limits the watch on the view `K` to objects that match `selector`. Other views of the same kind are not
+    /// affected. Call it before anything else that uses `K`.
     pub fn select<K: View>(&mut self, selector: Selector) {
         let kind = self.kind::<K>();
         if self.cached(&kind).is_some() || self.selectors.iter().any(|(selected, _)| selected.view == kind.view) {
             self.mistake(format!(
-                "`select` must come once, and before any other use of {}. A second selector takes a view of its own",
+                "`select` must come once, and before any other use of {}. A second selector needs another view type",
                 kind.name
             ));
         }
         self.selectors.push((kind, selector));
     }
 
-    /// Confines the watch and the rights on the kind of `K` to one namespace, in place of all or of `--namespaces`.
-    /// `rbac` then prints a Role there.
+    /// Limits the watch and the RBAC rules for the kind of `K` to one namespace, instead of all namespaces or those of
+    /// `--namespaces`. The `rbac` command then prints a Role in that namespace.
     ///
-    /// It holds for every view of the kind in this controller, and must come before anything else that uses one.
-    /// Each further call adds a namespace.
+    /// This applies to every view of the kind in this controller, so call it before anything else that uses one. Each
+    /// further call adds a namespace.
     pub fn in_namespace<K: View>(&mut self, namespace: &str) {
         let kind = self.kind::<K>();
         if !kind.namespaced {
             self.mistake(format!("`in_namespace` names {}, which is cluster-scoped", kind.name));
         } else if !is_dns_label(namespace) {
-            self.mistake(format!("`in_namespace` is given {namespace:?}, which is no name of a namespace"));
+            self.mistake(format!("`in_namespace` is given {namespace:?}, which is not a namespace name"));
         } else if self.declared.rules.iter().any(|rule| rule.is_on(&kind)) {
             self.mistake(format!("`in_namespace` must come before any other use of {}", kind.name));
         }
@@ -49,9 +49,9 @@ impl<C: Controller> Setup<C> {
     /// Lets an update of `K` wake the controller only if `matters(old, new)`, as with
     /// [`changed::generation`](crate::changed::generation). The cache still gets every update.
     ///
-    /// It is not asked about an addition, a deletion or its beginning, an unreadable object, or a change
-    /// of finalizers, pause or controlling owner. Several predicates on one view must all hold. Keys are
-    /// also queued for other reasons, so a predicate saves work but guarantees nothing.
+    /// The predicate is skipped for additions, deletions and unreadable objects, and for changes to the deletion
+    /// timestamp, finalizers, pause annotation or controlling owner. If a view has several predicates, all must return
+    /// true. Keys are also queued for other reasons, so a predicate saves work but guarantees nothing.
     pub fn wakes_if<K: View>(&mut self, matters: impl Fn(&K, &K) -> bool + 'static) {
         let matters = move |old: &Entry, new: &Entry| match (old.clone().typed(), new.clone().typed()) {
             (Ok(old), Ok(new)) => matters(&old, &new),
@@ -66,18 +66,18 @@ impl<C: Controller> Setup<C> {
         self.source::<K>().optional.set(true);
     }
 
-    /// The controller's own objects.
+    /// Returns a reader for the objects that the controller reconciles.
     pub fn objects(&mut self) -> Reader<C::Object> {
         let kind = self.own_kind();
         Reader::new(self.source_of::<C::Object>(kind))
     }
 
-    /// Caches `K` without being woken by it.
+    /// Caches `K`. Its changes trigger no reconcile.
     pub fn reads<K: View>(&mut self) -> Reader<K> {
         Reader::new(self.source::<K>())
     }
 
-    /// Caches `K`, and reconciles an object when one that it is the controlling owner of changes.
+    /// Caches `K`. When one of its objects changes, that object's controlling owner is reconciled.
     pub fn owns<K: View>(&mut self) -> Reader<K> {
         let kind = self.own_kind();
         // Where the cluster enforces it, this is the right to set `blockOwnerDeletion`.
@@ -85,11 +85,11 @@ impl<C: Controller> Setup<C> {
         self.route::<K>(move |change| Some(owners(&kind, change)))
     }
 
-    /// Caches `K`, and reconciles the objects that `map` names when one changes.
+    /// Caches `K`. When one of its objects changes, the keys that `map` returns are reconciled.
     ///
-    /// `map` is not called for every change. When some were missed, or an object comes or goes unreadable, every key is
-    /// reconciled instead, and each cached object is mapped as if it had just been added. An object that turns
-    /// unreadable is mapped as deleted, and as added once it is mended. Its updates in between wake nobody.
+    /// `map` is not called for every change. If changes were missed, or an unreadable object is added or deleted, every
+    /// key is reconciled instead, and each cached object is mapped as if it had just been added. An object that becomes
+    /// unreadable is mapped as deleted, and as added once it decodes again. Its updates in between trigger nothing.
     pub fn watches<K: View>(
         &mut self,
         map: impl Fn(&Event<K>, &Reader<C::Object>) -> Vec<Key<C::Object>> + 'static,
@@ -101,8 +101,8 @@ impl<C: Controller> Setup<C> {
         })
     }
 
-    /// Calls `hook` before every key is reconciled because mappings have missed changes, and so also when a term
-    /// begins. A controller whose mappings keep state up to date must build it again from the caches.
+    /// Calls `hook` when mappings have missed changes, before every key is reconciled. This also happens when a term
+    /// begins. If the controller's mappings maintain state, rebuild it from the caches in `hook`.
     pub fn on_missed_changes(&mut self, hook: impl Fn() + 'static) {
         self.declared.resync_hooks.push(Box::new(hook));
     }
@@ -115,7 +115,7 @@ impl<C: Controller> Setup<C> {
         Index::new(postings, values)
     }
 
-    /// The means for one key's reconcile to wake another key. It outlives panics and restarts.
+    /// Returns a waker, with which one key's reconcile can queue another key. It survives panics and restarts.
     pub fn waker(&mut self) -> Waker<C::Object> {
         let waker = Waker::clone(&self.kept.get_or(0, Waker::new));
         let keys = waker.clone();
@@ -125,9 +125,9 @@ impl<C: Controller> Setup<C> {
 
     /// Reconciles each key that a stream yields: a timer, say, or another system's notifications.
     ///
-    /// `open` is called on the controller's thread, once for each start of the actor. The stream goes on
-    /// when a reconcile panics, so whatever feeds it belongs in [`shared`](Self::shared). Keys that come
-    /// while the controller is not working are dropped, since it begins with all.
+    /// `open` is called on the controller's thread, each time that the actor starts. The stream keeps running when a
+    /// reconcile panics and the controller is rebuilt, so keep its sender in [`shared`](Self::shared). Keys are dropped
+    /// while this replica is a standby or its caches are not synced, because every key is reconciled when work starts.
     pub fn keys_from<S>(&mut self, open: impl FnOnce() -> S + 'static)
     where
         S: Stream<Item = Key<C::Object>> + 'static,
@@ -158,12 +158,15 @@ impl<C: Controller> Setup<C> {
         self.declared.sources.iter().find(|source| source.cache.kind().view == kind.view)
     }
 
-    /// Views are often inferred, so a selector or a predicate easily names another one than was meant.
+    /// Reports a selector or predicate that has no effect. View types are often inferred, so it is easy to name the
+    /// wrong one.
     pub(super) fn check_narrowing(&mut self) {
         let unread = self.selectors.iter().find(|(kind, _)| self.cached(kind).is_none());
         let unread = unread.map(|(kind, _)| format!("`select` names a view of {} that is not read", kind.name));
         let idle = self.predicates.iter().find(|(kind, _)| self.cached(kind).is_none_or(|source| !source.wakes.get()));
-        let idle = idle.map(|(kind, _)| format!("`wakes_if` names a view of {} that wakes nothing", kind.name));
+        let idle = idle.map(|(kind, _)| {
+            format!("`wakes_if` names a view of {} that wakes nothing; use it with `owns` or `watches`", kind.name)
+        });
         unread.or(idle).into_iter().for_each(|mistake| self.mistake(mistake));
     }
 

@@ -27,8 +27,9 @@ pub(super) struct Pending {
 impl<C: Controller> Setup<C> {
     /// Lets `default` change each object of kind `K` that is created or updated. Fields that `K` lacks are kept.
     ///
-    /// In a list, they stay with an item that keeps its `name` or only gains fields. Any other item without a name is
-    /// known by its position, unless the list shrinks. An item that is not recognised has only the fields of `K`.
+    /// Within a list, those unknown fields stay with their item if the item can be matched after defaulting. An item is
+    /// matched if it keeps its `name` or only gains fields. Otherwise an item without a name is matched by position,
+    /// unless the list shrinks. An unmatched item keeps only the fields of `K`.
     pub fn defaults<K: View + Serialize>(&mut self, default: impl Fn(&mut K) + Send + Sync + 'static) -> &mut Webhook {
         let kind = self.kind::<K>();
         self.add_webhook(Webhook::defaulting(C::NAME, kind, default))
@@ -45,8 +46,9 @@ impl<C: Controller> Setup<C> {
         self.add_validator(Action::Validate, validate)
     }
 
-    /// Like [`validates`](Self::validates), for deletions. The garbage collector and the deletion of a namespace are
-    /// asked about too, and so wait while no replica answers. An object that does not decode as `K` fails the call.
+    /// Like [`validates`](Self::validates), for deletions. Deletions by the garbage collector and the namespace
+    /// controller are validated too, so they stall while no replica answers. An object that does not decode as `K`
+    /// fails the call.
     pub fn validates_deletes<K: View>(
         &mut self,
         validate: impl AsyncFn(Admission<K>) -> Result<Verdict, Error> + Send + Sync + 'static,
@@ -57,8 +59,8 @@ impl<C: Controller> Setup<C> {
     /// Adds the version `Spoke` to a CRD that the controller [installs](Self::installs), and converts between it and the
     /// version `Hub`. Call it once for each version but the hub.
     ///
-    /// Both functions must pass the metadata on, and may change only its labels and annotations. Server-side apply also
-    /// has parts of objects converted, in which a required field is empty, so they should accept that.
+    /// Both functions must pass the metadata on, and may change only its labels and annotations. They should also
+    /// accept an empty required field, because server-side apply converts partial objects.
     pub fn converts<Spoke, Hub>(
         &mut self,
         to_hub: impl Fn(Spoke) -> Result<Hub, Error> + Send + Sync + 'static,
@@ -82,8 +84,8 @@ impl<C: Controller> Setup<C> {
         self.webhooks.conversions.push(new);
     }
 
-    /// Caches `K` as [`reads`](Self::reads) does, for a defaulter or validator to read. Their calls wait until it has
-    /// been listed.
+    /// Caches `K` as [`reads`](Self::reads) does, for a defaulter or validator to read. Webhook calls wait until the
+    /// cache is synced.
     pub fn webhook_reads<K: View>(&mut self) -> SharedReader<K> {
         let cache = self.source::<K>().cache.clone();
         self.webhooks.caches.push(cache.clone());

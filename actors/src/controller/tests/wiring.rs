@@ -42,11 +42,11 @@ fn set_up(inputs: &Arc<Inputs>, declare: Declare) -> Result<(), String> {
 #[test]
 fn a_mistake_is_reported_by_name_at_start_up() {
     let mistakes: [(Declare, &str); 12] = [
-        (|s| s.debounce(Duration::MAX), "its debounce is longer than an hour"),
+        (|s| s.debounce(Duration::MAX), "`debounce` must be at most an hour"),
         (|s| s.resync_every(Duration::ZERO), "its resync period is shorter than a second"),
         (|s| _ = s.readiness_check("a b"), "the check \"a b\" needs a name"),
         (|s| s.in_namespace::<Node>("a"), "`in_namespace` names Node, which is cluster-scoped"),
-        (|s| s.in_namespace::<Secret>(""), "is no name of a namespace"),
+        (|s| s.in_namespace::<Secret>(""), "is not a namespace name"),
         (
             |s| {
                 s.status::<Metadata<Secret>>();
@@ -74,7 +74,7 @@ fn a_mistake_is_reported_by_name_at_start_up() {
                 s.reads::<Secret>();
                 s.wakes_if::<Secret>(|_, _| false);
             },
-            "`wakes_if` names a view of Secret that wakes nothing",
+            "`wakes_if` names a view of Secret that wakes nothing; use it with `owns` or `watches`",
         ),
         (|s| _ = s.metric(IntGauge::new("two words", "Help.")), "'two words' is not a valid metric name"),
         (|s| _ = s.metric(IntGauge::new("workqueue_depth", "Help.")), "the metric workqueue_depth cannot be added"),

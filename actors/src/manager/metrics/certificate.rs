@@ -17,7 +17,7 @@ use tokio_rustls::TlsAcceptor;
 
 use crate::client::{crypto, tls};
 
-/// A connection has the files read again if they were last read this long ago.
+/// A new connection reloads the files if the last read is at least this old.
 const FRESH_FOR: Duration = Duration::from_secs(1);
 
 /// Serves the files in `dir`, or else a self-signed certificate.
@@ -36,7 +36,7 @@ pub(super) fn acceptor(dir: Option<PathBuf>, program: &str) -> Result<TlsAccepto
 #[derive(Debug)]
 struct Files {
     dir: PathBuf,
-    /// The last pair that was whole, and when the files were last read.
+    /// The last valid certificate and key, and when the files were last read.
     latest: Mutex<(Arc<CertifiedKey>, Instant)>,
 }
 

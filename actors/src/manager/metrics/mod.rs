@@ -26,7 +26,7 @@ const PATH: &str = "/metrics";
 /// Anybody who reaches the port can cause a review, and must not be able to flood the API server with them.
 const REVIEWS_PER_SECOND: u32 = 20;
 
-/// The rights that serving takes.
+/// The RBAC rules that serving metrics needs.
 pub(crate) fn rules(options: &Options) -> Vec<Rule> {
     if options.metrics_secure { reviewer::rules().into() } else { Vec::new() }
 }

@@ -16,7 +16,7 @@ use crate::{
     manager::listener::{Answer, text},
 };
 
-/// So a token or right that is taken away works for this much longer.
+/// How long an allowed token is cached. A revoked token or permission keeps working for up to this long.
 const ALLOWED_FOR: Duration = Duration::from_secs(60);
 const MOST_TOKENS: usize = 1024;
 
@@ -25,7 +25,7 @@ pub(super) fn rules() -> [Rule; 2] {
 }
 
 pub(super) struct Reviewer {
-    /// A review stores nothing, and a standby has metrics too, so this is behind no fence.
+    /// Not fenced, because a review stores nothing and a standby serves metrics too.
     transport: Transport,
     /// By the token's digest, when it was allowed. Refusals are not kept, so strangers cannot fill it.
     allowed: RefCell<HashMap<[u8; 32], Instant>>,

@@ -32,7 +32,7 @@ impl Status {
     }
 
     pub(crate) fn respond(&self, request: &Parts) -> Answer {
-        // A web page elsewhere can point a name of its own at 127.0.0.1, and so read from here.
+        // Guards against DNS rebinding: a web page can point its own host name at 127.0.0.1 and read from here.
         if self.on_loopback && !is_addressed_to_loopback(request) {
             return text(StatusCode::FORBIDDEN, "403 the Host header must be localhost or a loopback address\n");
         }

@@ -1,4 +1,4 @@
-//! The way to the collector.
+//! The HTTP client that sends spans to the OTLP collector.
 
 use std::{path::Path, time::Duration};
 

@@ -1,4 +1,4 @@
-//! The way from an ended span to the collector: bounded, and honest about what it drops.
+//! The bounded queue of spans for the collector. It counts the spans that it drops.
 
 use std::{
     sync::{
@@ -19,7 +19,7 @@ use crate::telemetry::{RuntimeEvent, Telemetry};
 
 const MOST_WAITING: usize = 4096;
 
-/// The SDK's batch processor. It drops spans without a word when it is full, so this does that first.
+/// Wraps the SDK's batch processor, which drops spans silently when full. This drops them first, and counts them.
 #[derive(Debug)]
 pub(super) struct Batches {
     inner: BatchSpanProcessor,
@@ -78,7 +78,7 @@ impl SpanProcessor for Batches {
 }
 
 impl<E: SpanExporter> SpanExporter for Tallied<E> {
-    /// A collector that is away is mentioned when it goes and when it returns, not for each batch.
+    /// Logs when exports start to fail and when they recover, not for each batch.
     async fn export(&self, batch: Vec<SpanData>) -> OTelSdkResult {
         let (Tally { waiting, failing, telemetry }, spans) = (&*self.tally, batch.len());
         waiting.fetch_sub(spans, Relaxed);

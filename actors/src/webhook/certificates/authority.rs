@@ -1,7 +1,7 @@
-//! The program's own certificate authority, and the steps of its renewal. Times are seconds since 1970.
+//! The program's own certificate authority (CA), and the steps of its renewal. Times are seconds since 1970.
 //!
-//! After two thirds of its life an authority gets a successor, and both are trusted. Halfway from then to its end,
-//! replicas change to certificates of the successor. At its end it is dropped.
+//! After two thirds of its lifetime a CA gets a successor, and both are trusted. Halfway from then to its expiry,
+//! replicas switch to certificates that the successor signed. At its expiry the old CA is dropped.
 
 use std::time::Duration;
 
@@ -76,23 +76,23 @@ impl Authority {
 }
 
 impl Authorities {
-    /// What should be stored `now`, given what is, the older first.
+    /// The CAs that should be stored at `now`, given the `stored` ones, oldest first.
     pub(super) fn plan(stored: impl Iterator<Item = Authority>, now: i64, lifetime: Duration) -> Result<Self, String> {
         let lifetime = i64::try_from(lifetime.as_secs()).map_err(failed)?;
         let mut alive = stored.filter(|authority| now < authority.expires);
         let current = alive.next().map_or_else(|| Authority::new(now, now + lifetime), Ok)?;
-        // It must outlast the current one even if the lifetime has been shortened since.
+        // The successor must outlast the current CA, even if the lifetime setting has been shortened since.
         let successor = || Authority::new(now, (now + lifetime).max(current.expires + lifetime / 2));
         let next = alive.next().map(Ok).or_else(|| (now >= current.renews()).then(successor)).transpose()?;
         Ok(Self { current, next })
     }
 
-    /// What the API server is to trust, in PEM.
+    /// The CA bundle for the API server to trust, in PEM.
     pub(super) fn bundle(&self) -> String {
         [&self.current].into_iter().chain(&self.next).map(|authority| authority.certificate.as_str()).collect()
     }
 
-    /// The successor signs only once every target is known to have it.
+    /// The CA that signs serving certificates. The successor takes over only once it is injected into every target.
     pub(super) fn signer(&self, now: i64, is_injected: bool) -> &Authority {
         self.next.as_ref().filter(|next| is_injected && now >= self.handover(next)).unwrap_or(&self.current)
     }
@@ -105,7 +105,8 @@ impl Authorities {
         }
     }
 
-    /// A successor that was made late, because no replica ran, still gets half of the time that is left.
+    /// When replicas switch to `next`. A successor that was made late, because no replica ran, still gets half of the
+    /// remaining time.
     fn handover(&self, next: &Authority) -> i64 {
         next.created.midpoint(self.current.expires)
     }

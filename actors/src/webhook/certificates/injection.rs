@@ -1,4 +1,4 @@
-//! Putting the authority's certificate into the objects that make the API server call this program.
+//! Injects the CA bundle into the webhook configurations and CRDs that point at this program.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use k8s_openapi::{
@@ -28,7 +28,7 @@ pub(super) enum Injection {
     Done,
     /// The object has changed since it was read, as when replicas race.
     Overtaken,
-    /// Why the API server does not call this program.
+    /// The API server does not call this program, for the given reason.
     Unused(String),
 }
 
@@ -40,7 +40,7 @@ impl Target {
         let mutating = has(Action::Default).then(|| target(&name, spec::<MutatingWebhookConfiguration>));
         let validates = has(Action::Validate) || has(Action::ValidateDelete);
         let validating = validates.then(|| target(&name, spec::<ValidatingWebhookConfiguration>));
-        // They come last, because a write to a CRD may itself be sent to a webhook.
+        // CRDs come last, because a write to a CRD may itself be sent to a webhook.
         let crds =
             webhooks.of(Action::Convert).map(|hook| target(&hook.kind.resource, spec::<CustomResourceDefinition>));
         mutating.into_iter().chain(validating).chain(crds).collect()
@@ -50,7 +50,7 @@ impl Target {
         Rule::on(&self.watch.kind, &["get", "list", "watch", "patch"]).named(&self.name)
     }
 
-    /// As JSON, which has the fields of any version of Kubernetes.
+    /// Reads the object as raw JSON, which keeps the fields of any Kubernetes version.
     pub(super) async fn read(&self, client: &Client) -> Result<Option<Value>, String> {
         match send(client, self.requests().get(&self.name, &GetParams::default())).await {
             Err(kube::Error::Api(status)) if status.is_not_found() => Ok(None),
@@ -69,7 +69,7 @@ impl Target {
         let is_crd = self.watch.kind.name == "CustomResourceDefinition";
         let command = if is_crd { "crds" } else { "webhooks" };
         let unused = |what| Ok(Injection::Unused(format!("{self} {what}; `{} {command}` prints it", options.program)));
-        // Without its CRD a kind has nothing to convert, but without a configuration writes go unchecked.
+        // A missing CRD leaves nothing to convert, but a missing configuration means that writes go unchecked.
         let Some(found) = found else { return if is_crd { Ok(Injection::Done) } else { unused("does not exist") } };
 
         let hooks = 0..found["webhooks"].as_array().map_or(0, Vec::len);
@@ -79,7 +79,7 @@ impl Target {
         let ours = |place: String| found.pointer(&place).filter(|it| options.is_called_by(it)).map(|it| (place, it));
         let ours: Vec<_> = places.filter_map(ours).collect();
         if ours.is_empty() {
-            return unused("does not lead to this program");
+            return unused("does not point to this program");
         }
 
         let bundle = BASE64_STANDARD.encode(bundle);
@@ -94,7 +94,7 @@ impl Target {
         match send(client, self.requests().patch(&self.name, &PatchParams::default(), &patch)).await {
             Ok(_) => Ok(Injection::Done),
             Err(kube::Error::Api(status)) if status.is_conflict() => Ok(Injection::Overtaken),
-            Err(error) => Err(format!("cannot put the authority into {self}: {}", explain(&error))),
+            Err(error) => Err(format!("cannot inject the CA bundle into {self}: {}", explain(&error))),
         }
     }
 

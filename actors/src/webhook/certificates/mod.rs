@@ -1,7 +1,7 @@
 //! The actor that keeps a serving certificate, from the program's own authority or from files.
 //!
-//! Every replica does the same, with no leader, because a replica must be able to serve before anybody can lead. Each
-//! write is conditional, so replicas that race agree.
+//! Every replica runs it, not only the leader, because webhooks must be served before any replica can lead. Each write
+//! is conditional, so replicas that race end up agreeing.
 
 mod authority;
 mod injection;
@@ -35,7 +35,7 @@ use crate::{
     telemetry::{RuntimeEvent, Telemetry, WebhookStats},
 };
 
-/// The kubelet swaps a mounted Secret's files without a word.
+/// How often the files are reread. The kubelet replaces a mounted Secret's files without notice.
 const FILES_PERIOD: Duration = Duration::from_secs(2);
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 /// Certificates go by the wall clock, which can jump.
@@ -65,7 +65,8 @@ impl ResolvesServerCert for Serving {
 }
 
 impl Webhooks {
-    /// The rights that keeping the program's own authority takes: in its namespace, and in the cluster.
+    /// The RBAC rules for managing the program's own CA: first for its namespace, then cluster-wide. `None` if
+    /// certificates come from files.
     pub(crate) fn rules(&self) -> Option<[Vec<Rule>; 2]> {
         let secret = Rule::to_keep(&Kind::of::<Secret>(), &self.options.secret());
         let targets = Target::all(self).iter().map(Target::rule).collect();
@@ -79,7 +80,7 @@ pub(super) struct Keeper(Arc<Shared>);
 struct Shared {
     options: WebhookOptions,
     targets: Vec<Target>,
-    /// They only tell that the Secret or a target has changed.
+    /// Caches that are used only to notice that the Secret or a target has changed.
     watched: Vec<Arc<Cache>>,
     endpoint: Arc<Endpoint>,
     serving: Arc<Serving>,
@@ -136,13 +137,14 @@ impl Handler<Stop> for Keeper {
 }
 
 impl Shared {
-    /// While the files are unusable, as between the writes of the two, the last good certificate is served.
+    /// Reloads the certificate files periodically. While they are unusable, as when only one of the two has been
+    /// replaced, the last good certificate is served.
     async fn follow_files(&self, folder: &Path) {
         loop {
             let loaded = tls::server_certificate(folder).and_then(|key| {
                 let validity = key.cert.first().and_then(|own| authority::validity(own));
                 let [_, expires] =
-                    validity.ok_or_else(|| format!("tls.crt in {folder:?} has no period of validity"))?;
+                    validity.ok_or_else(|| format!("tls.crt in {folder:?} has no readable validity period"))?;
                 self.serve(key, expires);
                 Ok(())
             });
@@ -174,7 +176,8 @@ impl Shared {
 
     /// Returns how long it is until the next pass is due, if nothing changes.
     async fn pass(&self, client: &kube::Client, signer: &mut Option<Authority>) -> Result<Duration, String> {
-        // Read before the Secret and written conditionally, a target can never go back to an older bundle.
+        // Read the targets before the Secret, and write them conditionally, so that none can go back to an older
+        // bundle.
         let found = join_all(self.targets.iter().map(|target| target.read(client))).await;
         let now = Timestamp::now().as_second();
         let authorities = secret::ensure(client, &self.options, now).await?;

@@ -9,7 +9,7 @@ use crate::{core::explain, webhook::WebhookOptions};
 /// The certificate and the key of the current authority, and of its successor.
 const FILES: [[&str; 2]; 2] = [["ca.crt", "ca.key"], ["next-ca.crt", "next-ca.key"]];
 
-/// Takes any step of a renewal that is due, and returns what is then stored. Whoever loses a race reads the winner's.
+/// Takes any renewal step that is due, and returns the stored CAs. A replica that loses a race reads the winner's.
 pub(super) async fn ensure(client: &Client, options: &WebhookOptions, now: i64) -> Result<Authorities, String> {
     let (api, name) = (Api::<Secret>::namespaced(client.clone(), &options.namespace), options.secret());
     let failed = |verb, why: &str| format!("cannot {verb} the Secret {}/{name}: {why}", options.namespace);

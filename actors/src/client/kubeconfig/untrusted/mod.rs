@@ -29,8 +29,8 @@ const CLUSTER_FIELDS: &[&str] = &[SERVER, AUTHORITY, "disable-compression", "tls
 const USER_FIELDS: &[&str] =
     &[TOKEN, CERTIFICATE, KEY, USERNAME, "password", "as", "as-groups", "as-uid", "as-user-extra"];
 
-/// Files, programs, and ways to have the manager talk to a server that proves nothing. Like kubectl, this reader
-/// ignores a field that is in none of these lists.
+/// Fields that name a file or a program, or that let the manager connect to an unverified server. Like kubectl, this
+/// reader ignores a field that is in none of these lists.
 const FORBIDDEN: [&str; 8] = [
     "auth-provider",
     "certificate-authority",
@@ -44,7 +44,7 @@ const FORBIDDEN: [&str; 8] = [
 
 /// Why [`Context::cluster_from_kubeconfig`](crate::Context::cluster_from_kubeconfig) refused a kubeconfig.
 ///
-/// It quotes nothing of the text, so it is safe to show in a status.
+/// It never quotes the kubeconfig, so it is safe to show in a status.
 #[derive(Debug, thiserror::Error)]
 #[error("the kubeconfig {0}")]
 pub struct KubeconfigError(pub(crate) Refusal);
