@@ -29,7 +29,8 @@ impl Config {
     /// # Panics
     /// If `setting` is not in the schema.
     pub fn get<T: Value>(&self, setting: &Setting<T>) -> T {
-        self.try_get(setting).unwrap_or_else(|| panic!("the setting {:?} was not declared", setting.name()))
+        self.try_get(setting)
+            .unwrap_or_else(|| panic!("the setting {:?} was not declared; add it to `SETTINGS`", setting.name()))
     }
 
     /// The value of `setting`, or `None` if it is not in the schema.
@@ -37,7 +38,7 @@ impl Config {
         self.entry(setting)?.raw.parse().ok()
     }
 
-    /// An error that blames the value of `setting`, and names the flag, variable or line that gave it.
+    /// Returns an error about the value of `setting` that names the flag, variable or file line that set it.
     pub fn invalid(&self, setting: &dyn AnySetting, why: impl Display) -> Error {
         self.source(setting).error(setting.name(), why)
     }
@@ -47,7 +48,8 @@ impl Config {
         serde_saphyr::to_string(&Document(&self.entries)).expect("a flat mapping of scalars and lists has a YAML form")
     }
 
-    /// The value of one of the runtime's later settings, unless the schema lacks it or has a namesake in its place.
+    /// The value of a runtime setting that was added after 0.1.0. `None` if the schema lacks it, or has the program's
+    /// own setting of that name.
     pub(crate) fn get_later<T: Value>(&self, setting: &Setting<T>) -> Option<T> {
         self.entry(setting).filter(|entry| entry.spec.help == setting.spec().help)?.raw.parse().ok()
     }

@@ -38,7 +38,7 @@ pub(crate) fn entries(path: &Path, bytes: &[u8], specs: &[Spec]) -> Result<Vec<E
     Ok(entries)
 }
 
-/// Of the one document that is not empty, if there is one.
+/// The fields of the file's only non-empty document, if there is one.
 fn fields(text: &str) -> Result<Vec<(String, Node)>, yaml::Error> {
     // A setting gets its keys and values as they are written, and judges them itself.
     let options = serde_saphyr::options! {

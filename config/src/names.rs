@@ -10,7 +10,7 @@ pub(crate) fn nearest<'a>(name: &str, known: &[&'a str]) -> Option<&'a str> {
     known.max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
 }
 
-/// Whether the two names differ by no more than a slip of the fingers.
+/// Whether the two names differ only by a typo.
 pub(crate) fn is_slip(name: &str, of: &str) -> bool {
     strsim::damerau_levenshtein(&letters(name), &letters(of)) <= 2
 }

@@ -26,8 +26,9 @@ pub struct Schema {
 }
 
 impl Schema {
-    /// Fails on a name that is malformed or taken, and on a default that does not parse. A setting that is listed twice
-    /// counts once. The runtime's `metrics-secure` and `metrics-cert-dir` give way to other settings of those names.
+    /// Builds the schema. Fails if a name is malformed or taken, or a default does not parse. A setting that is listed
+    /// twice counts once. If the program has its own `metrics-secure` or `metrics-cert-dir`, that replaces the
+    /// runtime's.
     pub fn new(program: &str, settings: Vec<&'static dyn AnySetting>) -> Result<Self, Error> {
         let mut entries: Vec<Entry> = Vec::new();
         for (index, &setting) in settings.iter().enumerate() {
@@ -121,8 +122,8 @@ impl Schema {
         Some((Path::new(variables.get(&variable)?), Source::Variable(variable)))
     }
 
-    /// An unknown variable cannot be an error: a Service named after the program puts several
-    /// with its prefix into every Pod of the namespace.
+    /// Warns about variables that look like typos. An unknown variable cannot be an error: a Service named after the
+    /// program puts several with its prefix into every Pod of the namespace.
     fn misspelt(&self, variables: &Variables) -> Vec<String> {
         let settings = self.specs().map(|spec| spec.name).chain([CONFIG]);
         let known: Vec<String> = settings.map(|name| self.variable(name)).collect();

@@ -6,7 +6,8 @@ use clap::{Arg, ArgAction, value_parser};
 
 use crate::value::{Raw, Shape, Value};
 
-/// One flag, variable and key of the file, with a value of type `T`.
+/// A setting with a value of type `T`, which a user sets by a flag, an environment variable or a key in the `--config`
+/// file.
 #[derive(Debug)]
 pub struct Setting<T> {
     spec: Spec,

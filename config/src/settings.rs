@@ -19,7 +19,8 @@ macro_rules! settings {
     };
 }
 
-/// Those that came after 0.1.0. A program may have had settings of these names before, and then keeps its own.
+/// The settings that were added after 0.1.0. A program may have had settings of these names before, and then keeps its
+/// own.
 pub(crate) static LATER: [&dyn AnySetting; 2] = [&METRICS_SECURE, &METRICS_CERT_DIR];
 
 settings! {

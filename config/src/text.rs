@@ -14,7 +14,7 @@ pub struct Malformed {
     pub encoding: &'static str,
 }
 
-/// Stops at the limit by itself, because a pipe has no length to ask for.
+/// Reads at most `limit` bytes. It counts as it reads, because a pipe has no length to check first.
 pub fn read(name: impl Display, source: io::Result<impl Read>, limit: usize) -> Result<Vec<u8>, String> {
     let mut bytes = Vec::new();
     match source.and_then(|source| source.take(limit as u64 + 1).read_to_end(&mut bytes)) {

@@ -13,7 +13,7 @@ use crate::{AnySetting, Config, Error, names};
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Election {
-    /// How long a standby waits for a silent leader. At least a second.
+    /// How long a standby waits after the last renewal before it takes the Lease. At least a second.
     pub lease_duration: Duration,
     /// How long a leader that cannot renew the Lease goes on writing.
     pub renew_deadline: Duration,

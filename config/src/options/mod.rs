@@ -20,7 +20,7 @@ pub struct Options {
     pub context: Option<String>,
     /// The controllers that run.
     pub controllers: Selection,
-    /// Workers by controller, from 1 to 1024, where the user chose.
+    /// The worker counts that `--concurrency` sets, by controller name. Each is from 1 to 1024.
     pub concurrency: BTreeMap<String, usize>,
     /// The namespaces to watch, sorted and unique. Empty means all.
     pub namespaces: Vec<String>,
@@ -44,13 +44,14 @@ pub struct Options {
     pub status: Address,
     /// `--status-trace-url`: an HTTP URL that has `{id}` in it.
     pub trace_url: Option<String>,
-    /// How long running reconciles may take to finish at shutdown.
+    /// How long running reconciles may take to finish at shutdown. It applies only without leader election: a leader
+    /// cancels them when it ends its term.
     pub graceful_shutdown_timeout: Duration,
     /// The form of log lines, or `None` to choose by the terminal.
     pub log_format: Option<LogFormat>,
     /// A filter in `RUST_LOG`'s syntax, or `None` if the user set none.
     pub log_level: Option<String>,
-    /// What is allowed but probably a mistake, a line each. For the log.
+    /// Settings that are allowed but probably mistakes, one line each, to be logged.
     pub warnings: Vec<String>,
 }
 

@@ -23,7 +23,7 @@ pub enum Shape {
 
 /// A type that a [`Setting`](crate::Setting) can have.
 pub trait Value: Sized {
-    /// What stands for the value in `--help`.
+    /// The placeholder for the value in `--help`.
     const PLACEHOLDER: &'static str = "VALUE";
     /// How the value is written.
     const SHAPE: Shape = Shape::Text;
@@ -51,8 +51,8 @@ impl Value for bool {
     }
 }
 
-/// Without the `.0` that programs which have only floats give a whole number. `2.000` may mean two
-/// thousand, and is left to be refused.
+/// Strips the `.0` that float-only tools add to a whole number. `2.000` may mean two thousand, so it is kept and then
+/// refused.
 pub(crate) fn whole(text: &str) -> &str {
     let text = text.trim();
     text.strip_suffix(".0").unwrap_or(text)

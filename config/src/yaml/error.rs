@@ -1,4 +1,4 @@
-//! Words the parser's errors, and says how to mend the usual mistakes.
+//! Turns the parser's errors into messages, with hints for the usual mistakes.
 
 use serde_saphyr::budget::BudgetBreach::{Depth, ScalarBytes};
 use serde_saphyr::{Error as Cause, RenderOptions, UserMessageFormatter};

@@ -37,7 +37,8 @@ impl Controller for CronJobs {
         let jobs: Vec<_> = owned.into_iter().flatten().filter_map(|job| Some((run_of(&job)?, job))).collect();
         let runs: Vec<Run> = jobs.iter().map(|(run, _)| *run).collect();
 
-        // The Jobs count too, in case the last attempt ended between the create and the status.
+        // Take the last run from the Jobs too, in case the last reconcile stopped between creating one and writing the
+        // status.
         let old = cron_job.status.clone().unwrap_or_default();
         let recorded = old.last_schedule_time.as_ref().map(|time| time.0.as_second());
         let last = runs.iter().map(|(due, _)| *due).chain(recorded).max();
@@ -61,7 +62,7 @@ impl Controller for CronJobs {
     }
 }
 
-/// The name has the minute that it is due in, so no run can start twice.
+/// Builds the Job for a run. Its name contains the minute that it is due, so no run can start twice.
 fn job(cron_job: &CronJob, due: i64) -> Value {
     let template = &cron_job.spec.runs.job_template;
     let metadata = json!({

@@ -20,7 +20,7 @@ pub fn default(cron_job: &mut CronJob) {
 
 pub async fn validate(request: Admission<CronJob>) -> Result<Verdict, Error> {
     let (mut verdict, spec) = (Verdict::default(), &request.object.spec);
-    // An object from before a rule must still be able to lose a finalizer.
+    // Allow an unchanged spec, so that an object that predates a rule can still have its finalizers removed.
     if request.old.is_some_and(|old| old.spec == *spec) {
         return Ok(verdict);
     }

@@ -1,4 +1,4 @@
-//! The kind. It is cluster-scoped, since whoever can create one can read any source.
+//! The `Mirror` kind. It is cluster-scoped, since anyone who can create one can read any source object.
 
 use std::collections::BTreeMap;
 

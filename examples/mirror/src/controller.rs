@@ -95,7 +95,7 @@ impl Mirrors {
 
 impl Objects {
     fn declare(s: &mut Setup<Mirrors>, by_name: Index<Mirror>) -> Self {
-        // A source, and an object that is in a copy's way, both have the source's name.
+        // Wake by name: both a source and an object that blocks a copy have the source's name.
         s.watches(move |event: &Event<DynamicObject>, _| by_name.keys(event.key().name()));
         Self { cached: s.owns(), writer: s.writes() }
     }
@@ -108,7 +108,7 @@ impl Objects {
         target: &Key<DynamicObject>,
         cx: &Context,
     ) -> Result<bool, Error> {
-        // Applying would overwrite an object that the cache has yet to see.
+        // On a cache miss, ask the API server, or the apply could overwrite an object that the cache has not seen yet.
         let found = match self.cached.get(target).transpose()? {
             Some(cached) => Some(cached),
             None => self.cached.live(cx, target).await?.map(Arc::new),

@@ -25,7 +25,7 @@ impl Controller for Syncer {
 
     fn setup(s: &mut Setup<Self>) -> Self {
         s.select::<ConfigMap>(Selector::labels(SYNC));
-        // No garbage collector reaches across clusters.
+        // Use a finalizer, because owner references do not work across clusters.
         s.finalizer("example.com/delete-copy");
         let verbs = ["get", "list", "watch", "create", "update", "delete"];
         let copies = s.client(&[Rule::on_other_clusters("", "configmaps", &verbs)]).api();
@@ -34,12 +34,12 @@ impl Controller for Syncer {
 
     async fn reconcile(&self, source: Arc<ConfigMap>, cx: &Context) -> Result<Next, Error> {
         let (target, key) = (self.target(cx).await?, Key::of(&*source));
-        // Whatever this reads from the watch wakes the key when it changes.
+        // The key is reconciled again when anything that it reads from this watch changes.
         let watch = self.copies.watch(&target, None, Selector::labels(COPY)).await?;
         let metadata = json!({ "namespace": key.namespace(), "name": key.name(), "labels": { COPY: "true" } });
         let mut wanted = json!({ "metadata": metadata, "data": source.data, "binaryData": source.binary_data });
         match watch.get(&key).transpose()? {
-            // A create fails if the name is somebody else's, where an apply would take it over.
+            // Create, not apply: a create fails if someone else's object has the name, but an apply would take it over.
             None => _ = self.copies.create(&target, &wanted).await?,
             Some(copy) if (&copy.data, &copy.binary_data) != (&source.data, &source.binary_data) => {
                 wanted["metadata"] = json!(copy.metadata);
@@ -52,7 +52,7 @@ impl Controller for Syncer {
 
     async fn cleanup(&self, source: Arc<ConfigMap>, cx: &Context) -> Result<Next, Error> {
         let target = self.target(cx).await?;
-        // The server is asked, because a watch may not have seen the copy yet.
+        // Ask the API server, because a watch may not have seen the copy yet.
         let found: Option<ConfigMap> = self.copies.get(&target, &Key::of(&*source)).await?;
         if let Some(copy) = found.filter(|found| found.labels().contains_key(COPY)) {
             self.copies.delete(&target, copy.meta()).await?;

@@ -1,6 +1,6 @@
 //! Copies the ConfigMaps that have the label `example.com/sync` to the same namespaces of a second cluster.
 //!
-//! It embeds a `Manager`, so the runtime, the log, the signals and standard output are its own. It passes its arguments
+//! It embeds a `Manager`, so `main` controls the runtime, logging, signals and standard output. It passes its arguments
 //! on as the flags of `run`:
 //!
 //! ```sh

@@ -35,7 +35,7 @@ pub fn to_v1(CronJob { metadata, spec, status }: CronJob) -> Result<v1::CronJob,
     Ok(v1::CronJob { metadata, spec: v1::CronJobSpec { schedule, runs: spec.runs }, status })
 }
 
-/// It refuses nothing: one object that does not convert would fail every list in this version.
+/// This never fails, because one object that does not convert would fail every list in this version.
 pub fn from_v1(v1::CronJob { metadata, spec, status }: v1::CronJob) -> Result<CronJob, Error> {
     let mut fields = spec.schedule.split_whitespace();
     let [minute, hour, day_of_month, month, day_of_week] =
