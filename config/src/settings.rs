@@ -29,7 +29,7 @@ settings! {
     CONTEXT: Option<String> = "context", "",
         "The kubeconfig's context to use in place of its current one";
     CONTROLLERS: Vec<String> = "controllers", "*",
-        "The controllers to run: `name` is on, `-name` is off, `*` is all the others";
+        "The controllers to run: `name` is on, `-name` is off, `*` is the other default ones";
     CONCURRENCY: Vec<Workers> = "concurrency", "",
         "How many objects a controller may reconcile at once, in place of its own choice";
     NAMESPACES: Vec<String> = "namespaces", "",
@@ -65,7 +65,7 @@ settings! {
     STATUS_TRACE_URL: Option<String> = "status-trace-url", "",
         "Where the status page links a trace to, with `{id}` for its id, such as http://jaeger:16686/trace/{id}";
     GRACEFUL_SHUTDOWN_TIMEOUT: Duration = "graceful-shutdown-timeout", "25s",
-        "How long running reconciles may take to finish after SIGTERM";
+        "How long running reconciles may take to finish after SIGTERM, when election is off";
     LOG_FORMAT: Option<LogFormat> = "log-format", "",
         "`text` or `json`. Without it: text on a terminal, else JSON";
     LOG_LEVEL: Option<String> = "log-level", "",

@@ -10,7 +10,7 @@ const MAX_WORKERS: usize = 1024;
 
 /// The controllers that `--controllers` switches on.
 ///
-/// As in kube-controller-manager, `name` is on, `-name` is off and `*` is all the others. The
+/// As in kube-controller-manager, `name` is on, `-name` is off and `*` is the other default ones. The
 /// first mention of a name wins.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Selection {

@@ -79,7 +79,7 @@ fn a_mistake_is_refused_with_its_line() {
         ("log-level:\u{a0}info\nlog-format: json", "no-break space"),
         ("concurrency:\n  shoot:\u{a0}2", "no-break space"),
         ("```", "Markdown fence"),
-        ("// note\nlog-level: info", "// starts no comment"),
+        ("// note\nlog-level: info", "// does not start a comment"),
         ("kube-api-burst: 2.000", "not a whole number"),
         ("[a]: b", "a key must be"),
         ("\0log-level: info", "not UTF-8"),
@@ -87,7 +87,7 @@ fn a_mistake_is_refused_with_its_line() {
         file(&format!("context: a\r\n{text}")).assert_refused("FILE, line 2: ", why);
     }
     assert_eq!(file("remarks: none").load().unwrap_err(), "FILE, line 1: unknown key \"remarks\"");
-    file("// note\n\n{\n  \"context\": \"a\"\n}").assert_refused("FILE, line 1: ", "// starts no comment");
+    file("// note\n\n{\n  \"context\": \"a\"\n}").assert_refused("FILE, line 1: ", "// does not start a comment");
     file("--context=a").assert_refused("FILE, line 1: ", "expected keys with values");
     file(b"\ncontext: caf\xe9").assert_refused("FILE, line 2: ", "not UTF-8");
 }
@@ -113,9 +113,8 @@ fn aliases_and_nesting_are_bounded() {
         deep += &format!("a{level}: &a{level} [{}]\n", format!("*a{},", level - 1).repeat(9));
     }
     let wide = format!("context: &a {}\nnamespaces: [{}]", "x".repeat(400_000), "*a,".repeat(10_000));
-    for bomb in [deep, wide] {
-        file(&bomb).assert_refused("FILE, line ", "aliases expand to more than 1 MiB");
-    }
+    file(&deep).assert_refused("FILE, line ", "aliases expand to more than 262144 values");
+    file(&wide).assert_refused("FILE, line ", "aliases expand to more than 1 MiB");
     file(&"- ".repeat(100_000)).assert_refused("FILE, line 1: ", "nested too deeply");
     file(&"[".repeat(100_000)).assert_refused("FILE, line 1: ", "");
     file(&format!("? {}", "k".repeat(500_000))).assert_refused("FILE, line 1: ", "unknown key");

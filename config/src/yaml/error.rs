@@ -3,6 +3,7 @@
 use serde_saphyr::budget::BudgetBreach::{Depth, ScalarBytes};
 use serde_saphyr::{Error as Cause, RenderOptions, UserMessageFormatter};
 
+use super::MAX_ALIASED_VALUES;
 use crate::error::quoted;
 
 /// What is wrong with a file, and where.
@@ -29,7 +30,7 @@ pub(super) fn explain(error: &Cause, text: &str, line: u64, max_expansion: usize
         cause = error;
     }
     let why = match cause {
-        Cause::AliasReplayLimitExceeded { .. } => "aliases expand to more than 1 MiB".into(),
+        Cause::AliasReplayLimitExceeded { .. } => format!("aliases expand to more than {MAX_ALIASED_VALUES} values"),
         Cause::Budget { breach: ScalarBytes { .. }, .. } => {
             format!("aliases expand to more than {} MiB", max_expansion >> 20)
         }
@@ -68,7 +69,7 @@ fn with_hint(text: &str, line: u64, why: &str) -> (u64, String) {
     } else if let Some(at) = find_before(|text| text.starts_with("```")) {
         (at, "remove the Markdown fence".into())
     } else if let Some(at) = find_before(|text| text.starts_with("//")) {
-        (at, "// starts no comment in JSON or YAML".into())
+        (at, "// does not start a comment in JSON or YAML".into())
     } else if let Some(at) = find(&|at, text| is_near(at) && text.contains('\u{a0}')) {
         (line, format!("{why}; line {at} has a no-break space"))
     } else if find(&|at, text| at == line && has_bare(text)).is_some() {

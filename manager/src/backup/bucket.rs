@@ -37,7 +37,7 @@ pub(crate) enum BucketError {
     None,
     #[error("the Secret of the Seed's bucket {0}")]
     Credentials(String),
-    #[error("the Seed's bucket is away or refuses. The manager's log says why")]
+    #[error("the Seed's bucket is unreachable or refuses access. The manager's log says why")]
     Store(#[from] object_store::Error),
     #[error(transparent)]
     Cipher(#[from] CipherError),

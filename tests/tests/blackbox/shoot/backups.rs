@@ -65,7 +65,7 @@ async fn a_shoot_is_backed_up_and_rolled_back_and_neither_a_bad_backup_nor_a_los
         awaits(&garden, SHOOT, "dev", |shoot| condition(shoot, "BackupReady")["reason"] == "BackupFailed").await;
     assert_eq!(condition(&failed, "Ready")["status"], "True");
     edit(&garden, "dev", json!({ "kubernetes": { "version": "1.34" } })).await;
-    says(&garden, "dev", "Progressing", "bucket is away").await;
+    says(&garden, "dev", "Progressing", "bucket is unreachable").await;
     assert!(recalls(&inside, "after").await && pods().await == running);
     edit(&garden, "dev", json!({ "backup": { "keep": 9 } })).await;
     bucket.resume().await;

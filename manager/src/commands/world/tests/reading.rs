@@ -76,8 +76,8 @@ fn an_error_names_the_document_and_the_line() {
 fn a_cause_that_is_hard_to_see_is_named() {
     let pasted = error(format!("---\n{}", POOL.replace("apiVersion: ", "apiVersion:\u{a0}")));
     assert!(pasted.starts_with("f: document 1, line 2: ") && pasted.contains("no-break space"), "{pasted}");
-    assert!(error("// note\n{\"a\": 1}").contains("// starts no comment"));
-    assert!(error("// note\n{\n  \"a\": 1\n}").contains("// starts no comment"));
+    assert!(error("// note\n{\"a\": 1}").contains("// does not start a comment"));
+    assert!(error("// note\n{\n  \"a\": 1\n}").contains("// does not start a comment"));
     assert!(error(format!("```yaml\n{POOL}```\n")).contains("Markdown fence"));
 }
 

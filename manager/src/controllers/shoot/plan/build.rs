@@ -170,7 +170,7 @@ impl Situation<'_> {
         }
         let budgets = manifests::disruption_budgets(blueprint).filter(|_| record.members.has_grown);
         change(Stage::new(92, "the disruption budgets"), missing(seed, budgets))?;
-        change(Stage::new(93, "what is no longer asked for to go"), self.surplus())?;
+        change(Stage::new(93, "unneeded objects to be deleted"), self.surplus())?;
         change(Stage::new(94, "the volumes to grow"), self.resize())?;
         save(95, &Record { asked: Some(blueprint.asked()), ..record })
     }

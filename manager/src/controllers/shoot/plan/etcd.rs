@@ -185,7 +185,7 @@ impl Situation<'_> {
 
     fn preflight(self, progress: i32, recipe: Recipe) -> Check {
         let trial = manifests::workload(Program::Preflight, recipe, "");
-        let stage = Stage::new(progress, "a trial of etcd's image and of the room for it");
+        let stage = Stage::new(progress, "a trial Pod to show that the new etcd can be pulled and scheduled");
         let has_passed = self.seed.get(&trial.id).is_some_and(is_rolled_out);
         change(stage.clone(), missing(self.seed, [trial]))?;
         if has_passed { Ok(()) } else { Err(Step::Wait(stage)) }

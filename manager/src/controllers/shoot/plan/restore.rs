@@ -118,7 +118,7 @@ impl Situation<'_> {
             return Ok(());
         }
         let (name, stage) =
-            (format!("revoke-{}", record.members.claim(Member::A)), Stage::new(42, "old credentials to go"));
+            (format!("revoke-{}", record.members.claim(Member::A)), Stage::new(42, "old credentials to be revoked"));
         let delete = |agent: Agent| agent.on_etcd(&name, Task::Delete { prefixes: REVOCABLE.map(String::from).into() });
         self.task(stage.clone(), (&name, "RevocationFailed"), addresses, delete)?;
         let record = Record { must_revoke: false, ..record.clone() };

@@ -48,7 +48,7 @@ impl Reconciliation<'_> {
         // The Shoot may be half stopped by now, so a failed request is retried instead of failing the restore.
         let unusable = |error| match logged(error) {
             BucketError::Store(_) => {
-                Halt::With(Outcome::Working(Stage::new(22, "the bucket, which is away or refuses")))
+                Halt::With(Outcome::Working(Stage::new(22, "the bucket, which is unreachable or refuses access")))
             }
             error => refusal(error),
         };
@@ -164,7 +164,7 @@ impl Reconciliation<'_> {
         let is_free = owner.map_or(self.shoot.identity() == Some(cluster), |owner| owner.expires.is_some());
         if !is_free && self.shoot.annotations().get(ORIGINAL_IS_GONE).is_none_or(|gone| gone != cluster) {
             return Err(refusal(format!(
-                "the cluster was never seen to be deleted, so it may still be running. If it is not, annotate this Shoot \
+                "Troupe did not see the cluster being deleted, so it may still be running. If it is not, annotate this Shoot \
                  with {ORIGINAL_IS_GONE}={cluster}"
             )));
         }

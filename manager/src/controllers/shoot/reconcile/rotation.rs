@@ -71,7 +71,7 @@ impl Reconciliation<'_> {
         self.take_turn().await?;
         let working = |progress, subject: &str| Err(Halt::With(Outcome::Working(Stage::new(progress, subject))));
         if !rotation::is_quiet(&self.home, seen, self.report.now) {
-            return working(96, "all that has the earlier keys to stop");
+            return working(96, "the Pods with the earlier keys to stop");
         }
         if rewrites && !self.rewrite_secrets(&roots, seen, server).await.map_err(in_shoot)? {
             return working(97, "the Secrets to be encrypted again");
