@@ -1,4 +1,4 @@
-//! Why a pool's workload is not up, in the words of whatever reported it.
+//! Why a pool's workload is not ready, quoting the component that reported the problem.
 
 use std::collections::BTreeMap;
 
@@ -12,7 +12,7 @@ use super::view::Workload;
 use crate::api::keys;
 
 const MAX_MESSAGE: usize = 400;
-/// Until then, a container that is not ready is taken to be starting.
+/// A running container that is not ready counts as still starting until its Pod is this old.
 const TIME_TO_START: SignedDuration = SignedDuration::from_mins(1);
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -30,7 +30,7 @@ impl Cause {
         Self::new("Offline", "offline: the pool has no ready node")
     }
 
-    /// For the API server's answer to a write, of a workload or of its pods.
+    /// The cause for a rejected write of a workload or its pods. `message` is the API server's.
     pub fn refusal(message: &str) -> Self {
         Self::new(if message.contains(" quota: ") { "Quota" } else { "Refused" }, message)
     }
@@ -58,7 +58,8 @@ impl Pod {
         self.metadata.labels.get(keys::POOL_NAME).map(String::as_str)
     }
 
-    /// Selectors can overlap. A ReplicaSet is named for its Deployment, with a hash.
+    /// Whether the Pod belongs to the workload. Selectors can overlap, so this also checks the name of the Pod's
+    /// controller. A ReplicaSet's name is its Deployment's name plus a hash.
     fn is_of(&self, workload: &Workload) -> bool {
         let is_it =
             |name: &str| name == workload.name() || name.rsplit_once('-').is_some_and(|it| it.0 == workload.name());
@@ -112,10 +113,10 @@ fn cause_in(container: &ContainerStatus) -> Option<Cause> {
     }
 }
 
-/// What a workload's newest pods say. `pods` may include those of others.
+/// The cause that a workload's newest pods report. `pods` may include the pods of other workloads.
 pub fn of_pods(workload: &Workload, pods: &[Pod], now: Timestamp) -> Option<Cause> {
     let mut own: Vec<_> = pods.iter().filter(|pod| pod.is_of(workload)).collect();
-    // The trouble of an old pod is no longer the pool's, once there are new ones.
+    // Once there are pods of the new revision, problems of the old pods no longer matter.
     let revision = workload.last_applied.as_ref().map(|it| it.pod_revision);
     let is_new = |pod: &&Pod| pod.metadata.labels.get(keys::REVISION).map(Digest::of) == revision;
     if own.iter().any(is_new) {

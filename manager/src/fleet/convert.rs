@@ -1,4 +1,4 @@
-//! From a daemon and its overrider to the YurtAppSet that gives each pool the same pods.
+//! Converts a daemon and its overrider to a YurtAppSet that gives each pool the same pods.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -19,7 +19,7 @@ use crate::api::{
     YurtAppSetSpec, keys,
 };
 
-/// The set, and what the user should know about it. Of `objects` it reads the pools and overriders.
+/// Returns the set, and warnings for the user. Only the pools and overriders in `objects` are read.
 pub fn convert(daemon: &Value, objects: &Objects) -> Result<(Value, Vec<String>), String> {
     let daemon: Daemon = serde_path_to_error::deserialize(daemon).map_err(|e| e.to_string())?;
     let spec = Spec::new(&daemon, &objects.companions_of(&daemon))?;
@@ -37,7 +37,7 @@ pub fn convert(daemon: &Value, objects: &Objects) -> Result<(Value, Vec<String>)
     let (kind, template) = template(&daemon, &spec);
     let of_kind = |wanted| (kind == wanted).then(|| template.clone());
     let mut annotations = daemon.annotations().clone();
-    // What was said of a daemon's release does not hold for a set's.
+    // Promotions, skips and approvals refer to the daemon's release, so they are not copied to the set.
     let spent =
         [keys::PROMOTED, keys::SKIPPED, keys::APPROVED_DELETIONS, "kubectl.kubernetes.io/last-applied-configuration"];
     annotations.retain(|key, _| !spent.contains(&&**key));
@@ -72,15 +72,15 @@ pub fn convert(daemon: &Value, objects: &Objects) -> Result<(Value, Vec<String>)
         format!("the pods in {pools} will differ: a set applies all images and replicas first, and then all patches")
     }));
     notes.push(match pools.is_empty() {
-        true => "no pool is known, so the set tolerates no pool's taints; give the NodePools too".into(),
-        false => "unlike a daemon, a set does not tolerate the taints that pools get later".into(),
+        true => "no pool is known, so the set gets no tolerations for pool taints; give the NodePools too".into(),
+        false => "unlike a daemon, a set does not tolerate taints that are added to pools later".into(),
     });
     let stepwise = spec.entries().iter().any(is_for_all_but_some);
-    notes.extend(stepwise.then(|| "a tweak cannot leave pools out, so it lists the present ones".into()));
+    notes.extend(stepwise.then(|| "a tweak cannot exclude pools, so it names the others that exist now".into()));
     Ok((json!(set), notes))
 }
 
-/// As the user wrote it, with what a daemon adds unasked.
+/// The template as the user wrote it, plus the selector and pull policies that a daemon adds implicitly.
 fn template(daemon: &Daemon, spec: &Spec) -> (Kind, Value) {
     let (kind, given) = (spec.template.kind(), &daemon.spec.workload_template);
     let mut template =
@@ -122,7 +122,7 @@ fn tweak(entry: &Entry, pools: &BTreeMap<String, Pool>) -> Result<WorkloadTweak,
     let is_wanted = |name: &&String| !name.starts_with('-') && !entry.pools.contains(&format!("-{name}"));
     let (nodepool_selector, pools) = match entry.pools.iter().any(|name| name == "*") {
         true if !is_for_all_but_some(entry) => (Some(LabelSelector::default()), Vec::new()),
-        true if pools.is_empty() => return Err("an entry is for all pools but some, so give the NodePools too".into()),
+        true if pools.is_empty() => return Err("an entry excludes pools from `*`, so give the NodePools too".into()),
         true => (None, pools.keys().filter(is_wanted).cloned().collect()),
         false => (None, entry.pools.iter().filter(is_wanted).cloned().collect()),
     };

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 /// The 64-bit FNV-1a hash of a value's JSON. Digests are stored on workloads, so the function must never change.
 ///
-/// The default stands for "unknown", and equals the digest of no value.
+/// The default value means "unknown". In practice no real digest equals it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
 pub struct Digest(u64);

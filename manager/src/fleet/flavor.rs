@@ -24,7 +24,7 @@ impl Flavor {
         self.pick("yurtappdaemon", "yurtappset")
     }
 
-    /// The source of its Events. It is OpenYurt's, so that what filters on it keeps working.
+    /// The source component of its Events. It matches OpenYurt's, so that existing filters keep working.
     pub fn component(self) -> &'static str {
         self.pick("yurt-app-daemon-controller", "yurt-app-set-controller")
     }

@@ -14,7 +14,7 @@ pub fn at<'a>(value: &'a Value, path: &[&str]) -> &'a Value {
     path.iter().fold(value, |value, name| &value[name])
 }
 
-/// The object at `path`. Whatever is missing or no object on the way becomes an empty one.
+/// The object at `path`. Any step that is missing or not an object is replaced by an empty object.
 pub fn object<'a>(value: &'a mut Value, path: &[&str]) -> &'a mut Map<String, Value> {
     match (value, path) {
         (Value::Object(fields), []) => fields,
@@ -55,7 +55,7 @@ pub fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
-/// The beginning of a text that is kept for each pool, or shown.
+/// Truncates a text to at most `bytes`, at a character boundary.
 pub fn clip(text: &str, bytes: usize) -> &str {
     &text[..text.floor_char_boundary(bytes)]
 }
@@ -65,7 +65,7 @@ pub fn size(value: &impl serde::Serialize) -> usize {
     serde_json::to_vec(value).map_or(0, |json| json.len())
 }
 
-/// The text that Go's encoder gives.
+/// Serializes a value with the escapes that Go's JSON encoder uses.
 pub fn as_go_writes(value: &Value) -> Box<RawValue> {
     let mut text = String::new();
     for c in value.to_string().chars() {

@@ -1,4 +1,4 @@
-//! What is allowed, and most likely not meant.
+//! Warnings about configuration that is valid but probably a mistake.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -15,15 +15,15 @@ use super::spec::Spec;
 use super::template::Template;
 use crate::api::keys;
 
-/// Each takes a render of the template.
+/// Limits the check for unknown fields, which renders the template once for each entry with patches.
 const MOST_PATCHES_TRIED: usize = 16;
 
-/// Those that show without looking at the pools.
+/// The likely mistakes that can be found without looking at the pools.
 pub fn in_spec(spec: &Spec, annotations: &BTreeMap<String, String>) -> Vec<String> {
     let unknown = annotations.keys().filter(|key| key.starts_with(keys::PREFIX) && !keys::OF_FLEETS.contains(&&***key));
     let unknown = unknown.map(|key| {
         let nearest = keys::OF_FLEETS.iter().min_by_key(|known| strsim::levenshtein(known, key));
-        format!("the annotation {key} means nothing to Troupe; the nearest that does is {}", nearest.unwrap_or(&""))
+        format!("the annotation {key} is unknown to Troupe; the closest known one is {}", nearest.unwrap_or(&""))
     });
     let in_template = names::some_of(spec.unknown_fields.iter().map(String::as_str));
     let in_template = in_template.map(|fields| format!("the template has unknown fields: {fields}"));
@@ -47,7 +47,7 @@ pub fn all(fleet: &Fleet) -> Vec<String> {
     spec.mistakes.iter().cloned().chain(absent).chain(missing).chain(empty).chain(masked_image(fleet)).collect()
 }
 
-/// OpenYurt allowed an image for a container that the template lacks, so it is no error.
+/// Warns of an image override for a container that the template lacks. OpenYurt allowed that, so it is not an error.
 pub fn stray_container(spec: &Spec) -> Option<String> {
     // Later entries may mean a container that a patch added.
     let until = spec.overrides.all().position(|entry| !entry.patches.is_empty());

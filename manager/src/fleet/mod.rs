@@ -1,7 +1,9 @@
-//! A fleet: one Deployment or StatefulSet in every NodePool that its owner selects.
+//! A fleet: one Deployment or StatefulSet in every NodePool that its owner selects. The owner is a YurtAppDaemon
+//! ("daemon") or a YurtAppSet ("set").
 //!
-//! [`plan`] keeps where each pool stands and decides what to write, [`render`] makes a pool's workload, and [`status`]
-//! reports. None of them does any I/O. [`engine`] feeds them from the caches and carries out their tasks.
+//! [`plan`] tracks the state of each pool and decides what to write, [`render`] builds a pool's workload, and
+//! [`status`] computes the owner's status. None of them does any I/O. [`engine`] feeds them from the informer caches
+//! and makes the writes.
 
 mod causes;
 mod convert;

@@ -1,5 +1,5 @@
-//! A fleet that is built from whole objects, which stand in for both the caches and the server. Commands use it to see
-//! what the controller sees.
+//! A fleet built from a snapshot of whole objects, with no caches or API server. CLI commands use it to reach the same
+//! decisions as the controller.
 
 use std::collections::HashMap;
 use std::rc::Rc;
@@ -27,7 +27,7 @@ use crate::api::{RolloutPolicy, YurtAppSet};
 pub struct Objects<'a> {
     pub pools: &'a [Value],
     pub overriders: &'a [Value],
-    /// The error completes "the RolloutPolicy …".
+    /// The RolloutPolicies, or why they are unknown. The error completes the sentence "the RolloutPolicy …".
     pub policies: Result<&'a [Value], &'a str>,
     pub revisions: &'a [Value],
     pub deployments: &'a [Value],
@@ -61,7 +61,7 @@ pub struct Offline<'a> {
 }
 
 impl<'a> Offline<'a> {
-    /// The error is for the user.
+    /// Builds and plans the fleet of `owner`. The error is a message for the user.
     pub fn new(flavor: Flavor, owner: &'a Value, objects: &Objects<'a>) -> Result<Self, String> {
         flavor.pick(Self::of::<Daemon> as fn(_, &_) -> _, Self::of::<YurtAppSet>)(owner, objects)
     }
@@ -128,13 +128,13 @@ impl<'a> Near<'a> {
         self.workloads.get(&(wanted.kind.name(), wanted.name())).map(|(_, whole)| *whole)
     }
 
-    /// What a task reads.
+    /// The whole workloads of the task's pool, which the controller would read from the API server.
     pub fn whole(&self, fleet: &Fleet, task: &Task) -> Vec<Value> {
         let workloads = fleet.slot(&task.pool).into_iter().flat_map(|slot| &slot.site.workloads);
         workloads.filter_map(|workload| self.workload(workload).cloned()).collect()
     }
 
-    /// The first plan that has more to do than to read.
+    /// Plans repeatedly, supplying the templates and workloads that each plan asks to read, and returns the final plan.
     pub fn plan(&self, fleet: &mut Fleet, status: Option<&Status>, (now, time): (Instant, Timestamp)) -> Plan {
         loop {
             while fleet.assess_next() {}

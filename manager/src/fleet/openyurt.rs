@@ -1,6 +1,6 @@
 //! Signs that OpenYurt still manages daemons or sets. Two controllers would undo each other's writes, and restart pods.
 //!
-//! Its Lease is no such sign: `yurt-manager` also runs the controllers that Troupe does not replace.
+//! OpenYurt's Lease is not such a sign, because `yurt-manager` also runs controllers that Troupe does not replace.
 
 use k8s_openapi::api::admissionregistration::v1::MutatingWebhookConfiguration;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
@@ -12,10 +12,10 @@ use serde_json::Value;
 use super::{Flavor, json};
 use crate::api::view_of;
 
-/// The name of its program, Deployment and field manager.
+/// The name of OpenYurt's program, Deployment and field manager.
 const MANAGER: &str = "yurt-manager";
 const RENDER_PATH: &str = "/mutate-apps-v1-deployment";
-/// How long after a write of its own OpenYurt counts as active.
+/// How long OpenYurt counts as active after its last write.
 const QUIET_PERIOD: SignedDuration = SignedDuration::from_mins(2);
 
 #[derive(Debug, PartialEq, Deserialize)]
@@ -34,7 +34,7 @@ impl From<MutatingWebhookConfiguration> for Webhooks {
         let render = all.webhooks.into_iter().flatten().find(|webhook| {
             let (service, url) = (webhook.client_config.service.as_ref(), &webhook.client_config.url);
             let path = service.and_then(|service| service.path.as_ref()).or(url.as_ref());
-            // Kubebuilder gives that path to anyone's webhook for Deployments.
+            // Kubebuilder gives every Deployment webhook this path, so the name must match too.
             path.is_some_and(|path| path.ends_with(RENDER_PATH))
                 && (is_its_name(name) || service.is_some_and(|service| is_its_name(&service.name)))
         });
@@ -65,22 +65,22 @@ pub fn is_its_name(name: &str) -> bool {
     name.contains(MANAGER)
 }
 
-/// Whether a Deployment with this spec and so many pods runs one of OpenYurt's controllers, by its image and its flags.
-/// For daemons, an image with no version is given the benefit of the doubt, and shows itself when it writes.
+/// Whether a Deployment with this spec and pod count runs OpenYurt's controller for `flavor`, judging by its image and
+/// flags. For daemons, an image without a version is assumed not to. If it does, its writes reveal it.
 pub fn runs(flavor: Flavor, spec: &Value, pods: i32) -> bool {
     let mut containers = json::items(&spec["template"]["spec"]["containers"]).iter();
     let has_it = |image: &str| flavor.pick(has_the_daemon_controller(image), image.contains(MANAGER));
     (pods > 0 || spec["replicas"] != 0) && containers.any(|it| has_it(json::text(&it["image"])) && is_on(flavor, it))
 }
 
-/// It was removed in v1.7.
+/// Whether the image is older than v1.7, which removed the YurtAppDaemon controller.
 fn has_the_daemon_controller(image: &str) -> bool {
     let version = image.split_once(&format!("{MANAGER}:v1."));
     let minor = version.and_then(|(_, rest)| rest.split(|c: char| !c.is_ascii_digit()).next());
     matches!(minor.map(str::parse), Some(Ok(0..7u32)))
 }
 
-/// By `--controllers`, in which the first mention of a name wins.
+/// Whether the container's `--controllers` flag enables the controller. The first mention of a name wins.
 fn is_on(flavor: Flavor, container: &Value) -> bool {
     let words = ["command", "args"].into_iter().flat_map(|list| json::items(&container[list]));
     let mut words = words.flat_map(|word| json::text(word).split(['=', ' ']));
@@ -104,14 +104,15 @@ pub fn complaint_about_deployment(flavor: Flavor, deployment: &ObjectMeta) -> Op
     ))
 }
 
-/// How much longer a write at this time counts.
+/// How much of the quiet period is left after a write at `wrote`. `None` once it is over.
 pub fn rest_of_quiet_period(wrote: Timestamp, now: Timestamp) -> Option<std::time::Duration> {
     (QUIET_PERIOD - now.duration_since(wrote)).try_into().ok()
 }
 
 pub fn complaint_about_writes() -> String {
     format!(
-        "OpenYurt's {MANAGER} still writes to this object or its workloads; Troupe goes on once it has not for {} minutes",
+        "OpenYurt's {MANAGER} still writes to this object or its workloads; Troupe resumes {} minutes after its \
+         last write",
         QUIET_PERIOD.as_mins()
     )
 }

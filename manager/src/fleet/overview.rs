@@ -16,7 +16,8 @@ use super::template::Template;
 use super::{Flavor, mistakes};
 use crate::api::{Condition, keys};
 
-/// Without a policy. It is the default of a policy's deadline, and of a Deployment's.
+/// How long writes may be rejected before a rollout without a policy counts as failed. It equals the default progress
+/// deadline of a policy and of a Deployment.
 const PATIENCE_WITH_REFUSALS: Duration = Duration::from_mins(10);
 
 /// Its JSON is the output of `troupe rollout status -o json`.
@@ -29,7 +30,7 @@ pub struct Overview {
     pub revision: String,
     pub release: String,
     pub complete: bool,
-    /// Whether it will not complete without a change or a person's word.
+    /// Whether the rollout cannot complete without a spec change or a user's action.
     pub failed: bool,
     pub reason: String,
     pub message: String,
@@ -43,7 +44,7 @@ pub struct Overview {
 pub struct WaveRow {
     pub name: String,
     pub pools: usize,
-    /// Whether its pools, and those of the waves before it, have the new pods up or are passed over.
+    /// Whether every pool in this and earlier waves has the new pods available, or is passed over.
     pub done: bool,
 }
 
@@ -86,7 +87,7 @@ pub enum Verdict {
 }
 
 impl Overview {
-    /// For the whole rollout, or up to one wave. The error is for the user.
+    /// The verdict for the whole rollout, or up to and including `wave`. The error is a message for the user.
     pub fn verdict(&self, wave: Option<&str>) -> Result<Verdict, String> {
         let find = |name| self.waves.iter().find(|wave| wave.name == name).ok_or_else(|| self.no_such_wave(name));
         let is_done = wave.map(find).transpose()?.map_or(self.complete, |wave| wave.done);
@@ -107,7 +108,7 @@ impl Overview {
 }
 
 impl Offline<'_> {
-    /// Selects the Pods of the first `most` pools that are slow to come up, if there are any.
+    /// A label selector for the Pods of the first `most` pools that are slow to become ready, if there are any.
     pub fn pods_of_interest(&self, most: usize) -> Option<String> {
         Some(self.fleet.suspects(most)).filter(|it| !it.is_empty()).map(|suspects| self.fleet.pods_of(&suspects))
     }
@@ -122,7 +123,8 @@ impl Offline<'_> {
 
         let (fleet, spec) = (&self.fleet, &self.fleet.spec);
         let own = conditions::of(fleet).swap_remove(0);
-        // Only the controller knows what the server has refused it, and what OpenYurt does.
+        // Only the controller knows which writes were rejected and whether OpenYurt is active, so read those from the
+        // status.
         let is_observed =
             |it: &&super::status::Status| it.observed_generation == self.owner["metadata"]["generation"].as_i64();
         let reported = self.status.as_ref().filter(is_observed).and_then(|it| conditions::find(it, Condition::READY));
@@ -145,7 +147,7 @@ impl Offline<'_> {
         };
         let has_invalid_pool =
             fleet.selected().any(|it| it.standing.need == Need::Failed && !it.standing.is_passed_over);
-        // A pool that has had no turn, as at a first release, has only its Deployment's own deadline.
+        // For a pool that has had no turn, as in the first release, only its Deployment's progress deadline applies.
         let has_given_up = fleet.selected().any(|it| {
             let has_deadline = spec.pace.policy().is_some() && it.standing.had_turn(fleet.history.rollout());
             is_current(it) && it.standing.is_past_deadline && !it.standing.is_passed_over && !has_deadline
@@ -160,7 +162,7 @@ impl Offline<'_> {
         let waves = waves.enumerate().map(|(index, (wave, tally))| {
             let mut pools = fleet.selected().filter(|slot| usize::from(slot.standing.wave) == index);
             is_through &= pools.clone().all(|it| it.standing.is_passed_over || is_done(it));
-            // A wave that is passed over as a whole has proved nothing.
+            // A wave whose pools were all passed over has not tested the release, so it is not done.
             let has_proved = tally.pools == 0 || pools.any(is_done);
             WaveRow { name: wave.name.clone(), pools: tally.pools, done: complete || (is_through && has_proved) }
         });
@@ -218,7 +220,7 @@ impl Offline<'_> {
         }
     }
 
-    /// The oldest first.
+    /// The fleet's revisions, oldest first.
     pub fn history(&self) -> Vec<RevisionRow> {
         let history = &self.fleet.history;
         let rows = history.revisions.iter().map(|revision| {
@@ -239,8 +241,8 @@ impl Offline<'_> {
         rows.collect()
     }
 
-    /// The revision with this number or else the one before the present, and the JSON patch that goes back to it. The
-    /// patch is `None` if the owner is there already.
+    /// Returns the number of the revision to roll back to (`number`, or else the previous one) and the JSON patch that
+    /// does it. The patch is `None` if the owner is already at that revision.
     pub fn undo(&self, number: Option<i64>) -> Result<(i64, Option<Value>), String> {
         let (history, flavor) = (&self.fleet.history, self.fleet.spec.flavor);
         let is_rolled_out = history.marked().is_some_and(|(marked, _)| marked.name() == history.name);
@@ -248,7 +250,7 @@ impl Offline<'_> {
             return Err(self
                 .fleet
                 .spec
-                .blame("this is what has changed, and not the template; apply its earlier version"));
+                .blame("the overrider changed, not the template; to undo that, apply its earlier version"));
         }
         let mut revisions = history.revisions.iter().rev();
         let revision = match number {
@@ -259,7 +261,7 @@ impl Offline<'_> {
             self.near.template(revision.name()).ok_or("the revision has no template")?;
         let path = Template::path(flavor);
         let present = &json::at(self.owner, path)[id.kind.field()]["spec"];
-        // The CRD holds some fields still, down to their spelling.
+        // The CRD makes some fields immutable, including their spelling, so keep their current values.
         let may_change = |field: &str| {
             flavor == Flavor::Set && field != "selector"
                 || ["template", "replicas", id.kind.strategy()].contains(&field)
@@ -289,7 +291,7 @@ impl Offline<'_> {
         Ok((revision.number, (revision.name() != history.name).then(|| patch.into())))
     }
 
-    /// The wave that is promoted, and the value of the annotation that does it.
+    /// The wave to promote, and the annotation value that promotes it.
     pub fn promotion(&self) -> Result<(String, String), String> {
         let (fleet, stage) = (&self.fleet, &self.fleet.stage);
         let policy = fleet.spec.pace.policy().ok_or("it has no RolloutPolicy in force")?;
@@ -304,7 +306,7 @@ impl Offline<'_> {
         }
     }
 
-    /// The value of the annotation that has this release pass the pool over too.
+    /// The annotation value that adds `pool` to the pools skipped in this release.
     pub fn skipping(&self, pool: &str) -> Result<String, String> {
         let (spec, release) = (&self.fleet.spec, self.fleet.release());
         spec.pace.policy().ok_or("it has no RolloutPolicy in force")?;

@@ -17,7 +17,7 @@ use crate::api::{YurtAppDaemon, YurtAppDaemonSpec, YurtAppSet, keys, syntax};
 pub trait Owner: View + Resource<DynamicType = ()> {
     const FLAVOR: Flavor;
 
-    /// The error is for the user.
+    /// Validates the `spec`. The error is a message for the user.
     fn declared(&self) -> Result<Declared, String>;
 
     fn status(&self) -> Option<&Status>;
@@ -25,7 +25,7 @@ pub trait Owner: View + Resource<DynamicType = ()> {
 
 /// What an owner's `spec` says.
 pub struct Declared {
-    /// Finds the workloads and revisions.
+    /// Selects the fleet's workloads and revisions.
     pub selector: Selector,
     pub pool_selector: Option<Selector>,
     pub pool_names: BTreeSet<String>,

@@ -1,4 +1,4 @@
-//! How fast a fleet may change: its RolloutPolicy, checked, and what people have said in its annotations.
+//! How fast a fleet may roll out: its validated RolloutPolicy, and the annotations with which users steer a rollout.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -18,12 +18,12 @@ pub enum Pace {
     /// By the annotation `max-unavailable-pools`.
     Limited(Limit),
     Policy(Policy),
-    /// The policy that is named cannot be had, for this reason.
+    /// The named policy is missing, unreadable or invalid. The text says which.
     Unknown(String),
 }
 
 pub struct Policy {
-    /// The last is [`REST`].
+    /// The waves in order. The last is [`REST`].
     pub waves: Vec<Wave>,
     pub max_unavailable: Limit,
     pub progress_deadline: Duration,
@@ -55,7 +55,7 @@ impl Limit {
         }
     }
 
-    /// A percentage is rounded down, but only `0%` to nothing.
+    /// The limit for this many pools. A percentage is rounded down, but to at least 1 unless it is `0%`.
     pub fn of(self, pools: usize) -> usize {
         match self {
             Self::Count(count) => count,
@@ -65,7 +65,7 @@ impl Limit {
 }
 
 impl Pace {
-    /// `policy` is the one that the annotations name, or why there is none. The error is for the user.
+    /// `policy` is the one that the annotations name, or why it is unavailable. The error is a message for the user.
     pub fn new(
         annotations: &BTreeMap<String, String>,
         policy: Option<Result<&RolloutPolicySpec, &String>>,
@@ -145,7 +145,7 @@ fn duration(field: &str, text: &str) -> Result<Duration, String> {
     Duration::parse(text).map_err(|why| format!("{field}: {why}"))
 }
 
-/// The annotations by which people steer a rollout. A promotion or skip names its release, and so counts for no other.
+/// The annotations with which users steer a rollout. A promotion or skip applies only to the release that it names.
 #[derive(Default)]
 pub struct Orders {
     pub is_paused: bool,

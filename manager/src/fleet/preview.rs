@@ -23,14 +23,14 @@ pub struct Preview {
     pub new_revision: bool,
     /// Why no existing workload would change.
     pub blocked: Option<String>,
-    /// What is most likely not meant, or holds the changes back.
+    /// Likely mistakes, and anything that holds the changes back.
     pub warnings: Vec<String>,
     pub notes: Vec<String>,
-    /// Whether the deletions wait for a person.
+    /// Whether the deletions wait for a user's action.
     pub holds_deletions: bool,
-    /// Whether the pools that wait do.
+    /// Whether the waiting pools need a user's action to get their turn.
     pub holds_turns: bool,
-    /// In order of pool. Pools that stay as they are have none.
+    /// The changes, sorted by pool. Unchanged pools have none.
     pub changes: Vec<Change>,
 }
 
@@ -41,7 +41,7 @@ pub struct Change {
     pub action: Action,
     pub kind: &'static str,
     pub name: String,
-    /// Like `after`, without status and bookkeeping, and so ready to be compared.
+    /// The live object. Like `after`, it has no status or bookkeeping fields, so that the two can be diffed.
     pub before: Option<Value>,
     pub after: Option<Value>,
     pub restarts_pods: bool,

@@ -23,9 +23,9 @@ use crate::api::{Entry, NodePool, RolloutPolicy, YurtAppDaemonSpec, YurtAppOverr
 /// The other objects that an owner's spec is made from.
 #[derive(Default)]
 pub struct Companions {
-    /// Those that name the owner, and those that cannot be read.
+    /// The overriders that name the owner, and any that cannot be decoded.
     overriders: Vec<Cached<YurtAppOverrider>>,
-    /// `None` if the owner names none. The error completes "the RolloutPolicy …".
+    /// `None` if the owner names no policy. The error completes the sentence "the RolloutPolicy …".
     pub policy: Option<Result<Arc<RolloutPolicy>, String>>,
 }
 
@@ -43,7 +43,7 @@ impl Companions {
         Self { overriders, policy }
     }
 
-    /// Changes with all that the owner's spec is made from, and not with its status.
+    /// A digest of every input to the spec. Status writes do not change it.
     pub fn digest(&self, owner: &ObjectMeta) -> Digest {
         let version = |it: &ObjectMeta| (it.uid.clone(), it.generation, it.deletion_timestamp.is_some());
         let ours: Vec<_> = owner
@@ -62,7 +62,7 @@ pub struct Spec {
     pub flavor: Flavor,
     pub owner: OwnerReference,
     pub namespace: String,
-    /// Finds the workloads and revisions.
+    /// Selects the fleet's workloads and revisions.
     pub selector: Selector,
     pool_selector: Option<Selector>,
     pub pool_names: BTreeSet<String>,
@@ -75,7 +75,7 @@ pub struct Spec {
     pub pace: Pace,
     pub orders: Orders,
     pub change_cause: Option<String>,
-    /// The first, which is the oldest, is in force.
+    /// The owner's overriders, oldest first. Only the first takes effect.
     pub overriders: Vec<Arc<YurtAppOverrider>>,
     /// The name of an overrider in the namespace that did not decode, and so may be this fleet's.
     pub unreadable_overrider: Option<String>,
@@ -88,25 +88,25 @@ pub struct Spec {
 
 /// What a fleet needs to know of a NodePool that it selects.
 pub struct Pool {
-    /// `None` if it cannot be read. Its status may be old.
+    /// `None` if the NodePool cannot be decoded. Its status may be stale.
     pub object: Option<Arc<NodePool>>,
     pub traits: Traits,
 }
 
-/// A change of anything else in a NodePool does not concern the fleet.
+/// The properties of a NodePool that affect the fleet. Other changes to the pool trigger no reconcile.
 #[derive(PartialEq)]
 pub struct Traits {
     pub taints: Vec<Taint>,
-    /// Why no workload can be made for it. One that it has is left alone.
+    /// Why no workload can be rendered for the pool. An existing workload is left unchanged.
     pub problem: Option<String>,
     pub wave: usize,
     pub is_offline: bool,
-    /// Of its labels and values, if the overrides read any.
+    /// A digest of the pool's labels and values, if the overrides use any.
     metadata: Option<Digest>,
 }
 
 impl Spec {
-    /// The error is for the user.
+    /// Validates the owner and builds its spec. The error is a message for the user.
     pub fn new<O: Owner>(owner: &O, Companions { overriders, policy }: &Companions) -> Result<Self, String> {
         let Declared { selector, pool_selector, pool_names, readings, history_limit, size } = owner.declared()?;
         let Readings { template, former, unknown_fields } = readings;
@@ -160,7 +160,7 @@ impl Spec {
         ObjectReference { api_version, kind, name, uid, namespace: Some(self.namespace.clone()), ..Default::default() }
     }
 
-    /// The owner as a command line names it.
+    /// The owner as arguments for `troupe rollout`, such as `-n shop yad/till`.
     pub fn argument(&self) -> String {
         format!("-n {} {}/{}", self.namespace, self.flavor.pick("yad", "yas"), self.name())
     }
@@ -193,7 +193,7 @@ impl Spec {
             taints: taints.map(|taint| Taint { key: taint.key.clone(), effect: taint.effect.clone() }).collect(),
             problem,
             wave: policy.map_or(0, |policy| policy.wave_of(&labels)),
-            // OpenYurt gives a pool no status until it has had a node. Nor has it one where no controller counts nodes.
+            // A pool has no status until it has had a node (under OpenYurt), or if no controller counts nodes.
             is_offline: status.map_or(policy.is_some(), |status| status.ready_node_num == 0),
             metadata: self.overrides.read_pools.then(|| Digest::of(&(&labels, Vec::from_iter(values)))),
         };
@@ -229,7 +229,7 @@ impl Spec {
         self.flavor.pick(format!("YurtAppOverrider {name}: {why}"), format!("workloadTweaks: {why}"))
     }
 
-    /// What has no effect among the overriders.
+    /// Warnings about overriders, or parts of them, that have no effect.
     pub fn overrider_notes(&self) -> Vec<(&YurtAppOverrider, String)> {
         let Some((oldest, younger)) = self.overriders.split_first() else {
             return Vec::new();
@@ -246,7 +246,8 @@ impl Spec {
     }
 }
 
-/// `nodepool` adds the type label only after a pool is created or replaced, which must not show as a change.
+/// The pool's labels, including the type label. The `nodepool` controller adds that label only after a pool is created
+/// or replaced, and its absence until then must not look like a change.
 pub fn labels_of(pool: &NodePool) -> Cow<'_, BTreeMap<String, String>> {
     let mut labels = Cow::Borrowed(pool.labels());
     if !labels.contains_key(keys::POOL_TYPE) {

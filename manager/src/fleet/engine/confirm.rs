@@ -1,13 +1,13 @@
-//! Checks with the server what all the tasks of a plan rest on, and writes revisions.
+//! Checks the cached inputs that all tasks of a plan share against the API server, and writes ControllerRevisions.
 //!
 //! | A plan that has | First reads |
 //! |---|---|
 //! | Any write | The metadata of the owner and of its namespace's overriders, and its policy |
 //! | Tasks for many pools | The metadata of all pools, in place of a request for each |
 //! | A write to a revision | The metadata of the revisions |
-//! | That, or a turn in a staged rollout | The metadata of all workloads, once in a term |
+//! | A write to a revision, or a turn in a staged rollout | The metadata of all workloads, once per leadership term |
 //!
-//! What the user asks for is read last, so that it is never older than the state that it is applied to.
+//! The desired state is read last, so that it is never older than the observed state that it is applied to.
 
 use std::rc::Rc;
 use std::time::{Duration, Instant};
@@ -27,8 +27,8 @@ use crate::fleet::plan::{Plan, Retry, RevisionStep};
 use crate::fleet::spec::Spec;
 use crate::fleet::template::Template;
 
-/// The server decodes the owner's whole status to send its metadata. So a large fleet confirms less often, and for
-/// more tasks at once.
+/// The minimum time between two confirmations, per pool. The server decodes the owner's whole status to send its
+/// metadata, so a large fleet confirms less often, and for more tasks at once.
 const PAUSE_PER_POOL: Duration = Duration::from_micros(100);
 /// How long one fleet's confirmation may delay that of another.
 const LONGEST_WAIT: Duration = Duration::from_millis(500);
@@ -40,7 +40,8 @@ pub struct Confirmed {
 }
 
 impl<O: Owner> Pass<'_, O> {
-    /// `None` if there is nothing to go on with. The plan that comes back may be a later one.
+    /// Checks the plan's inputs with live reads, and plans again if they show changes. Returns `None` if there is
+    /// nothing left to do, or if the spec or policy turned out to be stale.
     pub async fn confirm(&self, plan: Plan) -> Result<Option<Confirmed>, Error> {
         let (pools, last) = (self.with_fleet(|fleet| fleet.slots.len()), self.memory.borrow().confirmed);
         let pause =
@@ -99,7 +100,7 @@ impl<O: Owner> Pass<'_, O> {
             return revisions.await.map(drop);
         }
         let (deployments, stateful_sets) = (sources.deployments.of(spec), sources.stateful_sets.of(spec));
-        // A write that is lost meanwhile clears it again.
+        // Set before the reads, so that a write whose reply is lost during them can clear it again.
         self.memory.borrow_mut().is_surveyed = true;
         futures::try_join!(
             revisions,
@@ -114,7 +115,7 @@ impl<O: Owner> Pass<'_, O> {
 
     async fn read_shared_inputs(&self, plan: Plan, spec: Rc<Spec>) -> Result<Option<Confirmed>, Error> {
         let (sources, cx, tasks) = (&self.engine.sources, self.cx, plan.tasks.len());
-        // An object's metadata in a list costs the server about a fifth of a request.
+        // One item of a metadata list costs the server about a fifth as much as a separate GET.
         let has_pools = tasks >= 8 && tasks * 5 >= sources.pools.cache.keys().len();
         let pools = async {
             match has_pools {
@@ -137,15 +138,15 @@ impl<O: Owner> Pass<'_, O> {
         Ok((is_current && self.follows_the_latest_spec()).then_some(Confirmed { plan, spec, has_pools }))
     }
 
-    /// Whether the policy is as it was cached. If not, its watch will bring the new one. One that is missing allows the
-    /// least, and so needs no check.
+    /// Whether the cached policy matches the live one. If not, the watch will deliver the new one. A missing policy is
+    /// the most restrictive case, so it needs no check.
     async fn verify_policy(&self) -> Result<bool, Error> {
         let Some(Ok(cached)) = self.memory.borrow().policy.clone() else { return Ok(true) };
         let live: Option<RolloutPolicy> = self.engine.sources.policies.get(self.cx, &Key::of(&*cached)).await?;
         Ok(live.is_some_and(|live| live.spec == cached.spec))
     }
 
-    /// Reads the owner's metadata, and says whether OpenYurt has left it alone.
+    /// Reads the owner's live metadata. Returns false if OpenYurt has written to it recently.
     pub async fn verify_owner(&self) -> Result<bool, Error> {
         let head = self.engine.sources.owners.verify(self.cx, &self.key).await?;
         Ok(!head.is_some_and(|head| self.shows_openyurt(head.get())))
@@ -158,14 +159,14 @@ impl<O: Owner> Pass<'_, O> {
         inputs == Some(self.memory.borrow().spec_inputs)
     }
 
-    /// Gives the tasks that may go on, which count as under way from here.
+    /// Writes the plan's revisions. Returns the tasks that may proceed, and marks them as in progress.
     pub async fn write_revisions(&self, Confirmed { plan, spec, has_pools }: Confirmed) -> Result<Tasks, Error> {
         let mut tasks = Tasks { all: plan.tasks, spec, has_pools };
         if plan.provision.is_some() || !plan.tidy.is_empty() {
             let _permit = self.permit(&self.engine.permits, tasks.spec.size).await;
             let refusal = match self.send(plan.provision.as_ref(), plan.tidy).await {
                 Ok(true) => None,
-                Ok(false) => Some("the API server took a write to a revision, but admission undid it".into()),
+                Ok(false) => Some("the API server accepted a write to a revision, but admission undid it".into()),
                 Err(error) if is_refusal(&error) && !error.is_already_exists() => Some(error.to_string()),
                 Err(error) => return Err(error.into()),
             };
@@ -180,11 +181,12 @@ impl<O: Owner> Pass<'_, O> {
         Ok(tasks)
     }
 
-    /// Says whether each patch had an effect.
+    /// Sends the writes to revisions. Returns false if a patch had no effect.
     async fn send(&self, provision: Option<&Value>, tidy: Vec<RevisionStep>) -> Result<bool, RequestError> {
         let (revisions, cx) = (&self.engine.sources.revisions, self.cx);
         if let Some(body) = provision {
-            // The server patches by encoding the object anew, and refuses that if it changes the bytes of `data`.
+            // The server re-encodes an object to patch it, and rejects the patch if that changes the bytes of `data`.
+            // So `data` is created as Go would encode it.
             revisions.latest.stored(revisions.writer.create(cx, &json::as_go_writes(body)).await?);
         }
         for step in tidy {

@@ -1,4 +1,4 @@
-//! Reads the Pods of pools that are slow to come up, to say why. Pods are many, so they are neither cached nor watched.
+//! Lists the Pods of pools that are slow to become ready, to report why. There are too many Pods to cache or watch.
 
 use std::time::{Duration, Instant};
 
@@ -12,16 +12,16 @@ use crate::fleet::owner::Owner;
 use crate::fleet::template::Kind;
 use crate::fleet::view::{SharedWorkload, Workload};
 
-/// After a pool has changed. Most are up before then.
+/// How long after a pool changes its Pods are first read. Most pools are ready before then.
 const FIRST_DELAY: Duration = Duration::from_secs(3);
 const LONGEST_DELAY: Duration = Duration::from_secs(24);
 const DELAY_IF_FORBIDDEN: Duration = Duration::from_mins(10);
 const POOLS_AT_ONCE: usize = 50;
 const EVENT_LISTS_AT_ONCE: usize = 5;
-/// A StatefulSet's controller tries again at least this often.
+/// Older Events are ignored. The StatefulSet controller retries at least this often.
 const EVENT_AGE: SignedDuration = SignedDuration::from_mins(20);
 
-/// When Pods were last read, or first became of interest.
+/// When Pods were last read (or a pool first needed it), and the delay until the next read.
 #[derive(Clone, Copy)]
 pub struct Diagnosis {
     at: Instant,
@@ -49,7 +49,7 @@ impl<O: Owner> Pass<'_, O> {
                 self.with_fleet(|fleet| suspects.iter().for_each(|it| fleet.diagnose(it, Some(unknown.clone()))));
                 DELAY_IF_FORBIDDEN
             }
-            // A cause is a help, and no reason to fail the pass.
+            // The cause is only informational, so failing to read it does not fail the reconcile.
             Err(_) => LONGEST_DELAY,
         };
         self.memory.borrow_mut().diagnosis = Some(Diagnosis { at: now, delay });
@@ -74,7 +74,7 @@ impl<O: Owner> Pass<'_, O> {
         Ok(())
     }
 
-    /// A StatefulSet tells of Pods that were refused only in an Event.
+    /// Why a StatefulSet cannot create Pods. It reports that only in an Event, not in its status.
     async fn refusal_of_pods(&self, workload: &Workload) -> Result<Option<Cause>, RequestError> {
         let selector = Selector::fields(format!("involvedObject.uid={}", workload.uid()));
         let events = self.engine.sources.events.list::<Event>(self.cx, self.key.namespace(), selector).await?;

@@ -1,5 +1,5 @@
-//! A cache, corrected by what the server has said since. So what one live read or write found out holds for the next
-//! plan too, however far the cache is behind.
+//! An informer cache, overlaid with the newer results of live reads and writes. The next plan therefore sees what a
+//! read or write found, however far the cache lags.
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -30,7 +30,7 @@ enum Read<K> {
     Gone(Option<String>),
 }
 
-/// What tells one state of an object from another.
+/// An object's name and resource version.
 #[derive(Deserialize)]
 struct Head {
     metadata: Version,
@@ -68,7 +68,8 @@ impl<K: View + Resource<DynamicType = ()>> Latest<K> {
         }
     }
 
-    /// Corrects some objects from the cache: those of one namespace that pass `is_wanted`.
+    /// Overlays newer reads and writes on `cached`, a list from one namespace, and keeps the objects that pass
+    /// `is_wanted`.
     pub fn correct(
         &self,
         mut cached: Vec<Cached<K>>,
@@ -94,7 +95,7 @@ impl<K: View + Resource<DynamicType = ()>> Latest<K> {
         self.ahead.0.take();
     }
 
-    /// Takes in the reply to a write.
+    /// Records the object that a write returned.
     pub fn stored(&self, mut object: K) -> Arc<K> {
         object.meta_mut().managed_fields = None;
         let object = Arc::new(object);
@@ -107,9 +108,9 @@ impl<K: View + Resource<DynamicType = ()>> Latest<K> {
         self.ahead.0.borrow_mut().insert(key, Read::Gone(of.uid.clone()));
     }
 
-    /// The whole object as the server has it.
+    /// Reads the whole object from the API server, and records the result.
     pub async fn read(&self, cx: &Context, key: &Key<K>) -> Result<Option<Box<RawValue>>, Error> {
-        // Taken first, or the answer "gone" could be held against an object that came after it.
+        // Get the UID before the read, or a 404 could hide an object that was created after the read.
         let cached_uid = self.cache.get(key).and_then(|cached| metadata(&cached).uid.clone());
         let Some(json) = self.cache.live::<Box<RawValue>>(cx, key).await? else {
             self.ahead.0.borrow_mut().insert(key.clone(), Read::Gone(cached_uid));
@@ -128,7 +129,7 @@ impl<K: View + Resource<DynamicType = ()>> Latest<K> {
         Ok(Some(json))
     }
 
-    /// The object's metadata as the server has it. The rest is read only if that shows a change.
+    /// Reads the object's metadata from the API server, and the whole object only if its resource version has changed.
     pub async fn verify(&self, cx: &Context, key: &Key<K>) -> Result<Option<Box<RawValue>>, Error> {
         match self.heads.get::<Box<RawValue>>(cx, &Key::new(key.namespace(), key.name())).await? {
             Some(head) if self.is_known(key, &serde_json::from_str(head.get())?) => Ok(Some(head)),
@@ -136,7 +137,7 @@ impl<K: View + Resource<DynamicType = ()>> Latest<K> {
         }
     }
 
-    /// The same for many objects. `known` are those that should be among them. Gives the keys that were read anew.
+    /// Like `verify`, for a list. `known` are the objects expected in it. Returns the keys that had to be read again.
     pub async fn verify_all(
         &self,
         cx: &Context,
@@ -148,7 +149,8 @@ impl<K: View + Resource<DynamicType = ()>> Latest<K> {
             Err(error) if error.is_not_found() => Vec::new(),
             listed => listed?,
         };
-        // The list also misses one whose labels were edited.
+        // An object missing from the list may only have had its labels edited, so it is read rather than assumed
+        // deleted.
         let mut doubtful: BTreeSet<_> = known.iter().map(key_of).collect();
         for head in heads {
             let head = head?;

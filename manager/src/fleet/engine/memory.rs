@@ -1,4 +1,4 @@
-//! What one pass over a fleet leaves for the next. Losing it costs requests, and never a wrong result.
+//! State kept between reconciles of a fleet. Losing it costs extra requests, but never causes a wrong result.
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -20,14 +20,14 @@ use crate::fleet::template::Kind;
 pub struct Memory {
     /// `None` while the owner is blocked.
     pub fleet: Option<Fleet>,
-    /// What the fleet's spec was made from.
+    /// The digest of the inputs that the fleet's spec was built from.
     pub spec_inputs: Digest,
     pub changes: Changes,
-    /// Whether the workloads were compared with the server's in this term. From then on, whatever gave a pool its
-    /// turn was a write of ours, so a stale cache cannot hide it.
+    /// Whether the cached workloads were checked against the API server in this leadership term. After that, only our
+    /// own writes give a pool its turn, so a stale cache cannot hide one.
     pub is_surveyed: bool,
     pub confirmed: Option<Instant>,
-    /// Set while no round has got anywhere. From the second such round on it has a backoff.
+    /// Set while rounds make no progress. From the second such round on, it holds a backoff.
     pub fruitless: Option<Option<Retry>>,
     /// The last write to a revision, if the server refused it.
     pub revision_refusal: Option<RevisionRefusal>,
@@ -36,20 +36,20 @@ pub struct Memory {
     pub reported: Reported,
     /// `None` while no pool is slow to come up.
     pub diagnosis: Option<Diagnosis>,
-    /// As it was last cached. `None` if the owner names none.
+    /// The cached RolloutPolicy, or why it is unavailable. `None` if the owner names none.
     pub policy: Option<Result<Arc<RolloutPolicy>, String>>,
-    /// If a pass finds this set, the last one was cancelled or panicked.
+    /// Set during a pass. If a new pass finds it set, the previous one was cancelled or panicked.
     pub is_in_use: bool,
 }
 
 impl Memory {
-    /// A round counts as fruitless until a write of its own is answered.
+    /// Counts a round as fruitless. The first answer to one of its writes clears that.
     pub fn count_round(&mut self) {
         self.fruitless = Some(self.fruitless.map(|earlier| Retry::quick(earlier, Instant::now())));
     }
 }
 
-/// What the fleet has yet to be told.
+/// Changes from watch events that have not been applied to the fleet yet.
 #[derive(Default)]
 pub struct Changes {
     pub has_missed_some: bool,
@@ -82,7 +82,7 @@ impl<O: View> Memories<O> {
         memory
     }
 
-    /// The keys, in one namespace or in all, of those fleets for which `note` says that a change concerns them.
+    /// Calls `note` for each fleet in one namespace, or in all. Returns the keys for which it returned true.
     pub fn note(&self, namespace: Option<&str>, note: impl Fn(&Fleet, &mut Changes) -> bool) -> Vec<Key<O>> {
         let all = self.0.borrow();
         let near = all.range(Key::new(namespace, "")..);

@@ -1,4 +1,4 @@
-//! The state of each fleet as metrics. They are the only ones with the names of users' objects in them.
+//! Per-fleet metrics. No other metrics have the names of users' objects in their labels.
 
 use troupe_actors::prometheus::{IntGaugeVec, Opts};
 use troupe_actors::{Controller, Setup};
@@ -33,7 +33,7 @@ impl Metrics {
         Self { kind: flavor.kind(), pools: s.metric(pools), stalled: s.metric(stalled) }
     }
 
-    /// Without a fleet the counts stay as they are.
+    /// Sets the gauges. If `fleet` is `None`, the pool counts keep their last values.
     pub fn set(&self, key: &str, fleet: Option<&Fleet>, is_stalled: bool) {
         self.stalled.with_label_values(&[self.kind, key]).set(is_stalled.into());
         for (fleet, (state, test)) in fleet.iter().flat_map(|fleet| STATES.map(|state| (fleet, state))) {

@@ -1,7 +1,7 @@
 //! Keeps the [`Fleet`] of each owner up to date from the caches, and carries out its plans.
 //!
-//! A reconcile is a [`pass`] of one or more rounds. A round takes in what has changed, plans, [`confirm`]s what all
-//! its tasks share, carries out each [`task`], and [`report`]s.
+//! A reconcile is a [`pass`] of one or more rounds. A round applies the changes from the caches, makes a plan,
+//! [`confirm`]s the plan's shared inputs with live reads, runs each [`task`], and [`report`]s the status.
 
 mod confirm;
 mod diagnose;
@@ -56,7 +56,7 @@ impl Value for Namespace {
 
 pub const SETTINGS: &[&dyn AnySetting] = &[&METRICS, &OPENYURT_NAMESPACE];
 
-/// A pass begins tasks for half a minute, and the last may wait for a slow webhook several times.
+/// The reconcile timeout. A pass starts tasks for 30 s, and the last task may wait for a slow webhook several times.
 const TIME_LIMIT: Duration = Duration::from_mins(5);
 
 pub struct Engine<O: Owner> {
@@ -67,8 +67,8 @@ pub struct Engine<O: Owner> {
     metrics: Option<Metrics>,
     permits: Rc<Permits>,
     status_permits: Rc<StatusPermits>,
-    /// Fleets confirm one after another. Under a rate limit, the first then writes without waiting for all the others'
-    /// reads.
+    /// Makes fleets confirm one at a time. Under a client rate limit, the first fleet can then write without waiting
+    /// for the reads of all the others.
     confirming: Mutex<()>,
     field_manager: String,
 }

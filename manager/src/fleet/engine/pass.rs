@@ -1,6 +1,6 @@
 //! One reconcile of a fleet's owner.
 //!
-//! It is one round, as a rule. While that waits for slow writes, further rounds run beside it and see to the other
+//! A pass usually has one round. If that round waits for slow writes, more rounds run concurrently to handle the other
 //! pools and the status.
 
 use std::cell::{Cell, RefCell};
@@ -27,13 +27,13 @@ use crate::fleet::plan::{Fleet, Plan};
 use crate::fleet::spec::{self, Companions, Spec};
 use crate::fleet::status::Blocked;
 
-/// How long a pass keeps its worker, and a round has the fleet to itself.
+/// After this long, a pass that is still waiting releases its worker and starts another round.
 pub const TICK: Duration = Duration::from_millis(250);
-/// How long a pass begins tasks. It is also the most by which their shared inputs are out of date.
+/// How long a pass keeps starting tasks. This also bounds how stale their shared inputs can be.
 const WORKING_TIME: Duration = Duration::from_secs(30);
-/// How long assessing may keep the other fleets from the controller's thread.
+/// How long assessing pools may block the controller's thread before it yields to other fleets.
 const SLICE: Duration = Duration::from_millis(5);
-/// The same for planning, in bytes of templates.
+/// Bounds how long planning blocks that thread, as the bytes of templates that one plan may render.
 const RENDER_BUDGET: usize = 1 << 20;
 
 pub struct Pass<'a, O: Owner> {
@@ -46,9 +46,9 @@ pub struct Pass<'a, O: Owner> {
     alone: Mutex<()>,
     /// Set when no further task may begin.
     is_stopped: Cell<bool>,
-    /// When the next pass is due, if nothing changes before.
+    /// When to requeue, if no event comes first.
     due: Cell<Option<Instant>>,
-    /// The first error of a round or a task. It stops no task that is under way.
+    /// The first error of a round or a task. Tasks that are already running still finish.
     error: Cell<Option<Error>>,
 }
 
@@ -109,7 +109,7 @@ impl<'a, O: Owner> Pass<'a, O> {
                 let alone = self.alone.lock().await;
                 let Some(refreshed) = self.refresh().await? else { return Ok(()) };
                 owner = refreshed;
-                // No event need follow what a task found out.
+                // What a task learned from its live reads may produce no watch event, so requeue explicitly.
                 if self.plan().is_some() {
                     self.again_soon();
                 }
@@ -127,7 +127,7 @@ impl<'a, O: Owner> Pass<'a, O> {
         self.report(&owner).await
     }
 
-    /// `None` if there is nothing to do now.
+    /// The next plan, or `None` if there is nothing to do now.
     pub fn plan(&self) -> Option<Plan> {
         let (memory, now) = (&mut *self.memory.borrow_mut(), Instant::now());
         let mut plan = info_span!("plan").in_scope(|| Some(memory.fleet.as_ref()?.plan(now)))?;
@@ -140,12 +140,12 @@ impl<'a, O: Owner> Pass<'a, O> {
         (!plan.is_empty()).then_some(plan)
     }
 
-    /// Brings the fleet up to date, and gives the owner that it then follows. `None` if that must be left alone.
+    /// Brings the fleet up to date and returns its owner. `None` if the owner is gone, being deleted or blocked.
     pub async fn refresh(&self) -> Result<Option<Arc<O>>, Error> {
         let sources = &self.engine.sources;
         sources.drop_what_is_cached();
         let owner = sources.owners.get(&self.key).transpose()?;
-        // The garbage collector sees to one that is being deleted.
+        // If the owner is being deleted, the garbage collector removes its workloads.
         let Some(owner) = owner.filter(|owner| owner.meta().deletion_timestamp.is_none()) else {
             self.is_stopped.set(true);
             return Ok(None);
@@ -192,7 +192,7 @@ impl<'a, O: Owner> Pass<'a, O> {
         Companions::new(owner, overriders, self.memory.borrow().policy.clone())
     }
 
-    /// A pass that must wait for its namespace's permit lets another have its worker.
+    /// Acquires a permit for the owner's namespace. If that has to wait, the worker is released for other fleets.
     pub async fn permit(&self, permits: &Permits, size: usize) -> impl Sized + use<O> {
         let mut permit = pin!(permits.acquire(self.key.namespace().unwrap_or_default(), size));
         if let Poll::Ready(permit) = futures::poll!(&mut permit) {
@@ -214,7 +214,7 @@ impl<'a, O: Owner> Pass<'a, O> {
             .or((!sources.pools.cache.is_served()).then_some(Blocked::NoNodePools))
     }
 
-    /// Tells the fleet what has changed. The inner error is for the user.
+    /// Applies the pending changes to the fleet. The inner error describes an invalid spec, for the user.
     fn follow(&self, owner: &O) -> Result<Result<(), String>, Error> {
         let companions = self.companions(owner);
         let (sources, memory) = (&self.engine.sources, &mut *self.memory.borrow_mut());
@@ -257,7 +257,7 @@ impl<'a, O: Owner> Pass<'a, O> {
         Ok(Ok(()))
     }
 
-    /// `None` if the owner has been blocked meanwhile.
+    /// Calls `use_it` with the fleet. `None` if the owner has become blocked meanwhile.
     pub fn with_fleet<T>(&self, use_it: impl FnOnce(&mut Fleet) -> T) -> Option<T> {
         self.memory.borrow_mut().fleet.as_mut().map(use_it)
     }
@@ -274,7 +274,7 @@ impl<'a, O: Owner> Pass<'a, O> {
         self.due.set(Some(self.due.get().map_or(at, |due| due.min(at))));
     }
 
-    /// At once, unless rounds keep coming to nothing. A cause of that which lasts must not make a busy loop.
+    /// Requeues at once, or with backoff after repeated rounds without progress, to avoid a busy loop.
     pub fn again_soon(&self) {
         self.again_at(self.memory.borrow().fruitless.flatten().map_or_else(Instant::now, |retry| retry.at));
     }
@@ -284,12 +284,12 @@ impl<'a, O: Owner> Pass<'a, O> {
         self.note(error);
     }
 
-    /// Has the pass end with this error, once all else is done.
+    /// Records an error for the pass to return at its end, without stopping other tasks.
     pub fn note(&self, error: Error) {
         self.error.set(self.error.take().or(Some(error)));
     }
 
-    /// Whether OpenYurt has lately written to the object with this JSON. The fleet then stands down.
+    /// Whether the `managedFields` in this JSON show a recent write by OpenYurt. If so, the fleet stops writing.
     pub fn shows_openyurt(&self, json: &str) -> bool {
         let wrote = openyurt::wrote_after(&self.engine.field_manager, json);
         let wrote = wrote.filter(|wrote| openyurt::rest_of_quiet_period(*wrote, Timestamp::now()).is_some());

@@ -1,4 +1,4 @@
-//! How many tasks run at once, so that a namespace whose webhook hangs holds up no other.
+//! Limits concurrent tasks per namespace, so that a hanging webhook in one namespace does not block the others.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -6,13 +6,13 @@ use std::sync::Arc;
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-/// For each namespace, whatever the others do.
+/// Permits reserved for each namespace.
 const OWN: u32 = 2;
-/// For whichever namespaces are busy.
+/// Extra permits that any namespace may use.
 const SHARED: usize = 8;
-/// A client has 32 requests in flight at most, and some must be left for statuses.
+/// The overall limit. The client allows 32 requests in flight, and some must be left for status writes.
 const TOTAL: usize = 26;
-/// A task holds several parsed copies of its template. With one above this size it runs alone in its namespace.
+/// A task holds several parsed copies of its template, so one above this size runs alone in its namespace.
 const LARGE: usize = 256 << 10;
 
 pub struct Permits {
@@ -21,7 +21,7 @@ pub struct Permits {
     total: Arc<Semaphore>,
 }
 
-/// A webhook that hangs on workloads must not keep their owners from saying so.
+/// Separate permits for status writes, so that the status can still report a webhook that hangs on workloads.
 #[derive(Default)]
 pub struct StatusPermits(pub Permits);
 
@@ -36,7 +36,7 @@ impl Permits {
     /// The most that one namespace can have.
     pub const WIDTH: usize = OWN as usize + SHARED;
 
-    /// `size` is that of the fleet's owner. Those who wait in one namespace are served in order.
+    /// Waits for a permit, first come first served within a namespace. `size` is the owner's size in bytes.
     pub async fn acquire(&self, namespace: &str, size: usize) -> [Option<OwnedSemaphorePermit>; 2] {
         let own = {
             let mut all = self.own.borrow_mut();

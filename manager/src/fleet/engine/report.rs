@@ -17,17 +17,17 @@ use crate::fleet::status::conditions::find;
 use crate::fleet::status::events::{self, Event};
 use crate::fleet::status::{self, Blocked, Status, rollout};
 
-/// How long tasks that are under way may keep the status waiting.
+/// How long running tasks may delay a status write.
 const PATIENCE: Duration = Duration::from_secs(1);
 
-/// What the owner's status was last found or made to be.
+/// What is known about the owner's last status.
 #[derive(Default)]
 pub struct Reported {
-    /// The version of the fleet, and that of the owner, at which it was right.
+    /// The fleet version and the owner's resource version for which that status was correct.
     of: Option<(u64, Option<String>)>,
     at: Option<Instant>,
     digest: Digest,
-    /// The version of the owner that the last write replaced. It can stay in the cache for a while.
+    /// The owner's resource version before the last status write. The cache may still hold it for a while.
     replaced: Option<String>,
     is_rolling: bool,
     /// What `troupe status` shows.
@@ -60,7 +60,7 @@ impl<O: Owner> Pass<'_, O> {
         let Some((version, events, status)) = due else { return Ok(()) };
         let mut stored = owner.resource_version();
         if !status::is_stored(old, &status) {
-            // One that is not ours may be OpenYurt's.
+            // A status that we did not write may be OpenYurt's, so check before overwriting it.
             let is_ours = old.map(status::digest) == Some(self.memory.borrow().reported.digest);
             if old.is_some() && !is_ours && !(self.verify_owner().await? && self.follows_the_latest_spec()) {
                 self.again_soon();
@@ -79,7 +79,7 @@ impl<O: Owner> Pass<'_, O> {
         if reported.of == Some((fleet.version, version.clone())) || version == reported.replaced {
             return None;
         }
-        // A round that is under way will report. Of a workload that is yet to be read, nothing true can be said.
+        // A running round will report when it ends. While a workload is unread, the status would be a guess.
         if (fleet.is_busy() && self.began.elapsed() < PATIENCE) || fleet.is_unclear() {
             return None;
         }
@@ -102,9 +102,9 @@ impl<O: Owner> Pass<'_, O> {
     pub async fn block(&self, owner: &O, why: Blocked) -> Result<(), Error> {
         self.memory.borrow_mut().reported.waiting_for = match &why {
             Blocked::Invalid(fault) => Some(format!("a valid spec: {fault}")),
-            Blocked::OpenYurt(sign) => Some(format!("OpenYurt to let go: {sign}")),
+            Blocked::OpenYurt(sign) => Some(format!("OpenYurt to stop managing it: {sign}")),
             Blocked::NoNodePools => Some("the NodePool CRD".into()),
-            // The runtime shows these, as a failure or a pause.
+            // The runtime already shows these, as a failed or paused reconcile.
             Blocked::Revision(_) | Blocked::Forbidden(_) | Blocked::Paused => None,
         };
         let status = status::blocked(owner, &why, &Time(Timestamp::now()));
@@ -121,7 +121,7 @@ impl<O: Owner> Pass<'_, O> {
         Ok(())
     }
 
-    /// Gives the owner's new version.
+    /// Writes the status and its Events. Returns the owner's new resource version.
     async fn write(&self, owner: &O, status: &Status, events: Vec<Event>) -> Result<Option<String>, Error> {
         let _permit = self.permit(&self.engine.status_permits.0, usize::MAX).await;
         let stored = self.engine.status.replace(self.cx, owner.meta(), serde_json::to_value(status)?).await?;

@@ -1,4 +1,4 @@
-//! What a fleet is made from, and the means to write its workloads and revisions.
+//! The caches that a fleet is built from, and the writers for its workloads and revisions.
 
 use std::rc::Rc;
 use std::sync::Arc;
@@ -34,17 +34,17 @@ pub struct Sources<O: Owner>(Rc<Handles<O>>);
 pub struct Handles<O: Owner> {
     pub owners: Latest<O>,
     pub pools: Latest<NodePool>,
-    /// Sets have none, and OpenYurt's render webhook leaves them alone.
+    /// `None` for sets: they have no overriders, and OpenYurt's render webhook ignores them.
     pub overriders: Option<Latest<YurtAppOverrider>>,
     pub deployments: Children<Deployments>,
     pub stateful_sets: Children<StatefulSets>,
     pub revisions: Children<Revision>,
     pub crds: Api<Metadata<CustomResourceDefinition>>,
-    /// Watched only for owners that name one, so that the others need no right to.
+    /// Watched only once an owner names a policy, so that other installations need no RBAC for policies.
     pub policies: Api<RolloutPolicy>,
     pub pods: Api<core::Pod>,
     pub events: Api<core::Event>,
-    /// By namespace and the name without its hash: those whose name a new revision could collide with.
+    /// Revisions by namespace and name without the hash, to find names that a new revision could collide with.
     namesakes: Index<Revision>,
     webhooks: Option<Reader<Webhooks>>,
     openyurts: Index<Deployments>,
@@ -100,7 +100,7 @@ impl<O: Owner> Sources<O> {
         }))
     }
 
-    /// What of OpenYurt's has yet to be switched off.
+    /// A message that names the OpenYurt controller or webhook that is still active, if any.
     pub fn openyurt(&self) -> Option<String> {
         let deployments = self.openyurts.get("");
         let mut deployments = deployments.iter().map(|d| &(**d).as_ref().metadata);
@@ -117,7 +117,7 @@ impl<O: Owner> Sources<O> {
         self.overriders.as_ref().map(all).unwrap_or_default()
     }
 
-    /// Fails if one cannot be read, which must not pass for its absence.
+    /// The fleet's workloads. Fails if one cannot be decoded, so that it is not mistaken for a missing one.
     pub fn workloads_of(&self, spec: &Spec) -> Result<Vec<SharedWorkload>, Error> {
         let deployments = self.deployments.of(spec).into_iter().map(|it| it.map(SharedWorkload::from));
         let stateful_sets = self.stateful_sets.of(spec).into_iter().map(|it| it.map(SharedWorkload::from));
@@ -130,7 +130,7 @@ impl<O: Owner> Sources<O> {
         })
     }
 
-    /// The fleet's revisions and their namesakes, in order of name.
+    /// The fleet's revisions, and any others with the same name before the hash, sorted by name.
     pub fn revisions_near(&self, spec: &Spec) -> Result<Vec<Arc<Revision>>, Error> {
         let (namespace, stem) = (&*spec.namespace, names::revision_stem(spec.name()));
         let mut all = self.revisions.cached(spec);

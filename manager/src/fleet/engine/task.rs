@@ -31,17 +31,17 @@ const SLOW: Duration = Duration::from_secs(5);
 pub struct Tasks {
     pub all: Vec<Task>,
     pub spec: Rc<Spec>,
-    /// Whether their pools are confirmed already.
+    /// Whether the tasks' NodePools were already checked against the API server.
     pub has_pools: bool,
 }
 
 /// Why a task did not go through.
 enum Setback {
-    /// It was decided on something that is no longer so.
+    /// The task was planned from stale data.
     Stale,
-    /// The pool fails, and backs off.
+    /// The write was rejected. Only this pool fails, and it is retried with backoff.
     Refused(Verb, String),
-    /// A write came too late for the object that it was planned for.
+    /// The object was changed or deleted after it was read.
     Conflict(RequestError),
     /// The pass fails, and begins no further task.
     Failed(Error),
@@ -60,14 +60,15 @@ impl<O: Owner> Pass<'_, O> {
     pub async fn carry_out(&self, tasks: Tasks) {
         let tally = Tally::default();
         let mut runs = tasks.all.iter().map(|task| self.run_task(task, &tasks, &tally));
-        // The first goes ahead, so that the others know what admission does and do not delay it.
+        // The first task gets a head start, so that the others know what mutating admission does and do not slow it
+        // down.
         let mut first = pin!(futures::future::OptionFuture::from(runs.next()).fuse());
         let is_slow = timeout(TICK, &mut first).await.is_err();
         let others = stream::iter(runs).for_each_concurrent(Permits::WIDTH, |run| run);
         futures::join!(futures::future::OptionFuture::from(is_slow.then_some(first)), others);
 
         for ((verb, kind), count) in tally.take() {
-            // In OpenYurt's words.
+            // The reason and message are the same as OpenYurt's.
             let (reason, message) =
                 (format!("Successful {verb}Workload"), format!("{verb} {count} Workload type({kind})"));
             self.engine.events.normal(self.cx, &tasks.spec.reference(), &reason, &message).await;
@@ -116,7 +117,7 @@ impl<O: Owner> Pass<'_, O> {
         Ok(())
     }
 
-    /// Tells the fleet what the server has of the task's pool, and gives the workloads whole.
+    /// Reads the task's pool and workloads from the API server and updates the fleet. Returns the whole workloads.
     async fn read(&self, task: &Task, Tasks { spec, has_pools, .. }: &Tasks) -> Result<Vec<Value>, Setback> {
         let known =
             self.with_fleet(|it| it.still_wants(task).then(|| Some(it.slot(&task.pool)?.site.workloads.clone())));
@@ -144,7 +145,7 @@ impl<O: Owner> Pass<'_, O> {
         if live.len() == known.len() { Ok(live) } else { Err(Setback::Stale) }
     }
 
-    /// Deleting a CRD deletes its objects, which says nothing of what should become of the sites.
+    /// Whether the NodePool may have been deleted along with its CRD, which is no request to delete its workloads.
     async fn may_have_gone_with_its_crd(&self, task: &Task) -> Result<bool, RequestError> {
         let sources = &self.engine.sources;
         if sources.pools.get(&Key::new(None, &task.pool)).is_some() {
@@ -153,7 +154,7 @@ impl<O: Owner> Pass<'_, O> {
         let known_since = self.with_fleet(|fleet| fleet.slot(&task.pool)?.site.known_since()).flatten();
         match sources.crds.get::<Metadata<NodePool>>(self.cx, &Key::new(None, NodePool::crd_name())).await {
             Ok(crd) => Ok(crate::pools::may_have_taken_along(crd.as_ref().map(|crd| &crd.metadata), known_since)),
-            // The roles of 0.1.0 allow this only where Troupe installs its CRDs.
+            // The RBAC of Troupe 0.1.0 allows this read only if Troupe installs its own CRDs.
             Err(error) if error.code() == Some(403) => Ok(false),
             Err(error) => Err(error),
         }
@@ -207,8 +208,10 @@ impl<O: Owner> Pass<'_, O> {
                 self.stored(task, spec, stored.map_err(|error| self.setback(Verb::Update, error))?, sent, may_record)
                     .await;
                 if loses_changes {
-                    let message =
-                        format!("admission had changed the old pods of {}, and left the new ones alone", old.name());
+                    let message = format!(
+                        "admission had changed the old pods of {}, but did not change the new ones",
+                        old.name()
+                    );
                     self.engine.events.warning(cx, &spec.reference(), "AdmissionChangesLost", &message).await;
                 }
             }
@@ -229,7 +232,7 @@ impl<O: Owner> Pass<'_, O> {
     }
 
     async fn stored(&self, task: &Task, spec: &Spec, workload: SharedWorkload, sent: LastApplied, may_record: bool) {
-        // The cache may be past this write already.
+        // The cache may already hold a newer version than this write returned.
         let latest = self.engine.sources.workload(&spec.namespace, workload.kind, workload.name());
         self.with_fleet(|fleet| {
             fleet.set_workload(&task.pool, workload.kind, workload.name(), latest.unwrap_or(Some(workload.clone())));
@@ -245,7 +248,7 @@ impl<O: Owner> Pass<'_, O> {
     }
 
     fn setback(&self, verb: Verb, error: RequestError) -> Setback {
-        // Such a write may have been stored all the same, and have given its pool a turn.
+        // After a lost reply or a 5xx, the write may still have been stored and given its pool a turn.
         if error.code().is_none_or(|code| code >= 500) && !error.message().contains("failed calling webhook") {
             self.memory.borrow_mut().is_surveyed = false;
         }
@@ -256,7 +259,7 @@ impl<O: Owner> Pass<'_, O> {
     }
 }
 
-/// Whether the server said no to the write itself, and not just to its preconditions.
+/// Whether the server rejected the write itself, as opposed to a conflict or a missing object.
 pub fn is_refusal(error: &RequestError) -> bool {
     error.code().is_some() && !error.is_conflict() && !error.is_not_found()
 }

@@ -1,4 +1,4 @@
-//! Which fleets a change concerns, and which of their pools.
+//! Maps watch events to the fleets to reconcile, and records which of their pools changed.
 
 use std::rc::Rc;
 use std::sync::Arc;
@@ -45,7 +45,7 @@ pub fn declare<O: Owner, C: Controller<Object = O>>(s: &mut Setup<C>, memories: 
     });
 }
 
-/// Those that gain or lose the pool, or for which it has changed.
+/// The fleets that gain or lose the pool, or that depend on what changed in it.
 fn for_pool<O: View>(event: &Event<NodePool>, memories: &Memories<O>) -> Vec<Key<O>> {
     let (old, new) = before_and_after(event);
     let is_dark = |pool: &NodePool| pool.status.as_ref().map(|status| status.ready_node_num == 0);
@@ -78,7 +78,7 @@ fn for_workload<O: View, K: AsRef<Workload>>(event: &Event<K>, memories: &Memori
     keys.collect()
 }
 
-/// Beyond its owner. Revisions are few, so a round reads them all.
+/// The fleets that own or may adopt the revision. No change is recorded, because each round reads all revisions.
 fn for_revision<O: View>(event: &Event<Revision>, memories: &Memories<O>) -> Vec<Key<O>> {
     let claimants =
         |it: &Revision| memories.note(it.metadata.namespace.as_deref(), |fleet, _| fleet.spec.claims(&it.metadata));

@@ -1,11 +1,11 @@
-//! Finds out by dry runs what mutating admission makes of an update, before it restarts a pod by surprise.
+//! Uses dry runs to learn what mutating admission does to an update, so that it restarts no pod unexpectedly.
 //!
 //! | A webhook that | Would | So |
 //! |---|---|---|
-//! | Injects once, and leaves a marker | Not inject into new pods | Its marker is left out when they are written |
-//! | Appends at each write | Append to its own work | It is sent the pods as they are rendered |
-//! | Differs at each write | Restart pods at every update | No record is written, and an update takes a place |
-//! | Drops what was written | Be sent that for ever | An update that would change nothing is not sent |
+//! | Injects once, and leaves a marker | Not inject into new pods | The marker is omitted when new pods are written |
+//! | Appends at each write | Append to its earlier output | The freshly rendered pod template is sent |
+//! | Differs at each write | Restart pods at every update | No record is written, and an update takes a rollout place |
+//! | Drops what was written | Be sent the same update for ever | An update that would change nothing is not sent |
 
 use std::collections::BTreeSet;
 
@@ -20,19 +20,19 @@ use crate::fleet::template::defaults;
 pub enum Verdict {
     Send {
         edit: Box<Edit>,
-        /// Whether what the server makes of it is yet to be recorded, should that differ.
+        /// Whether to record the server's result with another write, if it differs from what was sent.
         may_record: bool,
-        /// Whether admission changed the old pods, and leaves the new ones alone.
+        /// Whether admission mutated the old pod template but does not mutate the new one.
         loses_changes: bool,
     },
-    /// The workload is as good as a write can make it.
+    /// No write is needed, because none would bring the workload closer to the desired state.
     Accept(Box<LastApplied>),
-    /// It would restart the pods, and may not.
+    /// The update would restart the pods, so it must wait for a place in the rollout.
     Park,
 }
 
 impl Edit {
-    /// `dry_run` gives what the server would store, or `None` if it finds that invalid.
+    /// Decides whether to send the update. `dry_run` returns what the server would store, or `None` if it is invalid.
     pub async fn vet<E>(
         mut self: Box<Self>,
         dry_run: impl AsyncFn(Value) -> Result<Option<Value>, E>,
@@ -58,7 +58,7 @@ impl Edit {
             self.rendered_pods.take().into_iter().for_each(|it| json::set(&mut self.body, &["spec"], "template", it));
         }
         let Some(admitted) = self.admit_without_markers(&admit).await? else {
-            // The server's refusal will say why.
+            // The update is invalid. Send it anyway, to get the server's error message.
             return Ok(self.send(true, false));
         };
         if pods(&admitted) == pods(&self.live) {
@@ -99,7 +99,7 @@ impl Edit {
         Verdict::Send { may_record: may_record && self.effect != Effect::Record, edit: self, loses_changes }
     }
 
-    /// For a body that leaves the pods as they are.
+    /// The verdict for an update that leaves the pod template unchanged.
     fn keep_pods(mut self: Box<Self>, admitted: &Value) -> Verdict {
         self.expect(admitted, self.has_admitted_pods);
         let recorded = |workload| LastApplied::read(workload).map(|it| LastApplied { generation: None, ..it });
@@ -113,13 +113,14 @@ impl Edit {
         self.send(false, false)
     }
 
-    /// The real write may come out otherwise than the dry run. Its generation then shows that nobody else did that.
+    /// Records the dry run's result as the expected state. If the real write may differ, its generation is recorded
+    /// too, so that the difference is not mistaken for someone's edit.
     fn expect(&mut self, admitted: &Value, may_differ: bool) {
         self.last_applied.state.expect = self.last_applied.keys.digests(admitted);
         self.last_applied.generation = admitted["metadata"]["generation"].as_i64().filter(|_| may_differ);
     }
 
-    /// Whether all but the pod template and the record would stay as it is.
+    /// Whether the update would change nothing except the pod template and the `LastApplied` annotation.
     fn changes_only_pods(&self, admitted: &Value) -> bool {
         let same = |path: &[&str], but: &str| {
             let others = |workload| json::fields(json::at(workload, path)).filter(|(name, _)| *name != but);
@@ -131,7 +132,8 @@ impl Edit {
             && self.live["metadata"]["ownerReferences"] == admitted["metadata"]["ownerReferences"]
     }
 
-    /// Takes out of the body those labels and annotations of others that admission puts back when it injects.
+    /// Dry-runs the update without injection markers: the labels and annotations that are not ours, and that admission
+    /// adds again when it injects.
     async fn admit_without_markers<E>(
         &mut self,
         admit: impl AsyncFn(Value) -> Result<Option<Value>, E>,
@@ -144,7 +146,7 @@ impl Edit {
                 foreign.push((path, key.clone()));
             }
         }
-        // A policy may insist on one of them, so a refusal here is not the last word.
+        // An admission policy may require one of these keys, so if this dry run is rejected, continue with them.
         if !foreign.is_empty()
             && let Ok(Some(admitted)) = admit(bare).await
             && json::at(&admitted, POD_SPEC) != json::at(&self.body, POD_SPEC)

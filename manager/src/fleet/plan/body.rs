@@ -65,27 +65,27 @@ pub enum Effect {
     /// Only the `LastApplied` and the owner change.
     Record,
     KeepPods,
-    /// The pod template was edited, and is put back.
+    /// Someone edited the pod template, and the update reverts that.
     RepairPods,
     RestartPods,
 }
 
-/// An update in the making. It starts from the live object, so what other tools put there survives.
+/// An update being built. It starts from the live object, so the labels and annotations of other tools survive.
 pub struct Edit {
     pub workload: SharedWorkload,
-    /// In normal form.
+    /// The live object, in normal form.
     pub(super) live: Value,
     pub(super) body: Value,
     pub last_applied: LastApplied,
     pub effect: Effect,
     pub(super) restarts: Restarts,
-    /// The pod template as it is rendered, where the body keeps the live one.
+    /// The rendered pod template, if `body` keeps the live one.
     pub(super) rendered_pods: Option<Value>,
-    /// Whether admission may have had a hand in the workload.
+    /// Whether admission may have mutated the workload, so that the update needs a dry run first.
     pub(super) is_doubtful: bool,
-    /// Whether the pods are as the fleet last wrote them, and admission changed them.
+    /// Whether admission mutated the pod template at our last write, and nobody has edited it since.
     pub(super) has_admitted_pods: bool,
-    /// What the workload looks like now.
+    /// The digests of the live workload.
     digests: Digests,
     is_unwritten: bool,
 }
@@ -105,7 +105,7 @@ impl Edit {
         }
         json::remove(&mut live, &[], "status");
         json::remove(&mut live, &["metadata"], "managedFields");
-        // The items of a list come without these.
+        // List items have no `apiVersion` or `kind`.
         json::set(&mut live, &[], "apiVersion", "apps/v1");
         json::set(&mut live, &[], "kind", workload.kind.name());
         let mut body = live.clone();
@@ -138,7 +138,7 @@ impl Edit {
         }
     }
 
-    /// Moves to a recipe that gives other pods.
+    /// Updates the workload to a recipe with a different pod template, which restarts the pods.
     pub(super) fn restart(mut self, recipe: &Recipe, turn: Turning) -> Result<Step, String> {
         let (rendered, last_applied) = fresh(recipe, turn)?;
         self.effect = if self.merge(rendered, true) { Effect::RestartPods } else { Effect::KeepPods };
@@ -191,7 +191,7 @@ impl Edit {
         self.effect == Effect::Record && !self.is_unwritten
     }
 
-    /// Says whether the pod template changes.
+    /// Merges the rendered workload into the body. Returns whether the pod template changes.
     fn merge(&mut self, mut rendered: Value, with_pods: bool) -> bool {
         for (path, own) in self.last_applied.keys.by_path() {
             let is_foreign = |(key, _): &(&String, &Value)| !own.contains(key);
@@ -218,7 +218,7 @@ impl Edit {
         restarts
     }
 
-    /// The request as it stands.
+    /// The request body so far.
     pub fn body(&self) -> Value {
         let mut body = self.body.clone();
         self.last_applied.write(&mut body);

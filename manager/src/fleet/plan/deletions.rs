@@ -6,28 +6,29 @@ use super::{Fleet, Need};
 use crate::fleet::digest::Digest;
 use crate::fleet::status::{Status, conditions};
 
-/// `kubectl delete nodepools --all` deletes one after another. Those that come so close together count as at once.
+/// Pool deletions this close together count as one batch, because `kubectl delete nodepools --all` deletes one at a
+/// time.
 const GATHERING: SignedDuration = SignedDuration::from_secs(2);
 
 #[derive(Default)]
 pub struct Deletions {
-    /// `None` before the first look.
+    /// How many pools were waiting to lose their workloads at the last review. `None` before the first.
     pending: Option<usize>,
     pub(super) gathering_until: Option<Timestamp>,
-    /// Present while more were pending than the limit allows.
+    /// Set while more deletions are pending than the limit allows.
     pub batch: Option<Batch>,
 }
 
 #[derive(Clone, PartialEq)]
 pub struct Batch {
-    /// Names these very workloads, so that approving them approves no others.
+    /// Identifies exactly these workloads, so that an approval covers no others.
     pub token: String,
     pub limit: usize,
     pub is_approved: bool,
 }
 
 impl Deletions {
-    /// The condition that reports a batch, and so remembers its approval while it shrinks.
+    /// The condition that reports a batch. It also persists the approval while the approved batch shrinks.
     pub const CONDITION: &str = "DeletionsHeld";
 
     pub fn held(&self) -> Option<&Batch> {

@@ -1,4 +1,4 @@
-//! Each pool's cause, and the pools whose Pods must be read to find theirs.
+//! Why each pool is not ready, and which pools need their Pods read to find out.
 
 use kube::core::Selector;
 
@@ -9,7 +9,7 @@ use crate::fleet::template::selector;
 use crate::fleet::view::SharedWorkload;
 
 impl Fleet {
-    /// Why the pool does not have the newest pods up, if anything says.
+    /// Why the pool does not have the newest pods available, if that is known.
     pub fn cause(&self, slot: &Slot) -> Option<Cause> {
         let Slot { standing, site } = slot;
         match self.failure(slot) {
@@ -25,20 +25,21 @@ impl Fleet {
         }
     }
 
-    /// Whether any pool's Pods may have something to say, and whether one's have not been read since it changed.
+    /// Whether any pool is a suspect (its Pods may explain why it is not ready), and whether any suspect's Pods have
+    /// not been read since it changed.
     pub fn has_suspects(&self) -> (bool, bool) {
         let mut suspects = self.selected().filter(|slot| slot.standing.is_suspect).take(self.counts.suspect).peekable();
         (suspects.peek().is_some(), suspects.any(|slot| slot.standing.diagnosed == 0))
     }
 
-    /// The workloads of such pools, those that have waited longest first.
+    /// The workloads of up to `most` suspects, least recently diagnosed first.
     pub fn suspects(&self, most: usize) -> Vec<SharedWorkload> {
         let mut suspects: Vec<_> = self.selected().filter(|slot| slot.standing.is_suspect).collect();
         suspects.sort_by_key(|slot| slot.standing.diagnosed);
         suspects.into_iter().filter_map(|slot| slot.site.workload.clone()).take(most).collect()
     }
 
-    /// Selects the Pods of these workloads.
+    /// A label selector for the Pods of these workloads.
     pub fn pods_of(&self, workloads: &[SharedWorkload]) -> String {
         let own = serde_json::from_value(self.target.template.json["spec"]["selector"].clone()).ok();
         let mut pods: Selector = selector::parse("", own.as_ref()).unwrap_or_default();
@@ -47,14 +48,14 @@ impl Fleet {
         pods.to_string()
     }
 
-    /// Takes in what was found of a workload, unless that has changed meanwhile.
+    /// Records the cause found for a workload, unless the workload has changed meanwhile.
     pub fn diagnose(&mut self, workload: &SharedWorkload, cause: Option<Cause>) {
         let Some(Ok(index)) = workload.pool.as_deref().map(|pool| self.position(pool)) else { return };
         let Slot { standing, site } = &mut self.slots[index];
         if site.workload.as_ref().is_some_and(|it| it.fingerprint == workload.fingerprint) && standing.is_suspect {
             self.diagnoses += 1;
             standing.diagnosed = self.diagnoses;
-            // The kubelet words one cause in two ways by turns, which is no news.
+            // The kubelet alternates between ErrImagePull and ImagePullBackOff, which is not worth a status write.
             let is_same = |(old, new): (&Cause, &Cause)| old.reason == new.reason && new.reason == "CannotPull";
             if site.cause != cause && !site.cause.as_ref().zip(cause.as_ref()).is_some_and(is_same) {
                 site.cause = cause;

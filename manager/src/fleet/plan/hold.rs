@@ -1,7 +1,7 @@
-//! The rule for an overrider that is gone.
+//! What a fleet does when its overrider disappears.
 //!
-//! Upgrading OpenYurt's chart deletes every overrider along with its CRD. Taking that at its word would restart each
-//! site on the wrong image, so a fleet holds still unless it saw the overrider emptied first.
+//! Upgrading OpenYurt's chart deletes every overrider along with its CRD. Removing the overrides would then restart
+//! every pool on the wrong image. So a fleet changes no existing workload, unless it saw the overrider emptied first.
 
 use kube::ResourceExt;
 
@@ -19,11 +19,11 @@ pub enum Overriding {
 }
 
 impl Overriding {
-    /// The condition that reports this, and so remembers that an overrider was emptied.
+    /// The condition that reports this state. It also persists the fact that an overrider was emptied.
     pub const CONDITION: &str = "Overridden";
     pub const EMPTIED: &str = "NoEntries";
 
-    /// `has_traces` says whether a workload has overrides.
+    /// `has_traces` returns whether any workload still has overrides applied.
     pub(super) fn of(spec: &Spec, status: Option<&Status>, has_traces: impl FnOnce() -> bool) -> Self {
         if let Some(name) = &spec.unreadable_overrider {
             return Self::Unreadable(name.clone());

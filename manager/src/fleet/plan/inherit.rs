@@ -1,8 +1,9 @@
-//! Works out how a workload without a `LastApplied` was made, which is the whole of taking over from OpenYurt.
+//! Infers how a workload without a `LastApplied` was rendered. This is how Troupe takes workloads over from OpenYurt.
 //!
-//! Its revision label proves nothing: a stock OpenYurt never moves it. So the pod template is compared with the
-//! render of each revision. If none fits, the pods are still taken for those of the last revision that OpenYurt made,
-//! since admission, a hand edit or one of its faults explains the difference, and none is a reason to restart a site.
+//! The workload's revision label is unreliable, because unmodified OpenYurt never updates it. So the pod template is
+//! compared with the render of each revision. If none matches, the workload is assumed to be at OpenYurt's last
+//! revision: the difference comes from admission, a manual edit or an OpenYurt bug, and none of those justifies a
+//! restart.
 
 use json_patch::{AddOperation, PatchOperation, ReplaceOperation};
 use serde_json::Value;
@@ -19,7 +20,7 @@ use crate::fleet::render::{self, Placement, Recipe, names};
 use crate::fleet::template::{Template, defaults};
 use crate::fleet::view::Workload;
 
-/// Their templates are held in memory meanwhile.
+/// Limited because the templates of all candidates are held in memory at once.
 const MOST_REVISIONS_TRIED: usize = 12;
 
 /// The revisions that a workload may have been made from, the likeliest first.
@@ -32,7 +33,7 @@ fn openyurts(history: &History) -> Option<&str> {
     history.revisions.iter().rfind(|revision| !revision.is_issued).map(|revision| revision.name())
 }
 
-/// `overrides_of` gives those that went with a revision's template.
+/// Infers the workload's `LastApplied`. `overrides_of` returns the overrides that belong to a revision's template.
 pub fn read(
     history: &History,
     newest: &Recipe,
@@ -64,7 +65,7 @@ pub fn read(
             _ => last_applied(&live, &recipe, Placement::Dropped),
         }
     });
-    // Of unknown make, and so out of date.
+    // No revision explains the workload, so it counts as out of date.
     let last_applied = last_applied.unwrap_or_else(|| {
         let mut last_applied = LastApplied::default();
         last_applied.state.expect = last_applied.keys.digests(&live);
@@ -79,7 +80,7 @@ pub fn warning(fleet: &Fleet) -> Option<Warning> {
     names::some_of(pools).map(|pools| Warning {
         reason: "InheritedDifference",
         message: format!(
-            "the pods in {pools} differ from the template, and stay so until they restart for another reason"
+            "the pods in {pools} differ from the template, and are kept until they restart for another reason"
         ),
     })
 }
@@ -90,7 +91,8 @@ fn placement(live: &Value, recipe: &Recipe) -> Option<Placement> {
     [Placement::Kept, Placement::Dropped].into_iter().find(fits)
 }
 
-/// Allows for the revision label, other tools' labels and annotations, and tolerations of taints that are gone.
+/// Whether the pod templates match, ignoring the revision label, other tools' labels and annotations, and tolerations
+/// of removed taints.
 fn same_pods(live: &Value, mut rendered: Value) -> bool {
     let has_our_keys = [POD_LABELS, POD_ANNOTATIONS].into_iter().all(|path| {
         let mut ours = json::fields(json::at(&rendered, path));
@@ -114,8 +116,8 @@ fn is_implied(toleration: &Value, live: &Value) -> bool {
     taint.is_tolerated_by(live)
 }
 
-/// Whether the overrider sets something that the pods do not have, and so was changed after OpenYurt stopped.
-/// What it removes does not count, because OpenYurt often failed to.
+/// Whether the overrider sets something that the pods lack, which means that it was edited after OpenYurt stopped.
+/// Removals do not count, because OpenYurt often failed to apply them.
 fn lacks_overrides(live: &Value, recipe: &Recipe) -> bool {
     let bare = Recipe { overrides: &Applied::default(), ..*recipe };
     let (Ok(bare), Ok(overridden)) = (bare.render(Placement::Dropped), recipe.render(Placement::Dropped)) else {
@@ -126,14 +128,15 @@ fn lacks_overrides(live: &Value, recipe: &Recipe) -> bool {
         | PatchOperation::Replace(ReplaceOperation { path, value }) => {
             path.as_str().starts_with("/spec/template/")
                     && live.pointer(path.as_str()) != Some(value)
-                    // Any third value may be admission's version of the override.
+                    // A value that is neither the template's nor the override's may be the override, mutated by
+                    // admission.
                     && live.pointer(path.as_str()) == bare.pointer(path.as_str())
         }
         _ => false,
     })
 }
 
-/// The `LastApplied` of a workload whose pods, whatever they are, stand for those of the recipe.
+/// A `LastApplied` that treats the live pod template as the recipe's, even if they differ.
 fn last_applied(live: &Value, recipe: &Recipe, placement: Placement) -> Option<LastApplied> {
     let mut rendered = recipe.render(Placement::Kept).ok()?;
     let pods = render::pods_digest(&rendered);

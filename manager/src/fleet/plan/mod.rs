@@ -1,11 +1,11 @@
 //! Every decision about a fleet, without I/O.
 //!
-//! A [`Fleet`] is told of each object that changes, and assesses that object's pool alone. It keeps a few bytes for
-//! each pool, the [`Standing`], and only those are read to decide whose turn it is. All of it follows from what is in
-//! the cluster, so losing it costs requests and never a wrong result.
+//! A [`Fleet`] is given each object that changes, and reassesses only that object's pool. It keeps a small summary of
+//! each pool, the [`Standing`], and reads only those to decide which pool is updated next. All of this state is derived
+//! from the cluster, so losing it costs extra requests but never causes a wrong result.
 //!
-//! What it is told may be stale. So a [`Plan`] has no request in it: it has [`Task`]s, whose inputs are read from the
-//! server before [`Fleet::steps`] renders them.
+//! The fleet's inputs may be stale, so a [`Plan`] holds [`Task`]s rather than finished writes to workloads. Each task's
+//! inputs are read from the API server before [`Fleet::steps`] renders its writes.
 
 mod admission;
 mod body;
@@ -52,9 +52,9 @@ use crate::api::NodePool;
 pub struct Fleet {
     pub spec: Rc<Spec>,
     pub history: History,
-    /// What the pools should come to.
+    /// The release that the pools should run.
     pub target: Rc<Release>,
-    /// Whether that is the last good release, after a rollback.
+    /// Whether `target` is the last good release, after a rollback.
     is_back: bool,
     pub overriding: Overriding,
     pub stage: Stage,
@@ -62,30 +62,30 @@ pub struct Fleet {
     /// The time of the last review.
     now: Timestamp,
     diagnoses: u32,
-    /// How many bytes of templates one plan may render. What is left over comes in the next.
+    /// How many bytes of templates one plan may render. The remaining work goes into the next plan.
     pub render_budget: usize,
-    /// In order of name: the selected pools, and those that are not but have a workload.
+    /// The selected pools, and unselected pools that still have a workload, sorted by name.
     pub slots: Vec<Slot>,
     counts: Counts,
     unassessed: BTreeSet<Rc<str>>,
     refusals: Refusals,
     /// Whether admission has altered a write, after which every update is tried as a dry run first.
     distrusts_admission: bool,
-    /// Rises when tasks that were planned earlier must not be carried out.
+    /// Incremented to invalidate the tasks that were planned earlier.
     epoch: u64,
-    /// Rises when the status may have changed.
+    /// Incremented when the status may have changed.
     pub version: u64,
-    /// How long the last write took, if that was long.
+    /// How long the last write took, if it was slow.
     pub slow_write: Option<Duration>,
 }
 
-/// The site is boxed so that a scan of the standings stays within few cache lines.
+/// One pool of the fleet. The site is boxed so that scanning the standings touches few CPU cache lines.
 pub struct Slot {
     pub standing: Standing,
     pub site: Box<Site>,
 }
 
-/// How many pools have each standing. These spare every plan a few scans of them all.
+/// How many pools are in each state, so that a plan need not scan them all.
 #[derive(Default)]
 struct Counts {
     selected: usize,
@@ -113,7 +113,7 @@ pub struct Warning {
 }
 
 impl Fleet {
-    /// A fleet without pools. `revisions` may include those of others. The error is for the user, as in [`Self::follow`].
+    /// A fleet without pools. `revisions` may include other owners' revisions. The error is a message for the user.
     pub fn new(spec: Rc<Spec>, revisions: Vec<Arc<Revision>>, status: Option<&Status>) -> Result<Self, String> {
         let history = History::new(&spec, revisions, status.and_then(|status| status.collision_count).unwrap_or(0))?;
         let (revision, template, overrides) = (history.name.clone(), history.template.clone(), spec.overrides.clone());
@@ -139,7 +139,7 @@ impl Fleet {
         })
     }
 
-    /// Takes in the spec and the revisions. After a new spec the fleet must be told of every pool again.
+    /// Updates the spec and the revisions. After a new spec, the caller must set every pool again.
     pub fn follow(&mut self, spec: Rc<Spec>, all: Vec<Arc<Revision>>) -> Result<(), String> {
         let has_new_spec = !Rc::ptr_eq(&spec, &self.spec);
         if !has_new_spec && self.history.is_made_from(&all) {
@@ -153,7 +153,7 @@ impl Fleet {
         Ok(())
     }
 
-    /// Takes in all NodePools that there are.
+    /// Replaces the known NodePools with this complete list.
     pub fn set_pools(&mut self, pools: &[Cached<NodePool>]) {
         let by_name = pools.iter().filter_map(|pool| Some((spec::metadata(pool).name.as_deref()?, pool)));
         let by_name: BTreeMap<_, _> = by_name.collect();
@@ -169,7 +169,7 @@ impl Fleet {
         self.change(name, pool.is_some(), |site| site.set_pool(pool, object.is_some(), created.map(|time| time.0)));
     }
 
-    /// Takes in all the workloads that the fleet has. Those of others may be among them.
+    /// Replaces the known workloads with this complete list. Workloads of other owners in it are ignored.
     pub fn set_workloads(&mut self, all: Vec<SharedWorkload>) {
         let mut by_pool: BTreeMap<Rc<str>, Vec<_>> =
             self.slots.iter().map(|slot| (slot.site.name.clone(), Vec::new())).collect();
@@ -183,7 +183,7 @@ impl Fleet {
         }
     }
 
-    /// Takes in what has become of a workload that is, or was, in this pool.
+    /// Updates one workload that is, or was, in this pool. `None` removes it.
     pub fn set_workload(&mut self, pool: &str, kind: Kind, name: &str, new: Option<SharedWorkload>) {
         let new = new.filter(|new| self.spec.claims(&new.metadata) && new.pool.as_deref() == Some(pool));
         self.change(pool, new.is_some(), |site| {
@@ -192,18 +192,18 @@ impl Fleet {
         });
     }
 
-    /// Takes in the template of an earlier revision, which a [`Plan`] asked for.
+    /// Supplies the template of an earlier revision, which a [`Plan`] asked for.
     pub fn set_template(&mut self, revision: &str, template: Option<Template>) {
         self.history.set_template(revision, template);
         self.aim(false);
     }
 
-    /// Assesses one pool that has changed, which may take rendering it. False if none is left.
+    /// Assesses one changed pool, which may require rendering it. Returns false if none is left.
     pub fn assess_next(&mut self) -> bool {
         self.unassessed.pop_first().inspect(|pool| self.assess(pool)).is_some()
     }
 
-    /// Comes after the pools are assessed, and before a plan or a status is made.
+    /// Updates the fleet-wide state. Call it after assessing the pools, and before making a plan or a status.
     pub fn review(&mut self, status: Option<&Status>, now: Timestamp) {
         let has_traces = || self.slots.iter().any(|slot| slot.standing.is_overridden);
         let overriding = Overriding::of(&self.spec, status, has_traces);
@@ -217,12 +217,12 @@ impl Fleet {
         self.review_deletions(status, now);
     }
 
-    /// When time alone calls for another review.
+    /// When the next review is due even if nothing changes, as at a deadline or the end of a soak.
     pub fn next_review(&self) -> Option<Timestamp> {
         self.stage.changes_at.into_iter().chain(self.deletions.gathering_until).min()
     }
 
-    /// The pools that an earlier status lists have had a workload, and so are not new.
+    /// Marks the pools in an earlier status as not new, since they have had a workload.
     pub fn recall(&mut self, status: &Status) {
         for pool in &status.nodepools {
             self.change(pool, false, |site| std::mem::replace(&mut site.is_new, false));
@@ -237,7 +237,7 @@ impl Fleet {
         self.position(pool).ok().map(|index| &self.slots[index])
     }
 
-    /// What the user should know about the fleet, though it stops nothing.
+    /// Warnings for the user that do not block anything.
     pub fn warnings(&self) -> Vec<Warning> {
         self.history.warning(&self.spec).into_iter().chain(inherit::warning(self)).collect()
     }
@@ -246,7 +246,7 @@ impl Fleet {
         self.slots.binary_search_by(|slot| (*slot.site.name).cmp(pool))
     }
 
-    /// `change` says whether it changed anything.
+    /// Applies `change` to the pool's site, and queues the pool for assessment if it returns true.
     fn change(&mut self, pool: &str, creates: bool, change: impl FnOnce(&mut Site) -> bool) {
         let index = match self.position(pool) {
             Ok(index) => index,

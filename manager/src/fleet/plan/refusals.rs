@@ -1,8 +1,8 @@
-//! When a pool whose write was refused is tried again.
+//! Backoff for pools whose writes the API server rejected.
 //!
-//! Pools that were refused in the same words most likely have one cause, such as a bad template or a full quota. So
-//! they take turns at finding out whether it has passed, and each success lets twice as many try. In case the cause
-//! was a pool's own, each also has a slow backoff to itself.
+//! Pools rejected with the same message probably share a cause, such as a bad template or a full quota. They share one
+//! backoff and retry one at a time, and each success doubles the number that may retry. Each pool also has its own slow
+//! backoff, in case the cause was specific to it.
 
 use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
@@ -51,7 +51,7 @@ pub struct Refusal {
 /// What the pools with one cause share.
 struct Cause {
     retry: Retry,
-    /// How many of them may try at once.
+    /// How many of these pools may retry at once.
     width: usize,
     /// The pools, by the number of their refusal.
     pools: BTreeMap<u64, Rc<str>>,
@@ -74,7 +74,7 @@ impl Refusals {
         let cause = (verb, cause);
         let shared = self.causes.get(&cause).map(|cause| cause.retry);
         let earlier = self.remove(pool).filter(|earlier| earlier.cause == cause).map(|earlier| earlier.retry);
-        // A pool's first refusal says nothing new about a cause that is known.
+        // A pool's first rejection for a known cause does not lengthen the shared backoff.
         let retry = shared.filter(|_| earlier.is_none()).unwrap_or_else(|| Retry::quick(shared, now));
         let shared = self.causes.entry(cause).or_insert(Cause { retry, width: 1, pools: BTreeMap::new() });
         self.count += 1;
@@ -85,7 +85,7 @@ impl Refusals {
         self.by_pool.insert(pool.clone(), refusal);
     }
 
-    /// A write of the pool's went through.
+    /// Records a successful write for the pool.
     pub fn succeed(&mut self, pool: &str, now: Instant) {
         if let Some(cause) = self.remove(pool).and_then(|refusal| self.causes.get_mut(&refusal.cause)) {
             cause.retry = Retry { at: now, delay: Duration::ZERO };
@@ -93,7 +93,7 @@ impl Refusals {
         }
     }
 
-    /// Forgets the pool's refusal unless that was of this attempt, and says whether it has one.
+    /// Forgets the pool's refusal unless it was for this attempt. Returns whether a refusal remains.
     pub fn keep_if(&mut self, pool: &str, attempt: Digest) -> bool {
         let is_kept = self.get(pool).is_some_and(|refusal| refusal.attempt == attempt);
         if !is_kept {
@@ -111,7 +111,7 @@ impl Refusals {
         probes.chain(overdue).map(|(&number, pool)| (&**pool, number)).collect()
     }
 
-    /// When more pools may.
+    /// When the next backoff expires.
     pub fn next_due(&self, now: Instant) -> Option<Instant> {
         let retries = self.causes.values().map(|cause| cause.retry).chain(self.by_pool.values().map(|it| it.retry));
         retries.map(|retry| retry.at).filter(|at| *at > now).min()

@@ -1,4 +1,4 @@
-//! What the pools should come to: a revision's template, and the overrides that go with it.
+//! The desired state of the pools: a revision's template, and the overrides that go with it.
 
 use std::rc::Rc;
 
@@ -29,8 +29,8 @@ impl Release {
 }
 
 impl Fleet {
-    /// Names the owner's present release: the number of its revision, and the version of its overrider. A template
-    /// that comes back has a new number, so what was said of it before no longer counts.
+    /// The ID of the owner's current release: its revision number and the version of its overrider. A template that is
+    /// applied again gets a new number, so earlier promotions, skips and rollbacks do not apply to it.
     pub fn release(&self) -> String {
         let version = self.spec.overriders.first().map(|it| Digest::of(&(&it.metadata.uid, it.metadata.generation)));
         let version = version.map(|digest| format!(".{}", &digest.to_string()[..6])).unwrap_or_default();
@@ -42,7 +42,7 @@ impl Fleet {
         self.history.progress(&self.release())?.rolled_back.as_deref()
     }
 
-    /// An earlier revision with the overrides of its time, as far as those are known. `None` without its template.
+    /// The release of an earlier revision, with the overrides it had, if known. `None` if its template is not loaded.
     pub(super) fn release_of(&self, revision: &str) -> Option<Release> {
         let template = self.history.template_of(revision)?;
         let overrides = match (self.spec.flavor, self.marked_entries()) {
@@ -53,18 +53,18 @@ impl Fleet {
         Some(Release { revision: revision.into(), template, overrides })
     }
 
-    /// The overrider's entries at the end of the last rollout, if they are not the present ones.
+    /// The overrider's entries at the end of the last rollout, if they differ from the current ones.
     pub fn marked_entries(&self) -> Option<&[crate::api::Entry]> {
         self.history.marked()?.1.entries.as_deref().filter(|entries| *entries != self.spec.entries())
     }
 
-    /// Whether the pools are on their way to what was last rolled out in full.
+    /// Whether the target is the last release that was fully rolled out.
     pub fn is_last_good(&self) -> bool {
         let is_marked = self.history.marked().is_some_and(|(revision, _)| revision.name() == self.target.revision);
         is_marked && (self.has_marked_entries() || self.rolled_back().is_some())
     }
 
-    /// The same, or to what was before that.
+    /// Whether the target is the last fully rolled-out release, or the one before it.
     pub(super) fn is_known_good(&self) -> bool {
         let previous = self.history.marked().and_then(|(_, mark)| mark.previous.as_ref());
         self.is_last_good() || (previous == Some(&self.target.revision) && self.has_marked_entries())
@@ -82,7 +82,7 @@ impl Fleet {
         self.history.lacks_template(revision.name()).then(|| revision.name())
     }
 
-    /// Aims at the owner's release, or after a rollback at the last good one.
+    /// Sets the target to the owner's release or, after a rollback, to the last good one.
     pub(super) fn aim(&mut self, has_new_spec: bool) {
         let last_good = self.rolled_back().and(self.history.marked()).and_then(|(it, _)| self.release_of(it.name()));
         let (history, is_back) = (&self.history, last_good.is_some());

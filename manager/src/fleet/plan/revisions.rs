@@ -15,7 +15,7 @@ use crate::fleet::spec::Spec;
 use crate::fleet::template::Template;
 use crate::fleet::view::{ISSUED, Mark, PROGRESS, Progress, ROLLED_OUT, Revision};
 
-/// Of the 256 KiB that an object's annotations share.
+/// The largest overrider entries that a mark stores. All annotations of an object share 256 KiB.
 const MAX_MARKED_ENTRIES: usize = 200 << 10;
 
 #[derive(Debug, PartialEq)]
@@ -26,7 +26,7 @@ pub enum RevisionStep {
 }
 
 pub struct History {
-    /// What it was made from.
+    /// The revisions that this history was built from, including those of other owners.
     all: Vec<Arc<Revision>>,
     /// The fleet's own and those that it adopts, oldest first.
     pub revisions: Vec<Arc<Revision>>,
@@ -35,7 +35,7 @@ pub struct History {
     pub name: String,
     pub template: Rc<Template>,
     pub collisions: i32,
-    /// Those of earlier revisions that have been asked for. `None` if a revision's could not be had.
+    /// The templates of earlier revisions that were requested. `None` if one could not be read.
     templates: HashMap<String, Option<Rc<Template>>>,
 }
 
@@ -54,7 +54,8 @@ impl History {
             |revision: &Revision, template: &Template| revision.template.is_some_and(|id| template.id.is_held_by(&id));
         let mut template = spec.template.clone();
         let mut current = revisions.iter().rfind(|r| holds(r, &template));
-        // A manifest that was read otherwise before is no change when it is applied again.
+        // If OpenYurt or an older Troupe stored this same manifest differently, keep that revision and roll out
+        // nothing.
         if let (None, Some(newest)) = (current, newest) {
             let mut formerly = Vec::from_iter(spec.former_template.clone());
             if !newest.is_issued && !spec.unknown_fields.is_empty() {
@@ -87,7 +88,7 @@ impl History {
         self.revisions.iter().find(|r| r.name() == name).map(Arc::as_ref)
     }
 
-    /// With the fleet's selector.
+    /// A revision's template, with the fleet's selector.
     pub(super) fn template_of(&self, name: &str) -> Option<Rc<Template>> {
         if name == self.name { Some(self.template.clone()) } else { self.templates.get(name)?.clone() }
     }
@@ -104,7 +105,7 @@ impl History {
         self.templates.insert(name.into(), with_selector);
     }
 
-    /// They are let go when a rollout ends.
+    /// Keeps the templates that `earlier` loaded, unless a rollout has ended since.
     pub(super) fn keep_templates_of(&mut self, earlier: &mut Self) {
         if self.marked().map(|(revision, _)| revision.name()) == earlier.marked().map(|(revision, _)| revision.name()) {
             let known =
@@ -163,8 +164,8 @@ impl History {
         self.current.is_none().then(|| self.new_revision(spec, self.next_number()))
     }
 
-    /// Makes the template's revision the newest, and adopts orphans. In that order: once adopted, an orphan of an
-    /// earlier owner would otherwise pass for the template that this one may not depart from.
+    /// Makes the current template's revision the newest, and then adopts orphans. The order matters: an orphan adopted
+    /// first could be the newest revision, which the template's immutable fields are checked against.
     pub(super) fn claim(&self, spec: &Spec) -> Vec<RevisionStep> {
         let others = self.revisions.iter().filter(|r| r.name() != self.name);
         let mut steps = Vec::new();
@@ -213,7 +214,7 @@ impl History {
         revision
     }
 
-    /// Moves the mark if the rollout with the number `finished` is over, and prunes.
+    /// If the rollout numbered `finished` is over, marks the current revision as rolled out. Also prunes old revisions.
     pub(super) fn tidy(
         &self,
         spec: &Spec,
@@ -232,7 +233,7 @@ impl History {
             let entries = (is_staged && spec.overrides.size <= MAX_MARKED_ENTRIES).then(|| spec.entries());
             let is_as_wanted = |mark: &Mark| (mark.rollout, mark.entries.as_deref()) == (rollout, entries);
             if !current.mark.as_ref().is_some_and(is_as_wanted) {
-                // One that was gone back from is not known to be good.
+                // A revision that was rolled back from is not known to be good.
                 let previous = self.marked().and_then(|(last, mark)| match last.name() == self.name {
                     true => mark.previous.clone(),
                     false => (mark.previous.as_ref() != Some(&self.name)).then(|| last.name().into()),

@@ -1,4 +1,7 @@
-//! Whose turn it is to restart.
+//! Decides which pools may restart their pods next.
+//!
+//! The limit on unavailable pools is a number of *places*. A pool has its *turn* when it takes a place and is updated,
+//! and it holds the place until its new pods are available.
 //!
 //! All progress is in the cluster: a workload's `LastApplied` says in which rollout it had a turn, and the mark on
 //! the last fully rolled-out revision says which rollouts are over.
@@ -14,7 +17,7 @@ use crate::fleet::policy::Pace;
 use crate::fleet::render::last_applied::Turn;
 use crate::fleet::render::{self, Placement, Recipe};
 
-/// Gives out places to the pools that ask, in the order in which they ask.
+/// Assigns rollout places to pools, first come first served.
 pub struct Rollout<'a> {
     fleet: &'a Fleet,
     /// `None` without a limit.
@@ -23,14 +26,14 @@ pub struct Rollout<'a> {
     /// Whether any pool may have a turn now.
     is_open: bool,
     is_going_back: bool,
-    /// The error is a revision whose template is missing.
+    /// The release being replaced. The error names a revision whose template must be loaded first.
     earlier: OnceCell<Result<Option<Earlier>, String>>,
-    /// In bytes.
+    /// How many bytes of templates this plan has rendered.
     rendered: usize,
     pub has_given_places: bool,
 }
 
-/// Those of the present wave.
+/// The places available in the current wave.
 struct Places {
     free: usize,
     /// For pools that had their turn and need another.
@@ -39,13 +42,13 @@ struct Places {
 }
 
 impl Places {
-    /// One repair may go on beyond the limit.
+    /// Whether a place is free for a turn. One repair may exceed the limit, so it is not counted.
     fn has_one_for_a_turn(&self) -> bool {
         self.free > self.repairs.saturating_sub(1)
     }
 }
 
-/// What the rollout is leaving behind.
+/// The release that the rollout is replacing.
 #[derive(Clone)]
 struct Earlier {
     release: Rc<Release>,
@@ -85,7 +88,7 @@ impl<'a> Rollout<'a> {
         Places { free: limit.saturating_sub(in_flight), to_keep: limit.saturating_sub(underway), repairs }
     }
 
-    /// What a pool with work to do may do now. `missing` gets the revisions whose templates that takes.
+    /// The action that a pool may take now, if any. Adds to `missing` the revisions whose templates the action needs.
     pub fn action(&mut self, slot: &Slot, missing: &mut BTreeSet<String>) -> Option<Action> {
         let standing = &slot.standing;
         match standing.need {
@@ -102,13 +105,13 @@ impl<'a> Rollout<'a> {
         self.repair(standing).map(Action::Maintain)
     }
 
-    /// `None` if the pool must wait.
+    /// Whether the pool may restart now, and with which turn. `None` if it must wait.
     fn restart(&mut self, standing: &Standing) -> Option<Option<Turn>> {
         let has_policy = self.fleet.spec.pace.policy().is_some();
         // Under a policy, a pool that is merely behind was passed over, and catches up in its turn.
         let goes_back = match standing.turn {
             _ if !self.is_going_back => false,
-            // What has changed may be one of the pool's values, which no revision records.
+            // The change may be in one of the pool's values, which no revision records, so this is not a rollback.
             _ if has_policy
                 && standing.is_on_target_revision
                 && self.fleet.target.overrides.read_pools
@@ -125,13 +128,13 @@ impl<'a> Rollout<'a> {
             None => return Some(None),
             Some(_) if goes_back => standing.turn.filter(|turn| *turn == Turn::Excused),
             Some(_) if !may_go => return None,
-            // It keeps its place, or each new bad image would take another site down.
+            // A pool that is in flight keeps its place, or each new bad image would take another pool down.
             Some(places) if is_in_flight && places.to_keep > 0 => {
                 places.to_keep -= 1;
                 Some(Turn::Rollout(self.number))
             }
             Some(places) if !places.has_one_for_a_turn() => return None,
-            // A policy excuses a pool that is offline, and no other.
+            // Under a policy, only offline pools are excused, not pools whose pods are down.
             Some(_) => Some(self.take_place(standing.is_down && !has_policy)),
         };
         self.has_given_places = true;
@@ -159,14 +162,15 @@ impl<'a> Rollout<'a> {
         Some(if was_reached && self.is_open {
             Action::Create(Some(self.take_place(false)))
         } else if self.may_go(standing) && self.places.as_ref().is_some_and(Places::has_one_for_a_turn) {
-            // A new pool may have no nodes yet. One whose workload was deleted must prove the new pods like any other.
+            // A new pool may have no nodes yet, so it is excused. A pool whose workload was deleted takes a normal
+            // turn.
             Action::Create(Some(self.take_place(site.is_new && self.fleet.spec.pace.policy().is_none())))
         } else {
             Action::CreateAt(release)
         })
     }
 
-    /// Repairs use the places that the rollout leaves free. One at a time goes on even if it leaves none.
+    /// Repairs use the places that the rollout leaves free. If there are none, one repair at a time may still run.
     fn repair(&mut self, standing: &Standing) -> Option<Restarts> {
         let has_place = self.is_in_flight(standing) || standing.is_repairing;
         let Some(places) = &mut self.places else { return Some(Restarts::Freely) };
@@ -207,7 +211,7 @@ impl<'a> Rollout<'a> {
         let is_over = stage.wave == stage.waves.len()
             && stage.phase != Phase::NoPolicy
             && self.fleet.rolled_back().is_none()
-            // The pools may come back, and have yet to get it.
+            // Pools whose deletion is held may be selected again, and would still need this release.
             && self.fleet.deletions.may_go()
             && self.fleet.overriding.hold().is_none()
             && standings().all(is_through)
@@ -216,7 +220,7 @@ impl<'a> Rollout<'a> {
         is_over.then(|| standings().map(number).max())?
     }
 
-    /// Whether it is the pool's wave that goes now.
+    /// Whether the pool is in the current wave.
     fn is_up(&self, standing: &Standing) -> bool {
         usize::from(standing.wave) == self.fleet.stage.wave
     }
@@ -229,7 +233,8 @@ impl<'a> Rollout<'a> {
         standing.had_turn(self.number) && !standing.is_done()
     }
 
-    /// A deleted workload takes its `LastApplied` along, so its revision is taken from the last pool in the queue.
+    /// Finds the release being replaced. A deleted workload's `LastApplied` is lost with it, so the revision is taken
+    /// from the last pool that is waiting for its turn.
     fn find_earlier(&self) -> Result<Option<Earlier>, String> {
         let Fleet { history, slots, target, .. } = self.fleet;
         let mut behind = slots.iter().rev().filter(|slot| slot.standing.need == Need::Restart);

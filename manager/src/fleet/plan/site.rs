@@ -1,4 +1,4 @@
-//! One pool of a fleet: what it has, and what it needs.
+//! One pool of a fleet: its current workloads, and the change that it needs.
 
 use std::cmp::Reverse;
 use std::rc::Rc;
@@ -18,44 +18,45 @@ use crate::fleet::view::{Health, SharedWorkload, Workload};
 #[derive(Default)]
 pub struct Site {
     pub name: Rc<str>,
-    /// `None` unless it is selected.
+    /// `None` unless the fleet selects the pool.
     pub pool: Option<Pool>,
     /// When the NodePool was created, as of the last time that it was seen.
     pool_created: Option<Timestamp>,
-    /// Whether the NodePool went with its CRD.
+    /// Whether the NodePool was deleted along with its CRD.
     pub(super) has_vanished: bool,
     /// Whether it has never had a workload, and so may have no nodes yet.
     pub(super) is_new: bool,
-    /// Those that the fleet owns or may adopt.
+    /// The pool's workloads that the fleet owns or may adopt.
     pub workloads: Vec<SharedWorkload>,
     pub(super) readings: Vec<Reading>,
     /// The attempt at which an update turned out to restart the pods.
     pub(super) restarts_at: Option<Digest>,
-    /// Whether its pods were taken over though they are not what their revision gives.
+    /// Whether the workload was taken over with a pod template that does not match its revision.
     pub(super) is_unexplained: bool,
-    /// By recipe, the digest of its pods or why it gives none. With these, a change of health renders nothing.
+    /// Cached renders by recipe: the pod template's digest, or the error. They avoid rendering when only health
+    /// changes.
     renders: Vec<(Digest, Result<Digest, String>)>,
-    /// What its Pods last said.
+    /// The cause that its Pods last reported.
     pub(super) cause: Option<Cause>,
 
-    /// The workload that stays. This and the fields below are the result of the last assessment.
+    /// The workload to keep. This and the fields below are the result of the last assessment.
     pub workload: Option<SharedWorkload>,
-    /// The workloads that go.
+    /// The workloads to delete.
     pub(super) surplus: Vec<SharedWorkload>,
-    /// Why no workload can be made.
+    /// Why no workload can be rendered for the pool.
     pub(super) problem: Option<String>,
-    /// Changes with all that the pool's next write depends on, and not with its health.
+    /// A digest of everything that the pool's next write depends on. Health is not part of it.
     pub(super) attempt: Digest,
 }
 
-/// What fleet-wide decisions and the status read of a pool.
+/// The summary of a pool that fleet-wide decisions and the status use.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Standing {
     pub is_selected: bool,
     pub need: Need,
-    /// Whether, beside its need, something is to be repaired, recorded, adopted or deleted.
+    /// Whether, in addition to `need`, a workload must be repaired, recorded, adopted or deleted.
     pub needs_upkeep: bool,
-    /// Whether that or its update restarts the pods, and so waits for a place.
+    /// Whether the upkeep or update would restart the pods, and so must wait for a rollout place.
     pub needs_place: bool,
     pub is_refused: bool,
     pub(super) task: Option<Underway>,
@@ -72,13 +73,13 @@ pub struct Standing {
     pub is_offline: bool,
     /// Whether the rollout neither changes it nor waits for it, because it is offline or skipped.
     pub is_passed_over: bool,
-    /// In seconds since 1970.
+    /// When its turn began, in Unix seconds.
     pub(super) turn_began: Option<i64>,
     /// Whether it has been done since its turn began.
     pub was_done: bool,
     /// Whether its Pods may tell why it is not done.
     pub(super) is_suspect: bool,
-    /// The number of the last look at them, or 0 if there was none since the pool changed.
+    /// The sequence number of the last read of its Pods, or 0 if there was none since the pool changed.
     pub(super) diagnosed: u32,
     /// A bit for each container whose image its overrides set.
     pub masked_images: u64,
@@ -92,18 +93,18 @@ pub enum Need {
     Update,
     Restart,
     Create,
-    /// A workload does not say how it was made, so it must be read whole.
+    /// A workload has no `LastApplied`, so it must be read in full to infer one.
     Inspect,
-    /// The pool is not selected, and its workloads go.
+    /// The pool is not selected, so its workloads must be deleted.
     Retire,
-    /// The pool went with its CRD, and its workloads stay.
+    /// The pool was deleted along with its CRD, so its workloads are kept.
     Vanished,
-    /// A workload with the name that it needs has yet to go.
+    /// A terminating workload still has the name that the new one needs.
     Wait,
     Failed,
 }
 
-/// What a task that is being carried out counts as.
+/// How a running task counts against the rollout's limit.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Underway {
     Turn,
@@ -111,19 +112,19 @@ pub(super) enum Underway {
     Other,
 }
 
-/// How a workload was made, where its own annotation does not tell.
+/// A `LastApplied` held in memory, for a workload whose own annotation is missing or out of date.
 pub(super) struct Reading {
     /// The reading holds while the workload has this [fingerprint](Workload::fingerprint).
     pub of: Digest,
     pub last_applied: LastApplied,
     pub digests: Digests,
-    /// Whether the workload should be told.
+    /// Whether it still has to be written to the workload's annotation.
     pub is_unwritten: bool,
     /// Whether the pod template is not what its revision gives.
     pub is_unexplained: bool,
 }
 
-/// How a workload was made and what it looks like now, by a reading or by its own word.
+/// How a workload was rendered and what it looks like now, from a reading or else from its annotation.
 #[derive(Clone, Copy)]
 pub(super) struct Record<'a> {
     pub state: &'a State,
@@ -136,12 +137,12 @@ impl Standing {
         self.is_updated && self.is_available
     }
 
-    /// In the rollout with this number.
+    /// Whether the pool has had its turn in the rollout with this number.
     pub fn had_turn(&self, rollout: u32) -> bool {
         matches!(self.turn, Some(Turn::Rollout(number)) if number >= rollout)
     }
 
-    /// With what an assessment cannot know, from the standing before it.
+    /// Carries over from the previous standing the fields that an assessment cannot compute.
     pub(super) fn after(self, old: &Self) -> Self {
         let is_same_turn = (self.turn, self.turn_began) == (old.turn, old.turn_began);
         Self {
@@ -196,12 +197,12 @@ impl Site {
         }
     }
 
-    /// How the workload that stays was made.
+    /// How the kept workload was rendered.
     pub fn state(&self) -> Option<&State> {
         Some(self.record(self.workload.as_ref()?)?.state)
     }
 
-    /// Whether a workload here was made from this revision, be it one that stays or one that goes.
+    /// Whether any workload of the pool, kept or surplus, was rendered from this revision.
     pub fn runs(&self, revision: &str) -> bool {
         self.workloads.iter().filter_map(|workload| self.record(workload)).any(|it| it.state.revision == revision)
     }
@@ -235,7 +236,7 @@ impl Site {
 
         let record = self.workload.as_ref().and_then(|workload| self.record(workload));
         let needs_upkeep = record.zip(self.workload.as_ref()).is_some_and(|(record, workload)| {
-            // A pool that waits is repaired at its own revision, so that must still be there.
+            // A pool that waits for its turn is repaired at its old revision, so that revision must still exist.
             let can_repair = need != Need::Restart || history.find(&record.state.revision).is_some();
             (record.digests != record.state.expect && can_repair)
                 || record.reading.is_some_and(|reading| reading.is_unwritten)
@@ -246,7 +247,7 @@ impl Site {
         let health = self.workload.as_ref().map(|workload| workload.health);
         let (traits, state) = (self.pool.as_ref().map(|pool| &pool.traits), record.map(|record| record.state));
         let is_offline = traits.is_some_and(|traits| traits.is_offline);
-        // No Pod need be looked for until the workload's own controller has seen it.
+        // Pods are not worth listing until the workload's controller has observed the new spec.
         let is_suspect = self.workload.as_ref().is_some_and(|it| {
             let is_done = it.health.is_updated() && it.health.is_available();
             !is_done
@@ -282,7 +283,7 @@ impl Site {
         standing
     }
 
-    /// Sorts the workloads into the one that stays and those that go.
+    /// Chooses the workload to keep and those to delete, and returns what the pool needs.
     fn choose(&mut self, spec: &Spec, newest: &Recipe, renders: &mut Renders) -> Need {
         let (leaving, mut present): (Vec<_>, Vec<_>) =
             self.workloads.iter().cloned().partition(|workload| workload.metadata.deletion_timestamp.is_some());
@@ -291,7 +292,7 @@ impl Site {
             None => Need::Inspect,
         };
         let need = if self.pool.is_some() {
-            // An orphan beside the pool's own workload may be anybody's.
+            // If the pool has a workload that we own, ignore orphans: they may belong to someone else.
             if present.iter().any(|workload| spec.owns(&workload.metadata)) {
                 present.retain(|workload| spec.owns(&workload.metadata));
             }

@@ -1,8 +1,8 @@
-//! Where a rollout stands among the waves of its policy.
+//! Tracks a rollout's progress through the waves of its policy.
 //!
-//! It follows from the pools' standings and the owner's annotations, but for what no workload can tell: when a wave was
-//! done, since when a pool has been down again, and that the release was rolled back. Those are kept on the revision, as
-//! its [`Progress`].
+//! Most of it is derived from the pools' standings and the owner's annotations. Three facts cannot be: when a wave
+//! finished, since when a pool has been down again, and whether the release was rolled back. Those are stored on the
+//! revision, as its [`Progress`].
 
 use k8s_openapi::jiff::Timestamp;
 
@@ -10,19 +10,19 @@ use super::{Fleet, Need, Slot};
 use crate::fleet::policy::{Pace, Policy};
 use crate::fleet::view::Progress;
 
-/// They must fit into an annotation. If more pools are down, those that are recorded reach their deadline first.
+/// Limits the recorded waits to what fits in an annotation. If more pools are down, the recorded ones time out first.
 const MOST_WAITS: usize = 500;
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Stage {
     pub phase: Phase,
-    /// The first wave that is not through. Past the last if all are.
+    /// The index of the first unfinished wave, or the number of waves if all have finished.
     pub wave: usize,
     /// One for each of the policy's waves.
     pub waves: Vec<Tally>,
-    /// What the revision should record, if it has yet to.
+    /// Progress that still has to be written to the revision.
     pub(super) record: Option<Progress>,
-    /// When time alone will change it.
+    /// When the next soak or deadline expires.
     pub changes_at: Option<Timestamp>,
 }
 
@@ -32,7 +32,7 @@ pub enum Phase {
     Rolling,
     Soaking(Timestamp),
     AwaitingPromotion,
-    /// This pool has missed its deadline.
+    /// A pool has missed its progress deadline. The text says which, and why.
     Halted(String),
     Paused,
     NoPolicy,
@@ -41,9 +41,9 @@ pub enum Phase {
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Tally {
     pub pools: usize,
-    /// Those that the next wave waits for.
+    /// How many pools the next wave is waiting for.
     pub unfinished: usize,
-    /// Those whose pods have yet to restart.
+    /// How many pools have yet to restart their pods.
     behind: usize,
     /// Whether the rollout changes any of its pools. If not, there is nothing to soak or promote.
     is_touched: bool,
@@ -66,7 +66,7 @@ impl Fleet {
         self.stage = stage;
     }
 
-    /// Marks the pools that nothing waits for.
+    /// Marks the offline and skipped pools that the rollout does not wait for.
     fn pass_over(&mut self, policy: &Policy) {
         let (release, spec) = (self.release(), self.spec.clone());
         let allowed = policy.max_offline.of(self.counts.selected);
@@ -127,7 +127,7 @@ impl Fleet {
         for (index, (wave, tally)) in policy.waves.iter().zip(&waves).enumerate() {
             let soaks_until = |done: &Timestamp| Some(done.checked_add(wave.soak).ok()?).filter(|until| *until > now);
             if tally.unfinished > 0 {
-                // A soak that is broken off begins again.
+                // An interrupted soak starts again from zero.
                 progress.waves.retain(|name, done| *name != wave.name || soaks_until(done).is_none());
             } else if !is_gated || !tally.is_touched {
                 continue;
@@ -144,7 +144,7 @@ impl Fleet {
             break;
         }
 
-        // The second in which the turn began is not held against the pool.
+        // `since` is rounded down to a second, so the deadline counts from the next one.
         let deadline = first_deadline.and_then(|(since, slot)| {
             Some((Timestamp::from_second(since + 1).ok()?.checked_add(policy.progress_deadline).ok()?, slot))
         });

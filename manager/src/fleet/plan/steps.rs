@@ -21,8 +21,8 @@ pub enum Step {
 }
 
 impl Fleet {
-    /// Each only if those before it succeed. `live` has the pool's workloads whole, in the order in which the site has
-    /// them. The error is for the user.
+    /// The task's writes, in order. Each may be sent only if the earlier ones succeeded. `live` holds the pool's whole
+    /// workloads, in the site's order. The error is a message for the user.
     pub fn steps(&mut self, task: &Task, live: Vec<Value>) -> Result<Vec<Step>, String> {
         let Ok(index) = self.position(&task.pool) else { return Ok(Vec::new()) };
         let (spec, history) = (&*self.spec, &self.history);
@@ -85,8 +85,8 @@ impl Fleet {
         Ok(steps)
     }
 
-    /// A write with this `LastApplied` went through. Repairing what admission made of it would never end, so that
-    /// becomes the new normal.
+    /// Records a successful write. If admission mutated the workload, the result becomes the expected state, because
+    /// reverting it would loop for ever.
     pub fn stored(&mut self, task: &Task, workload: &Workload, sent: LastApplied, may_record: bool) {
         let is_altered = workload.last_applied.as_ref().is_none_or(|stored| stored.digests != sent.state.expect);
         if is_altered {
@@ -95,9 +95,9 @@ impl Fleet {
         }
     }
 
-    /// Takes the workload as it is for one with this `LastApplied`.
+    /// Accepts the workload's current state as matching this `LastApplied`.
     pub fn accept(&mut self, task: &Task, workload: &Workload, mut last_applied: LastApplied, is_unwritten: bool) {
-        // Those of the spec are shared by all pools.
+        // Reuse the spec's overrides if they are equal, so that all pools share one copy.
         let shared = self.slot(&task.pool).and_then(|slot| self.target.applied_to(&slot.site, &self.spec).ok());
         let shared = shared.filter(|it| *it == last_applied.overrides);
         last_applied.overrides = shared.unwrap_or(last_applied.overrides);
@@ -111,7 +111,7 @@ impl Fleet {
         });
     }
 
-    /// The task's update would restart the pods, and had no place for that.
+    /// Records that the task's update would restart the pods, and must wait for a rollout place.
     pub fn park(&mut self, task: &Task) {
         debug_assert!(matches!(task.action, Action::Maintain(Restarts::Never)));
         self.change(&task.pool, false, |site| site.restarts_at.replace(site.attempt) != Some(site.attempt));

@@ -1,4 +1,4 @@
-//! What to do next, pool by pool, and how that went.
+//! Plans a task for each pool that needs one, and records the results.
 
 use std::collections::BTreeSet;
 use std::rc::Rc;
@@ -19,30 +19,30 @@ pub struct Plan {
     pub missing_templates: BTreeSet<String>,
     /// The revision to create. It comes first, and if it fails nothing else is done.
     pub provision: Option<Value>,
-    /// Independent of each other. Those that were refused before come last.
+    /// Independent tasks. Retries of rejected writes come last.
     pub tasks: Vec<Task>,
     /// Numbers, adopts, marks and prunes revisions, when there is no task.
     pub tidy: Vec<RevisionStep>,
-    /// Whether it rests on the workloads of other pools than those that it writes to.
+    /// Whether the plan depends on the workloads of pools that it does not write to.
     pub is_fleet_wide: bool,
-    /// Whether it gives a release up, which is not done on the word of a cache.
+    /// Whether the plan rolls a release back. That needs live reads first, since the cache may be stale.
     pub rolls_back: bool,
 }
 
 pub struct Task {
     pub pool: Rc<str>,
     pub action: Action,
-    /// What it was decided on.
+    /// The inputs that the task was planned from, to detect that it has become stale.
     basis: (u64, Digest, bool),
 }
 
 pub enum Action {
     Inspect,
     Create(Option<Turn>),
-    /// The pool waits for its turn, and has no workload to wait with.
+    /// Creates the workload at the previous release, because the pool is still waiting for its turn.
     CreateAt(Rc<Release>),
     Restart(Option<Turn>),
-    /// Updates, repairs or adopts the workload, with the pods that it was made with.
+    /// Updates, repairs or adopts the workload, without moving it to a new pod template.
     Maintain(Restarts),
     Retire,
 }
@@ -51,7 +51,7 @@ pub enum Action {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Restarts {
     Freely,
-    /// It holds a place until the new pods are up.
+    /// It is sent, and holds a rollout place until the new pods are available.
     InItsPlace,
     /// It is not sent until the pool has a place.
     Never,
@@ -88,10 +88,10 @@ impl Fleet {
             };
             has_work && standing.task.is_none() && (!standing.is_refused || due.contains_key(&*site.name))
         };
-        // Whose turn it is cannot be told until every workload is known.
+        // Turns cannot be assigned until every workload has been inspected.
         let has_unread = self.has_unread_workloads();
         let is_next = |slot: &&Slot| is_ready(slot) && (!has_unread || slot.standing.need == Need::Inspect);
-        // A pool that the server refuses would take the free place for ever, so it goes to the back each time.
+        // Rejected pools go to the back of the queue, or they would take the free place every time.
         let refused = self.slots.iter().filter(|slot| slot.standing.is_refused).take(self.counts.refused);
         let mut retries: Vec<_> = refused.filter(is_next).collect();
         retries.sort_by_key(|slot| due.get(&*slot.site.name));
@@ -114,7 +114,7 @@ impl Fleet {
             plan.tidy.extend(self.history.record(progress));
             plan.rolls_back = progress.rolled_back.is_some() && self.rolled_back().is_none();
         }
-        // Writing a revision brings another plan, which will know its new version.
+        // Writing a revision triggers another plan, which will have the revision's new resource version.
         if plan.is_empty() {
             plan.tidy = self.history.tidy(&self.spec, rollout.finished(), |revision| self.is_in_use(revision));
         }
@@ -128,7 +128,7 @@ impl Fleet {
         self.counts.to_inspect > 0 && self.slots.iter().any(is_unread) && self.overriding.hold().is_none()
     }
 
-    /// Whether something has yet to be read before the status can be told.
+    /// Whether a workload or template must be read before the status can be computed.
     pub fn is_unclear(&self) -> bool {
         self.has_unread_workloads() || self.awaited_template().is_some()
     }
@@ -147,7 +147,7 @@ impl Fleet {
         self.refusals.next_due(now)
     }
 
-    /// No other task is planned for the pool until this one is [finished](Self::finish).
+    /// Marks the task as running. No other task is planned for its pool until it is [finished](Self::finish).
     pub fn begin(&mut self, task: &Task) {
         let underway = match task.action {
             Action::Create(Some(Turn::Rollout(_))) | Action::Restart(Some(Turn::Rollout(_))) => Underway::Turn,
@@ -157,7 +157,7 @@ impl Fleet {
         self.set_underway(task, Some(underway));
     }
 
-    /// Whether all that the task was decided on is still so.
+    /// Whether the inputs that the task was planned from are unchanged.
     pub fn still_wants(&mut self, task: &Task) -> bool {
         if self.unassessed.contains(&task.pool) {
             self.assess(&task.pool);
@@ -169,15 +169,15 @@ impl Fleet {
         self.set_underway(task, None);
     }
 
-    /// All of the task's steps went through, and the fleet has been told their results.
+    /// Records that all of the task's steps succeeded. The fleet must already have their results.
     pub fn succeed(&mut self, task: &Task, now: Instant) {
         let is_parked = self.slot(&task.pool).is_some_and(|slot| slot.site.restarts_at == Some(task.basis.1));
         let is_parked = is_parked && matches!(task.action, Action::Maintain(Restarts::Never));
         let Ok(index) = self.position(&task.pool) else { return };
         self.slots[index].site.assess(&self.spec, &self.history, &self.target);
-        // Without this, admission that undoes the whole of a write would have it sent for ever.
+        // If admission undid the whole write, back off rather than send it again for ever.
         if !is_parked && self.slots[index].site.attempt == task.basis.1 {
-            return self.refuse(task, task.verb(), "the API server took the write, but admission undid it", now);
+            return self.refuse(task, task.verb(), "the API server accepted the write, but admission undid it", now);
         }
         self.refusals.succeed(&task.pool, now);
         self.assess(&task.pool);
@@ -197,7 +197,7 @@ impl Fleet {
         self.assess(&task.pool);
     }
 
-    /// Why the pool fails, and at what.
+    /// Which kind of write fails for the pool, and why.
     pub fn failure<'a>(&'a self, Slot { standing, site }: &'a Slot) -> Option<(Verb, &'a str)> {
         match standing.need {
             Need::Failed => {
@@ -208,7 +208,7 @@ impl Fleet {
         }
     }
 
-    /// The task's pool is gone, and it may have gone with its CRD.
+    /// Records that the task's pool may have been deleted along with its CRD, so its workloads are kept.
     pub fn vanish(&mut self, task: &Task) {
         self.change(&task.pool, false, |site| !std::mem::replace(&mut site.has_vanished, true));
     }
@@ -227,10 +227,10 @@ impl Fleet {
         }
     }
 
-    /// Whether a workload may yet be repaired at the revision, or recognized by it.
+    /// Whether the revision may still be needed to repair a workload, or to infer how one was rendered.
     fn is_in_use(&self, revision: &str) -> bool {
         let is_openyurts = self.history.find(revision).is_some_and(|revision| !revision.is_issued);
-        // The pools that wait for their turn are the last.
+        // Search from the end, where the pools that still wait for their turn are.
         let mut workloads = self.slots.iter().rev().flat_map(|slot| &slot.site.workloads);
         workloads.any(|it| it.last_applied.as_ref().map_or(is_openyurts, |it| it.state.revision == revision))
     }

@@ -1,4 +1,4 @@
-//! The annotation in which a workload remembers how it was made.
+//! The annotation that records how a workload was rendered.
 //!
 //! It is written in the same request as the spec that it describes, so no crash can separate the two. With it, a
 //! workload is known to be up to date and unedited from digests alone, without rendering it.
@@ -24,24 +24,25 @@ const RESTARTED_AT: &str = "kubectl.kubernetes.io/restartedAt";
 pub struct LastApplied {
     pub state: State,
     pub keys: Keys,
-    /// The pods' revision label. It moves only when they restart anyway, so it may name an earlier revision.
+    /// The pods' revision label. It changes only when they restart anyway, so it may name an earlier revision.
     pub pod_revision: String,
-    /// No revision holds these, and a pool that waits for its turn is repaired with them.
+    /// The overrides that were applied. No revision holds them, and they are needed to repair a pool that waits for its
+    /// turn.
     #[serde(flatten)]
     pub overrides: Applied,
     /// Present while the pods are still those that were taken over.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub legacy: Option<Legacy>,
-    /// The generation that the write gives the workload. It is set where admission may alter that write unforeseeably.
+    /// The generation that the write gives the workload. Set only if admission may mutate the write unpredictably.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub generation: Option<i64>,
 }
 
-/// How pods that OpenYurt made differ from those that Troupe would. A repair brings the same ones back.
+/// How pods created by OpenYurt differ from those that Troupe would render. A repair preserves these differences.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Legacy {
     pub placement: Placement,
-    /// With those for taints that are long gone.
+    /// The pods' tolerations, including those for taints that have since been removed.
     pub tolerations: Vec<Value>,
 }
 
@@ -51,9 +52,9 @@ pub struct State {
     pub revision: String,
     /// [`Recipe::inputs`](super::Recipe::inputs).
     pub inputs: Digest,
-    /// The pod template that the recipe gives. When a new recipe gives another, the pods must restart.
+    /// The digest of the recipe's pod template. If a new recipe has a different one, the pods must restart.
     pub pods: Digest,
-    /// What the workload looks like while nobody has edited it.
+    /// The digests that the workload has as long as nobody edits it.
     pub expect: Digests,
     #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
     pub taints: Box<[Taint]>,
@@ -77,7 +78,7 @@ pub enum Turn {
     Excused,
 }
 
-/// What the daemon set, and so compares, repairs and takes away again. The rest belongs to other tools.
+/// The keys that the daemon set. Only these are compared, repaired and removed. All others belong to other tools.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Keys {
@@ -112,7 +113,7 @@ impl LastApplied {
     /// Whether nobody has changed the spec of this whole workload since it was written with this record.
     pub fn has_written_the_spec_of(&self, workload: &Value) -> bool {
         let metadata = &workload["metadata"];
-        // Anyone's copy of a workload has the first generation too.
+        // A copy that someone else created also has generation 1, so check the field managers.
         let is_fresh = || match json::items(&metadata["managedFields"]) {
             [] => false,
             entries => {
@@ -126,7 +127,7 @@ impl LastApplied {
         }
     }
 
-    /// Whether the pods are as they were rendered, but for the labels and annotations of others.
+    /// Whether the pod template is as it was rendered, ignoring other tools' labels and annotations.
     pub fn has_rendered_the_pods_of(&self, kind: Kind, workload: &Value) -> bool {
         let mut ours = Value::Null;
         json::set(&mut ours, &["spec"], "template", workload["spec"]["template"].clone());
@@ -166,7 +167,7 @@ impl Keys {
         ]
     }
 
-    /// Whether the pods have a label or annotation of somebody else's.
+    /// Whether the pod template has a label or annotation that the daemon did not set.
     pub fn miss_some_of_the_pods(&self, workload: &Value) -> bool {
         [(POD_LABELS, &self.pod_labels), (POD_ANNOTATIONS, &self.pod_annotations)].into_iter().any(|(path, own)| {
             json::fields(json::at(workload, path)).any(|(key, _)| !own.contains(key) && !is_bookkeeping(key))

@@ -63,12 +63,12 @@ pub struct Recipe<'a> {
 #[serde(rename_all = "camelCase")]
 pub enum Placement {
     Kept,
-    /// As OpenYurt did. Pods that it started are placed so until they restart for another reason.
+    /// They are dropped, as OpenYurt did. Its pods keep that placement until they restart for another reason.
     Dropped,
 }
 
 impl Recipe<'_> {
-    /// Changes with anything in the recipe but the taints, and is much cheaper than rendering.
+    /// A digest of everything in the recipe except the taints. It is much cheaper than rendering.
     pub fn inputs(&self) -> Digest {
         let digest = Digest::of(&(self.revision, self.template.id.whole, self.pool, &self.overrides.changes));
         if self.overrides.values.is_empty() { digest } else { Digest::of(&(digest, &self.overrides.values)) }
@@ -114,7 +114,7 @@ impl Recipe<'_> {
         json::set(workload, NODE_SELECTOR, keys::NODE_POOL, self.pool);
 
         let own = json::items(&json::at(workload, POD_SPEC)["tolerations"]);
-        // A set that has adopted a daemon's workload finds taints in its record.
+        // Sets add no tolerations, though the record of a workload adopted from a daemon may list taints.
         let taints = self.taints.iter().filter(|_| self.template.id.flavor == Flavor::Daemon);
         let all = own.iter().cloned().chain(taints.map(Taint::toleration));
         let all: Value = all.collect();
@@ -122,7 +122,7 @@ impl Recipe<'_> {
     }
 }
 
-/// Tells whether two rendered workloads have the same pods.
+/// The digest of a rendered workload's pod template.
 pub fn pods_digest(rendered: &Value) -> Digest {
     Digest::of(&rendered["spec"]["template"])
 }

@@ -1,4 +1,4 @@
-//! The names of what a daemon owns. They depend on nothing but its inputs, so a repeated create makes no duplicate.
+//! Names for the objects that a daemon owns. They are deterministic, so a repeated create makes no duplicate.
 
 use serde_json::Value;
 
@@ -11,11 +11,11 @@ const MAX_LABEL: usize = 63;
 const MAX_WORKLOAD: usize = 52;
 const MAX_REVISION_STEM: usize = 223;
 
-/// `<daemon>-<pool>-<hash>`. The hash keeps `a-b` on `c` apart from `a` on `b-c`, and cut names from each other.
-/// It also lets a set run beside the daemon that it was converted from.
+/// `<daemon>-<pool>-<hash>`. The hash distinguishes `a-b` on `c` from `a` on `b-c`, and truncated names from each
+/// other. It also lets a set run beside the daemon that it was converted from.
 pub fn workload(flavor: Flavor, daemon: &str, pool: &str) -> String {
     let hash = flavor.pick(Digest::of(&(daemon, pool)), Digest::of(&(flavor.kind(), daemon, pool))).to_string();
-    // Where names are cut, the hash may be all that tells a thousand pools apart.
+    // Truncated names get a longer hash, which may be all that distinguishes a thousand pools.
     let is_cut = daemon.len() + pool.len() + "--12345".len() > MAX_WORKLOAD;
     let hash = &hash[if is_cut { 6 } else { 11 }..];
     let room = MAX_WORKLOAD - "--".len() - hash.len();

@@ -32,7 +32,7 @@ pub struct Override {
 pub struct Applied {
     #[serde(rename = "overrides", skip_serializing_if = "Vec::is_empty")]
     pub changes: Vec<Arc<Override>>,
-    /// For the placeholders in them.
+    /// The pool's values for the placeholders in `changes`.
     #[serde(skip_serializing_if = "Values::is_empty")]
     pub values: Values,
 }
@@ -41,9 +41,9 @@ pub struct Applied {
 #[derive(Default)]
 pub struct Overrides {
     entries: Vec<Indexed>,
-    /// By pool, the places in `entries` of those that name it. Under `*` are those that any pool may match.
+    /// By pool name, the indexes in `entries` of those that name it. Under `*` are those that any pool may match.
     by_pool: HashMap<String, Vec<usize>>,
-    /// Whether they depend on a pool's labels or values.
+    /// Whether any entry depends on a pool's labels or values.
     pub read_pools: bool,
     /// The bytes of an overrider's entries as JSON.
     pub size: usize,
@@ -54,7 +54,7 @@ struct Indexed {
     size: usize,
     selector: Option<Selector>,
     excluded: HashSet<String>,
-    /// How often each occurs.
+    /// How often each placeholder occurs.
     placeholders: BTreeMap<String, usize>,
 }
 
@@ -140,7 +140,7 @@ impl Overrides {
         self.entries.iter().map(|entry| &entry.changes)
     }
 
-    /// The pools that are named, be it to leave them out.
+    /// The pools that the entries name, including excluded ones.
     pub fn named_pools(&self) -> impl Iterator<Item = &str> {
         let named = self.by_pool.keys().filter(|name| *name != EVERY_POOL);
         named.chain(self.entries.iter().flat_map(|entry| &entry.excluded)).map(String::as_str)

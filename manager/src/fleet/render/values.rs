@@ -1,4 +1,4 @@
-//! The placeholders in overrides, and what a pool gives for them.
+//! Placeholders in overrides, and the values that a pool supplies for them.
 
 use std::collections::BTreeMap;
 
@@ -11,7 +11,7 @@ use crate::fleet::spec::labels_of;
 const OPEN: &str = "{{nodepool";
 const CLOSE: &str = "}}";
 
-/// By what follows `{{nodepool` in a placeholder, such as `.labels.region`.
+/// Placeholder values, keyed by the text after `{{nodepool`, such as `.labels.region`.
 pub type Values = BTreeMap<String, String>;
 
 /// Counts the placeholders in a text that read a pool's metadata.
@@ -35,7 +35,7 @@ pub fn look_up(name: &str, pool: &NodePool) -> Result<String, String> {
     }
 }
 
-/// What is put in is not searched again. A placeholder that `value_of` does not know stays.
+/// Replaces the placeholders in `text`. Substituted values are not expanded again, and unknown placeholders are kept.
 pub fn expand<'a>(text: &str, value_of: &mut impl FnMut(&str) -> Option<&'a str>) -> String {
     let mut parts = text.split(OPEN);
     let mut expanded = String::from(parts.next().unwrap_or_default());
@@ -48,7 +48,7 @@ pub fn expand<'a>(text: &str, value_of: &mut impl FnMut(&str) -> Option<&'a str>
     expanded
 }
 
-/// Changes every string and key. Whatever they become, they stay text.
+/// Applies `change` to every string and key. The results stay strings, even if they look like JSON.
 pub fn map_text(value: &Value, change: &mut impl FnMut(&str) -> String) -> Value {
     match value {
         Value::String(text) => change(text).into(),

@@ -6,13 +6,13 @@ use crate::fleet::plan::{Fleet, Need, Overriding, Slot};
 use crate::fleet::render::names;
 use crate::fleet::{Flavor, json, mistakes};
 
-/// Flux gives up at once on an object that has it.
+/// Flux fails its health check at once on an object with this condition.
 pub const STALLED: &str = "Stalled";
 pub const PAUSED: &str = "Paused";
 pub const FAILURE: &str = "WorkLoadFailure";
 pub const MISTAKES: &str = "LikelyMistakes";
 pub const VANISHED: &str = "NodePoolsVanished";
-/// Reasons of `Ready` that pass without anybody's help, as a rule.
+/// Reasons for `Ready=False` that usually resolve on their own.
 pub const ROLLING_OUT: &str = "RollingOut";
 pub const UNAVAILABLE: &str = "PoolsUnavailable";
 const MAX_MESSAGE: usize = 2000;
@@ -54,7 +54,7 @@ fn ready(fleet: &Fleet, failures: Option<&str>) -> Condition {
     let not = |reason, message: &str| condition(Condition::READY, false, reason, message);
     let count = |test: fn(&Slot) -> bool| fleet.selected().filter(|slot| test(slot)).count();
     let (total, done) = (count(|_| true), count(is_done));
-    // A pool that waits for its turn serves meanwhile.
+    // A pool that waits for its turn still serves with its old pods, so it counts as ready.
     let serving = format!("{} of {total} pools are ready", count(|slot| slot.standing.is_available));
     let awaited = |slot: &Slot| !is_done(slot) && !slot.standing.is_passed_over;
     let waiting =
@@ -66,7 +66,7 @@ fn ready(fleet: &Fleet, failures: Option<&str>) -> Condition {
         not("WorkloadFailed", message)
     } else if fleet.selected().any(|slot| awaited(slot) && !(is_current(slot) && slot.standing.is_updated)) {
         let slow = fleet.slow_write.filter(|_| !fleet.selected().all(is_current)).map(|took| {
-            format!("; the API server took {} s over a write, so check its admission webhooks", took.as_secs())
+            format!("; the API server took {} s to answer a write, so check its admission webhooks", took.as_secs())
         });
         let progress = format!("{serving}, {done} with the new pods");
         match rollout::gate(fleet) {
@@ -96,7 +96,7 @@ fn ready(fleet: &Fleet, failures: Option<&str>) -> Condition {
     }
 }
 
-/// The first few, each after a semicolon.
+/// The causes of the first few unfinished pools, each preceded by a semicolon.
 pub fn causes(fleet: &Fleet) -> String {
     let causes =
         fleet.selected().filter(|slot| !is_done(slot)).filter_map(|slot| Some((&slot.site.name, fleet.cause(slot)?)));
@@ -120,7 +120,7 @@ fn all_pools(type_: &str, reason: &str, fleet: &Fleet, test: impl Fn(&Slot) -> b
     }
 }
 
-/// The first failure in full, and the pools that fail with it.
+/// The first pool's failure in full, and the names of the other failing pools.
 fn failures(fleet: &Fleet) -> Option<String> {
     let mut failed = fleet.slots.iter().filter(|slot| has_failed(slot));
     let first = failed.next()?;

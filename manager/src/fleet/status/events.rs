@@ -1,4 +1,5 @@
-//! The Events that go with a status. One is given when the status first shows its cause, so a restart repeats none.
+//! The Events that accompany a status. Each is emitted when its cause first appears in the status, so a restart repeats
+//! none.
 
 use k8s_openapi::api::core::v1::ObjectReference;
 use kube::Resource;
@@ -28,7 +29,7 @@ pub fn of_blocked(owner: &impl Owner, why: &Blocked, new: &Status) -> Vec<Event>
 pub fn warnings(owner: &impl Owner, fleet: &Fleet, new: &Status) -> Vec<Event> {
     let (spec, mut events) = (&fleet.spec, Vec::new());
     if let Some(failure) = news(owner, new, FAILURE) {
-        // In OpenYurt's words.
+        // The reasons are the same as OpenYurt's.
         let reason = match fleet.slots.iter().find_map(|slot| fleet.failure(slot)) {
             Some((Verb::Delete, _)) => "Failed DeleteWorkload",
             Some((Verb::Create, _)) => "Failed CreateWorkload",
@@ -60,7 +61,7 @@ pub fn warnings(owner: &impl Owner, fleet: &Fleet, new: &Status) -> Vec<Event> {
         }
     }
 
-    // OpenYurt's conditions have no reasons, so this one also changes when a fleet is taken over.
+    // OpenYurt's conditions have no reasons, so an empty reason means that the fleet was just taken over.
     let is_first_look = owner.status().is_none_or(|old| {
         old.observed_generation != new.observed_generation
             || find(old, conditions::updated(spec.flavor)).is_none_or(|c| c.reason.is_empty())
@@ -71,7 +72,7 @@ pub fn warnings(owner: &impl Owner, fleet: &Fleet, new: &Status) -> Vec<Event> {
     events
 }
 
-/// A rollout's start, waves and end. `is_rolling` says whether one was under way, and is brought up to date.
+/// Events for a rollout's start, waves and end. `is_rolling` tracks whether one is in progress, and is updated here.
 pub fn progress(owner: &impl Owner, fleet: &Fleet, new: &Status, is_rolling: &mut bool) -> Vec<Event> {
     let Some(old) = owner.status().filter(|old| !old.current_revision.is_empty()) else { return Vec::new() };
     let normal = |reason, message: String| Event { is_warning: false, ..event(owner, reason, &message) };
@@ -92,7 +93,8 @@ pub fn progress(owner: &impl Owner, fleet: &Fleet, new: &Status, is_rolling: &mu
     let wave =
         after.and_then(rollout::wave_in).filter(|wave| has_begun || before.and_then(rollout::wave_in) != Some(wave));
     events.extend(
-        wave.filter(|_| *is_rolling).map(|wave| normal("WaveStarted", format!("the wave {wave} is up for {revision}"))),
+        wave.filter(|_| *is_rolling)
+            .map(|wave| normal("WaveStarted", format!("the wave {wave} has started for {revision}"))),
     );
     let gate = rollout::gate(fleet).filter(|(reason, _)| {
         before.is_none_or(|it| it.reason != *reason) && after.is_some_and(|it| it.reason == *reason)
@@ -107,7 +109,7 @@ pub fn progress(owner: &impl Owner, fleet: &Fleet, new: &Status, is_rolling: &mu
     events
 }
 
-/// The condition of this type, if it says something that it did not say before.
+/// The condition of this type, if it differs from the one in the owner's current status.
 fn news<'s>(owner: &impl Owner, new: &'s Status, type_: &str) -> Option<&'s Condition> {
     let old = owner.status().and_then(|old| find(old, type_));
     find(new, type_).filter(|new| old != Some(new))

@@ -18,7 +18,7 @@ use super::view::Workload;
 pub(crate) use crate::api::FleetStatus as Status;
 use crate::api::{Condition, TroubledPool, WorkloadSummary};
 
-/// Of the 1.5 MiB that etcd takes. The rest is for `managedFields`, and for the user's next edit.
+/// The size budget for the owner. The rest of etcd's 1.5 MiB is left for `managedFields` and the user's next edit.
 const MAX_OBJECT: usize = 1280 << 10;
 const MAX_TROUBLED_POOLS: usize = 100;
 
@@ -56,7 +56,8 @@ impl Blocked {
     }
 }
 
-/// The status as it was, with the reason. So Troupe does not fight OpenYurt over the other fields either.
+/// The existing status, with conditions that say why the fleet is blocked. Other fields are kept, so that Troupe does
+/// not fight OpenYurt over them.
 pub fn blocked<O: Owner>(owner: &O, why: &Blocked, now: &Time) -> Status {
     let mut status = owner.status().cloned().unwrap_or_default();
     let mut conditions = std::mem::take(&mut status.conditions);
@@ -78,12 +79,12 @@ pub fn blocked<O: Owner>(owner: &O, why: &Blocked, now: &Time) -> Status {
             counts.into_iter().for_each(|count| _ = count.get_or_insert_default());
         }
     }
-    // Nothing keeps the causes up to date meanwhile.
+    // The causes would go stale while the fleet is blocked.
     status.troubled_pools.clear();
     Status { observed_generation: owner.meta().generation, conditions: dated(conditions, owner, now), ..status }
 }
 
-/// The status less its lists of pools, which is cheap whatever their number.
+/// The status without its lists of pools. Its size does not depend on the number of pools.
 pub fn outline(owner: &impl Owner, fleet: &Fleet, now: &Time) -> Status {
     let count = |test: fn(&Slot) -> bool| fleet.selected().filter(|slot| test(slot)).count().try_into().ok();
     let (updated, ready) = (count(conditions::is_current), count(|slot| slot.standing.is_available));
@@ -128,7 +129,7 @@ pub fn with_lists(mut status: Status, owner: &impl Owner, fleet: &Fleet, now: &T
     }
     status.nodepools = fleet.selected().map(|slot| slot.site.name.to_string()).collect();
     status.workload_summary = fleet.selected().filter_map(|slot| slot.site.workload.as_deref()).map(summary).collect();
-    // Reckoned at their longest, so that the lists do not come and go with the pools' health.
+    // Assume the longest values, so that the lists do not appear and disappear as the pools' health changes.
     let of_pools: usize = status.nodepools.iter().map(|name| name.len() + r#""","#.len()).sum();
     let of_a_summary = json::size(&WorkloadSummary::default()) + "999999False,".len();
     let of_summaries: usize = status.workload_summary.iter().map(|it| it.workload_name.len() + of_a_summary).sum();
@@ -151,7 +152,7 @@ pub fn interval(pools: usize) -> Duration {
     Duration::from_millis(4 * pools as u64).max(Duration::from_secs(1))
 }
 
-/// The same for writes with [news](has_news).
+/// The least time between two writes that have [news](has_news).
 pub fn interval_of_news(pools: usize) -> Duration {
     Duration::from_micros(400 * pools as u64)
 }
@@ -171,8 +172,8 @@ pub fn digest(status: &Status) -> Digest {
     Digest::of(&pruned(status))
 }
 
-/// Writing again what the CRD has pruned would never end. That of 0.1.0 prunes the troubled pools, whose coming also
-/// shows in a condition.
+/// Whether `old` already matches `new`, ignoring fields that the CRD prunes: rewriting those would loop for ever. The
+/// CRD of Troupe 0.1.0 prunes `troubledPools`, but a newly troubled pool also changes a condition.
 pub fn is_stored(old: Option<&Status>, new: &Status) -> bool {
     old.is_some_and(|old| match (old.selected_pools, old.troubled_pools.is_empty(), new.troubled_pools.is_empty()) {
         (None, true, _) => *old == pruned(new),
@@ -191,7 +192,7 @@ pub fn has_news(old: Option<&Status>, new: &Status) -> bool {
     old.is_none_or(|old| headline(old) != headline(new))
 }
 
-/// Whether the fleet will not get ready unless somebody does something, other than to promote or resume it.
+/// Whether the fleet needs a user's action to become ready. Waiting for a promotion or a resume does not count.
 pub fn is_stalled(status: &Status, fleet: Option<&Fleet>) -> bool {
     let passing = [conditions::ROLLING_OUT, conditions::UNAVAILABLE, rollout::PAUSED];
     let ready = find(status, Condition::READY).filter(|ready| ready.status == "False");

@@ -22,7 +22,7 @@ pub fn conditions(fleet: &Fleet) -> Vec<Condition> {
     [spec.is_staged().then(|| rolled_out(fleet)), paused, stalled, deletions].into_iter().flatten().collect()
 }
 
-/// The reason and the message of what will not pass by itself.
+/// The reason and message of a problem that needs a user's action, if there is one.
 pub fn obstacle(fleet: &Fleet) -> Option<(&'static str, String)> {
     missing_policy(fleet).or_else(|| held_deletions(fleet)).or_else(|| failure(fleet))
 }
@@ -56,7 +56,9 @@ pub fn failure(fleet: &Fleet) -> Option<(&'static str, String)> {
             let (bad, good) = (&fleet.history.name, &fleet.target.revision);
             Some((
                 "RolledBack",
-                format!("{bad} was rolled back to {good}, and stays so until the template or overrides change: {why}"),
+                format!(
+                    "{bad} was rolled back to {good}, and is not retried until the template or overrides change: {why}"
+                ),
             ))
         }
         (_, Phase::Halted(why)) => Some(("ProgressDeadlineExceeded", format!("the rollout has halted: {why}"))),
@@ -64,7 +66,7 @@ pub fn failure(fleet: &Fleet) -> Option<(&'static str, String)> {
     }
 }
 
-/// What the next pool waits for, if not for a place.
+/// The reason and message if the rollout waits for a resume, a soak or a promotion.
 pub fn gate(fleet: &Fleet) -> Option<(&'static str, String)> {
     match (&fleet.stage.phase, wave(fleet)) {
         (Phase::Paused, _) => Some((PAUSED, pause(fleet))),
@@ -79,7 +81,7 @@ pub fn gate(fleet: &Fleet) -> Option<(&'static str, String)> {
 }
 
 fn pause(fleet: &Fleet) -> String {
-    format!("no pool gets a turn until `troupe rollout resume {}`", fleet.spec.argument())
+    format!("no more pools are updated until you run `troupe rollout resume {}`", fleet.spec.argument())
 }
 
 /// The name of the wave that the rollout is at.
@@ -88,7 +90,7 @@ pub fn wave(fleet: &Fleet) -> Option<&str> {
 }
 
 pub fn is_complete(fleet: &Fleet) -> bool {
-    // Under a policy, what happens to a pool after the rollout's end is no part of it.
+    // Under a policy, a pool that becomes unavailable after the rollout has ended does not reopen it.
     let has_ended = fleet.spec.pace.policy().is_some() && fleet.is_last_good();
     let was_done = |slot: &Slot| has_ended && is_current(slot) && slot.standing.is_updated && slot.standing.was_done;
     wave(fleet).is_none()

@@ -1,4 +1,5 @@
-//! The checks of Troupe's CRD, for clusters that have OpenYurt's. Kubernetes makes the rest when a workload is written.
+//! Repeats the validation in Troupe's CRD, for clusters that have OpenYurt's CRD. The API server validates the rest
+//! when a workload is written.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -13,7 +14,7 @@ use crate::api::{SetWorkload, YurtAppDaemonSpec, syntax};
 use crate::fleet::Flavor;
 use crate::fleet::json::{self, ANNOTATIONS, LABELS, POD_ANNOTATIONS, POD_LABELS, POD_SPEC};
 
-/// What a template is read as.
+/// A validated template, and how older versions interpreted it.
 pub struct Readings {
     pub template: Template,
     /// As OpenYurt stored it and Troupe 0.1.0 read it, if that differs: an empty pull policy was `Always`, and a label
@@ -59,7 +60,7 @@ impl Readings {
         Self::checked(&field, kind, json, read, (&selector, &[POD_LABELS]))
     }
 
-    /// The selector must match the labels at those paths.
+    /// Validates the template. The selector must match the labels at each path in `selected`.
     fn checked(
         field: &str,
         kind: Kind,
@@ -68,7 +69,7 @@ impl Readings {
         (selector, selected): (&Selector, &[&[&str]]),
     ) -> Result<Self, String> {
         let within = |why: String| format!("{field}.{}", json::clip(&why, 1000));
-        // Before the defaults, which would paper over a wrong type.
+        // Check types before defaulting, which could hide a wrong type.
         let known = read(kind.round_trip(&json).map_err(within)?);
         let template = read(json);
         for path in [LABELS, POD_LABELS] {
@@ -167,7 +168,7 @@ fn check_container(container: &Value, flavor: Flavor) -> Result<(), &'static str
     if name.len() > 63 || name.contains('.') || !syntax::is_subdomain(name) {
         return Err("name must be 1 to 63 lower-case letters, digits or '-'");
     }
-    // A set may leave it to its tweaks.
+    // A set may leave the image to its tweaks.
     if flavor == Flavor::Daemon && container["image"].is_null() {
         return Err("image is required");
     }

@@ -18,7 +18,7 @@ const STRING_LISTS: &[&str] =
     &["args", "command", "values", "add", "drop", "nameservers", "searches", "hostnames", "namespaces"];
 const QUANTITY_MAPS: &[&str] = &["limits", "requests", "overhead"];
 
-/// Does to a template's `metadata` and `spec` what OpenYurt did.
+/// Applies OpenYurt's defaulting to a template's `metadata` and `spec`.
 pub fn of_template(flavor: Flavor, kind: Kind, template: &mut Value) {
     const POLICY: &str = "imagePullPolicy";
     json::object(template, &["metadata"]);
@@ -32,9 +32,9 @@ pub fn of_template(flavor: Flavor, kind: Kind, template: &mut Value) {
     normalize("", template);
     for (list, container) in unset {
         match (flavor, template.pointer_mut(&container)) {
-            // Whatever the tag.
+            // OpenYurt defaults to `Always`, whatever the image's tag.
             (Flavor::Daemon, Some(container)) if list == "containers" => json::set(container, &[], POLICY, "Always"),
-            // It follows the image that the tweaks give.
+            // Left unset, so that the default depends on the image after tweaks.
             (Flavor::Set, Some(container)) => _ = json::remove(container, &[], POLICY),
             _ => {}
         }
@@ -59,7 +59,8 @@ pub fn zero_nulls(name: &str, value: &mut Value) {
     }
 }
 
-/// Gives an empty `imagePullPolicy` the default that it has in a Deployment. An absent one is OpenYurt's to default.
+/// Gives an empty `imagePullPolicy` the default that it has in a Deployment. An absent one gets OpenYurt's default
+/// later.
 pub fn of_empty_pull_policies(template: &mut Value) {
     let containers =
         template.pointer_mut("/spec/template/spec").into_iter().flat_map(|pod| items_mut(pod, "containers"));
@@ -68,7 +69,7 @@ pub fn of_empty_pull_policies(template: &mut Value) {
     }
 }
 
-/// Does to a workload's `spec` what the API server does, except that absent `replicas` stay absent.
+/// Applies the API server's defaulting to a workload's `spec`, except that absent `replicas` stay absent.
 pub fn of_workload(kind: Kind, workload: &mut Value) {
     workload.get_mut("spec").into_iter().for_each(|spec| of_spec(kind, spec));
 }
@@ -108,7 +109,7 @@ fn of_spec(kind: Kind, spec: &mut Value) {
     }
 }
 
-/// The path and text of the first quantity that is none.
+/// An error message for the first invalid quantity, with its path.
 pub fn bad_quantity(name: &str, value: &Value) -> Option<String> {
     let bad = |name: &str, value: &Value| {
         let text = value.as_str().filter(|text| quantity::canonical(text).is_none())?;

@@ -71,17 +71,17 @@ impl fmt::Display for Kind {
 pub struct Template {
     /// `metadata` and `spec`, with the daemon's selector as `spec.selector`.
     pub json: Value,
-    /// A set's, which are part of its revisions.
+    /// A set's tweaks, which are part of its revisions.
     pub tweaks: Vec<WorkloadTweak>,
     pub id: Identity,
 }
 
-/// What tells templates apart, and is all that the cache keeps of a revision's.
+/// Digests that identify a template. The cache keeps these in place of a revision's template.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Identity {
     pub flavor: Flavor,
     pub kind: Kind,
-    /// All but the selector.
+    /// The digest of everything except the selector.
     pub whole: Digest,
     /// A revision lacks it if OpenYurt made it while its webhook was off.
     pub selector: Option<Digest>,
@@ -132,12 +132,12 @@ impl Template {
         Some(Self::new(flavor, kind, json, tweaks.unwrap_or_default()))
     }
 
-    /// Where an owner has its template, and so does the `data` of its revisions.
+    /// The path to the template, both in an owner and in the `data` of its revisions.
     pub fn path(flavor: Flavor) -> &'static [&'static str] {
         flavor.pick(&["spec", "workloadTemplate"][..], &["spec", "workload", "workloadTemplate"])
     }
 
-    /// With the init containers last.
+    /// The containers, followed by the init containers.
     pub fn containers(&self) -> impl Iterator<Item = &Value> {
         ["containers", "initContainers"]
             .into_iter()

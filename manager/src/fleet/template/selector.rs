@@ -5,7 +5,7 @@ use kube::core::Selector;
 
 use crate::api::syntax;
 
-/// Only a selector that passed this may go into a request, where a stray comma would change its meaning.
+/// Validates a selector. Use only validated selectors in requests, where a stray comma would change the meaning.
 pub fn parse(field: &str, selector: Option<&LabelSelector>) -> Result<Selector, String> {
     let selector = selector.ok_or_else(|| format!("{field} is required"))?;
     check(selector).map_err(|why| format!("{field}: {why}"))?;

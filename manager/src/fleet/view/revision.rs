@@ -30,7 +30,7 @@ pub struct Revision {
     pub is_issued: bool,
     pub mark: Option<Mark>,
     pub progress: Option<Progress>,
-    /// Those of its template.
+    /// The digests of its template's images.
     pub images: Vec<Digest>,
 }
 
@@ -61,7 +61,7 @@ pub struct Progress {
     /// back from being passed over. `None` while it is passed over.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub waits: BTreeMap<String, Option<i64>>,
-    /// Why the release was given up.
+    /// Why the release was rolled back.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rolled_back: Option<String>,
 }

@@ -16,7 +16,7 @@ use crate::fleet::render::last_applied::{Digests, LastApplied, State};
 use crate::fleet::template::{Kind, defaults};
 use crate::fleet::{json, openyurt};
 
-/// A Deployment or StatefulSet. Of one that has nothing to do with daemons, only the metadata is filled in.
+/// A cached Deployment or StatefulSet. If it is unrelated to any fleet, only the metadata is filled in.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Workload {
     pub metadata: ObjectMeta,
@@ -29,7 +29,7 @@ pub struct Workload {
     pub replica_failure: Option<Box<str>>,
     /// Whether its pods are OpenYurt's own controller, for each [`Flavor`].
     runs_openyurt: [bool; 2],
-    /// Changes with all that a write to the workload depends on, and not with its status.
+    /// A digest of everything that a write to the workload depends on. Status changes do not affect it.
     pub fingerprint: Digest,
 }
 
@@ -55,7 +55,7 @@ impl Deref for SharedWorkload {
 pub struct LastAppliedView {
     pub state: State,
     pub is_overridden: bool,
-    /// Of the pods' revision label.
+    /// The digest of the pods' revision label.
     pub pod_revision: Digest,
     /// What the workload looks like now.
     pub digests: Digests,
@@ -73,7 +73,7 @@ pub struct Health {
     pub available_condition: Option<bool>,
     /// Whether its own controller says that the last rollout came to an end, whatever has happened since.
     pub is_complete: bool,
-    /// Whether it has given up waiting for that.
+    /// Whether its controller reports `ProgressDeadlineExceeded`.
     pub is_past_deadline: bool,
 }
 
@@ -83,7 +83,7 @@ impl Health {
         self.observed && self.updated >= self.wanted && self.replicas <= self.updated
     }
 
-    /// The condition `Available` would not do: it allows for some that are not.
+    /// Whether all wanted replicas are available. The `Available` condition is too weak: it tolerates `maxUnavailable`.
     pub fn is_available(&self) -> bool {
         self.available >= self.wanted
     }
@@ -170,7 +170,7 @@ impl Workload {
         self.metadata.uid.as_deref().unwrap_or_default()
     }
 
-    /// Anyone can make a Deployment that looks like OpenYurt's, so only one namespace counts.
+    /// Whether this workload runs OpenYurt's controller. Anyone can create a lookalike, so only one namespace counts.
     pub fn runs_openyurt_in(&self, namespace: &str, flavor: Flavor) -> bool {
         self.runs_openyurt[flavor as usize] && self.metadata.namespace.as_deref() == Some(namespace)
     }
@@ -213,7 +213,8 @@ impl Workload {
                 Some(it) => Digest::of(&(identity, &it.state, it.digests)),
                 None => Digest::of(&(identity, &workload["metadata"]["labels"], &workload["spec"])),
             };
-            // Anyone can edit the annotation, but not the selector.
+            // The annotation can be edited but the selector is immutable, so trust the selector once Troupe has written
+            // it.
             view.pool = match view.last_applied {
                 Some(_) => pinned.or(view.pool),
                 None => view.pool.or(pinned),
