@@ -1,4 +1,4 @@
-//! The API server's own record of who did what.
+//! Reads the API server's audit log.
 
 use std::fmt;
 use std::fs::File;
@@ -25,11 +25,11 @@ pub struct AuditEvent {
     pub user: String,
     /// Its `User-Agent`.
     pub agent: String,
-    /// As RBAC has it: `get`, `list`, `watch`, `create`, `update`, `patch`, `delete`.
+    /// The RBAC verb: `get`, `list`, `watch`, `create`, `update`, `patch`, `delete`.
     pub verb: String,
-    /// The plural, such as `deployments`.
+    /// The resource's plural name, such as `deployments`.
     pub resource: String,
-    /// Such as `status`.
+    /// The subresource, such as `status`.
     pub subresource: String,
     /// The object's namespace.
     pub namespace: String,
@@ -37,9 +37,9 @@ pub struct AuditEvent {
     pub name: String,
     /// The path and query.
     pub uri: String,
-    /// What was sent.
+    /// The request body.
     pub body: Value,
-    /// The status of the answer.
+    /// The HTTP status of the response.
     pub code: u16,
     /// When it arrived.
     pub received: Timestamp,
@@ -73,7 +73,7 @@ impl AuditEvent {
         }))
     }
 
-    /// Whether it asked for a change, granted or not. A dry run does not.
+    /// Whether the request is a write, successful or not. A dry run does not count.
     pub fn is_write(&self) -> bool {
         is_write(&self.verb) && !self.uri.contains("dryRun=")
     }
@@ -109,43 +109,43 @@ impl fmt::Debug for AuditEvent {
 pub struct Audit(Vec<Arc<AuditEvent>>);
 
 impl Audit {
-    /// Those that pass a test.
+    /// The requests for which `test` returns true.
     pub fn filter(&self, test: impl Fn(&AuditEvent) -> bool) -> Self {
         Self(self.0.iter().filter(|event| test(event)).cloned().collect())
     }
 
-    /// Those of one user.
+    /// The requests of one user.
     pub fn by(&self, user: &str) -> Self {
         self.filter(|event| event.user == user)
     }
 
-    /// Those with one verb.
+    /// The requests with one verb.
     pub fn verb(&self, verb: &str) -> Self {
         self.filter(|event| event.verb == verb)
     }
 
-    /// Those on one resource, its subresources included.
+    /// The requests on one resource, including its subresources.
     pub fn resource(&self, resource: &str) -> Self {
         self.filter(|event| event.resource == resource)
     }
 
-    /// The writes, refused ones included, but for those of an election.
+    /// The writes, including rejected ones. Leader election (Leases and their Events) is left out.
     pub fn writes(&self) -> Self {
         self.filter(|event| event.is_write() && !event.is_election())
     }
 
-    /// Those answered 2xx.
+    /// The requests that got a 2xx response.
     pub fn succeeded(&self) -> Self {
         self.filter(AuditEvent::succeeded)
     }
 
-    /// Those that arrived at this time or later. The API server runs on this machine's clock.
+    /// The requests that arrived at this time or later. The API server uses this machine's clock.
     pub fn since(&self, time: Timestamp) -> Self {
         self.filter(|event| event.received >= time)
     }
 
-    /// Of these users' [writes](Self::writes), those that arrived while the writer was not the last of
-    /// them to have claimed a Lease, or after it had released it.
+    /// The [writes](Self::writes) that one of these users made while not the leader: before claiming a Lease, after
+    /// another of them claimed it, or after releasing it.
     #[doc(hidden)]
     pub fn out_of_turn(&self, users: &[&str]) -> Self {
         let mut holder = None;
@@ -199,7 +199,7 @@ impl AuditLog {
     }
 
     pub(crate) async fn read(&self, client: &Https, server: &str) -> Result<Audit> {
-        // An answer can reach its client just before its record reaches the file.
+        // A response can reach its client before it is logged, so send a marker request and wait for that to appear.
         let sentinel = format!("/version?sentinel={:x}", fastrand::u64(..));
         let (url, began) = (format!("{server}{sentinel}"), Instant::now());
         while let Err(error) = client.get(&url).await {

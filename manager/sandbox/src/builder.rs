@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use crate::error::Result;
 use crate::sandbox::Sandbox;
 
-/// What it takes to turn workloads and claims into Pods and volumes, and to clear them away.
+/// The controllers that turn workloads and claims into Pods and volumes, and clean them up.
 const WORKLOAD_CONTROLLERS: [&str; 9] = [
     "deployment",
     "garbagecollector",
@@ -61,9 +61,9 @@ impl Builder {
         self
     }
 
-    /// Runs a local [`Node`](crate::Node), kube-scheduler, and the controllers for Deployments,
-    /// StatefulSets, Jobs, volumes, namespaces and garbage. See
-    /// [`Node::unsupported`](crate::Node::unsupported) for where this fails.
+    /// Runs a local [`Node`](crate::Node), kube-scheduler, and the controllers for Deployments, StatefulSets, Jobs,
+    /// volumes, namespaces and garbage collection. Starting fails on a machine where
+    /// [`Node::unsupported`](crate::Node::unsupported) returns a reason.
     pub fn node(mut self) -> Self {
         self.node = true;
         self.controllers(WORKLOAD_CONTROLLERS)

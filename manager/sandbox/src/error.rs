@@ -25,7 +25,7 @@ pub enum Error {
     Unavailable {
         /// The program's name and version.
         program: String,
-        /// Why not.
+        /// Why it is unavailable.
         reason: String,
     },
     /// A local node could not start, or join its cluster.
@@ -36,7 +36,7 @@ pub enum Error {
     Folder {
         /// The folder.
         path: PathBuf,
-        /// What stands in the way.
+        /// Why it cannot be used.
         reason: String,
     },
     /// A program ended, or was not ready in time.
@@ -52,7 +52,7 @@ pub enum Error {
     /// A request to one of the sandbox's servers failed.
     #[error("the request to {url} failed: {reason}")]
     Request {
-        /// What was asked for.
+        /// The request's URL.
         url: String,
         /// The answer, or why there was none.
         reason: String,
@@ -73,7 +73,7 @@ pub enum Error {
         action: &'static str,
         /// The file or program.
         path: PathBuf,
-        /// What the system said.
+        /// The underlying I/O error.
         cause: io::Error,
     },
     /// The audit log was asked for, and there is none.

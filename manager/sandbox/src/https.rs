@@ -19,7 +19,7 @@ const LARGEST_REPLY: u64 = 256 << 20;
 
 #[allow(deprecated, reason = "kube uses ring too, and the alternative is a long C build")]
 pub(crate) fn agent(tls: TlsConfig) -> ConfigBuilder<AgentScope> {
-    // ureq takes its cryptography from the process. A choice that the program made stands.
+    // ureq uses the process-wide crypto provider. This does nothing if the program has already installed one.
     let _ = rustls::crypto::ring::default_provider().install_default();
     Agent::config_builder().tls_config(tls)
 }
@@ -36,7 +36,7 @@ pub(crate) async fn detached<T: Send + 'static>(work: impl FnOnce() -> T + Send 
 pub(crate) struct Https(Agent);
 
 impl Https {
-    /// Trusts one authority, so a stranger on the same port is never taken for ours.
+    /// A client that trusts only this CA, so that another server on the same port is never mistaken for ours.
     pub(crate) fn new(authority: &str, identity: &Identity) -> Result<Self> {
         let tls = || {
             let authority = RootCerts::new_with_certs(&[Certificate::from_pem(authority.as_bytes())?]);
@@ -71,7 +71,7 @@ impl Https {
         self.json(request.header(CONTENT_TYPE, "application/apply-patch+yaml"), object.to_string().into()).await
     }
 
-    /// A successful answer as JSON, or as a string if it is none.
+    /// Sends a request and returns its successful response as JSON, or as a string if it is not JSON.
     pub(crate) async fn json(&self, request: request::Builder, body: Vec<u8>) -> Result<Value> {
         let url = request.uri_ref().map(ToString::to_string).unwrap_or_default();
         let failed = |reason| Error::Request { url: url.clone(), reason };

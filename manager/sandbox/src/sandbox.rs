@@ -52,7 +52,7 @@ impl Sandbox {
         Self::builder().start().await
     }
 
-    /// For a sandbox with more programs, other flags or lasting state.
+    /// A builder for a sandbox with more programs, other flags or persistent state.
     pub fn builder() -> Builder {
         Builder::default()
     }
@@ -149,18 +149,18 @@ impl Sandbox {
         log.read(&self.client, &self.api_server.url()).await
     }
 
-    /// Starts a proxy that injects faults, in front of [`api_server`](Self::api_server) or an added one. Give each
-    /// replica its own to fault them one by one.
+    /// Starts a fault-injecting proxy in front of [`api_server`](Self::api_server) or an added server. Give each
+    /// replica its own proxy to inject faults into one replica at a time.
     pub fn proxy(&self, server: &ApiServer) -> Result<Proxy> {
         Proxy::start(server.url(), &self.authority.certificate, &self.serving_identity()?, self.issued.clone())
     }
 
-    /// A user who may do everything.
+    /// The kubeconfig of a user with this name who may do everything.
     pub fn admin(&self, name: &str) -> Result<Kubeconfig> {
         Ok(self.access(name, Credentials::Certificate(self.authority.client(name, Some(ADMINS))?)))
     }
 
-    /// A user with no rights until a role is bound to the name, as by [`grant`](Self::grant).
+    /// The kubeconfig of a user who has no rights until a role is bound to the name, as by [`grant`](Self::grant).
     pub fn user(&self, name: &str) -> Result<Kubeconfig> {
         Ok(self.access(name, Credentials::Certificate(self.authority.client(name, None)?)))
     }
@@ -168,8 +168,8 @@ impl Sandbox {
     /// Gives a user the rights of the Roles and ClusterRoles in `yaml`, such as a program's `rbac` prints,
     /// and waits until they are in force.
     ///
-    /// They are stored under names of the user's own. A Role without a namespace is put in `default`.
-    /// Other kinds are skipped, and so are the roles for people, which aggregate into `view` and `edit`.
+    /// The roles are stored under names derived from the user's. A Role without a namespace is put in `default`. Other
+    /// kinds are skipped, and so are roles that aggregate into `view` and `edit`, which are meant for people.
     pub async fn grant(&self, user: &str, yaml: &str) -> Result<()> {
         rbac::grant(&self.client, &self.api_server.url(), user, yaml).await
     }
@@ -189,7 +189,8 @@ impl Sandbox {
         config.try_into().map_err(|error| failed(&error))
     }
 
-    /// A new token, good for a day, of a service account, which is created if need be.
+    /// A kubeconfig with a new token for a ServiceAccount, valid for a day. The account is created if it does not
+    /// exist.
     pub async fn service_account(&self, namespace: &str, name: &str) -> Result<Kubeconfig> {
         let url = format!("{}/api/v1/namespaces/{namespace}/serviceaccounts/{name}", self.api_server.url());
         let account = json!({ "apiVersion": "v1", "kind": "ServiceAccount", "metadata": { "name": name } });
@@ -256,7 +257,7 @@ impl Sandbox {
         self.etcd.compact().await
     }
 
-    /// Copies what etcd holds now. Requests wait for the moment that this takes.
+    /// Copies etcd's current data. Requests are paused briefly during the copy.
     pub async fn snapshot(&self) -> Result<Snapshot> {
         self.etcd.snapshot().await
     }

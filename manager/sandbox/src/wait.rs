@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use tokio::time::{sleep, timeout};
 
-/// How long a wait lasts. It is generous because only a failing test spends it.
+/// The default timeout for waits. It is generous, because only a failing test waits that long.
 pub const PATIENCE: Duration = Duration::from_secs(90);
 
 /// Repeats `check` until it succeeds. After [`PATIENCE`] it panics with the last error, so let that

@@ -8,21 +8,21 @@ use super::pki::Identity;
 use crate::error::Result;
 use crate::host::folder::write_private;
 
-/// One user's way into a sandbox. Change its fields to go through a proxy or to another server.
+/// One user's kubeconfig for a sandbox. Change its fields to go through a proxy or to another server.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Kubeconfig {
     /// The API server's URL.
     pub server: String,
-    /// The certificate of the authority that signed the server's, as PEM.
+    /// The CA certificate that signed the server's certificate, as PEM.
     pub authority: String,
-    /// The user's name, as RBAC and the audit log have it.
+    /// The user's name, as it appears in RBAC and the audit log.
     pub user: String,
-    /// What proves that name.
+    /// The user's credentials.
     pub credentials: Credentials,
 }
 
-/// What a user shows to the API server.
+/// How a user authenticates to the API server.
 #[derive(Clone)]
 #[non_exhaustive]
 pub enum Credentials {

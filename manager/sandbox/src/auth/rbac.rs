@@ -46,7 +46,7 @@ fn roles(yaml: &str) -> Result<Vec<Value>> {
     if roles.is_empty() { Err(Error::Roles("the text has no Role or ClusterRole".into())) } else { Ok(roles) }
 }
 
-/// The authorizer learns of a binding through a watch.
+/// Polls until the rule takes effect. The authorizer learns of a new binding through a watch, so there is a delay.
 async fn wait_until_allowed(
     client: &Https,
     server: &str,

@@ -41,7 +41,7 @@ impl ApiServer {
         Ok(Self { server, port, process: Mutex::new(Some(process)) })
     }
 
-    /// Such as `https://127.0.0.1:16443`.
+    /// The server's URL, such as `https://127.0.0.1:16443`.
     pub fn url(&self) -> String {
         url(self.port)
     }
@@ -93,7 +93,7 @@ pub(crate) fn flags(folder: &Folder, etcd_url: &str) -> Result<Flags> {
         .set("service-account-issuer", "https://localhost")
         .set("service-account-key-file", keys.join("tokens.pub"))
         .set("service-account-signing-key-file", keys.join("tokens.key"))
-        // It refuses every Pod until a controller has made the namespace's default account.
+        // This plugin rejects every Pod until a controller has created the namespace's default ServiceAccount.
         .set("disable-admission-plugins", "ServiceAccount")
         .set("allow-privileged", "true"))
 }

@@ -28,7 +28,7 @@ pub(crate) struct Etcd {
 
 impl Etcd {
     pub(crate) async fn start(folder: &Folder) -> Result<Self> {
-        // With an authority of its own, no Kubernetes user's certificate gets past RBAC to the store.
+        // etcd has its own CA, so that a Kubernetes user's certificate cannot bypass RBAC by connecting to it.
         let keys = folder.keys();
         let authority = Authority::open(&keys, "etcd-ca")?;
         // etcd's HTTP gateway calls etcd with the serving certificate.
@@ -80,7 +80,8 @@ impl Etcd {
         Ok(())
     }
 
-    /// The files of a frozen etcd are those that a crash would leave, and it recovers from those.
+    /// Copies the data while etcd is stopped by SIGSTOP. The copy is what a crash would leave, which etcd recovers
+    /// from.
     pub(crate) async fn snapshot(&self) -> Result<Snapshot> {
         let snapshot = Folder::temporary()?;
         let mut process = self.process.lock().await;

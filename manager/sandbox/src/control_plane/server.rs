@@ -39,7 +39,7 @@ impl Flags {
 #[derive(Debug)]
 pub(crate) struct Server {
     pub(crate) program: Program,
-    /// Without one, whatever is installed will do.
+    /// The pinned version to run. `None` uses whatever is installed.
     pub(crate) version: Option<String>,
     pub(crate) flags: Flags,
     /// Adds the flags that name the port.
@@ -51,7 +51,7 @@ pub(crate) struct Server {
 }
 
 impl Server {
-    /// Another program can take a port between our choosing and the server's binding it.
+    /// Starts the server on a free port. Retries, because another program can take the port before the server binds it.
     pub(crate) async fn start_anywhere(&self, preferred: Option<u16>) -> Result<(Process, u16)> {
         let mut port = preferred.filter(|port| is_free(*port)).unwrap_or_else(free_port);
         for _ in 1..PORT_ATTEMPTS {

@@ -26,7 +26,7 @@ impl Disturbance {
         }
     }
 
-    /// What was done, in words that a write follows.
+    /// Describes the fault, as a phrase that is followed by the write.
     pub(super) fn story(self) -> &'static str {
         match self {
             Self::CrashBefore => "the operator was killed before the server saw",
@@ -37,9 +37,9 @@ impl Disturbance {
     }
 }
 
-/// It reads `crash-after:patch:deployments/status:2`.
+/// One fault at one write, written as `crash-after:patch:deployments/status:2`.
 ///
-/// Writes are counted among those of their verb and resource, since workers change the order of the whole.
+/// Writes are numbered per verb and resource, because concurrent workers make the overall order vary.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Case {
     pub(super) disturbance: Disturbance,
@@ -72,7 +72,8 @@ impl Case {
     }
 }
 
-/// The writes that keep an operator from being quiet. A Lease is renewed for ever, and a review stores nothing.
+/// The writes that show that an operator is still active. Leases are renewed for ever and reviews store nothing, so
+/// neither counts.
 pub(super) fn writes() -> Match {
     Match::any().and(|request| {
         let stores = !request.uri.contains("dryRun=")
@@ -82,7 +83,7 @@ pub(super) fn writes() -> Match {
     })
 }
 
-/// Events are best effort, and no part of the state.
+/// The writes at which faults are injected. Events are left out: they are best effort, and not part of the state.
 pub(super) fn fault_points() -> Match {
     writes().and(|request| request.resource != "events")
 }

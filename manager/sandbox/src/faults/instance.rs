@@ -12,7 +12,7 @@ use crate::proxy::{Match, Proxy, Request};
 use crate::sandbox::Sandbox;
 
 const POLL: Duration = Duration::from_millis(10);
-/// A watch that was opened only in passing is not waited for longer than this.
+/// How long to wait for all the expected watches. An earlier operator may have opened some only briefly.
 const LAST_WATCH: Duration = Duration::from_secs(10);
 
 /// Lists and watches by their path and selectors, in a form that holds for every run.
@@ -46,7 +46,7 @@ impl<O> Instance<O> {
         self.proxy.requests(Match::verb("watch")).iter().map(|watch| selection(watch, &run.namespace)).collect()
     }
 
-    /// Waits until it has filled its caches, which is when it watches what an earlier one did.
+    /// Waits until the operator has filled its caches, that is, until it has opened the `usual` watches.
     pub(super) async fn wait_until_watching(&self, run: &Run, usual: &Selections, patience: Duration) -> Result<()> {
         let began = Instant::now();
         loop {

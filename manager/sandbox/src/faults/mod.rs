@@ -22,7 +22,7 @@ use crate::wait::PATIENCE;
 
 const VARIABLE: &str = "TROUPE_FAULTS";
 
-/// Plays a [`Scenario`] undisturbed, and then four times for each write that the operator made.
+/// Runs a [`Scenario`] once without faults, and then once for each of four faults at each write that the operator made.
 ///
 /// | Fault | What happens |
 /// |---|---|
@@ -31,10 +31,11 @@ const VARIABLE: &str = "TROUPE_FAULTS";
 /// | `lost-reply` | The server applies the write, and the connection is cut |
 /// | `stale-caches` | When the scenario is over, a successor takes over whose caches are from just before the write. They catch up once it has acted on them |
 ///
-/// Each run must reach the undisturbed end state, and then write nothing for a second. A successor with stale caches must also delete
-/// nothing that it did not create. Writes of Events and Leases are not disturbed.
+/// Each run must reach the same end state as the run without faults, and then write nothing for a second. A successor
+/// with stale caches must also delete nothing that it did not create. Writes of Events and Leases get no faults.
 ///
-/// The variable `TROUPE_FAULTS` overrides a [sample](Self::sample): it is `all`, or [one case](Failure::case) to replay.
+/// The environment variable `TROUPE_FAULTS` overrides a [sample](Self::sample). Set it to `all`, or to [one
+/// case](Failure::case) to replay.
 #[must_use]
 pub struct FaultTest<'a> {
     sandbox: &'a Sandbox,
@@ -52,7 +53,7 @@ pub struct Report {
     pub writes: usize,
     /// The cases that passed.
     pub cases: Vec<String>,
-    /// The cases that tested nothing, because their run did not make the write, as when that was a retry.
+    /// The cases that tested nothing because their run never made the write, for example because it was a retry.
     pub skipped: Vec<String>,
 }
 
@@ -68,8 +69,8 @@ impl<'a> FaultTest<'a> {
         Self { sandbox, sample: None, only: None, patience: PATIENCE, may_write_on_restart: true }
     }
 
-    /// Tries each fault at this many writes only, which are spread over the scenario. If all of a fault's cases are
-    /// [skipped](Report::skipped), it is tried at other writes until it strikes.
+    /// Tries each fault at only this many writes, spread over the scenario. If all of a fault's cases are
+    /// [skipped](Report::skipped), it is tried at other writes until it is injected once.
     pub fn sample(self, writes: usize) -> Self {
         Self { sample: Some(writes), ..self }
     }
@@ -79,13 +80,14 @@ impl<'a> FaultTest<'a> {
         Self { only: Some(case.into()), ..self }
     }
 
-    /// How long the operator may take to reach the end state once the scenario has been played. The default is
-    /// [`PATIENCE`], which only a failing test spends.
+    /// Sets how long the operator may take to reach the end state after the scenario has been played. The default is
+    /// [`PATIENCE`]. Only a failing test waits that long.
     pub fn patience(self, patience: Duration) -> Self {
         Self { patience, ..self }
     }
 
-    /// Also fails if an operator that starts on the undisturbed end state writes, even what is there already.
+    /// Also fails if the operator, restarted on the undisturbed end state, makes any write, even one that changes
+    /// nothing.
     pub fn forbid_writes_on_restart(self) -> Self {
         Self { may_write_on_restart: false, ..self }
     }
@@ -113,7 +115,7 @@ impl<'a> FaultTest<'a> {
                 (write, Err(error)) => {
                     let what = match write {
                         Some(write) => format!("{} `{}`", case.disturbance.story(), describe(&write)),
-                        None => "the run failed before it came to its fault".into(),
+                        None => "the run failed before its fault was injected".into(),
                     };
                     let message = format!("{case}: {what}, and then: {error:#}\nTo replay it, set {VARIABLE}={case}");
                     return Err(Failure { case: Some(case.to_string()), message });

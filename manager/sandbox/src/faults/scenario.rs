@@ -1,11 +1,11 @@
-//! What a test's author writes.
+//! The trait that a fault test's author implements.
 
 use std::path::Path;
 
 use anyhow::Result;
 use serde_json::Value;
 
-/// A story that a [`FaultTest`](super::FaultTest) tells many times, each time in a new namespace.
+/// The steps of a test. A [`FaultTest`](super::FaultTest) runs them many times, each time in a new namespace.
 ///
 /// An error or a panic in any method fails the test, with the fault that was being tried.
 #[allow(async_fn_in_trait, reason = "scenarios run on their test's thread")]
@@ -13,7 +13,7 @@ pub trait Scenario {
     /// A running operator, such as a [`Process`](crate::Process). Dropping it must kill it at once.
     type Operator;
 
-    /// Starts the operator with this kubeconfig, which is an admin's and leads through a proxy.
+    /// Starts the operator with this kubeconfig, which has admin rights and points to the fault proxy.
     ///
     /// Turn leader election off, or each successor waits for a Lease to expire. Confine the operator to the run's
     /// namespace, or else remove the run's objects in [`clean_up`](Self::clean_up).
@@ -32,16 +32,16 @@ pub trait Scenario {
     /// Kubernetes, and must leave out whatever is random.
     async fn observe(&self, run: &Run) -> Result<Value>;
 
-    /// Removes what a later run would meet, such as cluster-scoped objects. The operator is gone by now.
+    /// Removes objects that would affect a later run, such as cluster-scoped ones. The operator has already stopped.
     async fn clean_up(&self, _run: &Run) -> Result<()> {
         Ok(())
     }
 }
 
-/// One telling of a [`Scenario`].
+/// One run of a [`Scenario`].
 #[non_exhaustive]
 pub struct Run {
-    /// An admin's client. Its requests meet no fault.
+    /// An admin client that bypasses the fault proxy.
     pub client: kube::Client,
     /// A namespace that was created for this run.
     pub namespace: String,

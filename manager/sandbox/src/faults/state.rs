@@ -11,9 +11,9 @@ use serde_json::{Value, json};
 
 /// The objects of some kinds, such as `("apps/v1", "Deployment")`, that are in `namespace` or in none.
 ///
-/// They are keyed by `Kind/name`, and lack what differs from run to run: versions, times and field managers are
-/// dropped, each UID names its object, and the namespace reads `NAMESPACE`. The UID of an owner that is not among them
-/// stays random, so include the owners' kinds.
+/// The objects are keyed by `Kind/name`, and normalized so that runs can be compared. Resource versions and managed
+/// fields are dropped, times become `TIME`, each UID becomes `uid of Kind/name`, and the namespace becomes `NAMESPACE`.
+/// The UID of an owner whose kind is not listed stays random, so include the owners' kinds.
 pub async fn cluster_state(client: &Client, namespace: &str, kinds: &[(&str, &str)]) -> anyhow::Result<Value> {
     let (mut objects, mut aliases) = (BTreeMap::new(), Vec::new());
     for &(api_version, kind) in kinds {

@@ -24,7 +24,7 @@ use crate::sandbox::Sandbox;
 /// How long an operator must write nothing to count as finished.
 const QUIET: Duration = Duration::from_secs(1);
 const LONGEST_POLL: Duration = Duration::from_millis(250);
-/// The same, where there is no end state to compare with yet.
+/// Like `QUIET`, for the undisturbed run, which has no end state to compare with yet.
 const SETTLED: Duration = Duration::from_secs(2);
 /// An operator may retry without end while its caches are stale, so they catch up after this long at the latest.
 const LONGEST_STALENESS: Duration = Duration::from_secs(3);
@@ -72,7 +72,7 @@ impl<'a, S: Scenario> Trial<'a, S> {
         .await
     }
 
-    /// Also gives the write that was struck, if the run made it.
+    /// Runs one case. Also returns the write at which the fault was injected, if the run made it.
     pub(super) async fn disturbed(&self, case: &Case, baseline: &Baseline) -> (Option<Request>, Result<()>) {
         let result = self.in_new_run(async |run| {
             let proxy = self.proxy()?;

@@ -8,8 +8,8 @@ use std::{fmt, fs, io};
 use super::folder::{create_private, write_private};
 use crate::error::{Error, Result};
 
-/// Whoever listens here, on a block's last address, holds the block. Unlike a lock file, that is
-/// seen by every user, and by exactly those who share these addresses.
+/// A block is claimed by listening on this port at its last address. Unlike a lock file, that is visible to every user,
+/// and to exactly the processes that share these addresses.
 const CLAIM_PORT: u16 = 30_001;
 const ATTEMPTS: usize = 20;
 

@@ -63,7 +63,7 @@ impl Folder {
         if !marker.exists() {
             let mut names = [KUBECONFIG, KEYS, LOGS, ETCD, PORT, NODE].into_iter();
             if let Some(name) = names.find(|name| path.join(name).symlink_metadata().is_ok()) {
-                return refuse(format!("its {name:?} is not a sandbox's, and would be overwritten"));
+                return refuse(format!("its {name:?} was not created by a sandbox, and would be overwritten"));
             }
         }
         let mut lock =
@@ -181,7 +181,7 @@ mod tests {
     fn somebody_elses_kubeconfig_is_never_overwritten() {
         let root = tempfile::tempdir().unwrap();
         fs::write(root.path().join("kubeconfig"), "production").unwrap();
-        assert!(refusal(root.path()).contains("\"kubeconfig\" is not a sandbox's"));
+        assert!(refusal(root.path()).contains("\"kubeconfig\" was not created by a sandbox"));
         assert_eq!(fs::read_dir(root.path()).unwrap().count(), 1);
     }
 

@@ -24,7 +24,7 @@ type Failure = Box<dyn Error + Send + Sync>;
 
 struct Package {
     programs: &'static [&'static str],
-    /// The version that it can be asked for by. `None` serves any.
+    /// The version that selects this package. `None` matches any version.
     version: Option<&'static str>,
     name: &'static str,
     extension: &'static str,

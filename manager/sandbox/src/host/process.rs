@@ -8,9 +8,9 @@ use std::time::Duration;
 
 use rustix::process::{Pid, WaitId, WaitIdOptions, kill_process, waitid};
 
-/// Forks a watchdog and then becomes the program. The watchdog reads a pipe that only we hold, so it
-/// wakes however we die. It kills its own process group, whose id cannot have passed to a stranger.
-/// The kernel hangs up on an orphaned group that has a stopped member, hence the trap.
+/// A shell script that forks a watchdog and then execs the program. The watchdog reads a pipe that only we hold, so it
+/// wakes however we die. It kills its own process group, whose ID cannot have been reused. The trap is needed because
+/// the kernel sends SIGHUP to an orphaned group that has a stopped member.
 const TETHER: &str = r#"
 exec 3<&0 </dev/null
 (trap '' HUP INT TERM; read -r _ <&3; kill -s KILL 0) >/dev/null 2>&1 &

@@ -49,7 +49,7 @@ impl Program {
     }
 }
 
-/// The path of a program at exactly this version, fetched if need be. What is installed plays no part.
+/// The path of a program at exactly this version, downloaded if necessary. Installed programs are ignored.
 ///
 /// There are `kube-apiserver`, `kube-controller-manager` and `kube-scheduler` 1.29.4, 1.33.4 and 1.34.3;
 /// `kubeadm`, `kubectl`, `kubelet` and `kube-proxy` 1.34.3; `helm` 3.19.0 and 4.2.0; `coredns` 1.8.4; `minio` 2025.01.20; and

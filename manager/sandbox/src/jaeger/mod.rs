@@ -61,7 +61,7 @@ impl Jaeger {
         self.relay.url()
     }
 
-    /// The address of Jaeger's own page.
+    /// The URL of Jaeger's web UI.
     pub fn url(&self) -> &str {
         &self.url
     }

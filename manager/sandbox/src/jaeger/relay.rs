@@ -1,4 +1,4 @@
-//! Takes OTLP over HTTP/protobuf, and hands it to a Jaeger that is too old to.
+//! Receives OTLP over HTTP/protobuf and forwards it as Thrift, because the pinned Jaeger is too old to accept OTLP.
 
 use std::convert::Infallible;
 use std::net::{Ipv4Addr, SocketAddr};
@@ -83,7 +83,7 @@ impl Intake {
     async fn answer(self, request: Request<Incoming>) -> Result<Response<Full<Bytes>>, Infallible> {
         let mut response = Response::default();
         match self.forward(request).await {
-            // No bytes are the reply that accepts every span.
+            // An empty body is the OTLP response that accepts every span.
             Ok(()) => _ = response.headers_mut().insert(CONTENT_TYPE, PROTOBUF),
             Err((status, reason)) => {
                 *response.status_mut() = status;

@@ -1,4 +1,4 @@
-//! The kubelet's TLS bootstrap: a token buys a node's client certificate.
+//! The kubelet's TLS bootstrap: exchanges a bootstrap token for a node's client certificate.
 
 use std::time::Duration;
 
@@ -48,7 +48,8 @@ pub(super) async fn join(config: Config, name: &str, token: String) -> Result<Cl
         }
     };
     let certificate = timeout(SIGNING_LIMIT, signed).await;
-    let certificate = certificate.with_context(|| format!("nobody approved and signed {request}"))??;
+    let certificate = certificate
+        .with_context(|| format!("the certificate request {request} was not approved and signed in time"))??;
     Ok(client_with(AuthInfo {
         client_certificate_data: Some(BASE64_STANDARD.encode(certificate)),
         client_key_data: Some(BASE64_STANDARD.encode(key.serialize_pem()).into()),

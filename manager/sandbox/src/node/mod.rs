@@ -62,13 +62,13 @@ pub struct NodeBuilder {
 }
 
 impl Node {
-    /// For a node that joins the cluster of this kubeconfig, given as text. Its user must be an
-    /// administrator, to provide volumes and load balancers.
+    /// A builder for a node that joins the cluster of this kubeconfig, given as text. The kubeconfig's user must be an
+    /// administrator, so that the node can provide volumes and load balancers.
     pub fn builder(kubeconfig: impl Into<String>) -> NodeBuilder {
         NodeBuilder { kubeconfig: kubeconfig.into(), bootstrap_token: None }
     }
 
-    /// Why this machine can have no local node, if it cannot.
+    /// Why this machine cannot run a local node, or `None` if it can.
     pub fn unsupported() -> Option<&'static str> {
         block::unsupported()
     }
@@ -83,7 +83,7 @@ impl Node {
         self.address
     }
 
-    /// Lets Pods run a program of this machine's, as the image of the same name with any repository and tag.
+    /// Makes a local program available to Pods, as the image with its file name and any repository and tag.
     ///
     /// Its paths are rewritten, but it is not told where to listen, so it suits a client better than a server.
     pub fn load_image(&self, program: &Path) -> std::io::Result<()> {

@@ -20,7 +20,7 @@ use super::routes::{Target, loopback, relay};
 pub(super) async fn run(node: &Rc<NodeContext>) {
     let mut reflector = node.routes.services.clone();
     let mut listeners = BTreeMap::new();
-    // The reflector may not show an address yet that was just given out, so those go round.
+    // Assign addresses round-robin, because the cache may not yet show one that was just assigned.
     let mut round_robin = BALANCER_ADDRESSES.map(|index| node.block.address(index)).cycle();
     loop {
         let services = reflector.list();
@@ -101,8 +101,8 @@ async fn publish(node: &NodeContext, service: &Service, address: Option<Ipv4Addr
     Ok(())
 }
 
-/// As under kube-proxy, a Service without a Pod refuses new connections and keeps the old. Were it to accept and hang
-/// up, Go's clients would try again for ten seconds, and kube-scheduler would not start meanwhile.
+/// As under kube-proxy, a Service without a Pod refuses new connections and keeps existing ones. If it accepted and
+/// then closed them, Go clients would retry for ten seconds, which would delay kube-scheduler's start.
 async fn listen(node: Rc<NodeContext>, (address, target): (SocketAddrV4, Target)) {
     let forward = |client| {
         let (node, target) = (node.clone(), target.clone());

@@ -1,4 +1,4 @@
-//! Finds the Pod behind a Service. Endpoints cannot tell, for they hold no loopback address.
+//! Finds the Pod behind a Service. Endpoints are not used, because they cannot hold loopback addresses.
 
 use std::net::{Ipv4Addr, SocketAddrV4};
 
@@ -105,7 +105,7 @@ pub(super) fn address_of(pod: &Pod) -> Option<Ipv4Addr> {
     loopback(pod.status.as_ref()?.pod_ip.as_ref()?)
 }
 
-/// A node neither listens on nor connects to any other address.
+/// Parses an address if it is on loopback. A node neither listens on nor connects to any other.
 pub(super) fn loopback(address: &str) -> Option<Ipv4Addr> {
     address.parse().ok().filter(Ipv4Addr::is_loopback)
 }

@@ -58,7 +58,7 @@ async fn accept(listener: TcpListener, relay: Arc<Relay>) {
 }
 
 impl Proxy {
-    /// It has a thread of its own, so that a test that blocks its thread injects no fault.
+    /// Starts the proxy on its own thread, so that a test that blocks its thread does not stall requests by accident.
     pub(crate) fn start(
         server: String,
         authority: &str,
@@ -96,12 +96,13 @@ impl Proxy {
         format!("https://{}", self.address)
     }
 
-    /// Strikes matching requests from now on, until the rule is dropped. The oldest rule wins.
+    /// Applies the fault to matching requests from now on, until the rule is dropped. If several match, the oldest
+    /// wins.
     pub fn inject(&self, wanted: Match, fault: Fault) -> FaultRule {
         self.relay.rules.add(wanted, fault)
     }
 
-    /// Lets nothing through in either direction, and tells nobody.
+    /// Simulates a network partition: no traffic passes in either direction, and neither side gets an error.
     pub fn partition(&self) -> FaultRule {
         self.inject(Match::any(), Fault::Partition)
     }
@@ -123,7 +124,7 @@ impl Proxy {
         self.inject(self.so_far(wanted), Fault::Stall)
     }
 
-    /// Has the server answer the first of each list that fills a cache as it would have at this resource version.
+    /// Makes the server answer each informer's first list as of this resource version.
     pub(crate) fn rewind(&self, version: String, fills_a_cache: Match) {
         *self.relay.rewind.lock() = Some(Rewind::new(version, fills_a_cache));
     }
@@ -137,7 +138,7 @@ impl Proxy {
         wanted.and(move |request| request.number < next)
     }
 
-    /// The matching requests that have arrived, struck or not.
+    /// The matching requests received so far, with or without a fault.
     pub fn requests(&self, wanted: Match) -> Vec<Request> {
         self.relay.requests.lock().iter().filter(|request| wanted.covers(request)).cloned().collect()
     }

@@ -16,13 +16,13 @@ pub struct Request {
     pub number: usize,
     /// When it arrived.
     pub arrived: Instant,
-    /// As RBAC has it: `get`, `list`, `watch`, `create`, `update`, `patch`, `delete`.
+    /// The RBAC verb: `get`, `list`, `watch`, `create`, `update`, `patch`, `delete`.
     pub verb: &'static str,
-    /// The plural, such as `deployments`.
+    /// The resource's plural name, such as `deployments`.
     pub resource: String,
     /// The name in the path, which a create does not have.
     pub name: String,
-    /// Such as `status`.
+    /// The subresource, such as `status`.
     pub subresource: String,
     /// The path and query.
     pub uri: String,
@@ -127,24 +127,24 @@ impl Match {
         Self::any().and(move |request| request.verb == verb)
     }
 
-    /// Only those on this resource.
+    /// Narrows the match to requests on this resource.
     pub fn resource(self, resource: &str) -> Self {
         let resource = resource.to_owned();
         self.and(move |request| request.resource == resource)
     }
 
-    /// Only those that also pass a test.
+    /// Narrows the match to requests for which `test` returns true.
     pub fn and(self, test: impl Fn(&Request) -> bool + Send + Sync + 'static) -> Self {
         let earlier = self.test;
         Self { test: Arc::new(move |request| earlier(request) && test(request)), ..self }
     }
 
-    /// For a rule: lets the first `count` of them pass.
+    /// In a rule, lets the first `count` matching requests pass without the fault.
     pub fn skip(self, count: usize) -> Self {
         Self { skip: count, ..self }
     }
 
-    /// For a rule: strikes only `count` of them.
+    /// In a rule, applies the fault to only `count` matching requests.
     pub fn times(self, count: usize) -> Self {
         Self { times: count, ..self }
     }

@@ -7,7 +7,7 @@ use super::request::{Match, Request};
 pub(super) struct Rewind {
     version: String,
     fills_a_cache: Match,
-    /// A later list of the same is a live read or a relist, and gets the present.
+    /// The selections already listed. A later list of the same one is a live read or a relist, and gets current data.
     listed: HashSet<String>,
     /// Whether any list was answered from the past.
     pub(super) took_effect: bool,

@@ -14,21 +14,21 @@ use crate::wait::eventually;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Fault {
-    /// It is forwarded late.
+    /// The request is forwarded after this delay.
     Delay(Duration),
-    /// It is never forwarded and never answered.
+    /// The request is never forwarded and never answered.
     Hang,
-    /// It is forwarded when the rule is lifted, if its client still waits.
+    /// The request is forwarded when the rule is lifted, if its client is still waiting.
     Hold,
-    /// The server applies it at once, and the client hears of that when the rule is lifted.
+    /// The server applies the request at once, but the reply is held until the rule is lifted.
     HoldReply,
-    /// The server applies it, and the connection is cut before the reply.
+    /// The server applies the request, and the connection is cut before the reply.
     LoseReply,
     /// The connection is cut, and the server sees nothing.
     Cut,
-    /// It is answered with this status, and the server sees nothing.
+    /// The proxy answers with this HTTP status, and the server sees nothing.
     Status(u16),
-    /// It is answered with this status and a web server's plain page, and the server sees nothing.
+    /// The proxy answers with this HTTP status and a plain-text page, and the server sees nothing.
     #[doc(hidden)]
     Page(u16),
     /// The reply's head is held back until its body begins, as a buffering proxy does.
@@ -40,7 +40,7 @@ pub enum Fault {
     /// The reply's body flows at this many bytes a second.
     #[doc(hidden)]
     Trickle(usize),
-    /// A watch is told that its version is too old, as the server does it: 200, then a 410 event.
+    /// A watch is told that its resource version is too old, as by a real server: 200, then a 410 event.
     Expire,
     /// The reply's body stops, with the connection open, until the rule is lifted. This also
     /// strikes watches that are already open, and ignores `skip` and `times`.
@@ -131,7 +131,8 @@ pub struct FaultRule {
 }
 
 impl FaultRule {
-    /// The new requests that it has struck. One whose reply is held or lost counts once it is applied.
+    /// The new requests that the fault was applied to. If the reply is held or lost, a request counts once the server
+    /// has answered it.
     pub fn hits(&self) -> Vec<Request> {
         self.entry.struck.lock().clone()
     }

@@ -1,8 +1,8 @@
 //! The DNS names of Services.
 //!
-//! Without root, a process can be given no resolver of its own, and putting an address in a name's
-//! place would fail the check of the server's certificate. But Go's clients leave names to a proxy
-//! that `HTTPS_PROXY` names. So each Pod has one, which knows Services and refuses all else.
+//! Without root, a process cannot have its own resolver, and replacing a name by an address would fail TLS
+//! verification. But Go clients let the proxy in `HTTPS_PROXY` resolve names. So each Pod gets a proxy that connects to
+//! Services and refuses everything else.
 
 use std::net::SocketAddr;
 

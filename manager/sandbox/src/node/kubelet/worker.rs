@@ -48,7 +48,7 @@ impl PodContext {
         loop {
             let current = state.borrow_and_update().clone();
             let status = current.status(self.address, self.node.address(), &mut conditions);
-            // The UID keeps this from a successor of the same name.
+            // The UID stops the patch from applying to a newer Pod of the same name.
             let patch = json!({ "metadata": { "uid": self.pod.uid() }, "status": status });
             let (name, patch) = (self.pod.name_any(), Patch::Strategic(patch));
             match self.api().patch_status(&name, &Default::default(), &patch).await {

@@ -34,7 +34,7 @@ impl Invocation {
             "etcdctl" => drop(["bump-revision", "mark-compacted"].map(|flag| self.take(flag))),
             "etcd" => self.confine_etcd(address)?,
             name if name.starts_with("kube-") => self.confine_kubernetes(address),
-            // Go's programs spare loopback by themselves.
+            // Go programs bypass the proxy for loopback on their own. Others need `NO_PROXY`.
             _ => drop(self.variables.insert("NO_PROXY".into(), "127.0.0.0/8".into())),
         }
         for argument in &mut self.arguments {
@@ -53,7 +53,7 @@ impl Invocation {
 
     fn confine_etcd(&mut self, address: Ipv4Addr) -> Result<()> {
         // Such a file overrides every flag.
-        ensure!(self.take("config-file").is_none(), "a local node runs etcd with no --config-file");
+        ensure!(self.take("config-file").is_none(), "a local node does not support etcd's --config-file");
         self.default("listen-client-urls", "http://localhost:2379");
         self.default("advertise-client-urls", "http://localhost:2379");
         self.default("listen-peer-urls", "http://localhost:2380");

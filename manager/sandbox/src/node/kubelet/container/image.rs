@@ -14,7 +14,7 @@ pub(super) enum Image {
 }
 
 impl Image {
-    /// The repository and any digest play no part.
+    /// Parses an image reference. Its repository and digest are ignored.
     pub(super) fn parse(reference: &str, loaded: &Path) -> Result<Self> {
         let named = reference.split('@').next().unwrap_or_default();
         let last = named.rsplit('/').next().unwrap_or_default();

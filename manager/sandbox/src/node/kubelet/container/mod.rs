@@ -36,7 +36,7 @@ use crate::node::api::{now, seconds};
 const FIRST_BACKOFF: Duration = Duration::from_millis(500);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(10);
 const EXIT_POLL: Duration = Duration::from_millis(100);
-/// In bytes, as under a kubelet.
+/// The longest termination message, in bytes, as under a kubelet.
 const LAST_WORDS: u64 = 2048;
 
 pub(super) struct ContainerRunner<'a> {
