@@ -18,7 +18,7 @@ pub(crate) struct Census<K> {
 }
 
 impl<K: View> Census<K> {
-    /// Only the leader counts.
+    /// Registers the gauge. It is reset when leadership ends, so that only the leader reports counts.
     pub fn new<C: Controller>(s: &mut Setup<C>, name: &str, help: &str) -> Self {
         let gauge = s.metric(IntGaugeVec::new(Opts::new(name, help), &["healthy", "reason"]));
         let counted = s.shared::<All<K>>().borrow_mut().entry(name.into()).or_default().clone();

@@ -13,7 +13,7 @@ mod updates;
 mod versions;
 mod yaml;
 
-/// What the benchmarks time directly. It is no part of the API.
+/// Internals that the benchmarks call directly. They are not part of the public API.
 #[doc(hidden)]
 pub mod benchmarked {
     pub use crate::api::extended::{ExtendedSeed, ExtendedShoot};

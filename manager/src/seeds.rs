@@ -17,7 +17,7 @@ use crate::api::{ExtendedSeed, ExtendedShoot, Reference, Seed, Shoot};
 
 /// How long the credentials of a hosting Shoot are used before they are read again.
 const REFRESH: Duration = Duration::from_secs(60);
-/// How soon they are due again if the reconcile that reads them is cancelled, to wait for a busy Seed.
+/// How soon the credentials are read again if the reconcile that was reading them is cancelled to wait for a busy Seed.
 const RETRY: Duration = Duration::from_secs(1);
 
 /// Why there is no client for a Seed. The text is safe to show in a status.
@@ -42,7 +42,7 @@ pub(crate) struct SeedConnector {
     secrets: RawClient,
     seeds: Reader<ExtendedSeed>,
     shoots: Reader<ExtendedShoot>,
-    /// By the hosting Shoot's UID. They keep a hosted Seed in reach while the Seed beneath it is not.
+    /// Cached credentials, by the hosting Shoot's UID. They keep a hosted Seed reachable while its parent Seed is not.
     hosts: Rc<RefCell<HashMap<String, HostAccess>>>,
 }
 
@@ -50,7 +50,7 @@ struct HostAccess {
     host: Arc<ExtendedShoot>,
     secret: Rc<Secret>,
     due: Instant,
-    /// Alive while a reconcile reads it again, so that only one waits for a Seed that hangs.
+    /// Alive while a reconcile refreshes the Secret, so that only one reconcile waits for a Seed that hangs.
     reading: Weak<()>,
 }
 
@@ -64,7 +64,7 @@ impl SeedConnector {
         }
     }
 
-    /// Turns to the Seed, which may be the cluster that Troupe runs on.
+    /// Returns a context for requests to the Seed, which may be the cluster that Troupe runs on.
     pub(crate) async fn connect<'a>(&self, seed: &ExtendedSeed, cx: &'a Context) -> Result<ClusterContext<'a>, Error> {
         let secret = match (&seed.spec.secret_ref, &seed.spec.shoot_ref) {
             (Some(secret), _) => Rc::new(read(self.secrets.get(cx), secret).await?),
@@ -78,7 +78,8 @@ impl SeedConnector {
         cluster.map_err(|error| Error::Refused(reference(), error.problem()))
     }
 
-    /// The Secret that `shoot` keeps beside the host's control plane. The one beside the Shoot is the tenant's to edit.
+    /// The hosting Shoot's credentials, from the Secret beside its control plane. The copy in the Shoot's own namespace
+    /// is not used, because the tenant can edit it.
     async fn access_to(&self, reference: &Reference, cx: &Context) -> Result<Rc<Secret>, Error> {
         let host = self.shoot(reference).ok_or_else(|| Error::NoHost(reference.clone(), "does not exist"))?;
         let uid = host.uid().unwrap_or_default();
@@ -142,7 +143,7 @@ pub(crate) fn key_of(host: &Reference) -> Key<ExtendedShoot> {
     Key::new(Some(&host.namespace), &host.name)
 }
 
-/// A failed request to a Seed, without anything from the reply: that could echo our credentials.
+/// Describes a failed request to a Seed. The response body is left out, because it could echo our credentials.
 pub(crate) fn describe(error: &kube::Error) -> String {
     match error {
         kube::Error::Api(status) => {

@@ -1,10 +1,10 @@
-//! Where a Shoot stands with a change that its owner did not ask for, for the `seed` and `shoot` controllers alike.
+//! The state of a Shoot update that its owner did not request. Shared by the `seed` and `shoot` controllers.
 
 use crate::api::ShootStatus;
 
-/// The type of a Shoot's condition that is there, and False, only while it lacks such a change.
+/// The type of a Shoot's condition. It is present, and False, only while such an update is outstanding.
 pub(crate) const UP_TO_DATE: &str = "UpToDate";
-/// The type of a Seed's condition that is there, and True, only while a failed update holds the others back.
+/// The type of a Seed's condition. It is present, and True, only while a failed update holds the others back.
 pub(crate) const UPDATES_HALTED: &str = "UpdatesHalted";
 
 /// The reason of [`UP_TO_DATE`].
@@ -14,10 +14,10 @@ pub(crate) enum Update {
     WaitingForWindow,
     WaitingForOthers,
     Halted,
-    /// It was healthy when it began, so a failure is the change's fault.
+    /// The Shoot was healthy when the update began, so a failure is blamed on the update.
     Updating,
     UpdateFailed,
-    /// It was not, so a failure proves nothing.
+    /// The Shoot was already unhealthy when the update began, so a failure says nothing about the update.
     Repairing,
     RepairFailed,
 }
@@ -30,7 +30,8 @@ impl Update {
         all.into_iter().find(|update| format!("{update:?}") == *reason)
     }
 
-    /// From then on the Shoot takes every change at once, the cure for a bad one too, until it is healthy.
+    /// Whether the update has begun. From then until it is healthy, the Shoot gets every change at once, including the
+    /// fix for a bad one.
     pub(crate) fn has_begun(self) -> bool {
         !matches!(self, Self::WaitingForWindow | Self::WaitingForOthers | Self::Halted)
     }

@@ -4,7 +4,7 @@ use serde_json::Value;
 use serde_saphyr::{DuplicateKeyPolicy, Options};
 use troupe_actors::config::yaml::{Content, Node};
 
-/// They read YAML 1.1, where `defaultMode: 0644` is octal.
+/// Parser options that match Kubernetes, which reads YAML 1.1: `defaultMode: 0644` is octal.
 pub(crate) fn kubernetes_options() -> Options {
     serde_saphyr::options! { legacy_octal_numbers: true, duplicate_keys: DuplicateKeyPolicy::LastWins }
 }

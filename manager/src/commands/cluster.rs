@@ -37,12 +37,12 @@ pub(super) fn code_of(error: &anyhow::Error) -> Option<u16> {
     error.downcast_ref::<Refusal>().map(|refusal| refusal.code)
 }
 
-/// Why all but the metadata of an object is missing, if it is.
+/// Why only the object's metadata could be parsed, if that is the case.
 pub(super) fn why_unreadable(object: &Value) -> Option<&str> {
     object[UNREADABLE].as_str()
 }
 
-/// The options of `run` that a command shares, from its flags, the variables and the file.
+/// Loads the options that a command shares with `run`, from flags, environment variables and the config file.
 pub(super) fn options(flags: &ArgMatches) -> Result<Options> {
     let program = crate::program();
     Ok(Options::new(&program.schema()?.load(flags, std::env::vars_os())?, &program.controller_names())?)
@@ -69,7 +69,7 @@ impl Cluster {
         Self(client)
     }
 
-    /// The one that `-n` names, or else the context's.
+    /// The namespace from `-n`, or else from the kubeconfig context.
     pub fn namespace<'a>(&'a self, flags: &'a ArgMatches) -> &'a str {
         flags.get_one::<String>("namespace").map_or(self.0.default_namespace(), String::as_str)
     }
@@ -84,7 +84,7 @@ impl Cluster {
         }
     }
 
-    /// A kind that is not served has no objects. An empty selector selects all.
+    /// Lists objects. A kind that is not served gives an empty list, and an empty selector selects all.
     pub async fn list(&self, resource: &ApiResource, namespace: Option<&str>, selector: &str) -> Result<Vec<Value>> {
         let label_selector = Some(selector.to_owned()).filter(|selector| !selector.is_empty());
         self.list_with(resource, namespace, ListParams { label_selector, ..ListParams::default() }).await
@@ -164,7 +164,7 @@ fn collection(resource: &ApiResource, namespace: Option<&str>) -> Result<Request
     Ok(Request::new(DynamicObject::url_path(resource, namespace)))
 }
 
-/// An object that is nested too deeply to parse keeps its metadata, and decodes as none of our kinds.
+/// Parses an object. One that is nested too deeply keeps only its metadata, and fails to decode as any of our kinds.
 fn whole(resource: &ApiResource, text: &RawValue) -> Result<Value> {
     let mut object = serde_json::from_str(text.get()).or_else(|why| {
         let fields: BTreeMap<&str, &RawValue> = serde_json::from_str(text.get())?;

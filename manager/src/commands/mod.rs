@@ -19,7 +19,7 @@ pub(crate) fn add_to(program: Program) -> Program {
         .command(demo::command(), demo::run)
         .command(demo::replica_command(), demo::run_replica)
         .example("Take a tour on a real control plane, with no cluster, Docker or root", "troupe demo");
-    // A schema that is wrong is reported by `main`, before any command runs.
+    // An invalid settings schema is reported by `main`, before any command runs.
     let flags_of_run = program.schema().map(|schema| schema.args()).unwrap_or_default();
     let shared = |names: &[&str]| {
         Vec::from_iter(flags_of_run.iter().filter(|it| names.contains(&it.get_id().as_str())).cloned())

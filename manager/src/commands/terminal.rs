@@ -26,7 +26,7 @@ pub(super) fn warn(message: &str) {
     let _ = writeln!(anstream::stderr(), "{YELLOW}warning:{YELLOW:#} {}", printable(message));
 }
 
-/// A reader that has seen enough, as `head` does, is no failure.
+/// Writes to standard output. A closed pipe, as with `head`, is not an error.
 pub(super) fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> anyhow::Result<()> {
     let mut out = BufWriter::new(anstream::stdout().lock());
     match write(&mut out).and_then(|()| out.flush()) {

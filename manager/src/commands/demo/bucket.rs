@@ -18,12 +18,12 @@ const ENDPOINT: &str = "S3_ENDPOINT";
 const ACCESS_KEY: &str = "S3_ACCESS_KEY";
 const SECRET_KEY: &str = "S3_SECRET_KEY";
 
-/// MinIO, which ends when the result is dropped. Its address and credentials are in `bucket/env`, for a shell to read.
+/// Starts MinIO, which stops when the result is dropped. Its address and credentials are in `bucket/env`, for a shell.
 pub(super) async fn start(dir: &Path) -> Result<Process> {
     let (started, folder, log) = (Instant::now(), dir.join("bucket"), dir.join("logs/minio.log"));
     let created = DirBuilder::new().recursive(true).mode(0o700).create(folder.join("data").join(NAME));
     created.with_context(|| format!("cannot create {}", folder.display()))?;
-    // A Seed in a kept folder still has the first run's address and credentials.
+    // Reuse the file: with `--dir`, a Seed from an earlier run still has that address and those credentials.
     let file = folder.join("env");
     if !file.exists() {
         fs::write(&file, new_variables()?).with_context(|| format!("cannot write {}", file.display()))?;

@@ -80,7 +80,7 @@ impl Cluster {
     }
 }
 
-/// Looks until `look` finds something. Returns that, and how long it took.
+/// Polls `look` until it returns a value. Returns the value, and how long that took.
 pub(super) async fn observe<T>(what: &str, mut look: impl AsyncFnMut() -> Result<Option<T>>) -> Result<(T, Duration)> {
     let started = Instant::now();
     let looking = async {

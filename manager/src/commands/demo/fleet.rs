@@ -111,7 +111,7 @@ fn pool_of(deployment: &Value) -> &str {
     text(&deployment["metadata"]["labels"][keys::POOL_NAME])
 }
 
-/// Of taints or tolerations, leaving out those that Kubernetes puts on a node without a kubelet.
+/// The keys of a list of taints or tolerations, without those that Kubernetes adds for a node that has no kubelet.
 fn taint_keys(list: &Value) -> String {
     let keys = items(list).iter().map(|each| text(&each["key"]));
     let keys: Vec<_> = keys.filter(|key| !key.starts_with("node.kubernetes.io/")).collect();

@@ -58,7 +58,7 @@ pub(crate) fn run(flags: &ArgMatches) -> ExitCode {
     })
 }
 
-/// Dropping the show stops every process that it started.
+/// Runs the demo until it ends or gets a signal. Dropping the `show` future stops every process that it started.
 async fn until_interrupted(flags: &ArgMatches) -> Result<ExitCode> {
     let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
     let mut status = if flags.get_flag("once") { INTERRUPTED } else { 0 };

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use crate::commands::terminal::{self, BOLD, DIM, GREEN, RED, printable};
 
-/// A reader that has gone away is no reason to stop the cluster.
+/// Prints a line. Write errors are ignored, so that a closed pipe does not stop the cluster.
 pub(super) fn say(line: &str) {
     let _ = writeln!(anstream::stdout(), "{line}");
 }

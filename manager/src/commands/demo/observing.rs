@@ -16,7 +16,7 @@ use super::stunt::STUNTS;
 const TRACE_PATIENCE: Duration = Duration::from_secs(5);
 const NAME: &str = "k8s.object.name";
 
-/// The rest of the demo works without it.
+/// Starts Jaeger if possible. The rest of the demo works without it.
 pub(super) async fn start_jaeger() -> Option<Jaeger> {
     let started = Instant::now();
     let jaeger = Jaeger::start().await;
@@ -33,7 +33,7 @@ pub(super) async fn explain(stage: &mut Stage) -> Result<()> {
         let since = SystemTime::now().duration_since(UNIX_EPOCH)?.as_micros();
         let (mut attempts, mut next_attempt) = (0, Instant::now());
         let (trace, _) = observe("its trace in Jaeger", async || {
-            // A change that finds its key already woken is only a link in that other trace, so it may take another.
+            // If the key is already queued, the change is only a link in another trace, so try again with a new change.
             if Instant::now() >= next_attempt {
                 (attempts, next_attempt) = (attempts + 1, Instant::now() + TRACE_PATIENCE);
                 // A toleration names only the key, so a new value would not concern the daemon.
@@ -72,7 +72,7 @@ pub(super) fn suggest_pages(stage: &Stage) {
     }
 }
 
-/// A reconcile's span is the last of its branch to end, and so to arrive.
+/// Whether the trace is complete. A reconcile's span ends last in its branch, and so arrives last.
 fn shows_the_taint(trace: &Value, since: u128) -> bool {
     let has = |name| {
         items(&trace["spans"])

@@ -71,7 +71,7 @@ fn policy() -> Value {
     })
 }
 
-/// The API server keeps the condition's type and message, so only the owner of its status tells.
+/// The field manager that set Established. It owns only the `status` field: the API server keeps `type` and `message`.
 fn establisher(crd: &Value) -> &str {
     let owns = |entry: &&Value| {
         entry["fieldsV1"]["f:status"]["f:conditions"][r#"k:{"type":"Established"}"#]["f:status"].is_object()

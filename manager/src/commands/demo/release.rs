@@ -89,7 +89,7 @@ fn daemon() -> String {
     format!("{DAEMONS}/{DAEMON}")
 }
 
-/// That of `RolledOut`.
+/// The reason of the `RolledOut` condition.
 fn reason(daemon: &Value) -> &str {
     let rolled_out = items(&daemon["status"]["conditions"]).iter().find(|it| it["type"] == "RolledOut");
     rolled_out.map_or("", |condition| text(&condition["reason"]))

@@ -53,7 +53,7 @@ impl Recipe {
     }
 }
 
-/// What the user set for a real cluster must not steer a command of the demo's.
+/// Removes the environment variables that the user set for a real cluster, so that they do not affect the demo.
 pub(super) fn isolate(command: &mut Command) {
     for (name, _) in std::env::vars_os() {
         let upper = name.to_string_lossy().to_uppercase();

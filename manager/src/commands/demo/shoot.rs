@@ -16,7 +16,8 @@ pub(super) async fn create_and_use(garden: &Cluster) -> Result<()> {
         say(&format!("   Skipped: {reason}."));
         return Ok(());
     }
-    // An earlier tour's Shoot needs the manager to go. Its Seed stays, for it may host others by now.
+    // Deleting an earlier tour's Shoot needs a running manager. Its Seed is kept, since it may host other Shoots by
+    // now.
     let (earlier, is_empty) = (props::marked(SHOOTS), |list: &Value| list["items"][0].is_null());
     garden.delete(&earlier).await?;
     garden.wait_for("the last tour's Shoot to go", &earlier, is_empty).await?;

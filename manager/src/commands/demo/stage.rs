@@ -111,7 +111,7 @@ impl Stage {
         Ok(found.await?.0)
     }
 
-    /// Adds the end of each replica's log, which a temporary folder takes with it.
+    /// Adds the end of each replica's log to the error, since logs in a temporary folder are deleted on exit.
     pub fn explain(&self, error: &anyhow::Error) -> anyhow::Error {
         let tail = |replica: &Replica| {
             let log = replica.log().unwrap_or_default();

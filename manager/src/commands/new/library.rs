@@ -15,7 +15,7 @@ pub(super) enum Library {
 
 impl Library {
     pub(super) fn find(text: &str) -> Result<Self> {
-        // It goes into TOML, a Dockerfile and a shell's single quotes, and no one way of escaping suits them all.
+        // The value goes into TOML, a Dockerfile and a shell's single quotes, and no single escaping suits them all.
         let is_plain = !text.contains(|c: char| c.is_control() || "\"'`$\\".contains(c));
         ensure!(
             is_plain && !text.is_empty(),
@@ -32,7 +32,7 @@ impl Library {
         let short = text.split_once(':').filter(|(host, _)| host.contains('@') && !host.contains('/'));
         let url = short.map(|(host, path)| Self::Git(format!("ssh://{host}/{}", path.trim_start_matches('/'))));
         url.ok_or_else(|| {
-            anyhow!("--library: {text:?} is no git URL, and no clone of Troupe: it has no actors/Cargo.toml")
+            anyhow!("--library: {text:?} is neither a git URL nor a clone of Troupe: it has no actors/Cargo.toml")
         })
     }
 
@@ -50,7 +50,7 @@ impl Library {
         }
     }
 
-    /// The versions that the library was tested with. Cargo drops those that the project does not need.
+    /// The clone's `Cargo.lock`, with the versions that the library was tested with. Cargo prunes the unused entries.
     pub(super) fn lock_file(&self) -> Option<String> {
         let Self::Path(path) = self else { return None };
         fs::read_to_string(Path::new(path).join("Cargo.lock")).ok()

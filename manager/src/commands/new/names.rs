@@ -1,10 +1,10 @@
 //! The names of a new operator. Each must suit Kubernetes, Cargo and Rust, so that what is written builds and installs.
 
-/// A Service's name has at most 63 characters, and that of the webhooks adds nine.
+/// A Service name has at most 63 characters, and the webhook Service adds a suffix of nine.
 const LONGEST_PROGRAM: usize = 54;
-/// Its list's kind adds four.
+/// 63 characters, less the `List` suffix of the list kind.
 const LONGEST_KIND: usize = 59;
-/// A CRD's name has at most 253, and the plural comes first.
+/// A CRD's name, `<plural>.<group>`, has at most 253 characters.
 const LONGEST_GROUP: usize = 190;
 
 /// Rust's keywords and own crates, Cargo's folders, and the crates that the project names.

@@ -1,4 +1,4 @@
-//! The files of a new operator. `examples/widget` is what they come to, and so they are built and tested with the rest.
+//! The files of a new operator. `examples/widget` is their generated output, so CI builds and tests them.
 
 use super::Library;
 

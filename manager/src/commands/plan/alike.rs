@@ -1,4 +1,4 @@
-//! Changes that touch the same fields, told once for all their pools.
+//! Groups changes that touch the same fields, so that they are printed once for all their pools.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -22,7 +22,7 @@ pub(super) struct Group<'a> {
     varying: BTreeSet<String>,
 }
 
-/// `changes` have one cause.
+/// Groups the changes of one daemon, set or pool.
 pub(super) fn groups<'a>(changes: impl Iterator<Item = &'a Change>) -> Vec<Group<'a>> {
     let likeness = |it: &Change| (it.action, it.kind, it.has_own_restart(), it.evicts_pods, it.on_top.is_some());
     let mut groups: Vec<Group> = Vec::new();
@@ -62,7 +62,7 @@ impl Group<'_> {
     }
 }
 
-/// Of an object that comes or goes, only its images and replicas.
+/// The fields that differ. For an object that is created or deleted, only its images and replicas.
 fn fields(Difference { before, after, .. }: &Difference) -> Fields {
     let mut fields = Fields::new();
     for (side, object) in [before, after].into_iter().enumerate() {
@@ -78,7 +78,7 @@ fn fields(Difference { before, after, .. }: &Difference) -> Fields {
     fields
 }
 
-/// The items of a list go by their names, so that a new one does not shift the rest.
+/// Calls `leaf` for each value. List items are keyed by name if possible, so that an insertion does not shift the rest.
 fn flatten(path: String, value: &Value, leaf: &mut impl FnMut(String, String)) {
     let dot = if path.is_empty() { "" } else { "." };
     match value {

@@ -47,14 +47,14 @@ pub(crate) fn command() -> Command {
         .value_name("SELECTOR")
         .value_parser(NonEmptyStringValueParser::new())
         .requires("prune")
-        .help("The labels of the objects that the files are to hold, such as app.kubernetes.io/part-of=shops");
+        .help("The label selector for --prune, such as app.kubernetes.io/part-of=shops");
     let fail_on = Arg::new("fail-on")
         .long("fail-on")
         .value_name("WHAT")
         .value_delimiter(',')
         .value_parser(["delete", "restart", "warning"])
         .action(ArgAction::Append)
-        .help("Exit with 1 only if the plan has one of these, and else with 0");
+        .help("Exit with 1 only if the plan has one of these, and otherwise with 0");
     Command::new("plan")
         .about("Show what the controllers would change, and write nothing")
         .after_help("Exit status: 0 if nothing would change, 1 if something would, 2 on an error.")

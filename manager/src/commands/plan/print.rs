@@ -55,7 +55,7 @@ pub(super) fn problem(Problem { object, message, source }: &Problem) -> String {
     }
 }
 
-/// Of one change, or of several that are alike.
+/// Prints the heading for one change, or for a group of similar ones.
 fn title(changes: &[&Change], out: &mut dyn Write) -> io::Result<()> {
     let first = changes[0];
     let (style, sign, verb) = match first.action {
@@ -101,7 +101,7 @@ fn in_full(change: &Change, detail: Detail, out: &mut dyn Write) -> io::Result<(
     })
 }
 
-/// The last line. It has none of a user's text.
+/// The last line of the plan. It contains no user-supplied text.
 pub(super) fn summary(report: &Report) -> String {
     let own = report.own_changes().count();
     let under_way = report.changes.len() - own;

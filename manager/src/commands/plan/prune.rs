@@ -1,4 +1,4 @@
-//! What goes when objects are no longer in the files.
+//! `--prune`: the objects that would be deleted because they are no longer in the files.
 
 use anyhow::Result;
 use serde_json::Value;

@@ -42,20 +42,20 @@ impl Report {
         self.changes.iter().filter(|change| !change.under_way)
     }
 
-    /// Tells the files' changes from those that would come without the files.
+    /// Separates the changes that the files cause from those in `anyway`, the plan without the files.
     pub fn set_apart(&mut self, anyway: &Self) {
         let is_new =
             |it: &&Problem| !anyway.problems.iter().any(|old| (&old.object, &old.message) == (&it.object, &it.message));
         let caused = self.problems.iter().filter(|it| it.source.is_none()).filter(is_new).map(|it| it.object.clone());
         for object in BTreeSet::from_iter(caused) {
-            self.warn_of_a_gap(format!("the files give {object} a problem that it does not have now"));
+            self.warn_of_a_gap(format!("applying the files would cause a new problem for {object}"));
         }
 
         let key = |it: &Change| (it.cause.clone(), it.name.clone(), it.restarts_pods);
         let waits = |it: &Change| [it.paused, it.is_held, it.action == Action::Wait];
         let anyway: BTreeMap<_, _> = anyway.changes.iter().map(|change| (key(change), change)).collect();
         for change in &mut self.changes {
-            // Files that end a wait answer for what follows.
+            // If the files unblock a waiting change, that change counts as theirs.
             let waits_as_before = |old: &&&Change| waits(old).iter().zip(waits(change)).all(|(old, new)| *old <= new);
             let coming = anyway.get(&key(change)).filter(waits_as_before).map(|old| &old.difference.after);
             match (coming, &change.difference.after) {
@@ -84,7 +84,7 @@ pub(super) enum Action {
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Change {
-    /// The daemon, set or pool that calls for it.
+    /// The daemon, set or pool that causes the change.
     pub cause: Id,
     pub pool: String,
     pub action: Action,
@@ -107,7 +107,7 @@ pub(super) struct Change {
 }
 
 impl Change {
-    /// One that restarts and evicts nothing.
+    /// A change that restarts and evicts no pods.
     pub fn new(cause: &Id, pool: &str, action: Action, kind: &'static str, name: &str, difference: Difference) -> Self {
         let (cause, pool, name) = (cause.clone(), pool.into(), name.into());
         let (restarts_pods, evicts_pods, paused, is_held, under_way) = Default::default();
@@ -127,12 +127,12 @@ impl Change {
         }
     }
 
-    /// What the files are to answer for.
+    /// The part of the change that the files cause.
     pub fn own(&self) -> &Difference {
         self.on_top.as_ref().unwrap_or(&self.difference)
     }
 
-    /// Whether the pods would be other than without the files.
+    /// Whether the files themselves cause a restart, beyond any that would happen without them.
     pub fn has_own_restart(&self) -> bool {
         let pods = |workload: &Option<Value>| {
             let mut pods = workload.as_ref()?.pointer("/spec/template")?.clone();

@@ -94,7 +94,7 @@ async fn crd(cluster: &Cluster, kind: Kind, notes: &mut Vec<String>) -> Result<O
     match cluster.get(&ApiResource::erase::<CustomResourceDefinition>(&()), None, &name).await {
         Err(error) if code_of(&error) == Some(403) => {
             // Nobody else defines a RolloutPolicy.
-            let note = format!("no right to get the CRD {name}, so it is taken to be Troupe's");
+            let note = format!("no permission to get the CRD {name}, so it is taken to be Troupe's");
             notes.extend((kind != Kind::RolloutPolicy).then_some(note));
             Ok(None)
         }

@@ -37,7 +37,7 @@ pub(crate) fn command() -> Command {
         .subcommands([
             of_a_fleet("status", "Show where each pool stands, or wait for the rollout")
                 .after_help(
-                    "Exit status: 1 if the rollout has failed, the time is up or there is an error, and else 0.",
+                    "Exit status: 1 if the rollout has failed, the time is up or there is an error, and otherwise 0.",
                 )
                 .args(status::flags())
                 .arg(&output),
@@ -45,11 +45,11 @@ pub(crate) fn command() -> Command {
                 .args([number("revision").help("Print this revision's template"), output]),
             of_a_fleet("undo", "Go back to an earlier revision")
                 .arg(number("to-revision").help("Without it: the one before")),
-            of_a_fleet("promote", "Go on past a wave that waits for a promotion"),
-            of_a_fleet("skip", "Have the present release pass a pool over").arg(pool),
-            of_a_fleet("pause", "Give no more pools a turn"),
-            of_a_fleet("resume", "Go on after a pause"),
-            of_a_fleet("approve", "Let the deletions that are held go ahead"),
+            of_a_fleet("promote", "Continue past a wave that is waiting for promotion"),
+            of_a_fleet("skip", "Skip a pool in the current release").arg(pool),
+            of_a_fleet("pause", "Stop updating further pools"),
+            of_a_fleet("resume", "Continue a paused rollout"),
+            of_a_fleet("approve", "Approve the workload deletions that the policy holds back"),
         ])
 }
 
@@ -75,7 +75,7 @@ async fn rollout(flags: &ArgMatches) -> Result<()> {
     terminal::print(|out| terminal::lines(&format!("{target} {said}"), out))
 }
 
-/// As in kubectl, 0 is none.
+/// The revision number in a flag. As in kubectl, 0 means unset.
 fn revision(flags: &ArgMatches, flag: &str) -> Option<i64> {
     flags.get_one(flag).copied().filter(|number| *number > 0)
 }

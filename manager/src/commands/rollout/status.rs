@@ -14,10 +14,10 @@ use crate::commands::cluster::code_of;
 use crate::commands::terminal::{self, BOLD, YELLOW, printable};
 use crate::fleet::{Overview, Verdict};
 
-/// How often the daemon or set itself is read. All its fleet is read when it has changed, or after [`REFRESH`].
+/// How often the daemon or set is polled. Its whole fleet is read when it has changed, or after [`REFRESH`].
 const POLL: Duration = Duration::from_millis(500);
 const REFRESH: Duration = Duration::from_secs(5);
-/// Their names go into a URL.
+/// Limited because the pools' names go into a label selector in a URL.
 const MOST_POOLS_DIAGNOSED: usize = 200;
 
 pub(super) fn flags() -> [Arg; 3] {
@@ -78,7 +78,7 @@ async fn overview(target: &Target<'_>, snapshot: &Snapshot) -> Result<Overview> 
     Ok(overview)
 }
 
-/// Outlasts a restart of the API server.
+/// Waits for the next snapshot. Transient errors are retried, so the watch survives an API server restart.
 async fn next(target: &Target<'_>, known: &Value, pause: Duration) -> Result<Snapshot> {
     let (since, mut has_warned) = (Instant::now(), false);
     loop {
@@ -98,7 +98,7 @@ async fn next(target: &Target<'_>, known: &Value, pause: Duration) -> Result<Sna
     }
 }
 
-/// After the first time, only what has changed.
+/// Prints the overview: all of it the first time, and afterwards only what differs from `shown`.
 fn text(overview: &Overview, shown: Option<&Overview>, out: &mut dyn Write) -> io::Result<()> {
     let or_dash = |text: &Option<String>| text.clone().unwrap_or_else(|| "-".into());
     let rows = overview.pools.iter().map(|it| {

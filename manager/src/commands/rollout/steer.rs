@@ -59,7 +59,7 @@ async fn annotate(
     let snapshot = target.read().await?;
     let (said, value) = order(&snapshot.fleet()?).map_err(anyhow::Error::msg)?;
     let inputs = |owner: &Value| ["uid", "generation", "annotations"].map(|field| owner["metadata"][field].clone());
-    // The controller's writes of the status are no reason to give up.
+    // Retry on conflict, since the controller's status writes also change the resource version.
     for _ in 0..ATTEMPTS {
         let owner = target.owner().await?;
         if inputs(&owner) != inputs(&snapshot.owner) {
@@ -71,7 +71,7 @@ async fn annotate(
             result => return result.map(|()| said),
         }
     }
-    Err(anyhow!("somebody changed it meanwhile; look again, and then repeat the command"))
+    Err(anyhow!("it was modified while this command ran; check its status, and then run the command again"))
 }
 
 fn is_paused(owner: &Value) -> bool {

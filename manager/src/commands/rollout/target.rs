@@ -71,7 +71,7 @@ impl<'a> Target<'a> {
         Ok(Snapshot { pools, ..snapshot })
     }
 
-    /// For whoever has rights in the namespace alone.
+    /// Reads everything but the cluster-scoped NodePools, so that namespace permissions are enough.
     pub async fn read_without_pools(&self) -> Result<Snapshot> {
         let (owner, namespace) = (self.owner().await?, Some(self.namespace));
         let list = async |kind: Kind| self.cluster.list(&kind.resource(), namespace, "").await;

@@ -33,7 +33,7 @@ impl std::fmt::Display for Refusal {
 }
 
 pub fn admit(object: &mut Map<String, Value>, schema: &Value) -> Result<(), Refusal> {
-    // These are not the schema's to judge.
+    // The CRD's schema does not apply to these fields.
     let aside = ["apiVersion", "kind", "metadata", "status"].map(|key| object.remove_entry(key));
     let result = fields(object, schema);
     object.extend(aside.into_iter().flatten());

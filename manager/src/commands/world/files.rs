@@ -17,7 +17,7 @@ use crate::api::GROUP;
 
 const EXTENSIONS: [&str; 3] = ["json", "yaml", "yml"];
 const OUR_GROUP: &str = "core.troupe.dev";
-/// The rest of OpenYurt's group and of ours. Any other kind there is a slip that must not read as "no changes".
+/// The other kinds in OpenYurt's API group and ours. An unknown kind there is a typo, which must not give "no changes".
 const OTHER_KINDS: [&str; 5] = ["NodeBucket", "UnitedDeployment", "YurtStaticSet", "Seed", "Shoot"];
 const MAX_WEIGHT: usize = 96 << 20;
 const KUSTOMIZE: &str = "is a kustomization; build it first, as in `kubectl kustomize DIR | troupe plan -f -`";
@@ -26,7 +26,7 @@ const KUSTOMIZE: &str = "is a kustomization; build it first, as in `kubectl kust
 pub struct Files {
     kept: Vec<(Kind, Manifest)>,
     weight: usize,
-    /// How many there were of each kind that takes no part, by `Kind (apiVersion)`.
+    /// How many objects of each ignored kind there were, by `Kind (apiVersion)`.
     pub others: BTreeMap<String, usize>,
 }
 
@@ -112,7 +112,7 @@ impl Files {
     }
 }
 
-/// A file that is named is read whatever its extension.
+/// The files for one `-f` argument. A file that is named explicitly is read whatever its extension.
 fn find(argument: &Path, is_recursive: bool) -> Result<Vec<PathBuf>> {
     let matches = argument.to_str().filter(|_| !argument.exists()).and_then(|pattern| glob::glob(pattern).ok());
     let mut named: Vec<_> = matches.into_iter().flatten().collect::<Result<_, _>>()?;

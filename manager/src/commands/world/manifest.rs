@@ -18,7 +18,7 @@ const LIMITS: Limits = Limits { depth: 64, expansion: MAX_SIZE };
 pub struct Manifest {
     node: Node,
     file: String,
-    /// From 1, among those that are not empty.
+    /// The document's position in the file, from 1, not counting empty documents.
     document: usize,
     /// The `apiVersion` and `kind` that it has by being in a list such as a `NodePoolList`.
     listed_as: Option<[String; 2]>,
@@ -82,7 +82,7 @@ pub fn parse(file: &str, bytes: &[u8], mut each: impl FnMut(Manifest) -> Result<
     });
     refusal.map_or(Ok(()), Err)?;
     read.map_err(|error| {
-        // The parser takes what it cannot attach to a document for the start of the next.
+        // The parser reports text that it cannot attach to a document as the start of the next one.
         let mut since = (1..=error.line).zip(text.lines()).filter(|&(at, _)| at >= line);
         let is_new = document == 0 || since.any(|(_, text)| text.starts_with("---"));
         anyhow!("{}: {}", place(file, document + usize::from(is_new), error.line), error.why)

@@ -1,7 +1,7 @@
 //! The Establishing controller: marks a CRD as Established once every API server can serve it.
 //!
-//! The API server has such a controller too, and the first writer wins. That one forgets pending
-//! CRDs for 5 minutes when it restarts, and in HA mode waits 5 s without asking anyone.
+//! The API server has such a controller too, and the first writer wins. The built-in one forgets pending CRDs for 5
+//! minutes when it restarts, and in HA mode waits a fixed 5 s without checking the other servers.
 
 mod plan;
 mod servers;
@@ -49,7 +49,7 @@ pub(crate) struct Establishing {
 
 /// One CRD's time as pending, as this process saw it.
 struct Wait {
-    /// The uid and the stamp of NamesAccepted. If either changes, it is another wait.
+    /// The UID and the transition time of NamesAccepted. If either changes, the wait starts again.
     of: (Option<String>, Option<Timestamp>),
     since: Instant,
     warned: Option<Instant>,
@@ -86,7 +86,7 @@ impl Controller for Establishing {
         if self.api_servers.is_empty() && !remaining.is_zero() {
             return Ok(Next::After(remaining));
         }
-        // The server holds up creates while this stamp is recent by its own clock.
+        // Use the server's clock: it delays creates of custom resources while this timestamp is recent by that clock.
         let conditions = plan::established(&crd, server_time.unwrap_or_else(Timestamp::now));
         // A conflict must be retried: a change outside the view brings no event.
         let status = json!({ "conditions": conditions });

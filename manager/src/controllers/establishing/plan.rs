@@ -19,8 +19,8 @@ pub(super) fn is_pending(crd: &CrdView) -> bool {
         && !is_held_for_its_ca(crd)
 }
 
-/// The server's verdict is not enough: in HA mode it comes 5 s late, and it outlives a repair.
-/// It does overrule ours for as long as the spec that it judged is certainly unchanged.
+/// Whether an invalid CA bundle blocks the CRD. We check the bundle ourselves, because the server's `InvalidCABundle`
+/// comes 5 s late in HA mode and stays after a fix. The server's verdict still counts while the spec is unedited.
 fn is_held_for_its_ca(crd: &CrdView) -> bool {
     let reason = crd.condition(ESTABLISHED).and_then(|c| c.reason.as_deref());
     let is_unedited = crd.metadata.generation <= Some(1);

@@ -60,8 +60,8 @@ pub(super) enum Doubt {
     Failed(String),
 }
 
-/// Asks for the copy in the server's own cache, which is what it routes by. Any other read would
-/// be answered from etcd, and discovery lists a kind only once it is established.
+/// Checks that the CRD is in the server's own watch cache, which is what it routes requests by. Any other read would be
+/// answered from etcd, and discovery lists a kind only once it is established.
 pub(super) async fn serves(server: Client, crd: &CrdView) -> Result<(), Doubt> {
     let (api, name, cached) = (Api::<CrdView>::all(server), crd.name_any(), GetParams::any());
     match timeout(TIME_LIMIT, api.get_with(&name, &cached)).await {
@@ -74,12 +74,12 @@ pub(super) async fn serves(server: Client, crd: &CrdView) -> Result<(), Doubt> {
     }
 }
 
-/// The server's clock, cut to whole seconds. Even a refusal carries it.
+/// The server's time in whole seconds, from the `Date` header. Error responses have that header too.
 pub(super) async fn time(server: Client) -> Option<Timestamp> {
     let request = Request::get("/version").body(Body::empty()).ok()?;
     let answer = async {
         let (head, body) = server.send(request).await.ok()?.into_parts();
-        // An unread body would cost the connection.
+        // Read the body, or the connection cannot be reused.
         body.collect_bytes().await.ok()?;
         DateTimeParser::new().parse_timestamp(head.headers.get(header::DATE)?).ok()
     };

@@ -70,7 +70,7 @@ impl Pools {
         errors.into_iter().next().map_or(Ok(next), |error| Err(error.into()))
     }
 
-    /// For the nodes whose pool does not exist.
+    /// Removes a missing pool's labels, annotations and taints from its nodes, and warns about each node.
     pub(super) async fn release(&self, key: &Key<NodePool>, definition: Definition, cx: &Context) -> Result<(), Error> {
         let nodes = self.nodes_by_home.get(key.name());
         let nodes: Vec<_> = nodes.iter().map(Arc::as_ref).collect();
@@ -79,7 +79,8 @@ impl Pools {
         if let Some(first) = changes.first().filter(|_| key.name() != NO_POOL)
             && self.may_have_gone_with_its_crd(key, first.node, cx).await?
         {
-            message += "; it went with its CRD, so the node keeps what it gave until it is back or the node leaves it";
+            message += "; it was deleted with its CRD, so the node keeps the pool's labels, annotations and taints \
+                until the pool is recreated or the node leaves it";
         } else if let Some((_, error)) = self.write_nodes(key, None, &changes, cx).await?.pop() {
             return Err(error.into());
         }
@@ -94,7 +95,7 @@ impl Pools {
         Ok(())
     }
 
-    /// Deleting a CRD deletes its objects, which says nothing of what should become of the nodes.
+    /// Whether the pool may have been deleted along with its CRD, which is no request to change its nodes.
     async fn may_have_gone_with_its_crd(
         &self,
         key: &Key<NodePool>,
@@ -115,7 +116,8 @@ impl Pools {
         Ok(crate::pools::may_have_taken_along(crd.as_ref().map(|crd| &crd.metadata), known_since))
     }
 
-    /// One node's refusal does not stop the others. A stale cache is an error, because it is no news for a status.
+    /// Patches the nodes and returns the rejected writes, which do not stop the others. A conflict from a stale cache
+    /// is returned as an error instead, so that it is retried and not shown in the status.
     async fn write_nodes<'a>(
         &self,
         key: &Key<NodePool>,
@@ -138,8 +140,8 @@ impl Pools {
         stale.pop().map_or(Ok(refused), |(_, error)| Err(error.into()))
     }
 
-    /// Any change to a node may move pods, so none is made on the word of a cache. The node's side of that is the
-    /// precondition on its write.
+    /// Checks the cached pool against the API server, because any change to a node may move pods. A stale node is
+    /// caught by the resource version on its patch.
     async fn confirm(&self, key: &Key<NodePool>, cached: Option<&NodePool>, cx: &Context) -> Result<(), Error> {
         let live: Option<NodePool> = self.pools.live(cx, key).await?;
         let is_paused = live.as_ref().is_some_and(|pool| troupe_actors::is_paused(&pool.metadata));

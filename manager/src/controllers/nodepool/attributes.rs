@@ -25,13 +25,13 @@ impl Attributes {
         *self == Self::default()
     }
 
-    /// The taint in the place of `like`: a node has at most one for each key and effect.
+    /// The taint with the same key and effect as `like`. A node has at most one.
     pub(super) fn taint(&self, like: &Taint) -> Option<&Taint> {
         let same = |taint: &&Taint| taint.key == like.key && taint.effect == like.effect;
         self.taints.iter().find(same)
     }
 
-    /// Adds what `other` has in places that are still free.
+    /// Adds the entries of `other` whose keys are not set yet.
     pub(super) fn fill_from(&mut self, other: &Self) {
         for (mine, theirs) in [(&mut self.labels, &other.labels), (&mut self.annotations, &other.annotations)] {
             for (key, value) in theirs {

@@ -12,7 +12,7 @@ use super::attributes::Attributes;
 use super::plan::Change;
 use super::status::Trouble;
 
-/// How long a node that admission has altered is left alone. Nothing tells when the webhook goes.
+/// How long to wait before rewriting a node that admission mutated. No event signals that the webhook is gone.
 pub(super) const ALTERED_FOR: Duration = Duration::from_mins(5);
 
 #[derive(Default)]
@@ -21,15 +21,15 @@ pub(super) struct Memory {
     pub trouble: Option<Trouble>,
     /// When the pool was created, as of the last time that it was seen.
     pub created: Option<Timestamp>,
-    /// The nodes that have been told that the pool does not exist.
+    /// The nodes that already have a `NodePoolNotFound` Event.
     pub warned: BTreeSet<String>,
     /// By name.
     altered: BTreeMap<String, Altered>,
 }
 
-/// A node that came back from a write other than it was sent. Writing again would change nothing, or never end.
+/// A node that admission mutated when it was written. Writing it again would change nothing, or loop for ever.
 struct Altered {
-    /// Of what the node had and what it should have.
+    /// The digest of the node's actual and desired attributes.
     digest: u64,
     at: Instant,
     detail: String,

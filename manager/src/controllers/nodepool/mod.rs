@@ -1,7 +1,7 @@
 //! Puts nodes in their pools, keeps a pool's labels, annotations and taints on its nodes, and counts them.
 //!
-//! A key is a pool's name, and every node has one key as its home, so no two workers write to one node. The pool
-//! need not exist: `gone` then takes off its nodes what it gave them.
+//! The reconcile key is a pool's name. Every node maps to exactly one key, its "home", so no two workers write to the
+//! same node. If the pool does not exist, `gone` removes the pool's labels, annotations and taints from its nodes.
 
 mod apply;
 mod attributes;
@@ -100,7 +100,7 @@ impl Controller for Pools {
                 self.memories.borrow_mut().remove(key.name());
                 Ok(())
             }
-            // A namesake takes over the nodes as they are, without a moment in which they lack its taints.
+            // If the pool was already recreated, skip the cleanup, so that its nodes never lose their taints.
             Some(definition) if self.pools.get(key).is_none() => self.release(key, definition, cx).await,
             _ => Ok(()),
         }
@@ -112,7 +112,7 @@ impl Pools {
         use_it(self.memories.borrow_mut().entry(key.name().into()).or_default())
     }
 
-    /// Whose CRD the pools are under, or `None` if they are not ours to touch.
+    /// Who installed the NodePool CRD, or `None` if this controller must not manage pools.
     fn mandate(&self) -> Option<Definition> {
         let crd = self.crds.list().pop()?.ok()?;
         let definition = Definition::of(&crd.metadata, &self.program);

@@ -12,7 +12,7 @@ use crate::api::keys;
 /// The home of a node that has left its pool but still carries what the pool gave it. No pool can have this name.
 pub(crate) const NO_POOL: &str = "(none)";
 
-/// A node without its heartbeat times, images and addresses, so that a heartbeat leaves it equal and wakes nothing.
+/// A node without its heartbeat times, images and addresses, so that a heartbeat triggers no reconcile.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, kube::Resource)]
 #[resource(inherit = Node)]
 #[serde(from = "Wire")]

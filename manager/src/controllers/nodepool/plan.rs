@@ -16,7 +16,7 @@ use crate::api::{NodePool, NodePoolSpec, keys};
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Definition {
     Ours,
-    /// It checks nothing, and prunes the status fields that OpenYurt does not have.
+    /// Someone else, usually OpenYurt. Its CRD validates nothing, and prunes the status fields that Troupe adds.
     Foreign,
 }
 
@@ -36,7 +36,7 @@ pub(crate) struct Plan<'a> {
     pub errors: Vec<String>,
 }
 
-/// It holds no attributes of its own, since they can be large and a pool's nodes many.
+/// A change to one node. Its attributes are computed on demand, since they can be large and a pool has many nodes.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Change<'a> {
     pub node: &'a NodeView,
@@ -87,7 +87,8 @@ impl Plan<'_> {
         let wanted = kind.to_lowercase();
         match pool.labels().get(keys::POOL_TYPE) {
             Some(label) if *label == wanted => {}
-            // Only our CRD holds the type still. Following a changed one would move the daemons that select on it.
+            // Only our CRD makes the type immutable. Relabelling the pool would move the daemons that select on the
+            // label.
             Some(label) if definition == Definition::Foreign => self.errors.push(format!(
                 "type cannot be changed: spec.type is {kind}, but the label {} is {label:?}",
                 keys::POOL_TYPE

@@ -1,4 +1,4 @@
-//! Puts a pool's share on one node, and takes off what the pool no longer gives.
+//! Applies a pool's labels, annotations and taints to one node, and removes those that the pool no longer sets.
 
 use k8s_openapi::api::core::v1::Taint;
 
@@ -14,7 +14,7 @@ pub(super) fn propagate(node: &Attributes, share: &Share) -> Attributes {
     let mut given = share.attributes.clone();
     let mut host_network = share.host_network;
     if !share.errors.is_empty() {
-        // What seems dropped may only be misspelled.
+        // Remove nothing while the spec has errors: an entry that seems removed may only be misspelled.
         given.fill_from(&old.given);
         host_network |= own.host_network;
     }
@@ -38,7 +38,7 @@ pub(super) fn propagate(node: &Attributes, share: &Share) -> Attributes {
     let own = (host_network || !given.is_empty()).then_some(Own { attributes, host_network });
     Record { given, own }.write(&mut after.annotations);
 
-    // A node that OpenYurt left in order is not written just to add our record.
+    // Do not write to a node that OpenYurt left correct just to add our annotation.
     let mut unmarked = after.clone();
     unmarked.annotations.remove(OWN_ATTRIBUTES);
     if unmarked == *node { unmarked } else { after }
@@ -50,7 +50,7 @@ fn with_host_network(labels: &Pairs, host_network: bool) -> Pairs {
     labels
 }
 
-/// Moves `node` from the `old` pairs of its pool to the `new`. Returns the node's own values that they now cover.
+/// Replaces the pool's `old` pairs on `node` with the `new`. Returns the node's own values that the pool now overrides.
 fn overwrite(node: &mut Pairs, old: &Pairs, new: &Pairs, covered: &Pairs) -> Pairs {
     for (key, value) in old {
         // A value that is not the pool's was set by somebody else, and stays.
@@ -70,7 +70,7 @@ fn overwrite(node: &mut Pairs, old: &Pairs, new: &Pairs, covered: &Pairs) -> Pai
     now_covered
 }
 
-/// The same for taints, except that a node's own taint is not overwritten. Returns those that kept their place.
+/// Like `overwrite`, for taints, except that a node's own taint wins. Returns the node's taints that won.
 fn taint(node: &mut Attributes, old: &Record, new: &Attributes) -> Vec<Taint> {
     let mut kept = Vec::new();
     node.taints.retain_mut(|taint| {

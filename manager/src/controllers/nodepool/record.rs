@@ -1,8 +1,8 @@
 //! The two annotations by which a node remembers what came from its pool.
 //!
-//! OpenYurt's says what the pool gave, and keeps its exact meaning so that either controller can follow the other.
-//! Ours says what the node had before. They are written in the same request as the attributes, so no crash can
-//! separate them.
+//! OpenYurt's annotation lists what the pool set. Its meaning is unchanged, so that either controller can take over
+//! from the other. Troupe's lists what the node had before. Both are written in the same request as the attributes, so
+//! no crash can separate them.
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -14,7 +14,7 @@ use crate::api::keys::{OWN_ATTRIBUTES, PREVIOUS_ATTRIBUTES, RESERVED_ANNOTATIONS
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Own {
-    /// What the node had in the places that its pool also fills.
+    /// The node's own values for the keys that its pool also sets.
     #[serde(flatten)]
     pub attributes: Attributes,
     /// Whether the pool gave the host-network label, which OpenYurt's record leaves out.
@@ -34,7 +34,7 @@ pub(super) fn is_on(annotations: &Pairs) -> bool {
 }
 
 impl Record {
-    /// A record that does not parse counts as absent, so nothing is removed on its word.
+    /// Reads the record. An annotation that does not parse counts as absent, so it causes no removals.
     pub fn read(annotations: &Pairs) -> Self {
         let mut given: Attributes = parse(annotations, PREVIOUS_ATTRIBUTES).unwrap_or_default();
         given.labels.retain(|key, _| !RESERVED_LABELS.contains(&&**key));
@@ -43,7 +43,7 @@ impl Record {
         Self { given, own }
     }
 
-    /// Leaves an annotation that already means the same as it is spelled.
+    /// Writes the record. OpenYurt's annotation is left untouched if it is already equivalent.
     pub fn write(&self, annotations: &mut Pairs) {
         if parse(annotations, PREVIOUS_ATTRIBUTES).as_ref() != Some(&self.given) {
             let given = (!self.given.is_empty()).then_some(&self.given);

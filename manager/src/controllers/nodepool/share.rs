@@ -14,7 +14,7 @@ const MAX_ANNOTATIONS: usize = 256 << 10;
 pub(super) struct Share {
     pub attributes: Attributes,
     pub host_network: bool,
-    /// What was left out. Our CRD refuses all of it, but OpenYurt's lets it through.
+    /// The invalid entries that were left out. Our CRD rejects them all, but OpenYurt's accepts them.
     pub errors: Vec<String>,
 }
 
@@ -55,7 +55,7 @@ impl Share {
         if size > MAX_ANNOTATIONS {
             self.attributes.annotations.clear();
             self.errors.push(format!(
-                "spec.annotations: with their record they take {} KiB, and a node can hold {} KiB",
+                "spec.annotations: with the copy that each node records they take {} KiB, and a node can hold {} KiB",
                 size >> 10,
                 MAX_ANNOTATIONS >> 10
             ));
@@ -75,7 +75,7 @@ impl Share {
             return Err(format!("effect {effect:?} must be one of {}", EFFECTS.join(", ")));
         }
         match self.attributes.taint(taint) {
-            Some(_) => Err(format!("{key:?} with effect {effect} is there twice")),
+            Some(_) => Err(format!("{key:?} with effect {effect} is listed twice")),
             None => Ok(()),
         }
     }

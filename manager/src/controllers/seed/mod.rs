@@ -104,7 +104,7 @@ impl Controller for Seeds {
         if let Some(ready) = status.conditions.iter().find(|condition| condition.type_ == Condition::READY) {
             self.census.count(Key::of(&*seed), ready.status == "True", &ready.reason);
         }
-        // Left in place, the confirmation would make the next short outage pass for another loss.
+        // Remove the "lost" annotation once the Seed is back, or the next short outage would count as a loss too.
         let is_back = status.conditions.iter().any(|it| it.type_ == Condition::READY && it.status == "True");
         if is_back && seed.annotations().contains_key(SEED_IS_LOST) {
             self.editor
@@ -127,14 +127,14 @@ impl Controller for Seeds {
         let name = seed.name_any();
         if let Some(user) = self.first_user(&seed, cx).await? {
             cx.waiting_for(format!("the deletion of the Shoot {user}"));
-            // Its Shoots can be deleted only while it is known to be healthy.
+            // Keep probing: the Seed's Shoots can be deleted only while it is known to be healthy.
             return self.reconcile(seed, cx).await;
         }
         self.hold_only(None, &name, cx).await?;
         Ok(Next::Done)
     }
 
-    /// Frees the host of a Seed whose finalizer was removed by hand.
+    /// Removes our finalizer from the hosting Shoot of a Seed whose own finalizer was removed by hand.
     async fn gone(&self, key: &Key<ExtendedSeed>, cx: &Context) -> Result<(), Error> {
         self.missed.borrow_mut().remove(key);
         self.expired.borrow_mut().remove(key);
@@ -154,7 +154,7 @@ impl Seeds {
         probe::probe(self.client.get(&*self.connector.connect(seed, cx).await?)).await
     }
 
-    /// What does not fit the time limit is left for the next round, so that the probes go on.
+    /// Deletes expired backups. Work beyond the time limit is left for the next round, so that probing continues.
     async fn expire_backups(&self, seed: &ExtendedSeed, living: &HashSet<&str>, cx: &Context) {
         let Some(settings) = &seed.extensions.backup else { return };
         let (key, round) = (Key::of(seed), (seed.metadata.generation, Timestamp::now().as_second() / EXPIRY_ROUND));
@@ -170,7 +170,8 @@ impl Seeds {
         }
     }
 
-    /// One lost connection is no outage, which would make every Shoot on the Seed Unknown.
+    /// Whether this is the first failed probe in a row. Reporting a single one would make every Shoot on the Seed
+    /// Unknown.
     fn is_first_miss(&self, seed: &ExtendedSeed, probed: &Result<Facts, Problem>) -> bool {
         let mut missed = self.missed.borrow_mut();
         if probed.as_ref().is_err_and(|problem| problem.cause == Cause::Unreachable) {
@@ -194,7 +195,7 @@ impl Seeds {
         Ok(())
     }
 
-    /// A Shoot that holds the Seed. That there is none is confirmed by a live list.
+    /// A Shoot that blocks the Seed's deletion. If the cache has none, a live list confirms that.
     async fn first_user(&self, seed: &ExtendedSeed, cx: &Context) -> Result<Option<Key<ExtendedShoot>>, Error> {
         if let Some(shoot) = self.users.get(&seed.name_any()).iter().find(|shoot| plan::holds(shoot, seed)) {
             return Ok(Some(Key::of(&**shoot)));
@@ -207,7 +208,7 @@ impl Seeds {
     }
 }
 
-/// The Seeds that a Shoot serves as, and those that it has begun or ceased to use.
+/// The Seeds to reconcile for a Shoot event: those that the Shoot hosts, and those that it starts or stops using.
 fn concerned(event: &Event<ExtendedShoot>, by_host: &Index<ExtendedSeed>) -> Vec<Key<ExtendedSeed>> {
     let moved = match event {
         Event::Updated { old, new } => {

@@ -11,7 +11,7 @@ use crate::updates::{UPDATES_HALTED, Update};
 
 /// The Seeds that a Shoot keeps from being deleted.
 ///
-/// One that only names a Seed may be placed there at any moment, unless it is being deleted itself.
+/// A Shoot that only names a Seed counts too, unless it is being deleted, since it may be placed there at any moment.
 pub(super) fn seeds_held_by(shoot: &ExtendedShoot) -> Vec<String> {
     let named = shoot.spec.seed_name.as_deref().filter(|_| shoot.metadata.deletion_timestamp.is_none());
     let mut seeds: Vec<_> = shoot.placed_on().into_iter().chain(named).map(str::to_owned).collect();
@@ -27,13 +27,13 @@ fn left_on(shoot: &ExtendedShoot) -> impl Iterator<Item = &String> {
     status.left_on_seeds.iter().chain(status.move_.as_ref().map(|moving| &moving.from))
 }
 
-/// Nobody can delete a copy on a Seed that is lost, so that holds nothing.
+/// Whether the Shoot blocks the Seed's deletion. A leftover copy on a lost Seed does not, since nobody can delete it.
 pub(super) fn holds(shoot: &ExtendedShoot, seed: &ExtendedSeed) -> bool {
     let name = seed.name_any();
     seeds_held_by(shoot).contains(&name) && !(seed.is_lost() && shoot.status_extensions.left_on_seeds.contains(&name))
 }
 
-/// Says on the Seed why its Shoots are not being updated, for as long as one that was healthy has failed.
+/// Sets the Seed's `UpdatesHalted` condition while the update of a previously healthy Shoot has failed.
 pub(super) fn note_halt<'a>(status: &mut SeedStatus, shoots: impl Iterator<Item = &'a ExtendedShoot>, now: Timestamp) {
     let has_failed = |shoot: &&ExtendedShoot| Update::of(shoot.status.as_ref()) == Some(Update::UpdateFailed);
     let failed = shoots.filter(has_failed).min_by_key(|shoot| (shoot.namespace(), shoot.name_any()));
@@ -45,7 +45,7 @@ pub(super) fn note_halt<'a>(status: &mut SeedStatus, shoots: impl Iterator<Item 
             status: "True".into(),
             reason: "ShootFailed".into(),
             message: format!(
-                "the Shoot {} failed in its update, so no other begins one: {}",
+                "the Shoot {} failed in its update, so no other Shoot starts an update: {}",
                 Key::of(shoot),
                 ready.map_or("", |ready| &ready.message)
             ),
@@ -87,7 +87,7 @@ pub(super) fn status(seed: &Seed, probed: Result<Facts, Problem>, shoots: usize,
             ("True", "Healthy".to_owned(), message.to_owned())
         }
         Err(Problem { cause: Cause::Unreachable, message }) => {
-            // One outage has many symptoms, and each would be a write.
+            // Keep the first message: one outage gives many different errors, and each would cause a status write.
             let first = seed.current_health().filter(|ready| ready.status == "Unknown");
             ("Unknown", "Unreachable".to_owned(), first.map_or(message, |ready| ready.message.clone()))
         }
@@ -106,14 +106,15 @@ pub(super) fn status(seed: &Seed, probed: Result<Facts, Problem>, shoots: usize,
         Some(old) => *old = ready,
         None => status.conditions.push(ready),
     }
-    // The `shoot` controller keeps that one, for as long as it has a Shoot to watch here.
+    // The `shoot` controller maintains this condition only while the Seed has Shoots.
     status.conditions.retain(|condition| shoots > 0 || condition.type_ != Seed::WATCHED);
     status.observed_generation = seed.metadata.generation;
     status.usage = Some(ShootCount { shoots: shoots.try_into().ok() });
     status
 }
 
-/// Control planes do not follow a kubeconfig to another cluster, so only a Seed without any may move unasked.
+/// Fails if the kubeconfig now leads to another cluster, because the control planes are still on the old one. The
+/// change is accepted if the Seed has no Shoots, or is annotated to accept it.
 fn same_cluster(seed: &Seed, facts: Facts, shoots: usize) -> Result<Facts, Problem> {
     let known = seed.status.as_ref().and_then(|status| status.cluster_identity.as_ref());
     let found = &facts.identity;

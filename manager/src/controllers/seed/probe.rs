@@ -1,4 +1,4 @@
-//! Asks a Seed how it is.
+//! Probes the health of a Seed's API server.
 
 use std::time::Duration;
 
@@ -61,7 +61,7 @@ async fn ask(client: Client) -> Result<Facts, Problem> {
     *readyz.uri_mut() = http::Uri::from_static("/readyz");
     client.request_text(readyz).await.map_err(failed("GET /readyz"))?;
     let version = client.apiserver_version().await.map_err(failed("GET /version"))?;
-    // Anybody may ask for those two. This one shows that our credentials count for something.
+    // Those two endpoints allow anonymous access. This request checks that our credentials work.
     let system = Api::<Namespace>::all(client).get("kube-system").await;
     let system = system.map_err(failed("reading the namespace kube-system"))?;
     Ok(Facts { version: tame(&version.git_version), identity: tame(&system.metadata.uid.unwrap_or_default()) })
