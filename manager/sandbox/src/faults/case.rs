@@ -115,7 +115,7 @@ impl FromStr for Case {
         };
         let names = Disturbance::ALL.map(Disturbance::name).join(", ");
         parse().ok_or_else(|| {
-            anyhow::anyhow!("{text:?} is no case such as crash-after:create:secrets:1; the faults are {names}")
+            anyhow::anyhow!("{text:?} is not a case such as crash-after:create:secrets:1; the faults are {names}")
         })
     }
 }

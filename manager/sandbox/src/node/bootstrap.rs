@@ -37,7 +37,7 @@ pub(super) async fn join(config: Config, name: &str, token: String) -> Result<Cl
     let requests: Api<CertificateSigningRequest> =
         Api::all(client_with(AuthInfo { token: Some(token.into()), ..AuthInfo::default() })?);
     let request = requests.create(&Default::default(), &request).await;
-    let request = request.context("the bootstrap token bought no certificate")?.name_any();
+    let request = request.context("cannot request a certificate with the bootstrap token")?.name_any();
     let signed = async {
         loop {
             let status = requests.get(&request).await?.status;

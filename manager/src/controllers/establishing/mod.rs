@@ -27,12 +27,12 @@ use view::CrdView;
 static DELAY: Setting<Duration> = Setting::new(
     "establishing-delay",
     "5s",
-    "How long after its names were accepted a CRD is established, so that every API server has seen it",
+    "How long to wait after a CRD's names are accepted before establishing it, so that every API server has seen it",
 );
 static API_SERVERS: Setting<Vec<ApiServer>> = Setting::new(
     "establishing-api-servers",
     "",
-    "Ask these API servers in place of that delay, and establish a CRD as soon as all have it",
+    "Instead of waiting, ask these API servers, and establish a CRD as soon as all of them have it",
 );
 
 /// A server may be behind for this long before it is reported.

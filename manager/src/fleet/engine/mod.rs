@@ -33,7 +33,7 @@ use crate::api::{NodePool, RolloutPolicy, syntax};
 static OPENYURT_NAMESPACE: Setting<Namespace> = Setting::new(
     "openyurt-namespace",
     "kube-system",
-    "The namespace in which a running yurt-manager makes Troupe stand down",
+    "The namespace of OpenYurt's yurt-manager. While it runs there, Troupe leaves OpenYurt's objects alone",
 );
 
 static METRICS: Setting<bool> = Setting::new(

@@ -107,7 +107,7 @@ fn vanished(fleet: &Fleet) -> Option<(&'static str, String)> {
     let pools = fleet.slots.iter().filter(|slot| slot.standing.need == Need::Vanished);
     let pools = names::some_of(pools.map(|slot| &*slot.site.name))?;
     let message = format!(
-        "the NodePool CRD was deleted and took {pools} along, so their workloads are kept; create the pools again, or \
+        "the NodePool CRD was deleted, and {pools} with it, so their workloads are kept; create the pools again, or \
          delete the workloads that should go"
     );
     Some((VANISHED, message))

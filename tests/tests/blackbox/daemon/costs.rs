@@ -149,7 +149,7 @@ async fn pools_that_go_with_their_crd_keep_their_workloads_and_their_nodes_attri
     let manager = start();
     manager.wait_for_log_where("reconciled", |entry| entry["key"] == "site").await;
     fleet.add_pools(&["a"]).await;
-    let only_b = format!("took {} along", fleet.pool("b"));
+    let only_b = format!("and {} with it", fleet.pool("b"));
     fleet
         .wait_for_condition("Ready", |it| it["reason"] == "NodePoolsVanished" && text(&it["message"]).contains(&only_b))
         .await;

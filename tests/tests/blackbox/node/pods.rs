@@ -32,7 +32,7 @@ async fn what_cannot_run_here_says_why_and_can_be_deleted() {
         (
             "host",
             json!({ "image": ETCD, "volumeMounts": [{ "name": "host", "mountPath": "/data" }] }),
-            "no volume of the kind",
+            "does not support the type of the volume",
         ),
     ];
     for (name, spec, complaint) in cases {
@@ -129,5 +129,5 @@ async fn a_second_node_has_addresses_of_its_own_and_a_heartbeat() {
 
     let stranger = Node::builder(cluster.new_admin().text()).bootstrap_token("abcdef.0123456789abcdef");
     let refusal = stranger.start().await.unwrap_err().to_string();
-    assert!(refusal.contains("the bootstrap token bought no certificate"), "{refusal}");
+    assert!(refusal.contains("cannot request a certificate with the bootstrap token"), "{refusal}");
 }

@@ -78,7 +78,7 @@ impl Files {
             } else if volume.secret.is_some() || volume.config_map.is_some() || volume.projected.is_some() {
                 continue;
             } else {
-                bail!("a local node has no volume of the kind of {:?}", volume.name);
+                bail!("a local node does not support the type of the volume {:?}", volume.name);
             };
             let folder = folder.join(mount.sub_path.as_deref().unwrap_or_default());
             let link = self.root.locate(path)?;
