@@ -153,7 +153,7 @@ mod tests {
         for text in
             ["", "crash:create:pods:1", "lost-reply:get:pods:1", "lost-reply:create:pods:0", "lost-reply:create:1"]
         {
-            assert!(text.parse::<Case>().unwrap_err().to_string().contains("is no case"), "{text}");
+            assert!(text.parse::<Case>().unwrap_err().to_string().contains("is not a case"), "{text}");
         }
     }
 }

@@ -140,8 +140,8 @@ mod tests {
         let large = format!("{HEAD}jwt: {}", "x".repeat(LARGEST));
         for (text, expected) in [
             ("", "it is empty"),
-            ("just words", "no AuthenticationConfiguration"),
-            ("kind: Policy", "no AuthenticationConfiguration"),
+            ("just words", "not of the kind AuthenticationConfiguration"),
+            ("kind: Policy", "not of the kind AuthenticationConfiguration"),
             ("a:\n\tb: c", "line 2"),
             ("a: b\n---\nc: d", "a second document"),
             (&large, "more than 256 KiB"),

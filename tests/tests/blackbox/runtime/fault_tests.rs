@@ -142,7 +142,7 @@ async fn a_delete_from_a_stale_read_is_found_and_the_cure_passes_the_replay() {
 #[tokio::test]
 async fn a_case_that_is_malformed_or_never_comes_is_no_pass() {
     let stay = Stay::new("none", false).await;
-    for (case, complaint) in [("crash", "is no case"), ("lost-reply:create:pods:1", "nothing was tested")] {
+    for (case, complaint) in [("crash", "is not a case"), ("lost-reply:create:pods:1", "nothing was tested")] {
         let failure = stay.test().only(case).run(&stay).await.unwrap_err();
         assert!(failure.case().is_none() && failure.to_string().contains(complaint), "{failure}");
     }
