@@ -3,9 +3,11 @@
 use anyhow::ensure;
 use serde_json::{Value, json};
 use troupe_tests::kinds::{NODE, NODE_POOL, POD};
-use troupe_tests::{Cluster, eventually};
+use troupe_tests::{Cluster, Kind, eventually};
 
 use crate::harness::{Release, Suite, name, text};
+
+const QUOTA: Kind = Kind::new("v1", "ResourceQuota");
 
 pub async fn the_standby_goes_on_when_the_leaders_pod_is_deleted(suite: &Suite) {
     // The Lease outlasts the test's patience, so the leader must give it up when the kubelet stops it.
@@ -13,8 +15,12 @@ pub async fn the_standby_goes_on_when_the_leaders_pod_is_deleted(suite: &Suite) 
     let ([leader, standby], [node, _]) = (release.leader_and_standby().await, suite.two_nodes().await);
     let site = Site::create(suite, &release, node).await;
 
+    // A replacement can start before the kubelet has stopped the leader, and would then race the standby for the Lease.
+    release.home.create(QUOTA.object("no-replacement", json!({ "spec": { "hard": { "pods": "0" } } }))).await;
+    release.home.wait_for(QUOTA, "no-replacement", |quota| quota["status"]["used"]["pods"] == "2").await;
     release.home.delete(POD, name(&leader)).await;
     wait_until_it_leads(&release, &standby).await;
+    release.home.delete(QUOTA, "no-replacement").await;
     site.is_managed("after").await;
     let [successor, replacement] = release.leader_and_standby().await;
     assert_eq!(name(&successor), name(&standby));
