@@ -127,7 +127,7 @@ impl<O: Owner> Pass<'_, O> {
         let stored = self.engine.status.replace(self.cx, owner.meta(), serde_json::to_value(status)?).await?;
         for Event { about, is_warning, reason, message } in events {
             if is_warning {
-                tracing::warn!(reason, detail = message, "daemon needs attention");
+                tracing::warn!(reason, detail = message, "fleet needs attention");
                 self.engine.events.warning(self.cx, &about, reason, &message).await;
             } else {
                 tracing::info!(reason, detail = message, "rollout");
