@@ -33,6 +33,8 @@ const MOST_RETRIES: u32 = 10;
 /// After this many connection resets the server counts as down, and the caller's own backoff takes over.
 const MOST_RESETS: u32 = 3;
 const PAUSE_AFTER_RESET: Duration = Duration::from_millis(100);
+/// The seconds that an API server asks to be left alone while it starts, though it usually serves within one.
+const WHILE_STARTING: u64 = 5;
 const GZIP: HeaderValue = HeaderValue::from_static("gzip");
 
 type Answer = Result<Response<Download>, BoxError>;
@@ -116,7 +118,7 @@ impl Transport {
                     let is_first = !std::mem::replace(&mut was_refused, true);
                     (is_first && self.endpoint.keyring.refused(&pass)).then_some(Duration::ZERO)
                 }
-                Ok(response) => retry_after(response),
+                Ok(response) => retry_after(response, retries),
                 Err(error) => {
                     let was_reset = error.downcast_ref::<Unreachable>().is_some_and(|error| error.was_open);
                     (was_reset && is_plain_get && retries < MOST_RESETS).then(|| PAUSE_AFTER_RESET * retries)
@@ -234,12 +236,30 @@ fn duplicate(request: &Request<Body>) -> Option<Request<Body>> {
     Some(copy)
 }
 
-/// `None` unless the server says that it is busy.
-fn retry_after<B>(response: &Response<B>) -> Option<Duration> {
+/// How long to wait after this many retries. `None` unless the server says that it is busy.
+fn retry_after<B>(response: &Response<B>, retries: u32) -> Option<Duration> {
     let given = || response.headers().get(RETRY_AFTER)?.to_str().ok()?.parse::<u64>().ok();
     let seconds = match response.status() {
         StatusCode::TOO_MANY_REQUESTS => given().unwrap_or(1),
+        StatusCode::SERVICE_UNAVAILABLE if given() == Some(WHILE_STARTING) => WHILE_STARTING.min(1 << retries),
         status => status.is_server_error().then(given)??,
     };
     Some(Duration::from_secs(seconds.max(1)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_starting_server_is_asked_again_sooner_than_it_wants() {
+        let waits = |status, seconds: u32| {
+            let response = Response::builder().status(status).header(RETRY_AFTER, seconds).body(()).unwrap();
+            [0, 1, 2, 3].map(|retries| retry_after(&response, retries).map(|wait| wait.as_secs()))
+        };
+        assert_eq!(waits(503, 5), [1, 2, 4, 5].map(Some));
+        assert_eq!(waits(503, 30), [Some(30); 4]);
+        assert_eq!([waits(429, 5), waits(504, 5)], [[Some(5); 4]; 2]);
+        assert_eq!(waits(403, 5), [None; 4]);
+    }
 }
