@@ -60,6 +60,11 @@ impl Download {
         Self { sent, incoming: None, limits, gzip: None, unread, size: 0, credit: Duration::ZERO, stall: None }
     }
 
+    /// For a reader that has a timeout of its own.
+    pub(crate) fn wait_without_limit(&mut self) {
+        self.limits.patience = None;
+    }
+
     /// Reads the whole body, and leaves it to be read again.
     pub(super) async fn peek(&mut self) -> Result<Bytes, BoxError> {
         self.unread = self.collect().await?.to_bytes();

@@ -36,6 +36,9 @@ const NAP: Duration = Duration::from_millis(100);
 const LAST_EVENTS: Duration = Duration::from_secs(1);
 
 /// Futures that the actor has spawned. Dropping this cancels them.
+///
+/// Each is a Tokio task. Polling reconciles from the actor would save a few percent of a simple one's CPU, but they
+/// would then share one cooperative budget, and a busy one could starve the others and the timers.
 struct Spawned {
     futures: JoinSet<()>,
     actor: Rc<Addr<ControllerActor>>,

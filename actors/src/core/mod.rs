@@ -23,7 +23,7 @@ pub(crate) use self::{
     key::Id,
     kind::{Kind, ViewId},
     text::{explain, is_dns_label},
-    view::{Header, is_namespaced},
+    view::{Header, Identified, is_namespaced},
     write_id::{Uid, WriteId, digest},
 };
 pub use self::{

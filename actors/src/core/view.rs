@@ -6,9 +6,12 @@ use kube::{
     Resource,
     core::{NamespaceResourceScope, ObjectMeta},
 };
-use serde::{Deserialize, de::DeserializeOwned};
+use serde::{
+    Deserialize,
+    de::{DeserializeOwned, IgnoredAny},
+};
 
-use crate::core::{Names, panics, strip_managed_fields};
+use crate::core::{Id, Names, panics, strip_managed_fields};
 
 /// A Rust type that objects of a kind are decoded into. It may have all of the kind's fields, or only some.
 ///
@@ -81,6 +84,31 @@ impl Unreadable {
 pub(crate) struct Header {
     #[serde(deserialize_with = "strip_managed_fields::metadata")]
     pub(crate) metadata: ObjectMeta,
+}
+
+/// What names an object and its version. It is several times cheaper to decode than a [`Header`].
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Identified {
+    pub(crate) api_version: Option<IgnoredAny>,
+    pub(crate) kind: Option<IgnoredAny>,
+    #[serde(default)]
+    pub(crate) metadata: Identity,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Identity {
+    namespace: Option<String>,
+    name: Option<String>,
+    pub(crate) uid: Option<String>,
+    pub(crate) resource_version: Option<String>,
+}
+
+impl Identity {
+    pub(crate) fn id(&self) -> Id {
+        Id::new(self.namespace.as_deref(), self.name.as_deref().unwrap_or_default())
+    }
 }
 
 /// Decodes one object. The outer error means that not even its metadata could be read.

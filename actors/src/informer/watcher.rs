@@ -1,18 +1,18 @@
 //! One watch after another, each from the version that the last one reached.
 
-use std::{task::Poll, time::Duration};
+use std::{pin::pin, task::Poll, time::Duration};
 
 use http_body_util::BodyExt;
 use kube::core::Status;
 use memchr::memchr;
 use serde::{Deserialize, de};
 use serde_json::value::RawValue;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, sleep_until};
 
 use super::{CacheWriter, witness::Witness};
 use crate::{
     client::{Download, RequestError, RestClient},
-    core::{Header, Id, Uid},
+    core::{Identified, Uid},
 };
 
 /// The watch timeout, in seconds. A watch has no heartbeat, so the server is asked to end it this soon, and a longer
@@ -85,23 +85,24 @@ impl Watcher<'_> {
 
     async fn read(&mut self, mut body: Download, length: Duration) -> Result<End, RequestError> {
         let (api, due, mut unfinished) = (self.api, body.sent + length, Vec::<u8>::new());
-        let mut is_announced = true;
+        // A slow link may still be bringing what the server sent in time.
+        let silence_ends = || due.max(Instant::now() + GRACE) + GRACE;
+        let (mut silence, mut is_announced) = (pin!(sleep_until(silence_ends())), true);
+        body.wait_without_limit();
         loop {
-            let mut next = body.frame();
-            let frame = match futures::poll!(&mut next) {
-                Poll::Ready(frame) => frame,
+            let Poll::Ready(frame) = futures::poll!(body.frame()) else {
                 // Subscribers are woken once for all the events that one read brought.
-                Poll::Pending => {
-                    if !std::mem::replace(&mut is_announced, true) {
-                        self.writer.advance(&self.version);
-                    }
-                    // A slow link may still be bringing what the server sent in time.
-                    timeout_at(due.max(Instant::now() + GRACE) + GRACE, next).await.map_err(|_| {
-                        api.transport.reconnect();
-                        api.failure("watch", "", "the connection went silent")
-                    })?
+                if !std::mem::replace(&mut is_announced, true) {
+                    self.writer.advance(&self.version);
                 }
+                if futures::poll!(&mut silence).is_ready() {
+                    api.transport.reconnect();
+                    return Err(api.failure("watch", "", "the connection went silent"));
+                }
+                futures::pending!();
+                continue;
             };
+            silence.as_mut().reset(silence_ends());
             let frame = match frame {
                 Some(Ok(frame)) => frame,
                 Some(Err(error)) if error.is::<hyper::Error>() => {
@@ -138,11 +139,11 @@ impl Watcher<'_> {
             }
             "ERROR" => return serde_json::from_str(object).map(Err),
             _ => {
-                let Header { metadata } = serde_json::from_str(object)?;
+                let Identified { metadata, .. } = serde_json::from_str(object)?;
                 if what == "DELETED" {
-                    let id = Id::of(&metadata);
+                    let id = metadata.id();
                     self.writer.remove(&id);
-                    self.witness = Witness::Deleted(id, Uid::of(&metadata));
+                    self.witness = Witness::Deleted(id, Uid::new(metadata.uid.as_deref().unwrap_or_default()));
                 }
                 metadata.resource_version
             }

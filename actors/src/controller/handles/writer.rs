@@ -7,16 +7,13 @@ use kube::{
     api::{DeleteParams, Patch, Preconditions, PropagationPolicy},
     core::ObjectMeta,
 };
-use serde::{
-    Deserialize, Serialize,
-    de::{DeserializeOwned, IgnoredAny},
-};
+use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
 use crate::{
     client::{Reply, RequestError},
     controller::{Context, fights::Intent},
-    core::{Header, Id, Kind, View},
+    core::{Header, Id, Identified, Kind, View},
 };
 
 /// Changes objects of kind `K`. From [`Setup::edits`](crate::Setup::edits).
@@ -99,8 +96,8 @@ impl<K: View> Writer<K> {
         let api = cx.api(&self.kind);
         let unusable = |error| api.failure("create", "", error);
         let mut json = serde_json::to_vec(object).map_err(unusable)?;
-        let head: Head = serde_json::from_slice(&json).map_err(unusable)?;
-        let id = Id::new(head.metadata.namespace.as_deref(), head.metadata.name.as_deref().unwrap_or_default());
+        let head: Identified = serde_json::from_slice(&json).map_err(unusable)?;
+        let id = head.metadata.id();
         if self.kind.namespaced && id.namespace().is_none() {
             return Err(api.failure("create", id.as_str(), "it has no metadata.namespace"));
         }
@@ -165,21 +162,6 @@ impl<K: View> Writer<K> {
         }
         Ok(())
     }
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Head {
-    api_version: Option<IgnoredAny>,
-    kind: Option<IgnoredAny>,
-    #[serde(default)]
-    metadata: Names,
-}
-
-#[derive(Default, Deserialize)]
-struct Names {
-    namespace: Option<String>,
-    name: Option<String>,
 }
 
 impl<K> Deref for Writer<K> {
