@@ -2,7 +2,7 @@
 
 use kube::core::Selector;
 
-use super::{Fleet, Need, Slot};
+use super::{Fleet, Need, Slot, Standing};
 use crate::api::keys;
 use crate::fleet::causes::Cause;
 use crate::fleet::template::selector;
@@ -28,8 +28,7 @@ impl Fleet {
     /// Whether any pool is a suspect (its Pods may explain why it is not ready), and whether any suspect's Pods have
     /// not been read since it changed.
     pub fn has_suspects(&self) -> (bool, bool) {
-        let mut suspects = self.selected().filter(|slot| slot.standing.is_suspect).take(self.counts.suspect).peekable();
-        (suspects.peek().is_some(), suspects.any(|slot| slot.standing.diagnosed == 0))
+        (self.counts.suspect > 0, self.counts.undiagnosed > 0)
     }
 
     /// The workloads of up to `most` suspects, least recently diagnosed first.
@@ -54,7 +53,7 @@ impl Fleet {
         let Slot { standing, site } = &mut self.slots[index];
         if site.workload.as_ref().is_some_and(|it| it.fingerprint == workload.fingerprint) && standing.is_suspect {
             self.diagnoses += 1;
-            standing.diagnosed = self.diagnoses;
+            self.counts.set(standing, Standing { diagnosed: self.diagnoses, ..*standing });
             // The kubelet alternates between ErrImagePull and ImagePullBackOff, which is not worth a status write.
             let is_same = |(old, new): (&Cause, &Cause)| old.reason == new.reason && new.reason == "CannotPull";
             if site.cause != cause && !site.cause.as_ref().zip(cause.as_ref()).is_some_and(is_same) {

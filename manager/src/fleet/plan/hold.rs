@@ -23,8 +23,8 @@ impl Overriding {
     pub const CONDITION: &str = "Overridden";
     pub const EMPTIED: &str = "NoEntries";
 
-    /// `has_traces` returns whether any workload still has overrides applied.
-    pub(super) fn of(spec: &Spec, status: Option<&Status>, has_traces: impl FnOnce() -> bool) -> Self {
+    /// `has_traces` says whether any workload still has overrides applied.
+    pub(super) fn of(spec: &Spec, status: Option<&Status>, has_traces: bool) -> Self {
         if let Some(name) = &spec.unreadable_overrider {
             return Self::Unreadable(name.clone());
         }
@@ -32,7 +32,7 @@ impl Overriding {
             Some(overrider) if overrider.entries.is_empty() => Self::Emptied(Some(overrider.name_any())),
             Some(overrider) => Self::Applied(overrider.name_any()),
             None if spec.flavor == crate::fleet::Flavor::Set => Self::Never,
-            None => Self::without_overrider(status, has_traces()),
+            None => Self::without_overrider(status, has_traces),
         }
     }
 

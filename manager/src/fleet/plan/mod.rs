@@ -9,6 +9,7 @@
 
 mod admission;
 mod body;
+mod counts;
 mod deletions;
 mod diagnosis;
 mod hold;
@@ -32,6 +33,7 @@ use troupe_actors::Cached;
 
 pub use self::admission::Verdict;
 pub use self::body::{Edit, Effect};
+use self::counts::Counts;
 pub use self::deletions::Deletions;
 pub use self::hold::Overriding;
 use self::refusals::Refusals;
@@ -83,27 +85,6 @@ pub struct Fleet {
 pub struct Slot {
     pub standing: Standing,
     pub site: Box<Site>,
-}
-
-/// How many pools are in each state, so that a plan need not scan them all.
-#[derive(Default)]
-struct Counts {
-    selected: usize,
-    to_inspect: usize,
-    refused: usize,
-    suspect: usize,
-}
-
-impl Counts {
-    fn replace(&mut self, old: &Standing, new: &Standing) {
-        let update = |count: &mut usize, has: fn(&Standing) -> bool| {
-            *count = *count + usize::from(has(new)) - usize::from(has(old));
-        };
-        update(&mut self.selected, |it| it.is_selected);
-        update(&mut self.to_inspect, |it| it.need == Need::Inspect);
-        update(&mut self.refused, |it| it.is_refused);
-        update(&mut self.suspect, |it| it.is_suspect);
-    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -205,8 +186,7 @@ impl Fleet {
 
     /// Updates the fleet-wide state. Call it after assessing the pools, and before making a plan or a status.
     pub fn review(&mut self, status: Option<&Status>, now: Timestamp) {
-        let has_traces = || self.slots.iter().any(|slot| slot.standing.is_overridden);
-        let overriding = Overriding::of(&self.spec, status, has_traces);
+        let overriding = Overriding::of(&self.spec, status, self.counts.overridden > 0);
         if overriding != self.overriding {
             self.epoch += u64::from(overriding.hold().is_some());
             self.version += 1;
@@ -268,10 +248,9 @@ impl Fleet {
         let Slot { standing, site } = &mut self.slots[index];
         let assessed = site.assess(&self.spec, &self.history, &self.target);
         let assessed = Standing { is_refused: self.refusals.keep_if(pool, site.attempt), ..assessed.after(standing) };
-        self.counts.replace(standing, &assessed);
-        *standing = assessed;
+        self.counts.set(standing, assessed);
         if site.pool.is_none() && site.workloads.is_empty() {
-            self.counts.replace(standing, &Standing::default());
+            self.counts.set(standing, Standing::default());
             self.slots.remove(index);
         }
         self.version += 1;

@@ -20,7 +20,7 @@ use crate::fleet::render::{self, Placement, Recipe};
 /// Assigns rollout places to pools, first come first served.
 pub struct Rollout<'a> {
     fleet: &'a Fleet,
-    /// `None` without a limit.
+    /// `None` without a limit, or if no pool needs a task.
     places: Option<Places>,
     number: u32,
     /// Whether any pool may have a turn now.
@@ -69,7 +69,9 @@ impl<'a> Rollout<'a> {
             rendered: 0,
             has_given_places: false,
         };
-        rollout.places = fleet.limit().map(|limit| rollout.count(limit));
+        if fleet.counts.with_work > 0 {
+            rollout.places = fleet.limit().map(|limit| rollout.count(limit));
+        }
         rollout
     }
 

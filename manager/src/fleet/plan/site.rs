@@ -133,6 +133,15 @@ pub(super) struct Record<'a> {
 }
 
 impl Standing {
+    /// Whether the pool needs a task, now or when it is allowed one.
+    pub(super) fn has_work(&self) -> bool {
+        match self.need {
+            Need::Nothing => self.needs_upkeep,
+            Need::Update | Need::Restart | Need::Create | Need::Inspect | Need::Retire => true,
+            Need::Vanished | Need::Wait | Need::Failed => false,
+        }
+    }
+
     pub fn is_done(&self) -> bool {
         self.is_updated && self.is_available
     }

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::rollout::Rollout;
 use super::site::{Need, Underway};
-use super::{Fleet, Release, RevisionStep, Slot, Verb, inherit};
+use super::{Fleet, Release, RevisionStep, Slot, Standing, Verb, inherit};
 use crate::fleet::digest::Digest;
 use crate::fleet::render::last_applied::Turn;
 use crate::fleet::render::names;
@@ -80,13 +80,10 @@ impl Fleet {
         }
         let (due, is_held) = (self.refusals.due(now), self.overriding.hold().is_some());
         let is_ready = |Slot { standing, site }: &&Slot| {
-            let has_work = match standing.need {
-                Need::Nothing => standing.needs_upkeep && !is_held,
-                Need::Update | Need::Restart | Need::Inspect | Need::Retire => !is_held,
-                Need::Create => true,
-                Need::Vanished | Need::Wait | Need::Failed => false,
-            };
-            has_work && standing.task.is_none() && (!standing.is_refused || due.contains_key(&*site.name))
+            standing.has_work()
+                && (!is_held || standing.need == Need::Create)
+                && standing.task.is_none()
+                && (!standing.is_refused || due.contains_key(&*site.name))
         };
         // Turns cannot be assigned until every workload has been inspected.
         let has_unread = self.has_unread_workloads();
@@ -98,7 +95,8 @@ impl Fleet {
 
         let mut plan = Plan { provision: self.history.provision(&self.spec), ..Plan::default() };
         let mut rollout = Rollout::of(self);
-        for slot in self.slots.iter().filter(|slot| !slot.standing.is_refused && is_next(slot)).chain(retries) {
+        let with_work = self.slots.iter().filter(|slot| slot.standing.has_work()).take(self.counts.with_work);
+        for slot in with_work.filter(|slot| !slot.standing.is_refused && is_next(slot)).chain(retries) {
             if let Some(action) = rollout.action(slot, &mut plan.missing_templates) {
                 plan.tasks.push(self.task(slot, action));
             }
@@ -134,7 +132,7 @@ impl Fleet {
     }
 
     pub fn is_busy(&self) -> bool {
-        self.slots.iter().any(|slot| slot.standing.task.is_some())
+        self.counts.with_task > 0
     }
 
     pub fn first_refusal(&self) -> Option<String> {
@@ -223,7 +221,8 @@ impl Fleet {
 
     fn set_underway(&mut self, task: &Task, underway: Option<Underway>) {
         if let Ok(index) = self.position(&task.pool) {
-            self.slots[index].standing.task = underway;
+            let standing = &mut self.slots[index].standing;
+            self.counts.set(standing, Standing { task: underway, ..*standing });
         }
     }
 
