@@ -40,9 +40,9 @@ pub fn compiler_errors<const N: usize>(sources: [String; N]) -> [String; N] {
 
 /// The path of `troupe` as it ships, optimised and without the demo, or of an optimised contender.
 pub(crate) fn optimised_binary(name: &str) -> PathBuf {
-    // Selected together, the two packages share one build of their dependencies.
-    let packages = cargo().package("troupe-manager").package("troupe-contenders");
-    executable(packages.no_default_features().arg("--profile=dist").bin(name), name)
+    // One package at a time, so that a contender's dependencies have none of the features that only `troupe` needs.
+    let package = if name == "troupe" { "troupe-manager" } else { "troupe-contenders" };
+    executable(cargo().package(package).no_default_features().arg("--profile=dist").bin(name), name)
 }
 
 fn cargo() -> CargoBuild {
