@@ -86,7 +86,7 @@ pub(crate) struct Header {
     pub(crate) metadata: ObjectMeta,
 }
 
-/// What names an object and its version. It is several times cheaper to decode than a [`Header`].
+/// What names an object and its version. Unlike a [`Header`], it skips the rest of the metadata.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Identified {
