@@ -14,7 +14,7 @@ use hyper::body::{Body, Frame};
 use tokio::time::{Instant, Sleep, sleep};
 use tower::BoxError;
 
-use super::pool::Incoming;
+use super::http1::Incoming;
 
 /// How much waiting time each received byte adds. So a slow link does not time out as long as it carries 1 kB a second.
 const WAIT_PER_BYTE: Duration = Duration::from_millis(1);

@@ -8,8 +8,8 @@ use tower::BoxError;
 
 use super::{
     Stub, Term,
-    connector::Connector,
     credentials::Keyring,
+    http1::{Connector, host_and_port},
     throttle::{Rate, Throttle},
     transport::PATIENCE,
 };
@@ -113,8 +113,4 @@ impl Endpoint {
         }
         Ok(tls.enable_http1().wrap_connector(Connector { proxy: config.proxy_url.clone(), term }))
     }
-}
-
-pub(super) fn host_and_port(url: &Uri) -> String {
-    url.authority().and_then(|authority| authority.as_str().rsplit('@').next()).unwrap_or_default().to_owned()
 }

@@ -3,7 +3,7 @@
 use kube::core::Status;
 use tower::BoxError;
 
-use super::{pool::Unreachable, tls};
+use super::{http1::Unreachable, tls};
 use crate::core::explain;
 
 /// A request to the API server that was refused, got no answer, or was never sent.

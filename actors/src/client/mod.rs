@@ -1,6 +1,5 @@
 //! The client for the API server. Every request passes the rate limiter, then the fence.
 
-mod connector;
 mod credentials;
 pub(crate) mod crypto;
 mod download;
@@ -8,11 +7,11 @@ mod endpoint;
 mod error;
 pub(crate) mod events;
 mod fence;
+mod http1;
 mod kubeconfig;
 mod not_found;
 mod outbox;
 mod page;
-mod pool;
 mod rest;
 mod shape;
 mod stub;
@@ -28,6 +27,7 @@ pub(crate) use self::{
     download::Download,
     endpoint::Endpoint,
     fence::Term,
+    http1::{BrokenReply, Connector, Pool, host_and_port},
     kubeconfig::{ClusterConfig, untrusted},
     outbox::Outbox,
     rest::{Reply, RestClient, Warnings},

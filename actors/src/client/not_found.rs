@@ -3,8 +3,9 @@
 //! For a kind that it does not serve, the server says the same few words as any web server. Believing them from anybody
 //! else would empty a cache, so discovery has to agree.
 
+use bytes::Bytes;
 use http::{Method, Request, Response, StatusCode, header::ACCEPT};
-use kube::{client::Body, core::Status};
+use kube::core::Status;
 use serde_json::Value;
 use tower::BoxError;
 
@@ -50,8 +51,8 @@ pub(super) async fn confirm(
 }
 
 async fn discover(transport: &Transport, path: &str) -> Result<(StatusCode, Value), BoxError> {
-    let request = Request::get(path).header(ACCEPT, "application/json").body(Body::empty())?;
-    let mut response = transport.send_repeatedly(request).await?;
+    let mut request = Request::get(path).header(ACCEPT, "application/json").body(Bytes::new())?;
+    let mut response = transport.send_repeatedly(&mut request).await?;
     let body = response.body_mut().peek().await?;
     Ok((response.status(), serde_json::from_slice(&body).unwrap_or_default()))
 }

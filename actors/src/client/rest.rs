@@ -169,9 +169,8 @@ impl<'a> RestClient<'a> {
         self.create_from_json(id, json).await
     }
 
-    pub(crate) async fn create_from_json(self, id: &Id, json: Vec<u8>) -> Result<Reply, RequestError> {
-        let request = self.collection(id.namespace()).create(&PostParams::default(), json);
-        self.write("create", id, request).await
+    pub(crate) fn create_from_json(self, id: &Id, json: Vec<u8>) -> impl Future<Output = Result<Reply, RequestError>> {
+        self.write("create", id, self.collection(id.namespace()).create(&PostParams::default(), json))
     }
 
     pub(crate) async fn replace(
@@ -271,21 +270,22 @@ impl<'a> RestClient<'a> {
     }
 
     async fn fetch(self, verb: &'static str, object: &str, request: Built) -> Result<Reply, RequestError> {
-        let reply = async {
-            let (mut head, body) = self.open(request).await?.into_parts();
-            Ok(Reply { json: read(body).await?, span: head.extensions.remove() })
+        let failed = |cause| RequestError::new(verb, &self.kind.resource, object, cause);
+        let (span, body) = {
+            let (mut head, body) = self.open(request).await.map_err(failed)?.into_parts();
+            (head.extensions.remove(), body)
         };
-        reply.await.map_err(|cause| RequestError::new(verb, &self.kind.resource, object, cause))
+        Ok(Reply { json: read(body).await.map_err(failed)?, span })
     }
 
     async fn open(self, request: Built) -> Result<Response<Download>, Cause> {
-        let response = self.transport.send(request?.map(Into::into)).await?;
+        let response = self.transport.send(&mut request?.map(Into::into)).await?;
         if let Some(heard) = self.warnings {
             let mut heard = heard.lock();
             heard.extend(warnings::of(response.headers()));
             heard.truncate(MOST_WARNINGS);
         }
-        if response.status().is_success() { Ok(response) } else { Err(refusal(response).await) }
+        if response.status().is_success() { Ok(response) } else { Err(Box::pin(refusal(response)).await) }
     }
 }
 

@@ -4,8 +4,6 @@ use std::future::pending;
 
 use bytes::Bytes;
 use http::{Request, Response, Uri};
-use http_body_util::BodyExt;
-use kube::client::Body;
 use tower::BoxError;
 
 use super::{Download, shape::Shape};
@@ -18,13 +16,11 @@ pub(crate) trait Stub: Send + Sync {
 pub(super) async fn send(
     stub: &dyn Stub,
     server: &Uri,
-    request: Request<Body>,
+    request: Request<Bytes>,
 ) -> Result<Response<Download>, BoxError> {
     // Nothing changes during a run, so a watch has nothing to say.
     if Shape::of(&request).is_stream() {
         return pending().await;
     }
-    let (head, body) = request.into_parts();
-    let request = Request::from_parts(head, body.collect().await?.to_bytes());
     Ok(stub.answer(server, request).map(|json| Download::of(json.into())))
 }

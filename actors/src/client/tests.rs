@@ -4,10 +4,12 @@ use std::{io::Write, time::Duration};
 
 use bytes::Bytes;
 use flate2::{Compression, write::GzEncoder};
+use futures::StreamExt;
 use http::Request;
 use http_body_util::BodyExt;
 use hyper_util::rt::TokioIo;
 use kube::client::Body;
+use serde_json::Value;
 use tokio::{
     io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
     net::{TcpListener, TcpStream},
@@ -16,6 +18,7 @@ use tokio::{
 use tower::BoxError;
 
 use super::{ClusterConfig, Endpoint, Term, Transport};
+use crate::core::explain;
 
 const ENDLESS: &str = "HTTP/1.1 200 OK\r\n\r\n";
 const SIZED: &str = "HTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\nok";
@@ -50,7 +53,7 @@ async fn get(transport: &Transport) -> Result<Bytes, BoxError> {
 }
 
 async fn send(transport: &Transport, method: &str, path: &str) -> Result<Bytes, BoxError> {
-    let response = transport.send(Request::builder().method(method).uri(path).body(Body::empty())?).await?;
+    let response = transport.send(&mut Request::builder().method(method).uri(path).body(Bytes::new())?).await?;
     Ok(response.into_body().collect().await?.to_bytes())
 }
 
@@ -77,11 +80,81 @@ async fn a_connection_can_be_upgraded_as_for_exec() {
     let (listener, transport) = server("").await;
     let switch = "HTTP/1.1 101 Switching Protocols\r\nconnection: upgrade\r\nupgrade: websocket\r\n\r\nhello";
     let serve = async { answer(&mut listener.accept().await.unwrap().0, switch).await };
-    let request = Request::get("/exec").header("upgrade", "websocket").body(Body::empty()).unwrap();
-    let upgraded = hyper::upgrade::on(tokio::join!(transport.send(request), serve).0.unwrap());
+    let mut request = Request::get("/exec").header("upgrade", "websocket").body(Bytes::new()).unwrap();
+    let upgraded = hyper::upgrade::on(tokio::join!(transport.send(&mut request), serve).0.unwrap());
     let mut heard = String::new();
     TokioIo::new(upgraded.await.unwrap()).read_to_string(&mut heard).await.unwrap();
     assert_eq!(heard, "hello");
+}
+
+#[tokio::test]
+async fn a_refused_upgrade_gives_the_servers_reason() {
+    let (listener, transport) = server("").await;
+    let refusal = "HTTP/1.1 403 Forbidden\r\ncontent-length: 2\r\n\r\nno";
+    let serve = async { answer(&mut listener.accept().await.unwrap().0, refusal).await };
+    let mut request = Request::get("/exec").header("upgrade", "websocket").body(Bytes::new()).unwrap();
+    let response = tokio::join!(transport.send(&mut request), serve).0.unwrap();
+    assert_eq!(response.status(), 403);
+    assert_eq!(response.into_body().collect().await.unwrap().to_bytes(), "no");
+}
+
+#[tokio::test]
+async fn kubes_client_has_every_header_both_ways_but_those_of_the_connection() {
+    let (listener, transport) = server("").await;
+    let reply = "HTTP/1.1 200 OK\r\naudit-id: 7\r\ncontent-length: 0\r\n\r\n";
+    let serve = async { answer(&mut listener.accept().await.unwrap().0, reply).await };
+    let request = Request::post("/").header("mine", "1").header("host", "other").header("content-length", "9");
+    let client = transport.into_client();
+    let (response, head) = tokio::join!(client.send(request.body(Body::empty()).unwrap()), serve);
+    assert_eq!(response.unwrap().headers()["audit-id"], "7");
+    let mut sent: Vec<_> = head.lines().filter(|line| line.contains(": ") && !line.starts_with("user-agent")).collect();
+    sent.sort_unstable();
+    assert_eq!(sent, ["content-length: 0", &format!("host: {}", listener.local_addr().unwrap()), "mine: 1"]);
+}
+
+#[tokio::test]
+async fn a_refusal_is_heard_while_a_large_body_is_still_going_out() {
+    let (listener, transport) = server("").await;
+    let refuse = async {
+        let (mut stream, _) = listener.accept().await.unwrap();
+        answer(&mut stream, "HTTP/1.1 413 Too Large\r\ncontent-length: 0\r\n\r\n").await;
+        stream
+    };
+    let mut request = Request::post("/").body(vec![b'x'; 32 << 20].into()).unwrap();
+    let (response, _unread) = tokio::join!(transport.send(&mut request), refuse);
+    assert_eq!(response.unwrap().status(), 413);
+
+    // On the first connection, the next request would be taken for the rest of that body.
+    let serve = async { answer(&mut listener.accept().await.unwrap().0, SIZED).await };
+    let both = tokio::time::timeout(Duration::from_secs(60), async { tokio::join!(get(&transport), serve) });
+    assert_eq!(both.await.expect("a new connection").0.unwrap(), "ok");
+}
+
+#[tokio::test]
+async fn a_body_that_is_cut_fails_once_and_kubes_watch_ends_quietly() {
+    let (listener, transport) = server("").await;
+    let cut = "HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n";
+    let serve = async || answer(&mut listener.accept().await.unwrap().0, cut).await;
+    let mut request = Request::new(Bytes::new());
+    let mut body = tokio::join!(transport.send(&mut request), serve()).0.unwrap().into_body();
+    assert_eq!(explain(&*body.frame().await.unwrap().unwrap_err()), "the reply broke off: the server hung up");
+    assert!(body.frame().await.is_none());
+
+    let client = transport.into_client();
+    let events = tokio::join!(client.request_events::<Value>(Request::default()), serve()).0.unwrap();
+    assert_eq!(events.count().await, 0);
+}
+
+#[tokio::test]
+async fn endless_headers_fail() {
+    let (listener, transport) = server("").await;
+    let serve = async {
+        let (mut stream, _) = listener.accept().await.unwrap();
+        answer(&mut stream, "HTTP/1.1 200 OK\r\nx: ").await;
+        while stream.write_all(&[b'x'; 1024]).await.is_ok() {}
+    };
+    let error = tokio::join!(send(&transport, "PUT", "/"), serve).0.unwrap_err();
+    assert_eq!(explain(&*error), "the connection failed: the reply's headers are larger than the limit of 64 KiB");
 }
 
 #[tokio::test]

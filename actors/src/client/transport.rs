@@ -2,10 +2,11 @@
 
 use std::{sync::Arc, time::Duration};
 
-use futures::{FutureExt, future::BoxFuture};
+use bytes::Bytes;
+use futures::{FutureExt, TryFutureExt, future::BoxFuture};
 use http::{
-    HeaderValue, Method, Request, Response, StatusCode,
-    header::{ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_LENGTH, RETRY_AFTER, USER_AGENT},
+    Method, Request, Response, StatusCode,
+    header::{ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_LENGTH, RETRY_AFTER, UPGRADE, USER_AGENT},
 };
 use kube::client::Body;
 use parking_lot::Mutex;
@@ -16,8 +17,8 @@ use super::{
     Download, Endpoint, Fenced, Term,
     credentials::Pass,
     download::Silence,
+    http1::{Field, Keep, Pool, Unreachable, fields_of, host_and_port},
     not_found,
-    pool::{Pool, Unreachable},
     shape::Shape,
     stub, warnings,
 };
@@ -35,7 +36,8 @@ const MOST_RESETS: u32 = 3;
 const PAUSE_AFTER_RESET: Duration = Duration::from_millis(100);
 /// The seconds that an API server asks to be left alone while it starts, though it usually serves within one.
 const WHILE_STARTING: u64 = 5;
-const GZIP: HeaderValue = HeaderValue::from_static("gzip");
+/// All that the runtime reads of a successful reply. The API server sends eight others with each.
+const OWN_HEADERS: Keep = Keep::Only(&["content-encoding", "warning"]);
 
 type Answer = Result<Response<Download>, BoxError>;
 
@@ -47,6 +49,7 @@ pub(crate) struct Transport {
     endpoint: Arc<Endpoint>,
     term: Term,
     pool: Arc<Mutex<Option<Connections>>>,
+    keep: Keep,
 }
 
 struct Connections {
@@ -56,7 +59,7 @@ struct Connections {
 
 impl Transport {
     pub(crate) fn new(endpoint: Arc<Endpoint>, term: Term) -> Self {
-        Self { endpoint, term, pool: Arc::default() }
+        Self { endpoint, term, pool: Arc::default(), keep: OWN_HEADERS }
     }
 
     pub(crate) fn endpoint(&self) -> &Endpoint {
@@ -74,9 +77,9 @@ impl Transport {
     /// This transport as kube's client.
     pub(crate) fn into_client(self) -> kube::Client {
         let namespace = self.endpoint.keyring.config.default_namespace.clone();
-        let send = move |request| {
-            let transport = self.clone();
-            async move { transport.send(request).await }
+        let send = move |request: Request<Body>| {
+            let (transport, (head, body)) = (Self { keep: Keep::All, ..self.clone() }, request.into_parts());
+            async move { transport.send(&mut Request::from_parts(head, body.collect_bytes().await?)).await }
         };
         kube::Client::new(tower::service_fn(send), namespace)
     }
@@ -87,26 +90,24 @@ impl Transport {
     }
 
     /// Sends a request. A 404 is returned only if it came from the API server itself, not from a proxy.
-    pub(super) async fn send(&self, request: Request<Body>) -> Answer {
+    pub(super) async fn send(&self, request: &mut Request<Bytes>) -> Answer {
         if let Some(stub) = &self.endpoint.stub {
-            return Box::pin(stub::send(&**stub, &self.endpoint.url, request)).await;
+            return Box::pin(stub::send(&**stub, &self.endpoint.url, request.clone())).await;
         }
-        let (method, uri) = (request.method().clone(), request.uri().clone());
         let mut response = self.send_repeatedly(request).await?;
         if response.status() == StatusCode::NOT_FOUND {
-            Box::pin(not_found::confirm(self, &method, uri.path(), &mut response)).await?;
+            Box::pin(not_found::confirm(self, request.method(), request.uri().path(), &mut response)).await?;
         }
         Ok(response)
     }
 
     /// Repeats a request after a 401, when the server asks for that, and if it is a GET whose connection was reset.
-    pub(super) async fn send_repeatedly(&self, mut request: Request<Body>) -> Answer {
-        let shape = Shape::of(&request);
+    pub(super) async fn send_repeatedly(&self, request: &mut Request<Bytes>) -> Answer {
+        let shape = Shape::of(request);
         // Do not hide a reset or a 5xx from a watcher: the next API server may have a different history.
         let is_plain_get = request.method() == Method::GET && !shape.is_stream();
         let (mut retries, mut patience, mut was_refused) = (0, self.endpoint.patience(), false);
         loop {
-            let again = duplicate(&request).filter(|_| retries < MOST_RETRIES && !patience.is_zero());
             // As in client-go, watches are not limited. Behind some proxies, each would hold a slot until its first
             // event.
             let slot = if shape.is_stream() { None } else { self.endpoint.throttle.admit().await };
@@ -124,32 +125,35 @@ impl Transport {
                     (was_reset && is_plain_get && retries < MOST_RESETS).then(|| PAUSE_AFTER_RESET * retries)
                 }
             };
-            let Some((again, pause)) = again.zip(pause) else { return answer };
+            let Some(pause) = pause.filter(|_| retries < MOST_RETRIES && !patience.is_zero()) else { return answer };
             let may_repeat = !shape.is_stream() || answer.as_ref().is_ok_and(|reply| reply.status().is_client_error());
-            let answer = (!may_repeat).then_some(answer);
+            // Boxed, or every request's future would have room for it.
+            let answer = (!may_repeat).then(|| Box::new(answer));
             sleep(pause.min(patience)).await;
             if let Some(answer) = answer {
-                return answer;
+                return *answer;
             }
-            (request, retries, patience) = (again, retries + 1, patience.saturating_sub(pause));
+            (retries, patience) = (retries + 1, patience.saturating_sub(pause));
         }
     }
 
-    async fn attempt(&self, pass: &Pass, shape: Shape, mut request: Request<Body>) -> Answer {
+    async fn attempt(&self, pass: &Pass, shape: Shape, request: &mut Request<Bytes>) -> Answer {
         let Endpoint { telemetry, meters, url, .. } = &*self.endpoint;
-        let (method, began) = (request.method().clone(), Instant::now());
-        let span = telemetry.spans().and_then(|spans| spans.request(&mut request, url.host().unwrap_or_default()));
+        let began = Instant::now();
+        let span = telemetry.spans().and_then(|spans| spans.request(request, url.host().unwrap_or_default()));
+        // Boxed, or it would be a third of this future.
+        let (span, method) = (span.map(Box::new), request.method());
         let mut answer = self.exchange(pass, shape, request).await;
         for text in answer.iter().flat_map(|response| warnings::of(response.headers())) {
             telemetry.record(RuntimeEvent::Warned { text: &text });
         }
         if !answer.as_ref().is_err_and(|error| error.is::<Fenced>()) {
-            meters.count(&method, answer.as_ref().ok().map(Response::status), began.elapsed());
+            meters.count(method, answer.as_ref().ok().map(Response::status), began.elapsed());
         } else if !method.is_safe() {
             telemetry.fenced_write();
         }
         let outcome = || answer.as_ref().map(Response::status).map_err(|error| explain(&**error));
-        if let Some(span) = span.and_then(|span| spans::end_request(span, outcome()))
+        if let Some(span) = span.and_then(|span| spans::end_request(*span, outcome()))
             && let Ok(response) = &mut answer
         {
             response.extensions_mut().insert(span);
@@ -157,27 +161,13 @@ impl Transport {
         answer
     }
 
-    async fn exchange(&self, pass: &Pass, shape: Shape, mut request: Request<Body>) -> Answer {
+    async fn exchange(&self, pass: &Pass, shape: Shape, request: &Request<Bytes>) -> Answer {
         self.term.check()?;
         let on_the_wire = if request.method().is_safe() { None } else { Some(self.term.admit_write()?) };
-        let (patience, limits) = (shape.patience_for_head(&self.endpoint), shape.limits(&self.endpoint));
-        let may_zip = request.method() == Method::GET && !self.endpoint.keyring.config.disable_compression;
-        let headers = request.headers_mut();
-        // A caller that names an encoding gets the bytes as they come.
-        let asks_for_gzip = may_zip && !shape.is_stream() && !headers.contains_key(ACCEPT_ENCODING);
-        headers.extend(asks_for_gzip.then_some((ACCEPT_ENCODING, GZIP)));
-        headers.insert(USER_AGENT, self.endpoint.user_agent.clone());
-        headers.extend(pass.headers.clone());
-        let sent = Instant::now();
-        let reply = timeout(patience, self.pool(pass)?.send(request)).map(move |reply| {
+        let patience = shape.patience_for_head(&self.endpoint);
+        let reply = timeout(patience, self.start(pass, shape, request)?).map(move |reply| {
             drop(on_the_wire);
-            let mut response = reply.map_err(|_| Silence(patience))??;
-            let is_zipped = asks_for_gzip && response.headers().get(CONTENT_ENCODING) == Some(&GZIP);
-            if is_zipped {
-                response.headers_mut().remove(CONTENT_ENCODING);
-                response.headers_mut().remove(CONTENT_LENGTH);
-            }
-            Ok(response.map(|incoming| Download::new(incoming, sent, limits, is_zipped)))
+            reply.map_err(|_| Silence(patience))?
         });
         let reply = SeenThrough { reply: Some(reply.boxed()), term: &self.term }.wait().await;
         if reply.is_err() {
@@ -187,13 +177,53 @@ impl Transport {
         reply
     }
 
+    /// A future that sends the request, and borrows nothing.
+    fn start(
+        &self,
+        pass: &Pass,
+        shape: Shape,
+        request: &Request<Bytes>,
+    ) -> Result<BoxFuture<'static, Answer>, BoxError> {
+        let (endpoint, headers, pool) = (&*self.endpoint, request.headers(), self.pool(pass)?);
+        let is_upgrade = headers.contains_key(UPGRADE);
+        let may_zip = request.method() == Method::GET && !endpoint.keyring.config.disable_compression;
+        // A caller that names an encoding gets the bytes as they come.
+        let is_plain = !shape.is_stream() && !is_upgrade && !headers.contains_key(ACCEPT_ENCODING);
+        let is_unset = |name| !pass.headers.contains_key(name);
+        let asks_for_gzip = may_zip && is_plain && is_unset(ACCEPT_ENCODING);
+        let is_callers = |(name, _): &Field| *name != "user-agent" && !pass.headers.contains_key(*name);
+        let mut fields = fields_of(headers)
+            .filter(is_callers)
+            .chain(fields_of(&pass.headers))
+            .chain(is_unset(USER_AGENT).then_some(("user-agent", endpoint.user_agent.as_bytes())))
+            .chain(asks_for_gzip.then_some(("accept-encoding", &b"gzip"[..])));
+        let download = {
+            let (sent, limits) = (Instant::now(), shape.limits(endpoint));
+            move |mut response: Response<_>| {
+                let is_zipped =
+                    asks_for_gzip && response.headers().get(CONTENT_ENCODING).is_some_and(|it| it == "gzip");
+                if is_zipped {
+                    response.headers_mut().remove(CONTENT_ENCODING);
+                    response.headers_mut().remove(CONTENT_LENGTH);
+                }
+                response.map(|incoming| Download::new(incoming, sent, limits, is_zipped))
+            }
+        };
+        Ok(match is_upgrade {
+            true => pool.upgrade(request, &mut fields).map_ok(|response| response.map(Download::of)).boxed(),
+            false => pool.send(request, &mut fields, self.keep).map_ok(download).err_into().boxed(),
+        })
+    }
+
     /// The connections that were made with this pass's certificate.
     fn pool(&self, pass: &Pass) -> Result<Arc<Pool>, BoxError> {
         let mut slot = self.pool.lock();
         if let Some(Connections { pool, .. }) = slot.as_ref().filter(|held| Arc::ptr_eq(&held.tls, &pass.tls)) {
             return Ok(pool.clone());
         }
-        let pool = Pool::new(self.endpoint.url.clone(), self.endpoint.connector(&pass.tls, self.term.clone())?)?;
+        let url = &self.endpoint.url;
+        let pool =
+            Pool::new(url.clone(), host_and_port(url).into(), self.endpoint.connector(&pass.tls, self.term.clone())?);
         Ok(slot.insert(Connections { tls: pass.tls.clone(), pool }).pool.clone())
     }
 }
@@ -224,16 +254,6 @@ impl Drop for SeenThrough<'_> {
             runtime.spawn(reply);
         }
     }
-}
-
-/// `None` for a body that is a stream.
-fn duplicate(request: &Request<Body>) -> Option<Request<Body>> {
-    let mut copy = Request::new(request.body().try_clone()?);
-    copy.method_mut().clone_from(request.method());
-    copy.uri_mut().clone_from(request.uri());
-    copy.headers_mut().clone_from(request.headers());
-    copy.extensions_mut().clone_from(request.extensions());
-    Some(copy)
 }
 
 /// How long to wait after this many retries. `None` unless the server says that it is busy.

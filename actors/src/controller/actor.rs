@@ -347,7 +347,7 @@ impl Handler<Progress> for ControllerActor {
                 }
                 if let Some(work) = self.work_of(term) {
                     worker.into_iter().for_each(|worker| work.free(worker));
-                    work.settling.add(*run, Instant::now());
+                    work.settling.add(run, Instant::now());
                 }
             }
             Progress::Panicked(panic) => resume_unwind(Box::new(panic)),

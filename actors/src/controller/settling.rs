@@ -60,13 +60,13 @@ impl Write {
 /// The runs with their deadlines, the oldest first.
 #[derive(Default)]
 pub(super) struct Settling {
-    runs: Vec<(Instant, Run)>,
+    runs: Vec<(Instant, Box<Run>)>,
     /// How many runs have been compared with the caches since the caches last advanced.
     checked: usize,
 }
 
 impl Settling {
-    pub(super) fn add(&mut self, run: Run, now: Instant) {
+    pub(super) fn add(&mut self, run: Box<Run>, now: Instant) {
         self.runs.push((now + LONGEST_WAIT, run));
     }
 
@@ -76,11 +76,11 @@ impl Settling {
     }
 
     /// Removes and returns the runs whose writes the caches show, or whose deadline has passed.
-    pub(super) fn take(&mut self, caches_moved_on: bool, now: Instant) -> Vec<Run> {
+    pub(super) fn take(&mut self, caches_moved_on: bool, now: Instant) -> impl Iterator<Item = Run> + use<> {
         let from = if caches_moved_on || self.deadline().is_some_and(|first| first <= now) { 0 } else { self.checked };
         let settled = self.runs.extract_if(from.., |(deadline, run)| *deadline <= now || run.writes.are_shown());
-        let settled = settled.map(|(_, run)| run).collect();
+        let settled: Vec<_> = settled.collect();
         self.checked = self.runs.len();
-        settled
+        settled.into_iter().map(|(_, run)| *run)
     }
 }

@@ -5,7 +5,7 @@ use std::{
     panic::{AssertUnwindSafe, catch_unwind},
 };
 
-use futures::FutureExt;
+use futures::{FutureExt, TryFutureExt};
 
 // Unwind safety is asserted because every caller discards the state that the panicking code could have changed.
 
@@ -13,8 +13,9 @@ pub(crate) fn catch<T>(work: impl FnOnce() -> T) -> Result<T, String> {
     catch_unwind(AssertUnwindSafe(work)).map_err(|payload| message(&*payload))
 }
 
-pub(crate) async fn catch_async<T>(work: impl Future<Output = T>) -> Result<T, String> {
-    AssertUnwindSafe(work).catch_unwind().await.map_err(|payload| message(&*payload))
+/// Not an `async fn`, which would have room for `work` twice.
+pub(crate) fn catch_async<T>(work: impl Future<Output = T>) -> impl Future<Output = Result<T, String>> {
+    AssertUnwindSafe(work).catch_unwind().map_err(|payload| message(&*payload))
 }
 
 fn message(payload: &dyn Any) -> String {

@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep_until};
 
 use super::{CacheWriter, witness::Witness};
 use crate::{
-    client::{Download, RequestError, RestClient},
+    client::{BrokenReply, Download, RequestError, RestClient},
     core::{Identified, Uid},
 };
 
@@ -105,7 +105,7 @@ impl Watcher<'_> {
             silence.as_mut().reset(silence_ends());
             let frame = match frame {
                 Some(Ok(frame)) => frame,
-                Some(Err(error)) if error.is::<hyper::Error>() => {
+                Some(Err(error)) if error.is::<BrokenReply>() => {
                     return Ok(End::Untimely(api.failure("watch", "", error)));
                 }
                 Some(Err(error)) => return Err(api.failure("watch", "", error)),

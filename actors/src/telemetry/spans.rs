@@ -123,9 +123,9 @@ impl Spans {
             .start_with_context(&self.tracer, &parent);
         let ids = span.span_context();
         let header = format!("00-{}-{}-{:02x}", ids.trace_id(), ids.span_id(), u8::from(ids.is_sampled()));
-        request
-            .headers_mut()
-            .extend(HeaderValue::try_from(header).map(|value| (http::HeaderName::from_static("traceparent"), value)));
+        if let Ok(value) = HeaderValue::try_from(header) {
+            request.headers_mut().insert("traceparent", value);
+        }
         Some(span)
     }
 
@@ -233,7 +233,20 @@ fn resource_in(path: &str) -> String {
 
 #[cfg(test)]
 mod tests {
-    use super::resource_in;
+    use opentelemetry::trace::TracerProvider;
+    use opentelemetry_sdk::trace::SdkTracerProvider;
+
+    use super::*;
+
+    #[test]
+    fn a_repeated_request_names_only_its_latest_span() {
+        let spans = Spans::new(SdkTracerProvider::builder().build().tracer("test"));
+        let _reconcile = Context::new().with_span(spans.tracer.start("reconcile")).attach();
+        let mut request = Request::new(());
+        let [_, latest] = [(); 2].map(|()| spans.request(&mut request, "server").unwrap().span_context().clone());
+        let named: Vec<_> = request.headers().get_all("traceparent").iter().collect();
+        assert_eq!(named, [&format!("00-{}-{}-01", latest.trace_id(), latest.span_id())]);
+    }
 
     #[test]
     fn a_request_is_named_after_its_resource_and_never_after_an_object() {

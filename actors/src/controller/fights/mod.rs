@@ -6,7 +6,7 @@
 mod intent;
 mod owners;
 
-use std::{collections::HashMap, time::Duration};
+use std::{collections::HashMap, pin::Pin, time::Duration};
 
 use futures::TryFutureExt;
 use tokio::time::Instant;
@@ -86,13 +86,13 @@ impl Fights {
 }
 
 impl Context {
-    /// Sends a write, and notes if it is a round of a fight.
+    /// Sends a write, and notes if it is a round of a fight. It borrows `send`, which is large and would be held twice.
     pub(super) async fn write(
         &self,
         kind: &Kind,
         id: &Id,
         intent: Intent<'_>,
-        send: impl Future<Output = Result<Reply, RequestError>>,
+        send: Pin<&mut dyn Future<Output = Result<Reply, RequestError>>>,
     ) -> Result<Reply, RequestError> {
         // A task keeps its own pace, and objects with generated names are meant to be alike.
         if self.run.holder.is_task || id.name().is_empty() {

@@ -1,7 +1,7 @@
 //! Writing a kind. Every method that takes an object's metadata writes only if the object is unchanged since that was
 //! read.
 
-use std::{marker::PhantomData, ops::Deref, rc::Rc};
+use std::{marker::PhantomData, ops::Deref, pin::pin, rc::Rc};
 
 use kube::{
     api::{DeleteParams, Patch, Preconditions, PropagationPolicy},
@@ -15,6 +15,9 @@ use crate::{
     controller::{Context, fights::Intent},
     core::{Header, Id, Identified, Kind, View},
 };
+
+/// Room for a small object's JSON, which would otherwise be moved three times as it grows.
+const USUAL_OBJECT: usize = 1024;
 
 /// Changes objects of kind `K`. From [`Setup::edits`](crate::Setup::edits).
 ///
@@ -49,7 +52,8 @@ impl<K: View> Editor<K> {
         let (api, id) = (cx.api(&self.kind), Id::of(of));
         let intent = Intent::replace(of, &object);
         let object = conditional(object, of).map_err(|why| api.failure("update", id.as_str(), why))?;
-        let reply = cx.write(&self.kind, &id, intent, api.replace(&id, None, &with_type(object, &self.kind))).await?;
+        let object = with_type(object, &self.kind);
+        let reply = cx.write(&self.kind, &id, intent, pin!(api.replace(&id, None, &object))).await?;
         acknowledge(cx, &self.kind, "update", &id, &reply, K::meta)
     }
 
@@ -95,7 +99,8 @@ impl<K: View> Writer<K> {
     pub async fn create(&self, cx: &Context, object: &impl Serialize) -> Result<K, RequestError> {
         let api = cx.api(&self.kind);
         let unusable = |error| api.failure("create", "", error);
-        let mut json = serde_json::to_vec(object).map_err(unusable)?;
+        let mut json = Vec::with_capacity(USUAL_OBJECT);
+        serde_json::to_writer(&mut json, object).map_err(unusable)?;
         let head: Identified = serde_json::from_slice(&json).map_err(unusable)?;
         let id = head.metadata.id();
         if self.kind.namespaced && id.namespace().is_none() {
@@ -106,7 +111,7 @@ impl<K: View> Writer<K> {
             let object = serde_json::from_slice(&json).map_err(unusable)?;
             json = serde_json::to_vec(&with_type(object, &self.kind)).map_err(unusable)?;
         }
-        let reply = cx.write(&self.kind, &id, Intent::create(&json), api.create_from_json(&id, json)).await?;
+        let reply = cx.write(&self.kind, &id, Intent::create(&json), pin!(api.create_from_json(&id, json))).await?;
         acknowledge(cx, &self.kind, "create", &id, &reply, K::meta)
     }
 
@@ -151,7 +156,7 @@ impl<K: View> Writer<K> {
                 .map(drop)
                 .or_else(|error| error.is_object_missing().then_some(()).ok_or(error));
         }
-        match cx.write(&self.kind, &id, Intent::delete(of), api.delete(&id, &params)).await {
+        match cx.write(&self.kind, &id, Intent::delete(of), pin!(api.delete(&id, &params))).await {
             Ok(reply) => {
                 cx.deleted(&self.kind, of, &reply);
                 // If the object has a finalizer, the reply is the object and the watch event is an update.
@@ -219,8 +224,8 @@ impl<K: View> StatusWriter<K> {
             { "op": "add", "path": "/status", "value": status },
         ]);
         let operations =
-            serde_json::from_value(operations).map_err(|error| api.failure("patch", id.as_str(), error))?;
-        let reply = cx.write(kind, &id, intent, api.patch(&id, Some("status"), &Patch::Json(operations))).await?;
+            Patch::Json(serde_json::from_value(operations).map_err(|error| api.failure("patch", id.as_str(), error))?);
+        let reply = cx.write(kind, &id, intent, pin!(api.patch(&id, Some("status"), &operations))).await?;
         acknowledge(cx, kind, "patch", &id, &reply, header).map(|stored| stored.metadata)
     }
 
@@ -275,8 +280,8 @@ pub(crate) async fn merge_patch<T: DeserializeOwned>(
 ) -> Result<T, RequestError> {
     let (api, id) = (cx.api(kind), Id::of(of));
     let intent = Intent::patch(of, &patch);
-    let patch = conditional(patch, of).map_err(|why| api.failure("patch", id.as_str(), why))?;
-    let reply = cx.write(kind, &id, intent, api.patch(&id, subresource, &Patch::Merge(patch))).await?;
+    let patch = Patch::Merge(conditional(patch, of).map_err(|why| api.failure("patch", id.as_str(), why))?);
+    let reply = cx.write(kind, &id, intent, pin!(api.patch(&id, subresource, &patch))).await?;
     acknowledge(cx, kind, "patch", &id, &reply, meta)
 }
 
@@ -290,7 +295,7 @@ async fn apply(cx: &Context, kind: &Kind, manager: &str, object: Value) -> Resul
         return Err(api.failure("apply", id.as_str(), "it has no metadata.namespace"));
     }
     let intent = Intent::apply(manager, &object);
-    let reply = cx.write(kind, &id, intent, api.apply(&id, None, manager, with_type(object, kind))).await?;
+    let reply = cx.write(kind, &id, intent, pin!(api.apply(&id, None, manager, with_type(object, kind)))).await?;
     Ok((id, reply))
 }
 
@@ -305,7 +310,7 @@ async fn apply_to(
     let (api, id) = (cx.api(kind), Id::of(of));
     let intent = Intent::patch(of, &fields);
     let fields = conditional(fields, of).map_err(|why| api.failure("apply", id.as_str(), why))?;
-    cx.write(kind, &id, intent, api.apply(&id, subresource, manager, with_type(fields, kind))).await
+    cx.write(kind, &id, intent, pin!(api.apply(&id, subresource, manager, with_type(fields, kind)))).await
 }
 
 /// Decodes a write's reply, and tells the context which watch event to expect for it.

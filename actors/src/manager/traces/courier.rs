@@ -1,28 +1,30 @@
 //! The HTTP client that sends spans to the OTLP collector.
 
-use std::{path::Path, time::Duration};
+use std::{
+    path::Path,
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
 use bytes::Bytes;
-use http::{Request, Response};
-use http_body_util::{BodyExt, Full, Limited};
+use http::{Request, Response, Uri, header::HOST};
 use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
-use hyper_util::{
-    client::legacy::{Client, connect::HttpConnector},
-    rt::TokioExecutor,
-};
 use opentelemetry_http::{HttpClient, HttpError};
 use tokio::runtime::Handle;
 
 use super::variable;
-use crate::client::tls::{self, Identity, TlsSettings};
+use crate::client::{
+    Connector, Pool, Term, host_and_port,
+    tls::{self, Identity, TlsSettings},
+};
 
 const USUAL_TIMEOUT: Duration = Duration::from_secs(10);
-const LARGEST_REPLY: usize = 64 << 10;
 
 /// The exporter's thread has no reactor, so its requests are handed to a runtime that has one.
-#[derive(Debug)]
 pub(super) struct Courier {
-    client: Client<HttpsConnector<HttpConnector>, Full<Bytes>>,
+    connector: HttpsConnector<Connector>,
+    /// The exporter works out the collector's address, so the first request tells it.
+    pool: OnceLock<Arc<Pool>>,
     runtime: Handle,
     timeout: Duration,
 }
@@ -33,9 +35,15 @@ impl Courier {
         let tls =
             if https { tls_settings()? } else { TlsSettings { authorities: Some(Vec::new()), ..Default::default() } };
         let tls = tls.client_config().map_err(|error| format!("the TLS settings for the OTLP collector: {error}"))?;
-        let connector = HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http().enable_http1().build();
-        let client = Client::builder(TokioExecutor::new()).build(connector);
-        Ok(Self { client, runtime: Handle::current(), timeout: timeout() })
+        let connector = HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http().enable_http1();
+        let connector = connector.wrap_connector(Connector { proxy: None, term: Term::endless() });
+        Ok(Self { connector, pool: OnceLock::new(), runtime: Handle::current(), timeout: timeout() })
+    }
+}
+
+impl std::fmt::Debug for Courier {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Courier").field("timeout", &self.timeout).finish_non_exhaustive()
     }
 }
 
@@ -61,18 +69,44 @@ fn timeout() -> Duration {
     }
 }
 
+/// Without the scheme's own port, since a gateway may match the header exactly.
+fn host_of<B>(request: &Request<B>) -> Vec<u8> {
+    let (url, given) = (request.uri(), request.headers().get(HOST));
+    let (host, usual_port) = (host_and_port(url), if url.scheme_str() == Some("https") { ":443" } else { ":80" });
+    given.map_or(host.strip_suffix(usual_port).unwrap_or(&host).as_bytes(), |given| given.as_bytes()).to_vec()
+}
+
 #[async_trait::async_trait]
 impl HttpClient for Courier {
     async fn send_bytes(&self, request: Request<Bytes>) -> Result<Response<Bytes>, HttpError> {
-        let response = self.client.request(request.map(Full::new));
-        let exchange = async {
-            let (head, body) = response.await?.into_parts();
-            Ok::<_, HttpError>(Response::from_parts(
-                head,
-                Limited::new(body, LARGEST_REPLY).collect().await?.to_bytes(),
-            ))
+        let server = Uri::builder().scheme(request.uri().scheme_str().unwrap_or_default());
+        let server =
+            server.authority(request.uri().authority().map_or("", |it| it.as_str())).path_and_query("/").build()?;
+        let exchange = {
+            let _runtime = self.runtime.enter();
+            self.pool
+                .get_or_init(|| Pool::new(server, host_of(&request), self.connector.clone()))
+                .clone()
+                .fetch(request)
         };
         let limit = self.timeout;
         self.runtime.spawn(async move { tokio::time::timeout(limit, exchange).await }).await??
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_host_is_the_users_or_the_collectors_without_a_usual_port() {
+        for (request, expected) in [
+            (Request::post("https://otlp.example:443/v1/traces"), "otlp.example"),
+            (Request::post("http://otlp.example:443"), "otlp.example:443"),
+            (Request::post("http://[::1]:80"), "[::1]"),
+            (Request::post("http://10.0.0.1:4318").header(HOST, "otlp.example"), "otlp.example"),
+        ] {
+            assert_eq!(host_of(&request.body(()).unwrap()), expected.as_bytes());
+        }
     }
 }

@@ -20,15 +20,15 @@ use hyper_util::client::{
 };
 use tower::{BoxError, Service, ServiceExt};
 
-use super::{Term, crypto};
+use crate::client::{Term, crypto};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const KEEPALIVE: Duration = Duration::from_secs(15);
 
 #[derive(Clone)]
-pub(super) struct Connector {
-    pub(super) proxy: Option<Uri>,
-    pub(super) term: Term,
+pub(crate) struct Connector {
+    pub(crate) proxy: Option<Uri>,
+    pub(crate) term: Term,
 }
 
 impl Service<Uri> for Connector {
@@ -97,7 +97,7 @@ impl<S: Read + Write + Send + Unpin> Stream for S {}
 
 /// A socket that makes the last fence check. It is below TLS and the connection pool, so however long a request waited
 /// above it, only the system call comes after the check.
-pub(super) struct Socket {
+pub(crate) struct Socket {
     stream: Box<dyn Stream>,
     term: Term,
 }
