@@ -2,6 +2,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use serde_json::{Value, json};
@@ -12,6 +13,11 @@ use crate::kinds::{CLUSTER_ROLE, CLUSTER_ROLE_BINDING, NAMESPACE};
 
 /// The user that a test's own requests come from.
 const TESTER: &str = "tester";
+/// An idle control plane takes a twentieth of a core. So when one starts, the shared ones that no test has asked for in
+/// this long are stopped.
+const LINGER: Duration = Duration::from_secs(30);
+
+static SHARED: Mutex<BTreeMap<&str, SharedPlane>> = Mutex::new(BTreeMap::new());
 
 /// A control plane as one test sees it: an admin's client, and a namespace of its own in which
 /// namespaced objects are looked for and put.
@@ -30,10 +36,27 @@ pub(crate) struct Plane {
     /// The plural and whether it is namespaced, by API version and kind.
     pub(crate) discovered: Mutex<BTreeMap<(String, String), (String, bool)>>,
     names: AtomicUsize,
+    prepared: OnceCell<()>,
+}
+
+struct SharedPlane {
+    plane: Arc<OnceCell<Arc<Plane>>>,
+    asked_for: Instant,
+}
+
+impl SharedPlane {
+    fn is_wanted(&self) -> bool {
+        let is_awaited = Arc::strong_count(&self.plane) > 1;
+        let is_in_use = self.plane.get().is_some_and(|plane| Arc::strong_count(plane) > 1);
+        is_awaited || is_in_use || self.asked_for.elapsed() < LINGER
+    }
 }
 
 impl Plane {
     async fn start(builder: Builder) -> Arc<Self> {
+        let idle: Vec<_> = SHARED.lock().extract_if(.., |_, shared| !shared.is_wanted()).collect();
+        // Outside the lock, since it waits for the servers to end.
+        drop(idle);
         let sandbox = builder.audit().start().await.unwrap_or_else(|error| panic!("{error}"));
         Arc::new(Self { sandbox: Some(sandbox), names: AtomicUsize::new(1), ..Self::default() })
     }
@@ -64,11 +87,21 @@ impl Cluster {
         Self::shared_as("shared", Sandbox::builder()).await
     }
 
-    /// The control plane of the tests that give this name. The first one's builder starts it.
+    /// The control plane of the tests that give this name. The first one's builder starts it, and starts
+    /// it again if it was stopped for being idle.
     pub async fn shared_as(name: &'static str, builder: Builder) -> Self {
-        static PLANES: Mutex<BTreeMap<&str, Arc<OnceCell<Arc<Plane>>>>> = Mutex::new(BTreeMap::new());
-        let cell = PLANES.lock().entry(name).or_default().clone();
-        Self::enter(cell.get_or_init(|| Plane::start(builder)).await.clone()).await
+        let plane = {
+            let mut all = SHARED.lock();
+            let plane = all.remove(name).map(|shared| shared.plane).unwrap_or_default();
+            all.insert(name, SharedPlane { plane: plane.clone(), asked_for: Instant::now() });
+            plane
+        };
+        Self::enter(plane.get_or_init(|| Plane::start(builder)).await.clone()).await
+    }
+
+    /// Does `work`, unless a test has already prepared this control plane.
+    pub async fn prepare(&self, work: impl Future<Output = ()>) {
+        self.plane.prepared.get_or_init(|| work).await;
     }
 
     /// The objects of the cluster that a kubeconfig file names, in the namespace `default`. It has no sandbox.

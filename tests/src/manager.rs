@@ -11,8 +11,8 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use troupe_sandbox::{Process, Signal};
 
-use crate::eventually;
 use crate::tail::Tail;
+use crate::{Cluster, eventually};
 
 const LINES_SHOWN: usize = 60;
 
@@ -21,6 +21,8 @@ pub struct Manager {
     user: String,
     process: Mutex<Process>,
     log: Mutex<Tail<Value>>,
+    /// Keeps a shared control plane from being stopped beneath it.
+    pub(crate) cluster: Option<Cluster>,
 }
 
 impl Manager {
@@ -36,6 +38,7 @@ impl Manager {
             user,
             process: Mutex::new(process.expect("the program starts")),
             log: Mutex::new(Tail::open(log, parse)),
+            cluster: None,
         }
     }
 

@@ -171,13 +171,15 @@ impl Replica {
         }
         let program = self.program.clone().unwrap_or_else(|| binary("troupe"));
         let first = if self.prelude.is_some() { Path::new("/bin/sh") } else { &program };
-        Manager::spawn(first, user.user, &home.join("log"), |command| {
+        let mut manager = Manager::spawn(first, user.user, &home.join("log"), |command| {
             if let Some(prelude) = &self.prelude {
                 command.args(["-c", &format!(r#"{prelude} && exec "$@""#), "sh"]).arg(&program);
             }
             command.env_clear().env("HOME", &home).env("PATH", "/usr/bin:/bin");
             command.envs(self.environment.iter().cloned()).arg("run").args(flags);
-        })
+        });
+        manager.cluster = Some(self.cluster.clone());
+        manager
     }
 
     /// Starts a process, and waits until it is ready.

@@ -15,6 +15,8 @@ use crate::auth::pki::Identity;
 use crate::error::{Error, Result, root_cause};
 
 const TIME_LIMIT: Duration = Duration::from_secs(30);
+/// ureq zeroes four buffers for each connection. At its usual 128 KiB, that slows every unoptimised probe.
+const BUFFER: usize = 8 << 10;
 const LARGEST_REPLY: u64 = 256 << 20;
 
 #[allow(deprecated, reason = "kube uses ring too, and the alternative is a long C build")]
@@ -55,6 +57,7 @@ impl Https {
     fn with(tls: TlsConfig) -> Self {
         // Servers are stopped and frozen on purpose, so no connection is kept.
         let agent = agent(tls).proxy(None).max_idle_connections(0).max_redirects(0).http_status_as_error(false);
+        let agent = agent.input_buffer_size(BUFFER).output_buffer_size(BUFFER);
         Self(agent.timeout_global(Some(TIME_LIMIT)).build().new_agent())
     }
 

@@ -41,8 +41,9 @@ impl Etcd {
             .set("listen-peer-urls", PEER_URL)
             .set("initial-advertise-peer-urls", PEER_URL)
             .set("initial-cluster", format!("sandbox={PEER_URL}"))
-            // A restarted member waits out one election before it serves.
-            .set("heartbeat-interval", "20")
+            // A restarted member waits out one election before it serves. Each heartbeat costs CPU, so there are only
+            // the five to an election that etcd demands.
+            .set("heartbeat-interval", "40")
             .set("election-timeout", "200")
             .set("logger", "zap");
         for prefix in ["", "peer-"] {

@@ -20,19 +20,16 @@ use troupe_tests::{Audit, Cluster, Manager, Replica, Sandbox, eventually};
 /// The control plane with the policy. CRDs have no namespace, so tests take turns.
 struct Turn {
     cluster: Cluster,
-    _has_policy: MutexGuard<'static, bool>,
+    _turn: MutexGuard<'static, ()>,
 }
 
 impl Turn {
     async fn take() -> Self {
-        static HAS_POLICY: Mutex<bool> = Mutex::const_new(false);
-        let mut has_policy = HAS_POLICY.lock().await;
+        static TURN: Mutex<()> = Mutex::const_new(());
+        let turn = TURN.lock().await;
         let cluster = Cluster::shared_as("definitions", Sandbox::builder()).await;
-        if !*has_policy {
-            enforce_policy(&cluster).await;
-            *has_policy = true;
-        }
-        Self { cluster, _has_policy: has_policy }
+        cluster.prepare(enforce_policy(&cluster)).await;
+        Self { cluster, _turn: turn }
     }
 }
 

@@ -18,19 +18,19 @@ use troupe_tests::{Cluster, Manager, Sandbox, binary};
 /// A cluster with Troupe's CRDs and no pool or node. Those have no namespace, so its tests take turns.
 pub(crate) struct Site {
     cluster: Cluster,
-    _turn: MutexGuard<'static, bool>,
+    _turn: MutexGuard<'static, ()>,
 }
 
 impl Site {
     pub(crate) async fn enter() -> Self {
-        static HAS_CRDS: Mutex<bool> = Mutex::const_new(false);
-        let mut turn = HAS_CRDS.lock().await;
+        static TURN: Mutex<()> = Mutex::const_new(());
+        let turn = TURN.lock().await;
         let cluster = Cluster::shared_as("pools", Sandbox::builder()).await;
-        if !*turn {
+        let install = async {
             let crds = Command::new(binary("troupe")).env_clear().arg("crds").output();
             cluster.apply_all(str::from_utf8(&crds.unwrap().stdout).unwrap()).await;
-            *turn = true;
-        }
+        };
+        cluster.prepare(install).await;
         clear(&cluster).await;
         Self { cluster, _turn: turn }
     }
