@@ -1,7 +1,12 @@
 //! What the contenders with views keep of each object.
 
-use k8s_openapi::api::core::v1::{ConfigMap, Namespace};
-use kube::core::ObjectMeta;
+use std::borrow::Cow;
+
+use k8s_openapi::{
+    NamespaceResourceScope,
+    api::core::v1::{ConfigMap, Namespace},
+};
+use kube::{Resource, core::ObjectMeta};
 use serde::{Deserialize, Deserializer};
 
 use crate::is_right;
@@ -16,6 +21,47 @@ pub struct Published {
     /// See [`is_right`].
     #[serde(default, rename = "data", deserialize_with = "verdict")]
     pub is_right: bool,
+}
+
+/// The reply to a write, as [`publish`](crate::publish) has it: the server sends metadata, and four fields are read.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+pub struct Receipt {
+    #[serde(deserialize_with = "identity")]
+    metadata: ObjectMeta,
+}
+
+// The derive cannot say `metadata_api`.
+impl Resource for Receipt {
+    type DynamicType = ();
+    type Scope = NamespaceResourceScope;
+
+    fn kind(_: &()) -> Cow<'_, str> {
+        ConfigMap::kind(&())
+    }
+
+    fn group(_: &()) -> Cow<'_, str> {
+        ConfigMap::group(&())
+    }
+
+    fn version(_: &()) -> Cow<'_, str> {
+        ConfigMap::version(&())
+    }
+
+    fn plural(_: &()) -> Cow<'_, str> {
+        ConfigMap::plural(&())
+    }
+
+    fn metadata_api() -> bool {
+        true
+    }
+
+    fn meta(&self) -> &ObjectMeta {
+        &self.metadata
+    }
+
+    fn meta_mut(&mut self) -> &mut ObjectMeta {
+        &mut self.metadata
+    }
 }
 
 /// A view of a namespace.
