@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::path::Path;
 use std::process::{Command, ExitStatus};
+use std::sync::Arc;
 
 use anyhow::{Context, ensure};
 use parking_lot::Mutex;
@@ -12,7 +13,7 @@ use tokio::net::TcpStream;
 use troupe_sandbox::{Process, Signal};
 
 use crate::tail::Tail;
-use crate::{Cluster, eventually};
+use crate::{cluster::Plane, eventually};
 
 const LINES_SHOWN: usize = 60;
 
@@ -22,7 +23,7 @@ pub struct Manager {
     process: Mutex<Process>,
     log: Mutex<Tail<Value>>,
     /// Keeps a shared control plane from being stopped beneath it.
-    pub(crate) cluster: Option<Cluster>,
+    pub(crate) plane: Option<Arc<Plane>>,
 }
 
 impl Manager {
@@ -38,7 +39,7 @@ impl Manager {
             user,
             process: Mutex::new(process.expect("the program starts")),
             log: Mutex::new(Tail::open(log, parse)),
-            cluster: None,
+            plane: None,
         }
     }
 

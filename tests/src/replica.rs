@@ -178,7 +178,7 @@ impl Replica {
             command.env_clear().env("HOME", &home).env("PATH", "/usr/bin:/bin");
             command.envs(self.environment.iter().cloned()).arg("run").args(flags);
         });
-        manager.cluster = Some(self.cluster.clone());
+        manager.plane = Some(self.cluster.plane.clone());
         manager
     }
 

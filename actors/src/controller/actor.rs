@@ -307,20 +307,23 @@ impl Actor for ControllerActor {
         self.mailbox.borrow_mut().queue.reclaim(Instant::now());
         self.env.inbox.resync();
         self.listen(self.env.inbox.clone().rings(), ctx, |_, ()| {});
-        self.listen(self.env.leadership.changes(), ctx, |_, ()| {});
         self.open_outside_keys(ctx);
         if let Some(period) = self.instance.declared.resync_period {
             self.resync_every(period, ctx);
         }
         let (services, declared) = (self.services.insert(Spawned::new(ctx)), &self.instance.declared);
+        let actor = services.actor.clone();
+        let announce = self.env.leadership.changes().map(move |()| actor.do_send(Progress::LeadershipChanged));
+        services.spawn(announce.collect().map(|()| None));
         for service in declared.tasks.iter().filter(|task| task.is_service) {
             services.spawn(service.start(&self.env, None, &declared.sources).map(|()| None));
         }
     }
 }
 
-/// What a worker tells the actor.
+/// What its tasks tell the actor.
 enum Progress {
+    LeadershipChanged,
     WorkerFreed { term: u64, worker: Worker },
     Ran { term: u64, worker: Option<Worker>, run: Box<Run> },
     Panicked(String),
@@ -335,6 +338,7 @@ impl Handler<Progress> for ControllerActor {
 
     fn handle(&mut self, progress: Progress, ctx: &mut ActorCx) {
         match progress {
+            Progress::LeadershipChanged => {}
             Progress::WorkerFreed { term, worker } => {
                 if let Some(work) = self.work_of(term) {
                     work.free(worker);

@@ -18,9 +18,11 @@ mod watcher;
 mod witness;
 mod writer;
 
-use std::{rc::Rc, sync::Arc};
+use std::{panic::resume_unwind, rc::Rc, sync::Arc};
 
 use actix::{Actor, ActorContext, AsyncContext, Context, Handler, Message, WrapFuture};
+use tokio::task::JoinError;
+use tokio_util::task::AbortOnDropHandle;
 
 use self::reflector::Reflector;
 pub(crate) use self::{
@@ -82,7 +84,15 @@ impl Actor for Informer {
 
     fn started(&mut self, ctx: &mut Context<Self>) {
         let Self { writer, transport } = self.clone();
-        ctx.spawn(Reflector { writer: writer.clone(), transport }.run().into_actor(self));
+        // A task of its own, since an actor polls all of its futures whenever one is woken. It ends with the actor, and
+        // its panic is the actor's.
+        let reflector = AbortOnDropHandle::new(actix::spawn(Reflector { writer: writer.clone(), transport }.run()));
+        let crash = async {
+            if let Err(Ok(panic)) = reflector.await.map_err(JoinError::try_into_panic) {
+                resume_unwind(panic);
+            }
+        };
+        ctx.spawn(crash.into_actor(self));
         ctx.add_message_stream(futures::stream::poll_fn(move |cx| writer.cache.poll_command(writer.shard, cx)));
     }
 }

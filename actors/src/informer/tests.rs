@@ -1,13 +1,26 @@
-use std::{collections::HashSet, sync::Arc};
+use std::{
+    collections::HashSet,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
+};
 
+use actix::{Arbiter, System};
+use bytes::Bytes;
+use http::{Request, Response, Uri};
 use k8s_openapi::api::core::v1::{ConfigMap, Pod, Secret};
 use kube::{Resource, ResourceExt};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
+use tokio::time::sleep;
 
-use super::{Cache, CacheSpec, CacheWriter, Change, Event, Subscriber, Subscription};
+use super::{Cache, CacheSpec, CacheWriter, Change, Event, Informer, Subscriber, Subscription};
 use crate::{
+    client::{ClusterConfig, Endpoint, Stub, Term, Transport},
     core::{EveryWrite, Id, Kind, Metadata, Selector, View},
+    supervisor::{Child, Stage, Supervisor},
     telemetry::{InformerState, Telemetry},
 };
 
@@ -181,4 +194,39 @@ fn managed_fields_too_deep_to_decode_fail_nothing() {
     rig.writer.put(&json.replacen('{', &format!(r#"{{"data":{deep},"#), 1)).unwrap();
     assert_eq!((rig.events(), rig.keys(None)), (vec!["added 1".into(), "deleted 1".into()], vec!["deep".into()]));
     assert_eq!(serde_json::from_str::<Metadata<ConfigMap>>(&json).unwrap().name_any(), "deep");
+}
+
+#[derive(Default)]
+struct PanicsOnce(AtomicBool);
+
+impl Stub for PanicsOnce {
+    fn answer(&self, _: &Uri, _: Request<Bytes>) -> Response<String> {
+        assert!(self.0.swap(true, Relaxed));
+        Response::new(json!({ "metadata": { "resourceVersion": "1" }, "items": [] }).to_string())
+    }
+}
+
+#[test]
+fn an_informer_crashes_with_its_reflector_and_takes_it_along_when_it_stops() {
+    System::new().block_on(async {
+        tokio::time::pause();
+        let (telemetry, minute) = (Telemetry::default(), Duration::from_secs(60));
+        let config = kube::Config::new("http://127.0.0.1:1".parse().unwrap());
+        let keyring = ClusterConfig::new(String::new(), config).into_keyring();
+        let endpoint = Endpoint::stubbed(keyring, Arc::<PanicsOnce>::default(), telemetry.clone());
+        let spec = CacheSpec::new::<ConfigMap>(Kind::of::<ConfigMap>(), Selector::default(), &[]);
+        let cache = Cache::new(spec, None, telemetry.clone());
+        let (filled, transport) = (cache.clone(), Transport::new(endpoint, Term::endless()));
+        let child = Child::new("informer".into(), Stage::Informers, Arbiter::current(), minute, move || {
+            let informer = Informer::new(filled, 0, transport);
+            move || informer.clone()
+        });
+        let running = Supervisor::start(telemetry).add(child);
+        sleep(minute).await;
+        assert_eq!(cache.state(), InformerState::Synced);
+
+        drop(running);
+        sleep(minute).await;
+        assert_eq!(Arc::strong_count(&cache), 1);
+    });
 }

@@ -1,10 +1,10 @@
 //! A supervised actor: its description, and one run of it.
 
-use std::{pin::pin, time::Duration};
+use std::time::Duration;
 
 use actix::{Actor, ArbiterHandle, Context, Handler, Message};
-use futures::future::LocalBoxFuture;
-use tokio_util::sync::CancellationToken;
+use futures::{FutureExt, future::LocalBoxFuture};
+use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 use crate::core::panics;
 
@@ -65,18 +65,12 @@ where
     A: Actor<Context = Context<A>> + Handler<Stop>,
 {
     let mut running = Context::new().into_future(actor?);
-    let address = running.address();
-    let ended = {
-        // Borrowed, so that it is not dropped while a panic unwinds: dropping polls the actor once
-        // more, and a second panic then would abort the process.
-        let mut ending = pin!(panics::catch_async(&mut running));
-        match stop.run_until_cancelled(&mut ending).await {
-            Some(ended) => ended,
-            None => {
-                address.do_send(Stop);
-                ending.await
-            }
-        }
-    };
+    // An actor that has no address left stops by itself.
+    let (address, _kept) = (running.address(), running.address());
+    // A task of its own, or the token would be polled whenever the actor wakes.
+    let _stopper = AbortOnDropHandle::new(actix::spawn(stop.cancelled_owned().map(move |()| address.do_send(Stop))));
+    // Borrowed, so that it is not dropped while a panic unwinds: dropping polls the actor once
+    // more, and a second panic then would abort the process.
+    let ended = panics::catch_async(&mut running).await;
     ended.and(panics::catch(|| drop(running)))
 }

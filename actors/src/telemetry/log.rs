@@ -129,7 +129,7 @@ impl Log {
     }
 }
 
-fn reconciled(controller: &str, key: &str, ending: &Ending, took: Duration) {
+pub(super) fn reconciled(controller: &str, key: &str, ending: &Ending, took: Duration) {
     match ending {
         Ending::Succeeded(next) => debug!(controller, key, ?next, ?took, "reconciled"),
         Ending::Paused => info!(controller, key, "object is paused"),

@@ -53,11 +53,13 @@ struct Shared {
 
 impl Telemetry {
     pub(crate) fn record(&self, event: RuntimeEvent<'_>) {
-        self.0.log.write(event);
         // Skip the registry's lock: a reconcile's other results go into its controller's own stats.
-        if matches!(event, RuntimeEvent::Reconciled { ending, .. } if !matches!(ending, Ending::Panicked(_))) {
-            return;
+        if let RuntimeEvent::Reconciled { controller, key, ending, took } = event
+            && !matches!(ending, Ending::Panicked(_))
+        {
+            return log::reconciled(controller, key.as_str(), ending, took);
         }
+        self.0.log.write(event);
         self.0.registry.lock().record(event, &self.0.metrics);
         if let Some(spans) = self.spans() {
             trace(spans, event);
