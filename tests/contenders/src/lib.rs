@@ -8,7 +8,7 @@ use std::{collections::BTreeMap, sync::LazyLock};
 
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{Client, Resource, api::PostParams, core::Request};
-pub use views::{Published, Receipt, Tenant};
+pub use views::{Named, Published, Tenant};
 
 /// How many namespaces are worked on at once.
 pub const WORKERS: u16 = 5;

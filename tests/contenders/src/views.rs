@@ -1,11 +1,8 @@
 //! What the contenders with views keep of each object.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, marker::PhantomData};
 
-use k8s_openapi::{
-    NamespaceResourceScope,
-    api::core::v1::{ConfigMap, Namespace},
-};
+use k8s_openapi::api::core::v1::{ConfigMap, Namespace};
 use kube::{Resource, core::ObjectMeta};
 use serde::{Deserialize, Deserializer};
 
@@ -23,32 +20,38 @@ pub struct Published {
     pub is_right: bool,
 }
 
-/// The reply to a write, as [`publish`](crate::publish) has it: the server sends metadata, and four fields are read.
+/// A view of any kind, for which the server sends only metadata. Four fields of that are read.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
-pub struct Receipt {
+#[serde(bound = "")]
+pub struct Named<K> {
     #[serde(deserialize_with = "identity")]
     metadata: ObjectMeta,
+    #[serde(skip)]
+    kind: PhantomData<K>,
 }
 
+/// A view of a namespace.
+pub type Tenant = Named<Namespace>;
+
 // The derive cannot say `metadata_api`.
-impl Resource for Receipt {
+impl<K: Resource<DynamicType = ()>> Resource for Named<K> {
     type DynamicType = ();
-    type Scope = NamespaceResourceScope;
+    type Scope = K::Scope;
 
     fn kind(_: &()) -> Cow<'_, str> {
-        ConfigMap::kind(&())
+        K::kind(&())
     }
 
     fn group(_: &()) -> Cow<'_, str> {
-        ConfigMap::group(&())
+        K::group(&())
     }
 
     fn version(_: &()) -> Cow<'_, str> {
-        ConfigMap::version(&())
+        K::version(&())
     }
 
     fn plural(_: &()) -> Cow<'_, str> {
-        ConfigMap::plural(&())
+        K::plural(&())
     }
 
     fn metadata_api() -> bool {
@@ -62,19 +65,6 @@ impl Resource for Receipt {
     fn meta_mut(&mut self) -> &mut ObjectMeta {
         &mut self.metadata
     }
-}
-
-/// A view of a namespace.
-#[derive(Clone, Debug, PartialEq, kube::Resource, Deserialize)]
-#[resource(inherit = Namespace)]
-pub struct Tenant {
-    /// Less its labels.
-    #[serde(deserialize_with = "unlabelled")]
-    pub metadata: ObjectMeta,
-}
-
-fn unlabelled<'de, D: Deserializer<'de>>(metadata: D) -> Result<ObjectMeta, D::Error> {
-    ObjectMeta::deserialize(metadata).map(|metadata| ObjectMeta { labels: None, ..metadata })
 }
 
 fn identity<'de, D: Deserializer<'de>>(metadata: D) -> Result<ObjectMeta, D::Error> {

@@ -4,20 +4,18 @@
 use std::{collections::HashMap, pin::pin};
 
 use futures::{StreamExt, TryStreamExt, stream};
-use k8s_openapi::api::core::v1::Namespace;
 use kube::{
     Api, Client, ResourceExt,
     api::{ListParams, WatchEvent, WatchParams},
-    core::PartialObjectMeta,
 };
-use troupe_contenders::{Published, WORKERS, publish, selector};
+use troupe_contenders::{Published, Tenant, WORKERS, publish, selector};
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> anyhow::Result<()> {
     let client = Client::try_default().await?;
     let (mut namespaces, mut page) = (Vec::new(), ListParams::default().limit(250));
     loop {
-        let list = Api::<PartialObjectMeta<Namespace>>::all(client.clone()).list(&page).await?;
+        let list = Api::<Tenant>::all(client.clone()).list(&page).await?;
         namespaces.extend(list.items.iter().map(ResourceExt::name_any));
         page.continue_token = list.metadata.continue_.filter(|token| !token.is_empty());
         if page.continue_token.is_none() {

@@ -32,7 +32,6 @@ async fn main() -> anyhow::Result<()> {
     let (namespaces, writer) = reflector::store();
     let namespace_events = watcher(Api::<Tenant>::all(client.clone()), watcher::Config::default())
         .default_backoff()
-        .modify(|namespace| namespace.metadata.managed_fields = None)
         .reflect(writer)
         .applied_objects();
     let (maps, writer) = reflector::store();

@@ -2,13 +2,14 @@
 
 use std::{process::ExitCode, sync::Arc};
 
+use k8s_openapi::api::core::v1::ConfigMap;
 use kube::ResourceExt;
 use troupe_actors::{Context, Controller, Error, Event, Key, Next, Program, Reader, Selector, Setup, Writer};
-use troupe_contenders::{Published, Receipt, Tenant, WORKERS, map_name, selector, wanted};
+use troupe_contenders::{Named, Published, Tenant, WORKERS, map_name, selector, wanted};
 
 struct Publisher {
     cached: Reader<Published>,
-    maps: Writer<Receipt>,
+    maps: Writer<Named<ConfigMap>>,
 }
 
 impl Controller for Publisher {
