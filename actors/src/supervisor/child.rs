@@ -67,6 +67,10 @@ where
     let mut running = Context::new().into_future(actor?);
     // An actor that has no address left stops by itself.
     let (address, _kept) = (running.address(), running.address());
+    if stop.is_cancelled() {
+        // Before its first turn, so that it begins no work.
+        address.do_send(Stop);
+    }
     // A task of its own, or the token would be polled whenever the actor wakes.
     let _stopper = AbortOnDropHandle::new(actix::spawn(stop.cancelled_owned().map(move |()| address.do_send(Stop))));
     // Borrowed, so that it is not dropped while a panic unwinds: dropping polls the actor once
