@@ -36,7 +36,7 @@ const MOST_RESETS: u32 = 3;
 const PAUSE_AFTER_RESET: Duration = Duration::from_millis(100);
 /// The seconds that an API server asks to be left alone while it starts, though it usually serves within one.
 const WHILE_STARTING: u64 = 5;
-/// All that the runtime reads of a successful reply. The API server sends eight others with each.
+/// All that the runtime reads of a successful reply. Copying the other headers would cost every request.
 const OWN_HEADERS: Keep = Keep::Only(&["content-encoding", "warning"]);
 
 type Answer = Result<Response<Download>, BoxError>;

@@ -3,6 +3,7 @@ use std::{sync::Arc, time::Duration};
 use actix::{Actor, ActorContext, Arbiter, AsyncContext, Context, Handler, System};
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
+use tokio_util::sync::CancellationToken;
 
 use super::{
     Child, ChildGuard, Stage, Stop, Supervisor, Threads,
@@ -17,6 +18,7 @@ const SECOND: Duration = Duration::from_secs(1);
 enum Flaw {
     PanicsWhenBuilt,
     Panics,
+    PanicsInItsFirstTurn,
     /// The case that aborts a process whose actor is dropped while unwinding.
     PanicsAndPanicsAgainWhenStopped,
     Quits,
@@ -66,6 +68,7 @@ impl Actor for Extra {
             Some(Flaw::Panics | Flaw::PanicsAndPanicsAgainWhenStopped) => {
                 _ = ctx.run_later(Duration::ZERO, |_, _| panic!())
             }
+            Some(Flaw::PanicsInItsFirstTurn) => _ = ctx.spawn(actix::fut::wrap_future(async { panic!() })),
             Some(Flaw::Quits) => ctx.stop(),
             _ => {}
         }
@@ -147,6 +150,17 @@ fn stages_start_in_order_and_stop_in_reverse_within_their_allowance() {
         supervisor.stop().await;
         assert_eq!(diary.lines(), ["first built", "last built", "last asked to stop", "first asked to stop"]);
         assert_eq!((diary.times("first asked to stop")[0] - diary.times("last asked to stop")[0]).as_secs(), 1);
+    });
+}
+
+#[test]
+fn a_child_that_was_stopped_before_it_started_gets_no_turn() {
+    in_paused_time(async {
+        let (diary, stop) = (Diary::default(), CancellationToken::new());
+        stop.cancel();
+        let mut life = (diary.child("a", vec![Flaw::PanicsInItsFirstTurn]).prepare)();
+        assert_eq!(life(stop).await, Ok(()));
+        assert_eq!(diary.lines(), ["a built", "a asked to stop"]);
     });
 }
 
